@@ -1,0 +1,268 @@
+"""Read tables from files, as people save them."""
+
+import difflib
+import os
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import cache
+from itertools import chain
+from pathlib import Path
+from typing import Any, Literal
+
+import pandas as pd
+import pyarrow as pa
+
+from bayeslin._data.blocks import Block, Sheet, TextFile
+from bayeslin._data.columns import (
+    AmbiguousError,
+    Rule,
+    choose_rule,
+    decimal_of,
+    read_column,
+    tidy,
+)
+from bayeslin._data.layout import Row
+from bayeslin._data.options import Options
+from bayeslin._data.rows import data_rows, describe
+from bayeslin._warnings import warn
+
+_PARQUET = (".parquet", ".pq", ".parq")
+_WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
+_PARQUET_CELLS = 1 << 21  # in one chunk
+
+
+def read_table(
+    path: str | os.PathLike[str],
+    *,
+    columns: Sequence[str] | None = None,
+    encoding: str = "utf-8",
+    sheet: str | int | None = None,
+    separator: str | None = None,
+    header_line: int | None = None,
+    skip_lines: Sequence[int] = (),
+    totals: Literal["drop", "keep"] | None = None,
+    decimal: Literal[".", ","] | None = None,
+    date_order: Literal["dmy", "mdy", "ymd"] | None = None,
+    missing_marks: Sequence[str] = (),
+    labels: Sequence[str] = (),
+) -> pd.DataFrame:
+    """Read a CSV, TSV, space-separated, workbook or Parquet file into a DataFrame.
+
+    Titles, notes and rows of units are skipped with a warning. What can be read in two ways,
+    and a typo among numbers or dates, is a ValueError that gives the line and the way out.
+
+    Args:
+        path: The file. Text may be compressed (``.gz``, ``.bz2``, ``.zst``).
+        columns: Read only these, in this order. Faults in other columns then do not matter.
+        encoding: Of a text file. A byte-order mark is allowed.
+        sheet: A workbook's sheet, by name or counted from 1. Default: the first with cells.
+        separator: One character; ``" "`` means any white space.
+        header_line: The line of the column names, counted from 1.
+        skip_lines: Lines to leave out, counted from 1.
+        totals: What to do with rows that look like totals.
+        decimal: The decimal mark. The other of the two then sets off thousands.
+        date_order: How to read a date such as 03/04/2020.
+        missing_marks: More cell texts that mean a gap, such as ``"-999"``.
+        labels: Columns to keep as text, just as written.
+
+    Examples:
+        >>> import pathlib, tempfile
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     path = pathlib.Path(folder, "doses.csv")
+        ...     _ = path.write_text("dose;effect\\n0,5;1.200,5\\n1,5;n/a\\n")
+        ...     read_table(path)
+           dose  effect
+        0   0.5  1200.5
+        1   1.5     NaN
+    """
+    chunks = read_chunks(
+        path,
+        columns=columns,
+        encoding=encoding,
+        sheet=sheet,
+        separator=separator,
+        header_line=header_line,
+        skip_lines=tuple(skip_lines),
+        totals=totals,
+        decimal=decimal,
+        date_order=date_order,
+        missing_marks=_strings(missing_marks),
+        labels=_strings(labels),
+    )
+    return pd.concat(chunks)
+
+
+def read_chunks(
+    path: str | os.PathLike[str], *, columns: Sequence[str] | None = None, **options: Any
+) -> Iterator[pd.DataFrame]:
+    """Yield `read_table`'s rows a few megabytes at a time; there is at least one chunk.
+
+    To fit a model, get the names from `read_header` and pass the used ones as `columns`: that is
+    faster, and a typo or an ambiguity in another column does not stop the fit. A column has one
+    kind in all chunks, but whole numbers are int64 only in chunks where they have no gap. The index
+    runs on from chunk to chunk. Each pass repeats the DataWarning about skipped lines.
+    """
+    settings = Options(**options)
+    wanted = None if columns is None else _strings(columns)
+    with _reading(path) as file:
+        if file.suffix.lower() in _PARQUET:
+            yield from _parquet_chunks(file, wanted)
+        else:
+            yield from _cell_chunks(_open(file, settings), wanted, settings, file.name)
+
+
+def read_header(path: str | os.PathLike[str], **options: Any) -> tuple[str, ...]:
+    """Return the names of `read_table`'s columns, from only the top of a text or Parquet file."""
+    settings = Options(**options)
+    with _reading(path) as file:
+        if file.suffix.lower() in _PARQUET:
+            return _parquet_names(file)
+        return tuple(filter(None, _names(_open(file, settings))))
+
+
+def _strings(values: Iterable[object]) -> tuple[str, ...]:
+    return (values,) if isinstance(values, str) else tuple(map(str, values))
+
+
+@contextmanager
+def _reading(path: str | os.PathLike[str]) -> Iterator[Path]:
+    """Check that there is a file, and put its name before any complaint about it."""
+    file = Path(path).expanduser()
+    if not file.exists():
+        raise FileNotFoundError(f"There is no file {str(file)!r}.")
+    if not file.is_file():
+        raise ValueError(f"{file} is a folder or a pipe. Give the path of a file.")
+    try:
+        yield file
+    except PermissionError:
+        raise
+    except (ValueError, OSError, pa.ArrowException) as error:  # Arrow's word for bad gzip: OSError
+        raise ValueError(f"{file}: {error}") from None
+
+
+def _open(path: Path, options: Options) -> TextFile | Sheet:
+    return (Sheet if path.suffix.lower() in _WORKBOOKS else TextFile)(path, options)
+
+
+def _names(source: TextFile | Sheet) -> list[str]:
+    """An unnamed first column holds row names, and stays unnamed."""
+    names = source.layout.names
+    return [name or (f"column_{i + 1}" if i else "") for i, name in enumerate(names)]
+
+
+def _positions(names: Sequence[str], wanted: Iterable[str]) -> dict[str, int]:
+    counts, first = Counter(names), {name: i for i, name in enumerate(names)}
+    positions = {}
+    for name in wanted:
+        if counts[name] > 1:
+            raise ValueError(f"{counts[name]} columns are named {name!r}. Rename all but one.")
+        if not counts[name]:
+            folded = {known.casefold(): known for known in names}
+            close = difflib.get_close_matches(name.casefold(), folded, n=1)
+            guess = f" Did you mean {folded[close[0]]!r}?" if close else ""
+            known = ", ".join(map(repr, names[:30])) + ", ..." * (len(names) > 30)
+            raise ValueError(f"There is no column {name!r}.{guess} The columns are {known}.")
+        positions[name] = first[name]
+    return positions
+
+
+def _cell_chunks(
+    source: TextFile | Sheet, wanted: tuple[str, ...] | None, options: Options, title: str
+) -> Iterator[pd.DataFrame]:
+    names = _names(source)
+    _positions(names, options.labels)
+    positions = _positions(names, filter(None, names) if wanted is None else wanted)
+    skipped = list(source.layout.skipped)
+    blocks = data_rows(source.blocks(), source.layout, options, skipped)
+    first = next(blocks, None)
+    if first is None or not len(first.lines):
+        raise ValueError("There are column names, but no rows below them.")
+    rules = _choose_rules(source, first, positions, options)
+    start = 0
+    for block in chain([first], blocks):
+        frame = pd.DataFrame(
+            {
+                name: read_column(name, block.cells[i], block.lines, rules[name], options)
+                for name, i in positions.items()
+            },
+            index=pd.RangeIndex(len(block.lines)),
+        )
+        frame.index = frame.index + start if names[0] else _row_names(block.cells[0])
+        start += len(frame)
+        yield frame
+    _report(title, skipped, rules.values())
+
+
+def _row_names(cells: pa.Array) -> pd.Index:
+    try:
+        return pd.Index(cells.cast(pa.int64()).to_pandas())
+    except pa.ArrowInvalid:
+        return pd.Index(cells.to_pandas())
+
+
+def _choose_rules(
+    source: TextFile | Sheet, first: Block, positions: dict[str, int], options: Options
+) -> dict[str, Rule]:
+    """Settle each column on the first block that can, which is nearly always the first."""
+
+    def later() -> Iterator[Block]:
+        blocks = data_rows(source.blocks(), source.layout, options, [])
+        next(blocks)
+        yield from blocks
+
+    @cache
+    def usual() -> tuple[str, ...]:
+        mark = decimal_of(tidy(cells[:1000], options) for cells in first.cells[:50])
+        return (mark,) if mark else source.decimals
+
+    rules: dict[str, Rule] = {}
+    doubts: dict[str, AmbiguousError] = {}
+    for block in chain([first], later()):
+        for name in [name for name in positions if name not in rules]:
+            cells = tidy(block.cells[positions[name]], options)
+            try:
+                if rule := choose_rule(name, cells, block.lines, options, usual()):
+                    rules[name] = rule
+                    doubts.pop(name, None)
+            except AmbiguousError as doubt:
+                doubts.setdefault(name, doubt)
+        if len(rules) == len(positions):
+            break
+    if doubts:
+        raise next(iter(doubts.values()))
+    return {name: rules.get(name, Rule("number")) for name in positions}
+
+
+def _report(title: str, skipped: list[Row], rules: Iterable[Rule]) -> None:
+    if skipped:
+        shown = [f"line {line} ({describe(cells)})" for line, cells in sorted(skipped)[:5]]
+        more = f" and {len(skipped) - 5} more" if len(skipped) > 5 else ""
+        warn(f"{title}: skipped as not data: {', '.join(shown)}{more}.")
+    for rule in rules:
+        if rule.note:
+            warn(f"{title}: {rule.note}")
+
+
+def _parquet_names(path: Path) -> tuple[str, ...]:
+    import pyarrow.parquet as pq
+
+    with pq.ParquetFile(path) as file:
+        return tuple(n for n in file.schema_arrow.names if not n.startswith("__index_level_"))
+
+
+def _parquet_chunks(path: Path, wanted: tuple[str, ...] | None) -> Iterator[pd.DataFrame]:
+    import pyarrow.parquet as pq
+
+    known = _parquet_names(path)
+    names = list(_positions(known, known if wanted is None else wanted))
+    with pq.ParquetFile(path, pre_buffer=False, buffer_size=1 << 20) as file:
+        batches = file.iter_batches(max(1000, _PARQUET_CELLS // max(1, len(names))), columns=names)
+        start = 0
+        for batch in batches if file.metadata.num_rows else [file.read(names)]:
+            frame = batch.to_pandas(date_as_object=False, ignore_metadata=True)
+            for field in batch.schema:
+                if pa.types.is_decimal(field.type):
+                    frame[field.name] = frame[field.name].astype(float)
+            frame.index = pd.RangeIndex(start, start := start + len(batch))
+            yield frame

@@ -1,0 +1,56 @@
+"""The options that settle what a file leaves open, and how messages name them."""
+
+import codecs
+from dataclasses import dataclass
+
+_CHOICES = {
+    "decimal": (".", ","),
+    "date_order": ("dmy", "mdy", "ymd"),
+    "totals": ("drop", "keep"),
+}
+
+
+@dataclass(frozen=True)
+class Options:
+    """See `read_table`."""
+
+    encoding: str = "utf-8"
+    sheet: str | int | None = None
+    separator: str | None = None
+    header_line: int | None = None
+    skip_lines: tuple[int, ...] = ()
+    totals: str | None = None
+    decimal: str | None = None
+    date_order: str | None = None
+    missing_marks: tuple[str, ...] = ()
+    labels: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        for name, choices in _CHOICES.items():
+            if (value := getattr(self, name)) not in (None, *choices):
+                raise ValueError(f"`{name}` must be one of {choices}, not {value!r}.")
+        if self.separator is not None and (len(self.separator) != 1 or self.separator in '"\r\n'):
+            raise ValueError(
+                f"`separator` must be one character, such as ';', not {self.separator!r}."
+            )
+        if self.header_line is not None and self.header_line < 1:
+            raise ValueError(f"`header_line` counts from 1, so it cannot be {self.header_line}.")
+        try:
+            "".encode(codecs.lookup(self.encoding).name)
+        except LookupError:
+            raise ValueError(
+                f"{self.encoding!r} is not a text encoding. Usual ones are utf-8, cp1252, utf-16."
+            ) from None
+
+
+def hint(name: str, value: object) -> str:
+    """Spell an option both for the command line and for Python."""
+    word = str(value[0] if isinstance(value, list) else value)
+    if not word.replace("_", "").isalnum():
+        word = f'"{word}"'
+    return f"--{name.replace('_', '-')} {word} (read_table: {name}={value!r})"
+
+
+def quote(text: str) -> str:
+    """Quote a cell or a line, cut to a length that suits a message."""
+    return repr(text if len(text) <= 60 else text[:57] + "...")

@@ -1,0 +1,137 @@
+"""Tell a table's rows from the blank lines, notes and totals that people put among them."""
+
+import re
+from collections.abc import Iterable, Iterator
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from bayeslin._data import spelling
+from bayeslin._data.blocks import Block
+from bayeslin._data.layout import Layout, Row, is_text, is_value
+from bayeslin._data.options import Options, hint, quote
+
+_TAIL = 200  # rows at the end that are searched for footers
+_NOTE = re.compile(r"(?i)(sources?|notes?) ?:|[#*]+ \w")
+_TOTAL = (
+    r"(?i)^\s*(?:(?:(?:grand |sub-? ?)?totals?|totaal|totale|gesamt|summe|合计|合計|итого)(?:[ :(].*)?"
+    r"|(?:sum|mean|average|avg|median|overall):?\s*)$"
+)
+
+
+def data_rows(
+    blocks: Iterable[Block], layout: Layout, options: Options, skipped: list[Row]
+) -> Iterator[Block]:
+    """Yield the rows that hold data, and add to `skipped` the others that say anything."""
+    held, whole = None, True
+    for block in blocks:
+        block = block.keep(~_blank(block) & ~np.isin(block.lines, options.skip_lines))
+        if held is not None and len(block.lines) > _TAIL:
+            yield _even(held, layout, skipped)
+            held, whole = None, False
+        held = block if held is None else held.join(block)
+    if held is not None:
+        held = _even(_without_footer(held, skipped), layout, skipped)
+        yield _without_totals(held, whole, options, skipped)
+
+
+def _blank(block: Block) -> np.ndarray:
+    blank = np.ones(len(block.lines), dtype=bool)
+    for column in block.cells:
+        if blank.any():
+            blank &= pc.binary_length(pc.utf8_trim_whitespace(column)).to_numpy() == 0
+    # A long row may have something in the cells that were cut off.
+    return blank & (block.lengths <= len(block.cells))
+
+
+def _drop(block: Block, rows: Iterable[int], skipped: list[Row]) -> Block:
+    keep = np.ones(len(block.lines), dtype=bool)
+    for i in rows:
+        keep[i] = False
+        skipped.append((int(block.lines[i]), block.row(i)))
+    return block.keep(keep)
+
+
+def _without_footer(block: Block, skipped: list[Row]) -> Block:
+    """A footer begins with words, and is uneven, alone on its row or headed like a note."""
+    n = end = len(block.lines)
+    while end > max(1, n - _TAIL):
+        first, *rest = block.row(end - 1)
+        alone = bool(rest) and not any(rest)
+        uneven = block.lengths[end - 1] != len(block.cells)
+        prose = alone or (uneven and (" " in first or not any(map(is_value, rest))))
+        if not (is_text(first) and (prose or _NOTE.match(first))):
+            break
+        end -= 1
+    return _drop(block, range(end, n), skipped)
+
+
+def _even(block: Block, layout: Layout, skipped: list[Row]) -> Block:
+    """Drop comments and repeats of the header. Any other uneven row is an error."""
+    width = len(layout.names)
+    repeats = pc.indices_nonzero(pc.equal(block.cells[-1], layout.names[-1] or None)).to_numpy()
+    drop = [int(i) for i in repeats if width > 1 and tuple(block.row(i)) == layout.names]
+    for i in np.flatnonzero(block.lengths != width):
+        first, length, line = block.row(i)[0], block.lengths[i], int(block.lines[i])
+        if not (first.startswith("#") or (length == 1 and is_text(first) and width > 2)):
+            raise ValueError(
+                f"Line {line}, which starts with {quote(first)}, has {length} cells, but the "
+                f"header has {width}. Correct it (a cell that holds the separator needs quotes), "
+                f"or leave it out with {hint('skip_lines', [line])}."
+            )
+        drop.append(int(i))
+    return _drop(block, drop, skipped)
+
+
+def _without_totals(block: Block, whole: bool, options: Options, skipped: list[Row]) -> Block:
+    if options.totals == "keep" or len(block.lines) < 3:
+        return block
+    rows = _named_totals(block) or ([len(block.lines) - 1] if whole and _sums_up(block) else [])
+    if rows and options.totals is None:
+        raise ValueError(
+            f"Line {block.lines[rows[0]]} looks like a totals row: {describe(block.row(rows[0]))}. "
+            f"Use {hint('totals', 'drop')}, or {hint('totals', 'keep')} if it is data."
+        )
+    return _drop(block, rows, skipped)
+
+
+def _named_totals(block: Block) -> list[int]:
+    """Rows labelled as totals. A word like 'Average' on many rows is a category."""
+    rows: set[int] = set()
+    n = len(block.lines)
+    for column in block.cells[:10]:
+        found = np.flatnonzero(spelling.matches(column, _TOTAL))
+        labels = column.take(found)
+        at_end = len(pc.unique(labels)) == len(found) and (found >= n - len(found) - 2).all()
+        exact = spelling.matches(labels, r"(?i)^\s*(?:grand |sub-? ?)?totals?:?\s*$")
+        rows.update((found if at_end else found[exact & (2 * len(found) < n)]).tolist())
+    return sorted(rows)
+
+
+def _sums_up(block: Block) -> bool:
+    """Whether the last row, though it is not called a total, is the sum of those above."""
+    last, sums, others = block.row(-1), 0, 0
+    for column, cell in zip(block.cells[:50], last, strict=False):
+        if is_value(cell):
+            found = any(_is_sum(spelling.numbers(_trim(column), mark)) for mark in ".,")
+            sums, others = sums + found, others + (not found)
+    # One column can add up by chance, as 1, 2, 3 does.
+    unlabelled = not last[0] and bool(block.row(-2)[0])
+    return (sums >= 1 and unlabelled) or (sums >= 2 and sums > others and len(block.lines) > 4)
+
+
+def _trim(column: pa.Array) -> pa.Array:
+    return pc.utf8_trim_whitespace(column)
+
+
+def _is_sum(numbers: pa.Array) -> bool:
+    values = numbers.to_numpy(zero_copy_only=False).astype(float)
+    above = values[:-1][np.isfinite(values[:-1])]
+    if np.count_nonzero(above) < 2 or not values[-1] or np.abs(above).max() > 1e300:
+        return False
+    return bool(np.isclose(values[-1], above.sum(), rtol=1e-6, atol=0))
+
+
+def describe(cells: list[str]) -> str:
+    return quote(", ".join(cell.strip() for cell in cells if cell.strip()))

@@ -1,0 +1,101 @@
+"""How people write numbers, dates and gaps. Everything here works on Arrow string arrays."""
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+# In lower case. The second set can be real labels, so it marks a gap only among numbers and dates.
+GAPS = frozenset(
+    {"", "?", "n/a", "#n/a", "<na>", "nan", "null", "\\n", "***"}
+    | {"#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!"}
+)
+VALUE_GAPS = GAPS | {"na", "n.a.", "n.a", "nat", "none", "missing", "-nan"}
+VALUE_GAPS |= {".", "..", "...", "…", "-", "--", "---", "–", "—", "*", "**", "****", "*****", "??"}
+
+
+def _unsigned(decimal: str, thousands: str) -> str:
+    grouped = rf"[1-9]\d{{0,2}}(?:[{thousands} '’]\d{{3}})+"
+    return rf"(?:(?:{grouped}|\d+)(?:[{decimal}]\d*)?|[{decimal}]\d+)(?:[eE][+-]?\d+)?"
+
+
+_UNSIGNED = {".": _unsigned(".", ","), ",": _unsigned(",", ".")}
+_ANY = "(?:{})".format("|".join(_UNSIGNED.values()))
+_CURRENCY = "[$€£¥₹]"
+_UNIT = r"[^\d\s.,()+-][^\s.,()]{0,4}"
+_MONTH = "(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]{0,6}"
+_DAY = (
+    r"\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{4}|\d\d?[-/]\d\d?[-/]\d\d|\d\d\.\d\d\.\d\d"
+    r"|[12]\d{3}[-/](?:0[1-9]|1[0-2])|(?:0?[1-9]|1[0-2])/[12]\d{3}"
+    rf"|(?:\d\d?[-/. ]{{0,2}})?{_MONTH}[-/., ]{{0,2}}(?:\d\d?,? )?(?:\d{{4}}|\d\d)"
+)
+DATE = rf"(?i)^(?P<day>{_DAY})(?:(?:T|,? +)(?P<time>\d\d?:\d\d.*))?$"
+# Wider than what can be read, so that "<0.5" or "3 kg" is an error and not a category.
+NUMBER = rf"^(?:[<>~≤≥(+−-] ?|{_CURRENCY} ?){{0,3}}{_ANY}(?: {_UNIT}|[%€)-])?$|^[+-]?(?i:inf)$"
+
+_FORMATS = ("%Y-%m-%d", "%Y-%m", "%m-%Y", "%d-%b-%Y", "%b-%d-%Y", "%b-%Y", "%d-%b-%y", "%b-%d-%y")
+_ORDERS = {"dmy": ("%d-%m-%Y", "%d-%m-%y"), "mdy": ("%m-%d-%Y", "%m-%d-%y"), "ymd": ("%y-%m-%d",)}
+
+
+def matches(cells: pa.Array, pattern: str) -> np.ndarray:
+    return pc.match_substring_regex(cells, pattern).fill_null(False).to_numpy(zero_copy_only=False)
+
+
+def blank_out(cells: pa.Array, marks: frozenset[str]) -> pa.Array:
+    """Make null the cells whose lower case is among `marks`."""
+    gaps = pc.is_in(pc.utf8_lower(cells), pa.array(sorted(marks), pa.string()))
+    return pc.if_else(gaps, None, cells)
+
+
+def shared_unit(cells: pa.Array) -> str:
+    """Return the one currency sign or unit that stands beside most of the numbers, or ''."""
+    for pattern in (
+        rf"^[(+−-]?(?P<unit>{_CURRENCY}) ?[+−-]?{_ANY}\)?$",
+        rf"^[+−-]?{_ANY} ?(?P<unit>{_UNIT})$",
+    ):
+        units = pc.extract_regex(cells, pattern).drop_null().field("unit")
+        if 2 * len(units) > len(cells) and len(pc.unique(units)) == 1:
+            return units[0].as_py()
+    return ""
+
+
+def numbers(cells: pa.Array, decimal: str, unit: str = "") -> pa.Array:
+    """Return int64 or float64 values, null where a cell is not a number."""
+    if unit:
+        cells = pc.utf8_trim_whitespace(pc.replace_substring(cells, unit, "", max_replacements=1))
+    cells = pc.replace_substring_regex(cells, r"^[−–-] ?", "-")
+    cells = pc.replace_substring_regex(cells, r"^\((.*)\)$|^(.*)-$", r"-\1\2")
+    valid = matches(cells, rf"^[+-]?(?:{_UNSIGNED[decimal]}|(?i:inf|infinity))$")
+    thousands = "," if decimal == "." else "."
+    cells = pc.replace_substring_regex(pc.if_else(valid, cells, None), rf"[{thousands} '’+]", "")
+    return plain_numbers(pc.replace_substring(cells, ",", "."))
+
+
+def plain_numbers(cells: pa.Array) -> pa.Array:
+    """Parse numbers as programs write them, or raise ArrowInvalid."""
+    values = cells.cast(pa.float64())
+    if pc.all(pc.equal(values, pc.floor(values))).as_py():
+        try:
+            return cells.cast(pa.int64())
+        except pa.ArrowInvalid:
+            pass
+    return values
+
+
+def dates(cells: pa.Array, order: str) -> pa.Array:
+    """Return timestamps, null where a cell is not a date. Times with a zone become UTC."""
+    try:
+        return cells.cast(pa.timestamp("us"))
+    except pa.ArrowInvalid:
+        pass
+    coded = pc.dictionary_encode(cells)
+    day, time = pc.extract_regex(coded.dictionary, DATE).flatten()
+    day = pc.replace_substring_regex(day, r"([A-Za-z]{3})[A-Za-z]*", r"-\1-")
+    day = pc.utf8_trim(pc.replace_substring_regex(day, r"[-/., ]+", "-"), "-").to_pandas()
+    days = pd.Series(pd.NaT, index=day.index, dtype="datetime64[us]")
+    for form in (*_ORDERS[order], *_FORMATS):
+        days = days.fillna(pd.to_datetime(day[days.isna()], format=form, errors="coerce"))
+    clock = "1970-01-01 " + time.to_pandas().fillna("").replace("", "00:00")
+    times = pd.to_datetime(clock, format="mixed", utc=True, errors="coerce").dt.tz_localize(None)
+    stamps = days + (times - pd.Timestamp(0)).dt.as_unit("us")
+    return pa.array(stamps.dt.as_unit("us")).take(coded.indices)
