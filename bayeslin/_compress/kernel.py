@@ -1,0 +1,67 @@
+"""One pass through an array's rows, to their factor."""
+
+from contextlib import nullcontext
+from dataclasses import replace
+
+import numpy as np
+
+from bayeslin._compress.blocks import Matrix, Ranges
+from bayeslin._compress.factor import Factor, absorb, positive
+from bayeslin._compress.gram import gram_factor
+from bayeslin._compress.threads import serial_blas
+
+_SAMPLE_ROWS = 1024
+_SAMPLE_ROWS_PER_COLUMN = 4
+_TALL = 8  # a matrix this many times as long as its sample repays the sample's QR
+_WIDE = 400  # from this many columns on, BLAS's own threads do well
+
+
+def factor_of(
+    x: np.ndarray,
+    y: np.ndarray,
+    precision: np.ndarray | None = None,
+    counts: np.ndarray | None = None,
+    *,
+    ranges: Ranges | None = None,
+) -> Factor:
+    """Return the factor of ``x`` (n, p) and ``y`` (n,), in O(n p^2) time and with no copy of x.
+
+    ``precision`` and ``counts`` are positive, (n,). A value that is not finite makes the factor so.
+    ``ranges`` is widened to cover the columns of x.
+    """
+    n, p = x.shape
+    if not n:
+        return Factor.empty(p)
+    with np.errstate(all="ignore"):
+        weight = precision if counts is None else counts * (1.0 if precision is None else precision)
+        r, shift = _triangle(Matrix(x, y, weight, np.zeros(p + 1)), ranges)
+    repeats = 1 if counts is None else counts
+    log_weight = 0.0 if precision is None else float(np.sum(repeats * np.log(precision)))
+    return Factor(positive(r), shift, n if counts is None else int(counts.sum()), log_weight)
+
+
+def _triangle(matrix: Matrix, ranges: Ranges | None) -> tuple[np.ndarray, np.ndarray]:
+    n = len(matrix.y)
+    size = max(_SAMPLE_ROWS, _SAMPLE_ROWS_PER_COLUMN * matrix.width)
+    sample = (matrix if n <= _SAMPLE_ROWS else _sample(matrix, min(n, size))).centred()
+    matrix = replace(matrix, shift=sample.shift)
+    serial = n > _SAMPLE_ROWS and matrix.width < _WIDE
+    with serial_blas() if serial else nullcontext(1) as threads:
+        r = gram_factor(matrix, _qr(sample, None), ranges, threads) if n >= _TALL * size else None
+        return _qr(matrix, ranges) if r is None else r, matrix.shift
+
+
+def _sample(matrix: Matrix, size: int) -> Matrix:
+    """Take a row from each of ``size`` equal stretches, so that neither order nor period misleads."""
+    jitter = np.arange(size) ** 2 * (np.sqrt(5) - 1) / 2 % 1
+    rows = ((np.arange(size) + jitter) * (len(matrix.y) / size)).astype(np.intp)
+    if matrix.weight is not None:
+        rows[0] = matrix.weight.argmax()  # one row can outweigh all the others
+    return matrix.take(rows)
+
+
+def _qr(matrix: Matrix, ranges: Ranges | None) -> np.ndarray:
+    r = np.zeros((matrix.width, matrix.width), order="F")
+    for block in matrix.blocks("F", ranges):
+        r = absorb(r, block)
+    return r
