@@ -1,6 +1,6 @@
 """Decide what a column of text holds, then read it by that rule."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Literal
 
@@ -11,6 +11,8 @@ import pyarrow.compute as pc
 
 from bayeslin._data import spelling
 from bayeslin._data.options import Options, hint, quote
+
+Marks = Callable[[], tuple[str, ...]]
 
 _TRUTH = pa.array(["false", "true"])
 
@@ -34,7 +36,6 @@ def tidy(cells: pa.Array, options: Options) -> pa.Array:
     """Trim the cells, give look-alike characters one spelling, and apply the user's own marks."""
     if not pc.all(pc.string_is_ascii(cells)).as_py():
         cells = pc.replace_substring_regex(cells, "[\u00a0\u2009\u202f]", " ")
-        # Arrow's utf8_normalize decomposes but does not compose in the versions that we support.
         coded = pc.dictionary_encode(cells)
         composed = coded.dictionary.to_pandas().str.normalize("NFC")
         cells = pa.array(composed.tolist(), pa.string()).take(coded.indices)
@@ -48,19 +49,18 @@ def decimal_of(columns: Iterable[pa.Array]) -> str | None:
     """Return the decimal mark that the file's unambiguous columns agree on."""
     marks = set()
     for cells in columns:
-        cells = spelling.blank_out(cells, spelling.VALUE_GAPS)
-        fits = [m for m in ".," if spelling.numbers(cells, m).null_count == cells.null_count]
-        if len(fits) == 1:
-            marks.add(fits[0])
+        cells = spelling.blank_out(cells, spelling.VALUE_GAPS).drop_null()
+        marks.add(spelling.evident_mark(cells))
+    marks.discard(None)
     return marks.pop() if len(marks) == 1 else None
 
 
 def choose_rule(
-    name: str, cells: pa.Array, lines: np.ndarray, options: Options, usual: tuple[str, ...]
+    name: str, cells: pa.Array, lines: np.ndarray, options: Options, usual: Marks
 ) -> Rule | None:
     """Return the rule for these cells, or None if they are all gaps.
 
-    `usual` lists the decimal marks that the rest of the file makes likely.
+    `usual()` lists the decimal marks that the rest of the file makes likely.
     """
     if name in options.labels:
         return Rule("label", gaps=frozenset({""}))
@@ -69,6 +69,9 @@ def choose_rule(
     values = values.drop_null()
     if not len(values):
         return None
+    if spelling.plain_numbers(values, ".") is not None:
+        mark = options.decimal or spelling.evident_mark(values[:100])
+        return Rule("number", mark or _decimal_mark(name, values, lines, "", usual))
     if pc.all(pc.is_in(pc.utf8_lower(values), _TRUTH)).as_py():
         return Rule("truth")
     if _mostly(values, spelling.DATE):
@@ -97,16 +100,14 @@ def _readings(parsed: dict[str, pa.Array]) -> tuple[list[str], int]:
     return styles, pc.index(pc.not_equal(first, last), True).as_py()
 
 
-def _decimal_mark(
-    name: str, values: pa.Array, lines: np.ndarray, unit: str, usual: tuple[str, ...]
-) -> str:
+def _decimal_mark(name: str, values: pa.Array, lines: np.ndarray, unit: str, usual: Marks) -> str:
     marks, at = _readings({mark: spelling.numbers(values, mark, unit) for mark in ".,"})
     if len(marks) == 1:
         return marks[0]
-    if at < 0 or len(usual) == 1:
-        return usual[0]
+    if at < 0 or len(usual()) == 1:
+        return usual()[0]
     cell = values[at].as_py()
-    if "," not in cell and usual[0] == ".":
+    if "," not in cell and usual()[0] == ".":
         return "."
     raise AmbiguousError(
         f"{quote(cell)} in column {name!r}, line {lines[at]}, is ambiguous: its mark may set off "
@@ -146,11 +147,10 @@ def read_column(
     name: str, cells: pa.Array, lines: np.ndarray, rule: Rule, options: Options
 ) -> pd.Series:
     """Convert the cells; one that breaks the rule is an error that quotes it."""
-    if (rule.kind, rule.style, options.missing_marks) == ("number", ".", ()):
-        try:
-            return spelling.plain_numbers(cells).to_pandas()
-        except pa.ArrowInvalid:
-            pass
+    if rule.kind == "number" and not options.missing_marks:
+        values = spelling.plain_numbers(cells, rule.style)
+        if values is not None:
+            return values.to_pandas()
     cells = spelling.blank_out(tidy(cells, options), rule.gaps)
     if rule.kind == "label":
         return cells.to_pandas()
@@ -168,11 +168,6 @@ def _parse(cells: pa.Array, rule: Rule) -> pa.Array:
         return pc.index_in(pc.utf8_lower(cells), _TRUTH).cast(pa.bool_())
     if rule.kind == "date":
         return spelling.dates(cells, rule.style)
-    if rule.style == ".":
-        try:
-            return spelling.plain_numbers(cells)
-        except pa.ArrowInvalid:
-            pass
     return spelling.numbers(cells, rule.style, rule.unit)
 
 

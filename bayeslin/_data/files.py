@@ -90,7 +90,7 @@ def read_table(
         missing_marks=_strings(missing_marks),
         labels=_strings(labels),
     )
-    return pd.concat(chunks)
+    return pd.concat(list(chunks))  # a list, or warnings would point into pandas
 
 
 def read_chunks(
@@ -222,7 +222,7 @@ def _choose_rules(
         for name in [name for name in positions if name not in rules]:
             cells = tidy(block.cells[positions[name]], options)
             try:
-                if rule := choose_rule(name, cells, block.lines, options, usual()):
+                if rule := choose_rule(name, cells, block.lines, options, usual):
                     rules[name] = rule
                     doubts.pop(name, None)
             except AmbiguousError as doubt:

@@ -174,4 +174,5 @@ def _is_units(cells: list[str], values: list[int], at_least: int = 2) -> bool:
     found = [cells[k].strip() for k in values if k < len(cells)]
     words = [cell for cell in found if is_text(cell)]
     bracketed = any(word[0] in "([" for word in words)
-    return not any(map(is_value, found)) and (len(words) >= at_least or bracketed)
+    clear = len(words) >= at_least or bracketed or (bool(words) and found.count("") > 1)
+    return clear and not any(map(is_value, found))

@@ -15,8 +15,8 @@ from bayeslin._data.options import Options, hint, quote
 _TAIL = 200  # rows at the end that are searched for footers
 _NOTE = re.compile(r"(?i)(sources?|notes?) ?:|[#*]+ \w")
 _TOTAL = (
-    r"(?i)^\s*(?:(?:(?:grand |sub-? ?)?totals?|totaal|totale|gesamt|summe|合计|合計|итого)(?:[ :(].*)?"
-    r"|(?:sum|mean|average|avg|median|overall):?\s*)$"
+    r"(?i)^\s*(?:(?:(?:grand |sub-? ?)?totals?|totaal|totale|gesamt|summe|合计|合計|итого)"
+    r"(?:[ :(].*)?|(?:sum|mean|average|avg|median|overall):?\s*)$"
 )
 
 

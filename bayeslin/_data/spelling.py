@@ -1,5 +1,7 @@
 """How people write numbers, dates and gaps. Everything here works on Arrow string arrays."""
 
+from contextlib import suppress
+
 import numpy as np
 import pandas as pd
 import pyarrow as pa
@@ -59,8 +61,18 @@ def shared_unit(cells: pa.Array) -> str:
     return ""
 
 
+def evident_mark(cells: pa.Array) -> str | None:
+    """Return the decimal mark, if the cells are all numbers with it and not with the other."""
+    if not matches(cells, r"[.,]\d").any():
+        return None
+    fits = [mark for mark in ".," if matches(cells, rf"^[+−-]?{_UNSIGNED[mark]}$").all()]
+    return fits[0] if len(fits) == 1 else None
+
+
 def numbers(cells: pa.Array, decimal: str, unit: str = "") -> pa.Array:
     """Return int64 or float64 values, null where a cell is not a number."""
+    if (values := plain_numbers(cells, decimal)) is not None:
+        return values
     if unit:
         cells = pc.utf8_trim_whitespace(pc.replace_substring(cells, unit, "", max_replacements=1))
     cells = pc.replace_substring_regex(cells, r"^[−–-] ?", "-")
@@ -68,27 +80,32 @@ def numbers(cells: pa.Array, decimal: str, unit: str = "") -> pa.Array:
     valid = matches(cells, rf"^[+-]?(?:{_UNSIGNED[decimal]}|(?i:inf|infinity))$")
     thousands = "," if decimal == "." else "."
     cells = pc.replace_substring_regex(pc.if_else(valid, cells, None), rf"[{thousands} '’+]", "")
-    return plain_numbers(pc.replace_substring(cells, ",", "."))
+    return plain_numbers(cells, decimal)
 
 
-def plain_numbers(cells: pa.Array) -> pa.Array:
-    """Parse numbers as programs write them, or raise ArrowInvalid."""
-    values = cells.cast(pa.float64())
-    if pc.all(pc.equal(values, pc.floor(values))).as_py():
-        try:
-            return cells.cast(pa.int64())
-        except pa.ArrowInvalid:
-            pass
+def plain_numbers(cells: pa.Array, decimal: str) -> pa.Array | None:
+    """Parse numbers as programs write them, with no pattern matching; None if a cell is not one."""
+    if decimal == ",":
+        if pc.any(pc.match_substring(cells, ".")).as_py():
+            return None
+        cells = pc.replace_substring(cells, ",", ".")
+    if pc.any(empty := pc.equal(cells, "")).as_py():
+        cells = pc.if_else(empty, None, cells)
+    values = None
+    with suppress(pa.ArrowInvalid):
+        cells[:20].cast(pa.float64())  # Arrow is slow to fail on a long column.
+        values = cells.cast(pa.float64())
+        if pc.all(pc.equal(values, pc.floor(values))).as_py():
+            cells[:20].cast(pa.int64())
+            values = cells.cast(pa.int64())
     return values
 
 
 def dates(cells: pa.Array, order: str) -> pa.Array:
     """Return timestamps, null where a cell is not a date. Times with a zone become UTC."""
-    try:
-        return cells.cast(pa.timestamp("us"))
-    except pa.ArrowInvalid:
-        pass
     coded = pc.dictionary_encode(cells)
+    with suppress(pa.ArrowInvalid):
+        return coded.dictionary.cast(pa.timestamp("us")).take(coded.indices)
     day, time = pc.extract_regex(coded.dictionary, DATE).flatten()
     day = pc.replace_substring_regex(day, r"([A-Za-z]{3})[A-Za-z]*", r"-\1-")
     day = pc.utf8_trim(pc.replace_substring_regex(day, r"[-/., ]+", "-"), "-").to_pandas()
