@@ -147,7 +147,7 @@ def read_column(
     name: str, cells: pa.Array, lines: np.ndarray, rule: Rule, options: Options
 ) -> pd.Series:
     """Convert the cells; one that breaks the rule is an error that quotes it."""
-    if rule.kind == "number" and not options.missing_marks:
+    if rule.kind == "number" and not (rule.unit or options.missing_marks):
         values = spelling.plain_numbers(cells, rule.style)
         if values is not None:
             return values.to_pandas()
@@ -178,6 +178,7 @@ def _complaint(name: str, cell: str, lines: np.ndarray, rule: Rule) -> str:
         advice = " Dates written like 2024-01-31 are always read."
     elif rule.kind == "number":
         other = "," if rule.style == "." else "."
+        expected += f" in {rule.unit!r}" * bool(rule.unit)
         if not spelling.numbers(pa.array([cell]), other, rule.unit).null_count:
             expected += f" with the decimal mark {rule.style!r}"
             advice = f" To change the mark, use {hint('decimal', other)}."

@@ -1,8 +1,6 @@
 """Read tables from files, as people save them."""
 
-import difflib
 import os
-from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache
@@ -23,13 +21,12 @@ from bayeslin._data.columns import (
     tidy,
 )
 from bayeslin._data.layout import Row
-from bayeslin._data.options import Options
+from bayeslin._data.options import Options, find_columns
 from bayeslin._data.rows import data_rows, describe
 from bayeslin._warnings import warn
 
 _PARQUET = (".parquet", ".pq", ".parq")
 _WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
-_PARQUET_CELLS = 1 << 21  # in one chunk
 
 
 def read_table(
@@ -56,7 +53,7 @@ def read_table(
         path: The file. Text may be compressed (``.gz``, ``.bz2``, ``.zst``).
         columns: Read only these, in this order. Faults in other columns then do not matter.
         encoding: Of a text file. A byte-order mark is allowed.
-        sheet: A workbook's sheet, by name or counted from 1. Default: the first with cells.
+        sheet: A workbook's sheet, by name or counted from 1. Default: the first with a table.
         separator: One character; ``" "`` means any white space.
         header_line: The line of the column names, counted from 1.
         skip_lines: Lines to leave out, counted from 1.
@@ -107,7 +104,9 @@ def read_chunks(
     wanted = None if columns is None else _strings(columns)
     with _reading(path) as file:
         if file.suffix.lower() in _PARQUET:
-            yield from _parquet_chunks(file, wanted)
+            from bayeslin._data.parquet import parquet_chunks
+
+            yield from parquet_chunks(file, wanted)
         else:
             yield from _cell_chunks(_open(file, settings), wanted, settings, file.name)
 
@@ -117,7 +116,9 @@ def read_header(path: str | os.PathLike[str], **options: Any) -> tuple[str, ...]
     settings = Options(**options)
     with _reading(path) as file:
         if file.suffix.lower() in _PARQUET:
-            return _parquet_names(file)
+            from bayeslin._data.parquet import parquet_names
+
+            return parquet_names(file)
         return tuple(filter(None, _names(_open(file, settings))))
 
 
@@ -151,28 +152,12 @@ def _names(source: TextFile | Sheet) -> list[str]:
     return [name or (f"column_{i + 1}" if i else "") for i, name in enumerate(names)]
 
 
-def _positions(names: Sequence[str], wanted: Iterable[str]) -> dict[str, int]:
-    counts, first = Counter(names), {name: i for i, name in enumerate(names)}
-    positions = {}
-    for name in wanted:
-        if counts[name] > 1:
-            raise ValueError(f"{counts[name]} columns are named {name!r}. Rename all but one.")
-        if not counts[name]:
-            folded = {known.casefold(): known for known in names}
-            close = difflib.get_close_matches(name.casefold(), folded, n=1)
-            guess = f" Did you mean {folded[close[0]]!r}?" if close else ""
-            known = ", ".join(map(repr, names[:30])) + ", ..." * (len(names) > 30)
-            raise ValueError(f"There is no column {name!r}.{guess} The columns are {known}.")
-        positions[name] = first[name]
-    return positions
-
-
 def _cell_chunks(
     source: TextFile | Sheet, wanted: tuple[str, ...] | None, options: Options, title: str
 ) -> Iterator[pd.DataFrame]:
     names = _names(source)
-    _positions(names, options.labels)
-    positions = _positions(names, filter(None, names) if wanted is None else wanted)
+    find_columns(names, options.labels)
+    positions = find_columns(names, filter(None, names) if wanted is None else wanted)
     skipped = list(source.layout.skipped)
     blocks = data_rows(source.blocks(), source.layout, options, skipped)
     first = next(blocks, None)
@@ -242,27 +227,3 @@ def _report(title: str, skipped: list[Row], rules: Iterable[Rule]) -> None:
     for rule in rules:
         if rule.note:
             warn(f"{title}: {rule.note}")
-
-
-def _parquet_names(path: Path) -> tuple[str, ...]:
-    import pyarrow.parquet as pq
-
-    with pq.ParquetFile(path) as file:
-        return tuple(n for n in file.schema_arrow.names if not n.startswith("__index_level_"))
-
-
-def _parquet_chunks(path: Path, wanted: tuple[str, ...] | None) -> Iterator[pd.DataFrame]:
-    import pyarrow.parquet as pq
-
-    known = _parquet_names(path)
-    names = list(_positions(known, known if wanted is None else wanted))
-    with pq.ParquetFile(path, pre_buffer=False, buffer_size=1 << 20) as file:
-        batches = file.iter_batches(max(1000, _PARQUET_CELLS // max(1, len(names))), columns=names)
-        start = 0
-        for batch in batches if file.metadata.num_rows else [file.read(names)]:
-            frame = batch.to_pandas(date_as_object=False, ignore_metadata=True)
-            for field in batch.schema:
-                if pa.types.is_decimal(field.type):
-                    frame[field.name] = frame[field.name].astype(float)
-            frame.index = pd.RangeIndex(start, start := start + len(batch))
-            yield frame

@@ -52,7 +52,8 @@ def split(lines: list[str], separator: str) -> list[Row]:
     rows, line = [], 1
     try:
         for cells in reader:
-            rows.append((line, cells))
+            # NumPy's savetxt writes its header as a comment.
+            rows.append((line, cells[1:] if separator == " " and cells[:1] == ["#"] else cells))
             line = reader.line_num + 1
     except csv.Error:
         pass
@@ -162,7 +163,9 @@ def _find_header(rows: list[Row], separator: str | None) -> int | None:
             names = {c.strip() for c in cells if c.strip() and not c.rstrip().endswith(":")}
             count = sum(not is_value(name) for name in names)
             # Of equals, take the first of the last unbroken run: details, a gap, names, units.
-            after_gap = count == most and line > previous + 1 and _is_units(cells, values, 1)
+            # Between spaces, a title can have as many words as the table has columns.
+            broken = line > previous + 1 or (separator == " " and "(" not in cells[-1])
+            after_gap = count == most and broken and _is_units(cells, values, 1)
             if 2 * len(_filled(cells)) > len(used) and (count > most or (count and after_gap)):
                 best, most = i, count
         previous = line
@@ -174,5 +177,5 @@ def _is_units(cells: list[str], values: list[int], at_least: int = 2) -> bool:
     found = [cells[k].strip() for k in values if k < len(cells)]
     words = [cell for cell in found if is_text(cell)]
     bracketed = any(word[0] in "([" for word in words)
-    clear = len(words) >= at_least or bracketed or (bool(words) and found.count("") > 1)
+    clear = len(words) >= at_least or bracketed or (bool(words) and len(found) > 2)
     return clear and not any(map(is_value, found))

@@ -1,6 +1,9 @@
 """The options that settle what a file leaves open, and how messages name them."""
 
 import codecs
+import difflib
+from collections import Counter
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 _CHOICES = {
@@ -49,6 +52,23 @@ def hint(name: str, value: object) -> str:
     if not word.replace("_", "").isalnum():
         word = f'"{word}"'
     return f"--{name.replace('_', '-')} {word} (read_table: {name}={value!r})"
+
+
+def find_columns(names: Sequence[str], wanted: Iterable[str]) -> dict[str, int]:
+    """Return the position of each wanted column."""
+    counts, first = Counter(names), {name: i for i, name in enumerate(names)}
+    positions = {}
+    for name in wanted:
+        if counts[name] > 1:
+            raise ValueError(f"{counts[name]} columns are named {name!r}. Rename all but one.")
+        if not counts[name]:
+            folded = {known.casefold(): known for known in names}
+            close = difflib.get_close_matches(name.casefold(), folded, n=1)
+            guess = f" Did you mean {folded[close[0]]!r}?" if close else ""
+            known = ", ".join(map(repr, names[:30])) + ", ..." * (len(names) > 30)
+            raise ValueError(f"There is no column {name!r}.{guess} The columns are {known}.")
+        positions[name] = first[name]
+    return positions
 
 
 def quote(text: str) -> str:

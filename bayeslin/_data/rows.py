@@ -58,9 +58,12 @@ def _without_footer(block: Block, skipped: list[Row]) -> Block:
     n = end = len(block.lines)
     while end > max(1, n - _TAIL):
         first, *rest = block.row(end - 1)
-        alone = bool(rest) and not any(rest)
-        uneven = block.lengths[end - 1] != len(block.cells)
-        prose = alone or (uneven and (" " in first or not any(map(is_value, rest))))
+        if block.lengths[end - 1] != len(block.cells):
+            prose = " " in first or not any(map(is_value, rest))
+        else:  # A lone label may as well start a row of gaps.
+            unlike = " " in first or is_value(block.cells[0][0].as_py())
+            new = pc.index(block.cells[0], first).as_py() in (end - 1, -1)
+            prose = bool(rest) and not any(rest) and unlike and new
         if not (is_text(first) and (prose or _NOTE.match(first))):
             break
         end -= 1
@@ -72,7 +75,7 @@ def _even(block: Block, layout: Layout, skipped: list[Row]) -> Block:
     width = len(layout.names)
     repeats = pc.indices_nonzero(pc.equal(block.cells[-1], layout.names[-1] or None)).to_numpy()
     drop = [int(i) for i in repeats if width > 1 and tuple(block.row(i)) == layout.names]
-    for i in np.flatnonzero(block.lengths != width):
+    for i in np.flatnonzero(block.lengths != width).tolist():
         first, length, line = block.row(i)[0], block.lengths[i], int(block.lines[i])
         if not (first.startswith("#") or (length == 1 and is_text(first) and width > 2)):
             raise ValueError(
@@ -80,7 +83,7 @@ def _even(block: Block, layout: Layout, skipped: list[Row]) -> Block:
                 f"header has {width}. Correct it (a cell that holds the separator needs quotes), "
                 f"or leave it out with {hint('skip_lines', [line])}."
             )
-        drop.append(int(i))
+        drop.append(i)
     return _drop(block, drop, skipped)
 
 

@@ -1,5 +1,6 @@
 """How people write numbers, dates and gaps. Everything here works on Arrow string arrays."""
 
+import re
 from contextlib import suppress
 
 import numpy as np
@@ -24,7 +25,7 @@ def _unsigned(decimal: str, thousands: str) -> str:
 _UNSIGNED = {".": _unsigned(".", ","), ",": _unsigned(",", ".")}
 _ANY = "(?:{})".format("|".join(_UNSIGNED.values()))
 _CURRENCY = "[$€£¥₹]"
-_UNIT = r"[^\d\s.,()+-][^\s.,()]{0,4}"
+_UNIT = r"(?:[^\d\s.,()+-]{1,5}|[ck]?m[23])"
 _MONTH = "(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]{0,6}"
 _DAY = (
     r"\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{4}|\d\d?[-/]\d\d?[-/]\d\d|\d\d\.\d\d\.\d\d"
@@ -71,6 +72,8 @@ def evident_mark(cells: pa.Array) -> str | None:
 
 def numbers(cells: pa.Array, decimal: str, unit: str = "") -> pa.Array:
     """Return int64 or float64 values, null where a cell is not a number."""
+    if unit and not re.fullmatch(_CURRENCY, unit):  # 900 among 5k and 7k is on another scale.
+        cells = pc.if_else(pc.ends_with(cells, unit), cells, None)
     if (values := plain_numbers(cells, decimal)) is not None:
         return values
     if unit:

@@ -33,9 +33,10 @@ def _choose(book: CalamineWorkbook, wanted: str | int | None) -> CalamineSheet:
     if wanted is not None or not names:
         raise ValueError(f"There is no sheet {wanted!r}. The sheets, from 1, are {names}.")
     filled = [sheet for sheet in map(book.get_sheet_by_name, names) if sheet.height]
+    filled.sort(key=lambda sheet: min(sheet.height, sheet.width) < 2)  # a cover note goes last
     if len(filled) > 1:
         warn(
-            f"Read sheet {filled[0].name!r}, the first of {[sheet.name for sheet in filled]}. "
+            f"Read only sheet {filled[0].name!r} of {names}. "
             f"For another, use {hint('sheet', filled[1].name)}."
         )
     return filled[0] if filled else book.get_sheet_by_index(0)

@@ -1,0 +1,32 @@
+"""Read Parquet files, whose columns come with their types."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from bayeslin._data.options import find_columns
+
+_CHUNK_CELLS = 1 << 21
+
+
+def parquet_names(path: Path) -> tuple[str, ...]:
+    with pq.ParquetFile(path) as file:
+        return tuple(n for n in file.schema_arrow.names if not n.startswith("__index_level_"))
+
+
+def parquet_chunks(path: Path, wanted: tuple[str, ...] | None) -> Iterator[pd.DataFrame]:
+    known = parquet_names(path)
+    names = list(find_columns(known, known if wanted is None else wanted))
+    with pq.ParquetFile(path, pre_buffer=False, buffer_size=1 << 20) as file:
+        batches = file.iter_batches(max(1000, _CHUNK_CELLS // max(1, len(names))), columns=names)
+        start = 0
+        for batch in batches if file.metadata.num_rows else [file.read(names)]:
+            frame = batch.to_pandas(date_as_object=False, ignore_metadata=True)
+            for field in batch.schema:
+                if pa.types.is_decimal(field.type):
+                    frame[field.name] = frame[field.name].astype(float)
+            frame.index = pd.RangeIndex(start, start := start + len(batch))
+            yield frame
