@@ -19,6 +19,7 @@ class Matrix:
     y: np.ndarray  # (n,)
     weight: np.ndarray | None  # (n,): precision * count
     shift: np.ndarray  # (p + 1,)
+    at: np.ndarray | None = None  # (n,): the rows of a longer x that are meant
 
     @property
     def width(self) -> int:
@@ -30,15 +31,24 @@ class Matrix:
 
     def take(self, rows: slice | np.ndarray) -> "Matrix":
         weight = None if self.weight is None else self.weight[rows]
-        return Matrix(self.x[rows], self.y[rows], weight, self.shift)
+        if self.at is None:
+            return Matrix(self.x[rows], self.y[rows], weight, self.shift)
+        return Matrix(self.x, self.y[rows], weight, self.shift, self.at[rows])
+
+    def predictors(self, rows: slice) -> np.ndarray:
+        return self.x[rows if self.at is None else self.at[rows]]
+
+    def shifted(self) -> np.ndarray:
+        """Return ``[x, y]`` less the shift, (n, p + 1), whole and unweighted."""
+        return np.column_stack([self.predictors(slice(None)), self.y]) - self.shift
 
     def centred(self) -> "Matrix":
         """Shift by the weighted means; a constant column becomes exactly zero."""
-        values = np.column_stack([self.x, self.y]).astype(float, copy=False)
+        values = self.shifted()
         weight = np.ones(len(values)) if self.weight is None else self.weight
         first = values[weight.argmax()].copy()
         values -= first
-        return replace(self, shift=first + (weight / weight.sum()) @ values)
+        return replace(self, shift=self.shift + first + (weight / weight.sum()) @ values)
 
     def blocks(self, order: Literal["C", "F"], ranges: "Ranges | None") -> Iterator[np.ndarray]:
         """Yield blocks that share one buffer, noting the range of x while it is in the cache."""
@@ -46,7 +56,7 @@ class Matrix:
         block = np.empty((min(n, step), self.width), order=order)
         for start in range(0, n, step):
             rows = slice(start, start + step)
-            x = self.x[rows]
+            x = self.predictors(rows)
             if len(x) < len(block):
                 block = np.empty((len(x), self.width), order=order)
             if ranges is not None:
@@ -74,6 +84,10 @@ class Ranges:
                 # NumPy reduces a few long rows much faster than many short ones.
                 rows = extreme.reduce(x.reshape(_FOLD, -1)).reshape(-1, x.shape[1])
             extreme(so_far, extreme.reduce(rows), out=so_far)
+
+    @property
+    def finite(self) -> bool:
+        return bool(np.isfinite(self.low).all() and np.isfinite(self.high).all())
 
     def include(self, other: "Ranges") -> None:
         np.minimum(self.low, other.low, out=self.low)

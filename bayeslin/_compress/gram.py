@@ -30,6 +30,8 @@ def gram_factor(
     only_y = _condition(pilot[:-1, :-1]) < _BENIGN
     turn = _residualiser(pilot) if only_y else dtrtri(pilot)[0]
     gram = _gram(matrix, turn, only_y, ranges, threads)
+    if ranges is not None and not ranges.finite:
+        return np.full_like(gram, np.nan)  # QR would do no better
     if not (np.isfinite(gram).all() and gram.diagonal().min() > _SMALLEST_SQUARE):
         return None
     turned, failed = dpotrf(gram)

@@ -23,21 +23,34 @@ def factor_of(
     counts: np.ndarray | None = None,
     *,
     ranges: Ranges | None = None,
+    at: np.ndarray | None = None,
 ) -> Factor:
     """Return the factor of ``x`` (n, p) and ``y`` (n,), in O(n p^2) time and with no copy of x.
 
     ``precision`` and ``counts`` are positive, (n,). A value that is not finite makes the factor so.
-    ``ranges`` is widened to cover the columns of x.
+    ``ranges`` is widened to cover the columns of x. With ``at`` (n,), x is read as ``x[at]``.
     """
-    n, p = x.shape
+    n, p = len(y), x.shape[1]
     if not n:
         return Factor.empty(p)
     with np.errstate(all="ignore"):
-        weight = precision if counts is None else counts * (1.0 if precision is None else precision)
-        r, shift = _triangle(Matrix(x, y, weight, np.zeros(p + 1)), ranges)
+        matrix = Matrix(x, y, weight_of(precision, counts), np.zeros(p + 1), at)
+        r, shift = _triangle(matrix, ranges)
+    return Factor(positive(r), shift, *totals(n, precision, counts))
+
+
+def weight_of(precision: np.ndarray | None, counts: np.ndarray | None) -> np.ndarray | None:
+    """Return each row's weight in the sums of squares; None stands for all ones."""
+    if precision is None or counts is None:
+        return counts if precision is None else precision
+    return precision * counts
+
+
+def totals(rows: int, precision: np.ndarray | None, counts: np.ndarray | None) -> tuple[int, float]:
+    """Return a factor's ``n`` and ``log_weight``."""
     repeats = 1 if counts is None else counts
     log_weight = 0.0 if precision is None else float(np.sum(repeats * np.log(precision)))
-    return Factor(positive(r), shift, n if counts is None else int(counts.sum()), log_weight)
+    return rows if counts is None else int(counts.sum()), log_weight
 
 
 def _triangle(matrix: Matrix, ranges: Ranges | None) -> tuple[np.ndarray, np.ndarray]:
@@ -64,4 +77,6 @@ def _qr(matrix: Matrix, ranges: Ranges | None) -> np.ndarray:
     r = np.zeros((matrix.width, matrix.width), order="F")
     for block in matrix.blocks("F", ranges):
         r = absorb(r, block)
+        if not np.isfinite(r[0]).all():
+            break
     return r

@@ -1,0 +1,56 @@
+"""Rows held in memory, for the few jobs that a factor cannot do."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+# By group term with a new level: each row's label (None if known) and what multiplies its effect.
+Unseen = dict[str, tuple[np.ndarray, np.ndarray]]
+
+
+@dataclass(frozen=True, eq=False)
+class Rows:
+    """The usable rows of a source. All but x are (n,)."""
+
+    x: np.ndarray  # (n, p)
+    y: np.ndarray  # with the offset still in it
+    offset: np.ndarray
+    precision: np.ndarray
+    counts: np.ndarray
+    index: pd.Index
+    unseen: Unseen
+
+
+@dataclass(frozen=True, eq=False)
+class NewRows:
+    """A block of rows to predict, none dropped."""
+
+    x: np.ndarray  # (n, p), NaN where missing
+    offset: np.ndarray | None
+    missing: np.ndarray
+    unseen: Unseen
+    index: pd.Index
+    precision: np.ndarray | None  # None: the fit has no weights; NaN: needed but absent
+
+
+def filled(values: np.ndarray | None, n: int, default: float) -> np.ndarray:
+    return np.full(n, default) if values is None else values
+
+
+def joined(parts: Sequence[Rows]) -> Rows:
+    """Return the parts end to end."""
+    if len(parts) == 1:
+        return parts[0]
+    x, y, offset, precision, counts = (
+        np.concatenate([getattr(part, name) for part in parts])
+        for name in ("x", "y", "offset", "precision", "counts")
+    )
+    unseen = {}
+    for term in dict.fromkeys(term for part in parts for term in part.unseen):
+        pairs = [p.unseen.get(term, (np.full(len(p.y), None), np.zeros(len(p.y)))) for p in parts]
+        labels, values = map(np.concatenate, zip(*pairs, strict=True))
+        unseen[term] = labels, values
+    index = parts[0].index.append([part.index for part in parts[1:]])
+    return Rows(x, y, offset, precision, counts, index, unseen)

@@ -1,0 +1,136 @@
+"""Tables, files, iterables of either and Dask DataFrames, all read as a run of pandas frames."""
+
+import glob
+import os
+import warnings
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from bayeslin._data.tables import as_frame, is_table
+from bayeslin._warnings import DataWarning
+
+
+def is_dask(value: Any) -> bool:
+    """Say whether this is a Dask collection, without importing Dask."""
+    return hasattr(type(value), "__dask_graph__") and hasattr(type(value), "__dask_keys__")
+
+
+def is_path(value: Any) -> bool:
+    return isinstance(value, str | os.PathLike)
+
+
+class Source:
+    """The rows of ``data``, a frame at a time.
+
+    Attributes:
+        columns: The names in the first table.
+        repeatable: Whether `frames` can be called more than once.
+        rows: How many there are, if that is known without reading them.
+    """
+
+    def __init__(self, data: Any) -> None:
+        self.rows: int | None = None
+        if is_dask(data) and hasattr(data, "columns"):
+            self._parts: Iterable[Any] = _Partitions(data)
+        elif is_path(data):
+            self._parts = find_files(data)
+        elif not isinstance(data, Iterator) and is_table(data):
+            frame = as_frame(data)
+            self._parts, self.rows = [frame], len(frame)
+        elif isinstance(data, Iterable) and not hasattr(data, "shape"):
+            self._parts = data
+        else:
+            raise _not_a_table(data)
+        parts = iter(self._parts)
+        self.repeatable = parts is not self._parts
+        self._started: Iterator[pd.DataFrame | Path] | None = None
+        self._reported: set[Path] = set()
+        self.columns = self._peek(_opened(parts))
+
+    def frames(self, columns: Sequence[str]) -> Iterator[pd.DataFrame]:
+        """Yield every row. Only ``columns`` are read from files; tables come whole."""
+        parts, self._started = self._started or _opened(self._parts), None
+        for part in parts:
+            if isinstance(part, Path):
+                yield from self._read(part, columns or _header(part)[:1])
+            else:
+                yield part
+
+    def _peek(self, parts: Iterator[pd.DataFrame | Path]) -> tuple[str, ...]:
+        for first in parts:
+            if isinstance(first, Path) or first.shape != (0, 0):
+                self._started = chain(iter([first]), parts)
+                return _header(first) if isinstance(first, Path) else tuple(first.columns)
+        raise ValueError("The data have no rows. If they are an iterator, it may be used up.")
+
+    def _read(self, path: Path, columns: Sequence[str]) -> Iterator[pd.DataFrame]:
+        from bayeslin._data.files import read_chunks
+
+        chunks = read_chunks(path, columns=columns)
+        yield from _quietly(chunks) if path in self._reported else chunks
+        self._reported.add(path)
+
+
+def find_files(path: str | os.PathLike[str]) -> list[Path]:
+    """Return the file of that name if there is one; else a folder's Parquet files, or a glob's."""
+    literal = Path(path).expanduser()
+    if literal.is_dir():
+        found = [file for file in literal.rglob("*.parquet") if file.is_file()]
+        if not found:
+            raise ValueError(
+                f"{literal} is a folder with no .parquet files. "
+                f"Name a file, or a pattern such as {str(literal / '*.csv')!r}."
+            )
+    elif literal.exists():
+        found = [literal]
+    else:
+        matches = map(Path, glob.glob(str(literal), recursive=True))
+        found = [file for file in matches if file.is_file()]
+        if not found:
+            raise FileNotFoundError(f"No file is named, or matches, {str(literal)!r}.")
+    return sorted(found)
+
+
+class _Partitions:
+    def __init__(self, frame: Any) -> None:
+        self._frame = frame
+
+    def __iter__(self) -> Iterator[pd.DataFrame]:
+        return (part.compute() for part in self._frame.to_delayed())
+
+
+def _opened(parts: Iterable[Any]) -> Iterator[pd.DataFrame | Path]:
+    for part in parts:
+        if is_path(part):
+            yield from find_files(part)
+        elif is_table(part):
+            yield as_frame(part)
+        else:
+            raise _not_a_table(part, "an iterable that holds ")
+
+
+def _header(path: Path) -> tuple[str, ...]:
+    from bayeslin._data.files import read_header
+
+    return read_header(path)
+
+
+def _quietly(chunks: Iterator[pd.DataFrame]) -> Iterator[pd.DataFrame]:
+    """Silence what the reader has already said on an earlier pass."""
+    while True:
+        with warnings.catch_warnings(action="ignore", category=DataWarning):
+            chunk = next(chunks, None)
+        if chunk is None:
+            return
+        yield chunk
+
+
+def _not_a_table(found: Any, inside: str = "") -> TypeError:
+    return TypeError(
+        "A formula needs named columns: a pandas, Polars or Arrow table, a dict of arrays, a path "
+        f"or glob, an iterable of those, or a Dask DataFrame; found {inside}{type(found).__name__}."
+    )
