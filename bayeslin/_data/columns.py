@@ -15,6 +15,7 @@ from bayeslin._data.options import Options, hint, quote
 Marks = Callable[[], tuple[str, ...]]
 
 _TRUTH = pa.array(["false", "true"])
+_FULL_WIDTH_NUMBER = "[-+.,0-9＋－．，０-９]+"
 
 
 @dataclass(frozen=True)
@@ -38,6 +39,8 @@ def tidy(cells: pa.Array, options: Options) -> pa.Array:
         cells = pc.replace_substring_regex(cells, "[\u00a0\u2009\u202f]", " ")
         coded = pc.dictionary_encode(cells)
         composed = coded.dictionary.to_pandas().str.normalize("NFC")
+        wide = composed.str.fullmatch(_FULL_WIDTH_NUMBER, na=False)
+        composed = composed.mask(wide, composed[wide].str.normalize("NFKC"))
         cells = pa.array(composed.tolist(), pa.string()).take(coded.indices)
     cells = pc.utf8_trim_whitespace(cells)
     if options.missing_marks:

@@ -20,6 +20,7 @@ from bayeslin._data.columns import (
     read_column,
     tidy,
 )
+from bayeslin._data.labels import Labels
 from bayeslin._data.layout import Row
 from bayeslin._data.options import Options, find_columns
 from bayeslin._data.rows import data_rows, describe
@@ -164,6 +165,7 @@ def _cell_chunks(
     if first is None or not len(first.lines):
         raise ValueError("There are column names, but no rows below them.")
     rules = _choose_rules(source, first, positions, options)
+    labels = {n: Labels(n) for n, rule in rules.items() if rule.kind == "label"}
     start = 0
     for block in chain([first], blocks):
         frame = pd.DataFrame(
@@ -175,8 +177,12 @@ def _cell_chunks(
         )
         frame.index = frame.index + start if names[0] else _row_names(block.cells[0])
         start += len(frame)
+        for name, seen in labels.items():
+            seen.add(frame[name], block.lines)
         yield frame
-    _report(title, skipped, rules.values())
+    notes = [rule.note for rule in rules.values()]
+    notes += [seen.note() for name, seen in labels.items() if name not in options.labels]
+    _report(title, skipped, notes)
 
 
 def _row_names(cells: pa.Array) -> pd.Index:
@@ -219,11 +225,10 @@ def _choose_rules(
     return {name: rules.get(name, Rule("number")) for name in positions}
 
 
-def _report(title: str, skipped: list[Row], rules: Iterable[Rule]) -> None:
+def _report(title: str, skipped: list[Row], notes: Iterable[str]) -> None:
     if skipped:
         shown = [f"line {line} ({describe(cells)})" for line, cells in sorted(skipped)[:5]]
         more = f" and {len(skipped) - 5} more" if len(skipped) > 5 else ""
         warn(f"{title}: skipped as not data: {', '.join(shown)}{more}.")
-    for rule in rules:
-        if rule.note:
-            warn(f"{title}: {rule.note}")
+    for note in filter(None, notes):
+        warn(f"{title}: {note}")

@@ -315,3 +315,16 @@ def test_reference_files_have_their_columns_and_rows(reference):
         )
         assert list(table) == [column for column in case["columns"] if column]
         assert len(table) == case["rows"]["n_data"]
+
+
+@pytest.mark.parametrize("twin", ["east", "East.", "Ｅａｓｔ", "Ea st"])
+def test_a_label_typed_in_two_ways_is_reported_and_kept(column, twin):
+    cells = ["East", "West", "East", twin]
+    with pytest.warns(DataWarning, match=rf"'East' \(line 2\) and '{twin}' \(line 5\)"):
+        assert column(*cells).tolist() == cells
+    assert column(*cells, labels=["v"]).tolist() == cells
+
+
+def test_full_width_digits_are_numbers(column):
+    assert column("－６．５", "１２", "3").tolist() == [-6.5, 12, 3]
+    assert column("第１", "第２").tolist() == ["第１", "第２"]

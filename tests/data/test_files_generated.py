@@ -33,6 +33,7 @@ def path(tmp_path_factory):
     return tmp_path_factory.mktemp("generated") / "table.csv"
 
 
+@pytest.mark.filterwarnings("ignore:.*were read as two categories")
 @given(
     rows=st.lists(ROW, min_size=1, max_size=8),
     separator=st.sampled_from(",;\t|"),
