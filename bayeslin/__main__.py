@@ -1,0 +1,6 @@
+"""``python -m bayeslin``."""
+
+from bayeslin.cli import main
+
+if __name__ == "__main__":
+    main(prog_name="bayeslin")

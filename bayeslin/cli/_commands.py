@@ -1,0 +1,263 @@
+"""The commands. Each reads files, calls the library and prints; none does statistics."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+import pandas as pd
+
+import bayeslin as bl
+from bayeslin._data.options import find_columns
+from bayeslin._design import used_columns
+from bayeslin._warnings import warn
+from bayeslin.cli._files import check_outputs, replacing, write_plot
+from bayeslin.cli._frame import Program
+from bayeslin.cli._inputs import Rows
+from bayeslin.cli._messages import say, translate
+from bayeslin.cli._options import (
+    COUNTS,
+    FILES,
+    FORMAT,
+    INFERENCE,
+    KEEP,
+    KNOWN_SIGMA,
+    MODEL,
+    PROB,
+    READING,
+    SAVE,
+    WEIGHTS,
+    given,
+)
+from bayeslin.cli._output import print_named_rows, print_predictions
+from bayeslin.cli._prior_text import parse_sigma
+
+_ROLES = ("weights", "counts", "sigma")
+_DEMO_FORMULA = "body_mass_g ~ flipper_length_mm + species"
+
+
+@click.group(cls=Program, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="bayeslin", prog_name="bayeslin")
+def main() -> None:
+    """Bayesian linear regression on a CSV, workbook or Parquet file.
+
+    \b
+    bayeslin fit runs.csv 'output ~ temperature + batch' --save runs.nc
+    bayeslin predict runs.nc planned.csv
+    """
+
+
+@main.command(params=[*MODEL, *INFERENCE, *READING, PROB, FORMAT, *FILES])
+@click.argument("file")
+@click.argument("formula")
+def fit(file: str, formula: str, **options: Any) -> None:
+    """Fit FORMULA to FILE and summarise the posterior.
+
+    FILE is delimited text, a workbook or Parquet; or a quoted pattern of such files, or - for
+    standard input. Put FORMULA in single quotes, and a name that has spaces in backticks:
+
+    \b
+    bayeslin fit wine.csv 'quality ~ alcohol + `volatile acidity`'
+    """
+    if "~" in file and "~" not in formula and not Path(file).exists():
+        raise click.UsageError("The file comes first: bayeslin fit FILE FORMULA.")
+    x, by = options["plot_x"], options["plot_by"]
+    if (x or by) and not (options["plot"] or options["report"]):
+        raise click.UsageError("--plot-x and --plot-by need --plot or --report.")
+    rows = Rows.open(file, given(options, READING))
+    check_outputs({f"--{name}": options[name] for name in ("save", "plot", "report")}, rows.paths)
+    header = rows.header()
+    model = _model_options(options, header)
+    rows = rows.only(_columns(formula, header, model))
+    find_columns(rows.columns or (), filter(None, (x, by)))
+    data = rows.whole() if options["plot"] or options["report"] else rows
+    result = bl.fit(formula, data, **model, **given(options, INFERENCE))
+    _finish(result, options)
+    if options["plot"]:
+        write_plot(options["plot"], result, data, x, by)
+    if options["report"]:
+        from bayeslin._report.page import render
+
+        page = render(
+            result,
+            data,
+            source=rows.paths[0].name if len(rows.paths) == 1 else f"{len(rows.paths)} files",
+            prob=options["prob"],
+            x=x,
+            by=by,
+            messages=click.get_current_context().obj,
+            reword=translate,
+        )
+        with replacing(options["report"], "report") as draft:
+            draft.write_text(page, encoding="utf-8")
+
+
+@main.command(params=[WEIGHTS, KNOWN_SIGMA, *READING, KEEP, PROB, FORMAT])
+@click.argument("saved", metavar="FIT")
+@click.argument("file")
+def predict(saved: str, file: str, **options: Any) -> None:
+    """Predict each row of FILE from a saved FIT.
+
+    Prints the predictors; then mean, with its sd and interval; then obs_sd and the interval for
+    one new observation. A row with a gap in a predictor stays, with no prediction.
+    """
+    result = _load(saved)
+    rows = Rows.open(file, given(options, READING))
+    passed = given(options, [WEIGHTS, KNOWN_SIGMA])
+    shown = list(dict.fromkeys((*options["keep"], *result._dataset.design.variables)))
+    known = [name for name in _role_columns(result, passed) if name in rows.header()]
+    copied = {name: () for name in options["keep"] if name not in result._dataset.design.variables}
+    for name in (*known, *passed.values()):
+        copied.pop(name, None)
+    data = rows.only((*shown, *known, *passed.values()), copied | _levels(result)).whole()
+    predictions = result.predict(data, prob=options["prob"], **passed)
+    print_predictions(data[shown], predictions, options["format"])
+
+
+@main.command(params=[WEIGHTS, COUNTS, KNOWN_SIGMA, *READING, PROB, FORMAT, SAVE])
+@click.argument("saved", metavar="FIT")
+@click.argument("file")
+def update(saved: str, file: str, **options: Any) -> None:
+    """Add the rows of FILE to a saved FIT.
+
+    The old rows are not needed. FIT is left as it is: give --save a new name.
+    """
+    result = _load(saved)
+    rows = Rows.open(file, given(options, READING))
+    check_outputs({"--save": options["save"]}, [Path(saved).expanduser(), *rows.paths])
+    passed = given(options, [WEIGHTS, COUNTS, KNOWN_SIGMA])
+    columns = (*result._dataset.design.columns, *_role_columns(result, passed))
+    _finish(result.update(rows.only(columns, _levels(result)), **passed), options)
+    if not options["save"]:
+        say("The updated fit was not saved. To keep it, add --save with a new file name.")
+
+
+@main.command(params=[*MODEL, *INFERENCE, *READING, FORMAT])
+@click.argument("file")
+@click.argument("models", metavar="MODEL...", nargs=-1, required=True)
+def compare(file: str, models: tuple[str, ...], **options: Any) -> None:
+    """Rank models by how well they predict FILE.
+
+    Each MODEL is a formula, or a fit to FILE that was saved. They are ranked by leave-one-out
+    log density. With one MODEL, compare its closed form, MAP and NUTS instead.
+
+    \b
+    bayeslin compare cars.csv 'mpg ~ weight' 'mpg ~ s(weight)'
+    """
+    if len(set(models)) < len(models):
+        raise click.UsageError("A model is given twice. Give each one once.")
+    rows = Rows.open(file, given(options, READING))
+    header = rows.header()
+    settings = _model_options(options, header) | given(options, INFERENCE)
+    fits = {m: _load(m) for m in models if "~" not in m[1:] or m.endswith(".nc")}
+    if len(fits) == len(models) and settings.keys() - {"seed"}:
+        raise click.UsageError("Model and inference options apply to formulas, not to saved fits.")
+    columns, levels = list[str](), {}
+    for model in models:
+        if model in fits:
+            columns += (*fits[model]._dataset.design.columns, *_role_columns(fits[model], {}))
+            levels |= _levels(fits[model])
+        else:
+            columns += _columns(model, header, settings)
+    data = rows.only(columns, levels).whole()
+    if options["missing"] != "raise" and len(models) > 1:
+        data = _complete(data)
+    for model in (model for model in models if model not in fits):
+        fits[model] = bl.fit(model, data, **settings)
+    if len(models) == 1:
+        _print_methods(fits[models[0]], options["seed"], options["format"])
+    else:
+        n = fits[models[0]].n
+        table = bl.compare({model: fits[model] for model in models}, data)
+        title = f"{n} rows; the model that predicts left-out rows best comes first"
+        print_named_rows(table, options["format"], "model", "models", title, n=n)
+
+
+@main.command()
+@click.option(
+    "--out",
+    metavar="DIR",
+    type=click.Path(file_okay=False, path_type=Path),
+    default=".",
+    help="The folder for penguins.png (the current one).",
+)
+def demo(out: Path) -> None:
+    """Fit the Palmer penguins in three ways, and plot."""
+    out.mkdir(parents=True, exist_ok=True)
+    plot = out / "penguins.png"
+    check_outputs({"--out": plot}, [])
+    data = bl.datasets.penguins().dropna(subset=["body_mass_g", "flipper_length_mm"])
+    say("Fitting the Palmer penguins by closed form, MAP and NUTS...")
+    result = bl.fit(_DEMO_FORMULA, data)
+    _print_methods(result, 0, "table")
+    write_plot(plot, result, data, "flipper_length_mm", "species")
+
+
+def _model_options(options: dict[str, Any], header: tuple[str, ...]) -> dict[str, Any]:
+    model = given(options, MODEL)
+    find_columns(header, given(options, [WEIGHTS, COUNTS]).values())
+    if "sigma" in model:
+        model["sigma"] = parse_sigma(model["sigma"], header)
+    return model
+
+
+def _columns(formula: str, header: tuple[str, ...], model: dict[str, Any]) -> list[str]:
+    roles = tuple(model[role] for role in _ROLES if isinstance(model.get(role), str))
+    return [*used_columns(formula, header, None, exclude=roles), *roles]
+
+
+def _role_columns(result: Any, passed: dict[str, str]) -> list[str]:
+    """The columns of weights, counts and known sds: those passed, or else the fit's own."""
+    names = (passed.get(role, getattr(result._dataset.roles, role)) for role in _ROLES)
+    return [name for name in names if isinstance(name, str)]
+
+
+def _levels(result: Any) -> dict[str, Any]:
+    variables = result._dataset.design.variables.items()
+    return {n: v.levels for n, v in variables if any(isinstance(x, str) for x in v.levels or ())}
+
+
+def _load(saved: str) -> Any:
+    path = Path(saved).expanduser()
+    if not path.is_file():
+        raise ValueError(
+            f"There is no saved fit {saved!r}. Make one with: bayeslin fit FILE FORMULA --save FIT"
+        )
+    result = bl.load(path)
+    if result.formula is None:
+        raise ValueError(
+            f"{saved} was fitted to arrays. The command line needs a fit from a formula, "
+            "which says what columns to read."
+        )
+    return result
+
+
+def _complete(data: pd.DataFrame) -> pd.DataFrame:
+    """Scores are comparable only on the same rows."""
+    complete = data.dropna()
+    if len(complete) < len(data):
+        names = ", ".join(f"`{name}`" for name in data.columns[data.isna().any()])
+        if complete.empty:
+            raise ValueError(f"Every row has a missing value in one of {names}.")
+        warn(
+            f"Dropped {len(data) - len(complete)} of {len(data)} rows for a missing value in "
+            f"{names}, so that every model has the same rows."
+        )
+    return complete
+
+
+def _finish(result: Any, options: dict[str, Any]) -> None:
+    table = result.summary(prob=options["prob"])
+    title = f"{result.formula}  ({result.n} rows, {result.method}, {100 * options['prob']:g}% intervals)"
+    facts = {"n": result.n, "method": result.method}
+    print_named_rows(table, options["format"], "parameter", "summary", title, **facts)
+    if options["save"]:
+        with replacing(options["save"], "fit") as draft:
+            result.save(draft)
+
+
+def _print_methods(result: Any, seed: int | None, form: str) -> None:
+    table = result.compare_methods(seed=seed)
+    title = f"{result.formula}  ({result.n} rows)"
+    print_named_rows(table, form, "parameter", "methods", title, n=result.n)
+    if form == "table":
+        click.echo("\nz_mean and z_sd: NUTS minus exact, in Monte Carlo standard errors.")

@@ -1,0 +1,84 @@
+"""The rows that a command reads: only the columns it needs, with the reader's options."""
+
+import shutil
+import sys
+import tempfile
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+import click
+import pandas as pd
+
+from bayeslin._data.files import read_chunks, read_header
+from bayeslin._data.sources import find_files
+from bayeslin._data.spelling import GAPS
+
+_STDIN = "-"
+
+
+@dataclass(frozen=True)
+class Rows:
+    """An iterable of tables that can be read again and again, as large files need."""
+
+    paths: list[Path]
+    options: dict[str, Any]
+    columns: tuple[str, ...] | None = None
+    levels: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    spool: Path | None = None  # the folder that holds a copy of piped input
+
+    @classmethod
+    def open(cls, file: str, options: dict[str, Any]) -> "Rows":
+        """Find the files that ``file`` names. A pipe is copied, to be read more than once."""
+        if file != _STDIN and not Path(file).is_fifo():
+            return cls(find_files(file), options)
+        context = click.get_current_context()
+        spool = Path(context.with_resource(tempfile.TemporaryDirectory()))
+        source = (
+            sys.stdin.buffer if file == _STDIN else context.with_resource(Path(file).open("rb"))
+        )
+        path = spool / ("stdin" if file == _STDIN else Path(file).name)
+        with path.open("wb") as copy:
+            shutil.copyfileobj(source, copy)
+        return cls([path], options, spool=spool)
+
+    def header(self) -> tuple[str, ...]:
+        with self._named():
+            return read_header(self.paths[0], **self.options)
+
+    def only(self, columns: Iterable[Any], levels: Mapping[str, Sequence[str]] = {}) -> "Rows":
+        """Choose columns (what is not text is passed over), and a fit's text ``levels`` for some."""
+        names = tuple(dict.fromkeys(name for name in columns if isinstance(name, str)))
+        return replace(self, columns=names or self.header()[:1], levels=levels)
+
+    def whole(self) -> pd.DataFrame:
+        return pd.concat(list(self), ignore_index=len(self.paths) > 1)
+
+    def __iter__(self) -> Iterator[pd.DataFrame]:
+        # Alone in a new file, the level "01" of a fit's ["01", "A"] would be read as a number.
+        own = self.options.get("labels", ())
+        known = [name for name in self.levels if name in (self.columns or ()) and name not in own]
+        options = self.options | {"labels": (*own, *known)}
+        for path in self.paths:
+            with self._named():
+                for chunk in read_chunks(path, columns=self.columns, **options):
+                    for name in known:
+                        chunk[name] = _with_gaps(chunk[name], self.levels[name])
+                    yield chunk
+
+    @contextmanager
+    def _named(self) -> Iterator[None]:
+        try:
+            yield
+        except ValueError as error:
+            if self.spool is None:
+                raise
+            raise ValueError(str(error).replace(str(self.paths[0]), self.paths[0].name)) from None
+
+
+def _with_gaps(labels: pd.Series, levels: Sequence[str]) -> pd.Series:
+    """Columns kept as text keep their marks for a gap too; put those gaps back."""
+    marks = [cell for cell in labels.dropna().unique() if str(cell).lower() in GAPS | {"na"}]
+    return labels.mask(labels.isin(set(marks) - set(levels))) if marks else labels

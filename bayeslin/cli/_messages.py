@@ -1,0 +1,96 @@
+"""Errors and warnings as single messages on stderr, in the command line's own words."""
+
+import os
+import re
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import click
+
+from bayeslin._warnings import BayeslinWarning
+
+_KEYWORDS = (
+    "intercept_prior|scale_prior|prior|sigma|likelihood|weights|counts|missing|method|draws|chains"
+    "|warmup|target_accept|seed|prob"
+)
+_VALUE = r"""(?:"\w*"|'\w*'|[\w.]*\((?:[^()]|\([^()]*\))*\)|[\w.]*\w)?"""
+_SETTING = rf"\b({_KEYWORDS})=({_VALUE})"
+_SETTINGS = re.compile(rf"`?(?<![\w(]){_SETTING}(?:, {_SETTING})*`?")
+_PYTHON_FORM = re.compile(r""" \(read_table: \w+=(?:\[?(?:'[^']*'|"[^"]*"|\d+)\]?)\)""")
+_PHRASES = {
+    "`intercept_prior`": "--intercept-prior",
+    "`scale_prior`": "--scale-prior",
+    "`target_accept`": "--target-accept",
+    " another name or an array": " another name",
+    "a column name or an array": "a column name",
+}
+_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
+
+
+def translate(message: str) -> str:
+    """Turn Python keywords in one of the library's messages into flags."""
+    message = _SETTINGS.sub(_flags, _PYTHON_FORM.sub("", message))
+    for python, shell in _PHRASES.items():
+        message = message.replace(python, shell)
+    return "\n".join(map(printable, re.sub(r"\bbl\.(?=[A-Z])", "", message).split("\n")))
+
+
+def printable(text: str) -> str:
+    """Spell out control characters, which a terminal would obey."""
+    return _CONTROL.sub(lambda found: repr(found[0])[1:-1], text)
+
+
+def say(message: str) -> None:
+    click.echo(printable(message), err=True)
+
+
+@contextmanager
+def plain_messages() -> Iterator[list[str]]:
+    """Print each warning once, and end on an error without a traceback. Yields the warnings."""
+    heard: list[str] = []
+
+    def show(message: Warning | str, *_: Any, **__: Any) -> None:
+        if (text := translate(str(message))) not in heard:
+            heard.append(text)
+            click.echo(f"Warning: {text}", err=True)
+
+    with warnings.catch_warnings():
+        warnings.showwarning = show
+        warnings.simplefilter("always", BayeslinWarning)
+        for about_code in (DeprecationWarning, FutureWarning):
+            warnings.simplefilter("ignore", about_code)
+        try:
+            yield heard
+        except (click.ClickException, click.Abort, click.exceptions.Exit, BrokenPipeError):
+            raise
+        except Exception as error:
+            if os.environ.get("BAYESLIN_DEBUG"):
+                raise
+            raise click.ClickException(translate(_explain(error))) from None
+
+
+def _explain(error: Exception) -> str:
+    if isinstance(error, OSError) and error.filename:
+        return f"{error.filename}: {error.strerror}."
+    if isinstance(error, MemoryError):
+        return "Out of memory. Use fewer terms or draws; --plot and --report hold every row."
+    if isinstance(error, ValueError | TypeError | OSError | ImportError):
+        return str(error)
+    return (
+        f"Unexpected {type(error).__name__}: {error}. This is a fault in bayeslin; "
+        "set BAYESLIN_DEBUG=1 to see where."
+    )
+
+
+def _flags(found: re.Match[str]) -> str:
+    flags = []
+    for name, value in re.findall(_SETTING, found[0]):
+        value = re.sub(r"^bl\.", "", value.strip("\"'"))
+        if value == "None":
+            return found[0]
+        if value.endswith("()"):
+            value = value[:-2].lower()
+        flags += [f"--{name.replace('_', '-')}", f"'{value}'" if "(" in value else value]
+    return " ".join(filter(None, flags))

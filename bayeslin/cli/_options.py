@@ -1,0 +1,148 @@
+"""The flags, in the groups that commands share."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import click
+
+from bayeslin.cli._prior_text import parse_likelihood, parse_prior, parse_priors
+
+_PROBABILITY = click.FloatRange(0, 1, min_open=True, max_open=True)
+_OUTPUT = click.Path(dir_okay=False, path_type=Path)
+_MOST_LINES = 1_000_000
+
+
+def _flag(name: str, metavar: str | None, help: str, **settings: Any) -> click.Option:
+    return click.Option([name], metavar=metavar, help=help, **settings)
+
+
+def _parsed(parse: Callable[[Any], Any]) -> Callable[..., Any]:
+    def callback(_context: click.Context, _flag: click.Parameter, value: Any) -> Any:
+        try:
+            return None if value is None else parse(value)
+        except (ValueError, TypeError) as error:
+            raise click.BadParameter(str(error)) from None
+
+    return callback
+
+
+def _line_numbers(texts: tuple[str, ...]) -> tuple[int, ...]:
+    lines: list[int] = []
+    for part in (part.strip() for text in texts for part in text.split(",")):
+        ends = part.split("-", 1)
+        if not all(map(str.isdecimal, ends)) or not 0 < int(ends[0]) <= int(ends[-1]):
+            raise ValueError(f"{part!r} is not a line or a range of lines. Write, say, 2,40-45.")
+        if len(lines) + int(ends[-1]) - int(ends[0]) >= _MOST_LINES:
+            raise ValueError(f"At most {_MOST_LINES:,} lines can be skipped.")
+        lines += range(int(ends[0]), int(ends[-1]) + 1)
+    return tuple(lines)
+
+
+def _separator(text: str) -> str:
+    return {"tab": "\t", "\\t": "\t", "space": " "}.get(text, text)
+
+
+WEIGHTS = _flag("--weights", "COLUMN", "Relative precisions: a row's variance is sigma^2 / weight.")
+COUNTS = _flag("--counts", "COLUMN", "How many times each row occurred.")
+KNOWN_SIGMA = _flag("--sigma", "COLUMN", "Each row's known noise sd, if the fit had one.")
+SEED = _flag("--seed", "N", "One seed, one result.", type=click.IntRange(0))
+PROB = _flag("--prob", "P", "Probability of intervals (0.95).", type=_PROBABILITY, default=0.95)
+FORMAT = _flag(
+    "--format",
+    None,
+    "Of the results (table). csv and json are unrounded.",
+    type=click.Choice(["table", "csv", "json"], case_sensitive=False),
+    default="table",
+)
+SAVE = _flag("--save", "FILE.nc", "Save the fit, for predict, update and compare.", type=_OUTPUT)
+KEEP = _flag("--keep", "COLUMN", "Copy a column, such as an id. Repeatable.", multiple=True)
+
+MODEL = [
+    _flag(
+        "--prior",
+        "[NAME=]PRIOR",
+        "For the coefficients: flat, 'normal(0,10)', 'ridge(2)', 'laplace(0,1)', "
+        "'student_t(3,0,1)', 'horseshoe(3)'. Repeat with NAME= for single terms.",
+        multiple=True,
+        callback=_parsed(parse_priors),
+    ),
+    _flag("--intercept-prior", "PRIOR", "For the intercept.", callback=_parsed(parse_prior)),
+    _flag(
+        "--sigma",
+        "NUMBER|COLUMN|PRIOR",
+        "The noise sd: known, known for each row, or a prior such as jeffreys or 'half_normal(1)'.",
+    ),
+    _flag(
+        "--scale-prior",
+        "[NAME=]PRIOR",
+        "For the sd of smooth and group terms.",
+        multiple=True,
+        callback=_parsed(parse_priors),
+    ),
+    _flag(
+        "--likelihood",
+        "NAME",
+        "normal (the default); for outliers, student_t or 'student_t(4)'.",
+        callback=_parsed(parse_likelihood),
+    ),
+    WEIGHTS,
+    COUNTS,
+    _flag(
+        "--missing",
+        None,
+        "What to do with a row that has a gap in a used column (drop).",
+        type=click.Choice(["drop", "raise"]),
+    ),
+]
+
+INFERENCE = [
+    _flag(
+        "--method",
+        None,
+        "auto, the default, is exact where that exists and else nuts.",
+        type=click.Choice(["auto", "exact", "map", "nuts"], case_sensitive=False),
+    ),
+    _flag("--draws", "N", "NUTS draws per chain (1000).", type=click.IntRange(4)),
+    _flag("--chains", "N", "NUTS chains (4).", type=click.IntRange(1)),
+    _flag("--warmup", "N", "NUTS warm-up steps per chain.", type=click.IntRange(0)),
+    _flag("--target-accept", "P", "Raise it if NUTS diverges.", type=_PROBABILITY),
+    SEED,
+]
+
+FILES = [
+    SAVE,
+    _flag(
+        "--plot", "FILE.png", "Plot the rows and the predictive bands; or .svg, .pdf.", type=_OUTPUT
+    ),
+    _flag("--plot-x", "COLUMN", "The predictor along the plot's x axis."),
+    _flag("--plot-by", "COLUMN", "A category by which to split the plot."),
+    _flag("--report", "FILE.html", "Write one page: model, priors, plots, checks.", type=_OUTPUT),
+]
+
+READING = [
+    _flag("--encoding", "NAME", "Of a text file (utf-8). Excel on Windows often writes cp1252."),
+    _flag("--sheet", "NAME", "A workbook's sheet, by name or counted from 1."),
+    _flag("--separator", "CHAR", "One character, tab or space.", callback=_parsed(_separator)),
+    _flag("--header-line", "N", "The line with the column names.", type=click.IntRange(1)),
+    _flag(
+        "--skip-lines",
+        "LINES",
+        "Lines to leave out, such as 2,40-45.",
+        multiple=True,
+        callback=_parsed(_line_numbers),
+    ),
+    _flag("--totals", None, "For rows that look like totals.", type=click.Choice(["drop", "keep"])),
+    _flag("--decimal", None, "The decimal mark.", type=click.Choice([".", ","])),
+    _flag("--date-order", None, "How to read 03/04/20.", type=click.Choice(["dmy", "mdy", "ymd"])),
+    _flag("--missing-marks", "TEXT", "Also means a gap, as -999 may. Repeatable.", multiple=True),
+    _flag("--labels", "COLUMN", "Read a column as categories. Repeatable.", multiple=True),
+]
+
+SECTIONS = {"Model": [*MODEL, KNOWN_SIGMA], "Inference": INFERENCE, "Reading FILE": READING}
+
+
+def given(options: dict[str, Any], flags: list[click.Option]) -> dict[str, Any]:
+    """Return the values of those flags that were used, so that the library's defaults apply."""
+    values = {str(flag.name): options.get(str(flag.name)) for flag in flags}
+    return {name: value for name, value in values.items() if value not in (None, ())}

@@ -1,0 +1,109 @@
+"""Results on stdout, as a table, CSV or JSON."""
+
+import csv
+import json
+import math
+import sys
+import unicodedata
+from collections.abc import Iterator
+from typing import Any
+
+import click
+import pandas as pd
+
+from bayeslin._report.numbers import rounded
+from bayeslin.cli._messages import printable
+
+
+def print_named_rows(
+    table: pd.DataFrame, form: str, label: str, key: str, title: str, **facts: Any
+) -> None:
+    """Print a row per name. JSON has the ``facts``, and the rows by name under ``key``."""
+    if form == "json":
+        rows = dict(zip(map(str, table.index), _records(table), strict=True))
+        if len(rows) < len(table):
+            twice = table.index[table.index.duplicated()][0]
+            raise ValueError(f"Two rows are named {twice!r}. Rename the column, or print CSV.")
+        click.echo(json.dumps({**facts, key: rows}, indent=2, allow_nan=False))
+    elif form == "csv":
+        _print_csv(table.rename_axis(label).reset_index())
+    else:
+        click.echo(printable(title) + "\n")
+        _print_table(rounded(table).rename_axis(label).reset_index(), left=1)
+
+
+def print_predictions(inputs: pd.DataFrame, predictions: pd.DataFrame, form: str) -> None:
+    """Print each row's inputs and then its predictions."""
+    taken = {*inputs.columns, *predictions.columns}
+    for name in inputs.columns.intersection(predictions.columns):
+        free = f"input_{name}"
+        while free in taken:
+            free = f"input_{free}"
+        inputs = inputs.rename(columns={name: free})
+    if form == "table":
+        inputs = inputs.astype(object).where(inputs.notna(), "").map(_text)
+        predictions = rounded(predictions)
+    table = pd.concat([part.reset_index(drop=True) for part in (inputs, predictions)], axis=1)
+    if form == "json":
+        lines = (json.dumps(row, allow_nan=False) for row in _records(table))
+        click.echo("[\n" + ",\n".join(lines) + "\n]")
+    elif form == "csv":
+        _print_csv(table)
+    else:
+        _print_table(table, left=0)
+
+
+def _text(value: Any) -> str:
+    if isinstance(value, pd.Timestamp):
+        return value.isoformat().removesuffix("T00:00:00")
+    return str(value).removesuffix(".0") if isinstance(value, float) else str(value)
+
+
+def _cells(column: pd.Series) -> list[Any]:
+    """Return Python numbers, truth values and text, with None for a gap."""
+    cells = column.astype(object).where(column.notna(), None).tolist()
+    if column.dtype.kind in "biuf":
+        return cells
+    return [c if c is None or isinstance(c, int | float) else _text(c) for c in cells]
+
+
+def _records(table: pd.DataFrame) -> Iterator[dict[str, Any]]:
+    for row in zip(*(_cells(column) for _, column in table.items()), strict=True):
+        # JSON has no token for infinity.
+        cells = (None if isinstance(c, float) and math.isinf(c) else c for c in row)
+        yield dict(zip(table.columns, cells, strict=True))
+
+
+def _inert(cell: Any) -> Any:
+    """Keep a spreadsheet from taking text for a formula."""
+    risky = isinstance(cell, str) and cell.lstrip().startswith(("=", "+", "-", "@"))
+    return f"'{cell}" if risky else cell
+
+
+def _print_csv(table: pd.DataFrame) -> None:
+    columns = [
+        _cells(column) if column.dtype.kind in "biuf" else map(_inert, _cells(column))
+        for _, column in table.items()
+    ]
+    writer = csv.writer(sys.stdout, lineterminator="\n")
+    writer.writerow(map(_inert, table.columns))
+    writer.writerows(zip(*columns, strict=True))
+    sys.stdout.flush()
+
+
+def _width(text: str) -> int:
+    if text.isascii():
+        return len(text)
+    wide = sum(unicodedata.east_asian_width(c) in "WF" for c in text)
+    return len(text) + wide - sum(bool(unicodedata.combining(c)) for c in text)
+
+
+def _print_table(table: pd.DataFrame, left: int) -> None:
+    """Align the first ``left`` columns of text to the left, and the rest to the right."""
+    columns = []
+    for at, (name, column) in enumerate(table.items()):
+        cells = [printable(str(cell)) for cell in (name, *column)]
+        width = max(map(_width, cells))
+        padded = ((cell, " " * (width - _width(cell))) for cell in cells)
+        columns.append([cell + pad if at < left else pad + cell for cell, pad in padded])
+    click.echo("\n".join("  ".join(row) for row in zip(*columns, strict=True)))
