@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from bayeslin._compress import cluster
 from bayeslin._compress.arrays import (
     Arrays,
     Part,
@@ -22,7 +21,7 @@ from bayeslin._compress.pile import row_counter
 from bayeslin._compress.roles import Given, Roles
 from bayeslin._compress.rows import NewRows, Rows
 from bayeslin._compress.tables import Tables, compress_tables, rows_of_tables, update_tables
-from bayeslin._data.sources import is_dask
+from bayeslin._data.sources import is_dask, is_dask_frame
 from bayeslin._design import Design
 
 
@@ -56,7 +55,9 @@ class Dataset:
             _, part = _from_arrays(lambda _: design, data, y, given, missing, progress)
             part = replace(part, factor=self.factor.merge(part.factor))
             result = with_ranges(design, part, old=True), part.factor, part.gaps
-        elif is_dask(data):
+        elif is_dask_frame(data):
+            from bayeslin._compress import cluster
+
             result = cluster.update_partitions(design, self.factor, data, given, missing, progress)
         else:
             result = update_tables(design, self.factor, Tables(data, given), missing, progress)
@@ -125,7 +126,9 @@ def compress(
             raise part.gaps.nothing_usable()
         return _finish(with_ranges(design, part, old=False), part.factor, part.gaps, roles)
     formula, data = formula_or_X, data_or_y
-    if is_dask(data):
+    if is_dask_frame(data):
+        from bayeslin._compress import cluster
+
         result = cluster.compress_partitions(formula, data, given, missing, functions, progress)
     else:
         result = compress_tables(formula, Tables(data, given), missing, functions, progress)
@@ -159,6 +162,8 @@ def _from_arrays(
     progress: bool | None,
 ) -> tuple[Design, Part]:
     if is_dask(X):
+        from bayeslin._compress import cluster
+
         return cluster.compress_blocks(design_of, X, y, given, missing, progress)
     arrays = Arrays(X, y, given)
     design = design_of(arrays.x)

@@ -65,7 +65,7 @@ def _triangle(matrix: Matrix, ranges: Ranges | None) -> tuple[np.ndarray, np.nda
 
 
 def _sample(matrix: Matrix, size: int) -> Matrix:
-    """Take a row from each of ``size`` equal stretches, so that neither order nor period misleads."""
+    """Take a row from each of ``size`` equal stretches, so that no order or period misleads."""
     jitter = np.arange(size) ** 2 * (np.sqrt(5) - 1) / 2 % 1
     rows = ((np.arange(size) + jitter) * (len(matrix.y) / size)).astype(np.intp)
     if matrix.weight is not None:

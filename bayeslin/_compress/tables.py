@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import reduce
 from itertools import chain
 from typing import Any
 
@@ -15,7 +16,7 @@ from bayeslin._compress.pile import Pile, chunk_slices, row_counter
 from bayeslin._compress.roles import Given, check_named, cut, named_columns, weigh, with_arrays
 from bayeslin._compress.rows import Rows, filled, joined
 from bayeslin._data.sources import Source
-from bayeslin._design import Design, learn_design, used_columns
+from bayeslin._design import Design, learn_design_by, used_columns
 from bayeslin._progress import progress_bar
 
 COUNTS = "<counts>"  # the column in which a design learns of repeated rows
@@ -99,28 +100,44 @@ class Tables:
         return (usable(frame, used, given, missing) for frame, given in self.frames(used))
 
 
+def columns_read(
+    formula: str, columns: Sequence[str], given: Given, functions: Any
+) -> tuple[str, ...]:
+    """Return the columns that a formula uses. Its `.` leaves out those that hold a role."""
+    return used_columns(formula, columns, functions, exclude=named_columns(given))
+
+
+def learn(
+    formula: str, columns: Sequence[str], given: Given, functions: Any, gather: Any
+) -> Design:
+    """Learn a design. ``gather`` merges a survey of each batch's `Batch.for_learning`."""
+    counts, exclude = COUNTS if "counts" in given else None, named_columns(given)
+    return learn_design_by(formula, columns, gather, functions, counts=counts, exclude=exclude)
+
+
 def compress_tables(
     formula: str, tables: Tables, missing: str, functions: Any, progress: bool | None
 ) -> tuple[Design, Factor, Gaps]:
     """Learn the design from all the rows, or from the first ones if they can be read only once."""
-    exclude = (*named_columns(tables.given), COUNTS)
-    used = used_columns(formula, tables.source.columns, functions, exclude=exclude)
-    counts = COUNTS if "counts" in tables.given else None
+    columns = tables.source.columns
+    used = columns_read(formula, columns, tables.given, functions)
     head, rest = _head(tables.batches(used, missing), tables.source)
 
-    def learn(chunks: Callable[[], Iterable[pd.DataFrame]]) -> Design:
-        others = tuple(name for name in tables.source.columns if name not in used)
-        return learn_design(formula, chunks, functions, counts=counts, exclude=(*others, COUNTS))
+    def learn_from(frames: Callable[[], Iterable[pd.DataFrame]]) -> Design:
+        def gather(survey: Callable[[pd.DataFrame], Any]) -> Any:
+            return reduce(lambda a, b: a.merge(b), map(survey, frames()))
+
+        return learn(formula, columns, tables.given, functions, gather)
 
     if rest is None or not tables.source.repeatable:
-        design = learn(lambda: [batch.for_learning() for batch in head if len(batch.frame)])
+        design = learn_from(lambda: [batch.for_learning() for batch in head if len(batch.frame)])
         total = None if rest else sum(batch.gaps.rows for batch in head)
         batches = chain(head, rest or ())
         learnt = len(head)
     else:
         del head, rest
         passes = _Passes(lambda: tables.batches(used, missing), progress)
-        design = learn(passes.frames)
+        design = learn_from(passes.frames)
         total, batches, learnt = passes.rows, passes.batches(), None
     return _add(design, Factor.empty(len(design.names)), batches, learnt, total, progress)
 

@@ -19,6 +19,10 @@ def is_dask(value: Any) -> bool:
     return hasattr(type(value), "__dask_graph__") and hasattr(type(value), "__dask_keys__")
 
 
+def is_dask_frame(value: Any) -> bool:
+    return is_dask(value) and hasattr(type(value), "assign")
+
+
 def is_path(value: Any) -> bool:
     return isinstance(value, str | os.PathLike)
 
@@ -34,7 +38,7 @@ class Source:
 
     def __init__(self, data: Any) -> None:
         self.rows: int | None = None
-        if is_dask(data) and hasattr(data, "columns"):
+        if is_dask_frame(data):
             self._parts: Iterable[Any] = _Partitions(data)
         elif is_path(data):
             self._parts = find_files(data)
