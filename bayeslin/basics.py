@@ -107,9 +107,9 @@ class JointTable:
     {'red': 0.667, 'blue': 0.333}
     """
 
-    def __init__(self, table: pd.DataFrame | ArrayLike, names: tuple[str, str] | None = None):
+    def __init__(self, table: Any, names: tuple[str, str] | None = None):
         frame = pd.DataFrame(table)
-        names = names or (frame.index.name or "x", frame.columns.name or "y")
+        names = names or (str(frame.index.name or "x"), str(frame.columns.name or "y"))
         if len(names) != 2 or names[0] == names[1]:
             raise ValueError(f"`names` must be two different names; found {names!r}.")
         if not (frame.index.is_unique and frame.columns.is_unique):
@@ -185,7 +185,7 @@ class JointTable:
         if callable(of):
             if given is not None:
                 raise ValueError("`given` goes with a variable's name, not with a function.")
-            cells = self._table.stack()
+            cells: Any = self._table.stack()
             cells = cells[cells > 0]
             return np.array([of(x, y) for x, y in cells.index], float), cells.to_numpy()
         chances = self.marginal(of) if given is None else self.conditional(of, given)
