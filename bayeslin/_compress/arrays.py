@@ -109,7 +109,7 @@ def design_for(x: Any, given: Given, intercept: bool) -> Design:
     """Return the design, with no ranges yet. A column that holds a role is not a predictor."""
     if isinstance(x, pd.DataFrame):
         check_named(given, tuple(x.columns))
-        top = x.iloc[:1].drop(columns=list(named_columns(given)))
+        top: Any = x.iloc[:1].drop(columns=list(named_columns(given)))
     else:
         top = np.zeros((1, x.shape[1]))
     return array_design(top, intercept=intercept)
@@ -143,7 +143,7 @@ def rows_of_arrays(design: Design, arrays: Arrays, missing: str) -> Rows:
     for slab in arrays.slabs(design, missing):
         keep, found = slab.usable()
         gaps += found
-        n, rows = np.count_nonzero(keep), slice(None) if keep.all() else keep
+        n, rows = int(keep.sum()), slice(None) if keep.all() else keep
         precision, counts = (filled(values, n, 1.0) for values in slab.weighing.take(rows))
         x = slab.x[rows].astype(float, copy=False)
         parts.append(Rows(x, slab.y[rows], np.zeros(n), precision, counts, slab.index[rows], {}))
@@ -207,7 +207,7 @@ class _Slab:
 
     def _not_finite(self) -> Iterator[tuple[str, np.ndarray, np.ndarray]]:
         """Yield a column's name and values, and numbers of rows in which it is not finite."""
-        for rows in chunk_slices(*self.x.shape, _COPY_CELLS):
+        for rows in chunk_slices(len(self.x), self.x.shape[1], _COPY_CELLS):
             finite = np.isfinite(self.x[rows])
             suspects = np.flatnonzero(~finite.all(axis=1))
             bad = ~finite[suspects]

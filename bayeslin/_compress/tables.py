@@ -17,6 +17,7 @@ from bayeslin._compress.roles import Given, check_named, cut, named_columns, wei
 from bayeslin._compress.rows import Rows, filled, joined
 from bayeslin._data.sources import Source
 from bayeslin._design import Design, learn_design_by, used_columns
+from bayeslin._design.values import column_of
 from bayeslin._progress import progress_bar
 
 COUNTS = "<counts>"  # the column in which a design learns of repeated rows
@@ -59,23 +60,13 @@ def usable(frame: pd.DataFrame, used: Sequence[str], given: Given, missing: str)
     """Drop the rows that have a gap in a used column or a role, or a weight or count of zero."""
     if not len(frame):
         return Batch(frame, None, None, Gaps())
-    check_columns(frame, used)
     check_named(given, tuple(frame.columns) if given else ())
     weighing = weigh(given, frame, frame.index)
-    holes = {name: np.flatnonzero(pd.isna(frame[name].array)) for name in used}
+    holes = {name: np.flatnonzero(pd.isna(column_of(frame, name).array)) for name in used}
     keep, gaps = sift(holes | weighing.holes, weighing.wanted, frame.index, missing)
     if keep.all():
         return Batch(frame, weighing.precision, weighing.counts, gaps)
     return Batch(frame[list(used)].iloc[keep], *weighing.take(keep), gaps)
-
-
-def check_columns(frame: pd.DataFrame, used: Sequence[str]) -> None:
-    for name in used:
-        if name not in frame.columns:
-            known = ", ".join(map(repr, frame.columns[:30])) + ", ..." * (frame.shape[1] > 30)
-            raise ValueError(
-                f"The model uses the column {name!r}, which these rows lack. They have {known}."
-            )
 
 
 class Tables:
@@ -132,7 +123,7 @@ def compress_tables(
     if rest is None or not tables.source.repeatable:
         design = learn_from(lambda: [batch.for_learning() for batch in head if len(batch.frame)])
         total = None if rest else sum(batch.gaps.rows for batch in head)
-        batches = chain(head, rest or ())
+        batches: Iterator[Batch] = chain(head, rest or ())
         learnt = len(head)
     else:
         del head, rest

@@ -15,8 +15,8 @@ from bayeslin._warnings import DataWarning
 
 
 def is_dask(value: Any) -> bool:
-    """Say whether this is a Dask collection, without importing Dask."""
-    return hasattr(type(value), "__dask_graph__") and hasattr(type(value), "__dask_keys__")
+    """Say whether this is a Dask array, DataFrame or Series, without importing Dask."""
+    return hasattr(type(value), "__dask_graph__") and hasattr(type(value), "_meta")
 
 
 def is_dask_frame(value: Any) -> bool:

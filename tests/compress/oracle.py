@@ -38,3 +38,11 @@ def least_squares(factor):
     coef = solve_triangular(factor.r[:-1, :-1], factor.r[:-1, -1])
     coef[0] += factor.shift[-1] - coef[1:] @ factor.shift[:-1]
     return coef
+
+
+def assert_same_fit(found, expected):
+    assert found.n == expected.n
+    assert list(found.coef.index) == list(expected.coef.index)
+    assert_allclose(found.coef, expected.coef, rtol=1e-8, atol=1e-8)
+    assert_products_equal(found.cov.to_numpy(), expected.cov.to_numpy(), 1e-8)
+    assert_allclose(found.sigma, expected.sigma, rtol=1e-8)

@@ -1,0 +1,105 @@
+"""Time and peak memory of fits to more rows than memory holds, streamed and on Dask workers.
+
+    python benchmarks/scale.py [--quick]
+
+Rows are drawn as they are read, so nothing is written to disk, and the times include drawing them.
+Each case runs in a fresh process. Needs the `dask` extra, and Linux or macOS.
+"""
+
+import argparse
+import multiprocessing
+import os
+import platform
+import resource
+import sys
+import time
+from concurrent.futures import ProcessPoolExecutor
+from functools import partial
+
+import numpy as np
+import pandas as pd
+
+import bayeslin as bl
+
+ROWS, COLUMNS, CHUNK_ROWS = 10**8, 20, 200_000
+
+
+def chunk(start: int, rows: int, columns: int) -> pd.DataFrame:
+    """Return the rows from ``start`` on. Every slope is 1, and the noise has sd 1."""
+    rng = np.random.default_rng(start)
+    values = rng.random((columns + 1, min(CHUNK_ROWS, rows - start)))
+    values[0] = values[1:].sum(axis=0) + rng.standard_normal(values.shape[1])
+    return pd.DataFrame(values.T, columns=["y", *(f"x{k}" for k in range(columns))], copy=False)
+
+
+def streamed(rows: int, columns: int, method: str) -> tuple[float, float]:
+    """Return the seconds and the peak resident megabytes of a fit to a generator."""
+    chunks = (chunk(start, rows, columns) for start in range(0, rows, CHUNK_ROWS))
+    return timed_fit(chunks, rows, method), peak_megabytes()
+
+
+def on_workers(rows: int, columns: int, workers: int) -> tuple[float, float]:
+    """Return the seconds of a fit on a warm cluster, and its largest worker's peak megabytes."""
+    import dask.dataframe as dd
+    from distributed import Client, LocalCluster
+
+    def frame(n: int) -> dd.DataFrame:
+        make = partial(chunk, rows=n, columns=columns)
+        return dd.from_map(make, range(0, n, CHUNK_ROWS), meta=chunk(0, 0, columns))
+
+    options = {"threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
+    with LocalCluster(n_workers=workers, **options) as cluster, Client(cluster) as client:
+        warm_up = 4 * workers * CHUNK_ROWS
+        timed_fit(frame(warm_up), warm_up, "exact")
+        return timed_fit(frame(rows), rows, "exact"), max(client.run(peak_megabytes).values())
+
+
+def timed_fit(data: object, rows: int, method: str) -> float:
+    start = time.perf_counter()
+    fit = bl.fit("y ~ .", data, method=method, seed=0, progress=False)
+    slopes = fit.summary().loc[fit.coef.index[1:]]
+    seconds = time.perf_counter() - start
+    if fit.n != rows or ((slopes["mean"] - 1).abs() > 5 * slopes["sd"]).any():
+        raise RuntimeError(f"A fit to {rows} rows counted {fit.n} and gave\n{slopes}")
+    return seconds
+
+
+def peak_megabytes() -> float:
+    unit = 1 if sys.platform == "darwin" else 1024
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit / 1e6
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("--quick", action="store_true", help="use a 25th of the rows")
+    rows, columns = ROWS // 25 if parser.parse_args().quick else ROWS, COLUMNS
+    cases = {
+        "Stream, exact, a tenth": (streamed, rows // 10, "exact"),
+        "Stream, exact": (streamed, rows, "exact"),
+        "Stream, NUTS": (streamed, rows, "nuts"),
+        "Dask, one worker": (on_workers, rows, 1),
+        "Dask, two workers": (on_workers, rows, 2),
+    }
+    print(f"{columns} columns; Python {platform.python_version()}, {os.cpu_count()} cores\n")
+    print("| Fit | Rows | Seconds | Million rows / s | Peak resident MB |")
+    print("|---|--:|--:|--:|--:|")
+    results = []
+    for name, (measure, n, setting) in cases.items():
+        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as fresh:
+            seconds, peak = fresh.submit(measure, n, columns, setting).result()
+        results.append((seconds, peak))
+        print(
+            f"| {name} | {n:,} | {seconds:.1f} | {n / seconds / 1e6:.2f} | {peak:.0f} |", flush=True
+        )
+    tenth, whole, _, one, two = results
+    print(
+        f"\nTen times the rows took {whole[0] / tenth[0]:.1f} times as long and "
+        f"{whole[1] / tenth[1]:.2f} times the memory. Two one-core workers were "
+        f"{one[0] / two[0]:.2f} times as fast as one (memory is the largest worker's).\n"
+        f"Estimate, not measured: at the two workers' rate each, 10^10 rows on 100 workers would "
+        f"take {two[0] * 2 / rows * 1e10 / 100:.0f} s."
+    )
+
+
+if __name__ == "__main__":
+    main()
