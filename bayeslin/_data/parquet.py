@@ -22,11 +22,15 @@ def parquet_chunks(path: Path, wanted: tuple[str, ...] | None) -> Iterator[pd.Da
     names = list(find_columns(known, known if wanted is None else wanted))
     with pq.ParquetFile(path, pre_buffer=False, buffer_size=1 << 20) as file:
         batches = file.iter_batches(max(1000, _CHUNK_CELLS // max(1, len(names))), columns=names)
-        start = 0
+        start, declared = 0, file.schema_arrow.pandas_metadata is not None
         for batch in batches if file.metadata.num_rows else [file.read(names)]:
             frame = batch.to_pandas(date_as_object=False, ignore_metadata=True)
             for field in batch.schema:
                 if pa.types.is_decimal(field.type):
                     frame[field.name] = frame[field.name].astype(float)
+                elif pa.types.is_dictionary(field.type) and not (field.type.ordered or declared):
+                    # Labels are listed as they were met, which would let row order pick a baseline.
+                    labels = frame[field.name].cat
+                    frame[field.name] = labels.reorder_categories(labels.categories.sort_values())
             frame.index = pd.RangeIndex(start, start := start + len(batch))
             yield frame
