@@ -4,6 +4,7 @@ Tasks are pure, so one that the scheduler runs again after losing a worker count
 """
 
 import operator
+from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial, reduce
@@ -43,26 +44,16 @@ class Partition:
 class Partitions:
     """The rows of a Dask DataFrame or array, with ``beside``: by name, a value for each row.
 
-    Column names and single numbers among those go to every partition as they are.
+    Values are paired with rows by position, since Dask's own alignment silently mixes up rows whose
+    index repeats. Column names and single numbers go to every partition as they are.
     """
 
     def __init__(self, data: Any, beside: Mapping[str, Any], progress: bool | None) -> None:
-        self._progress = progress
-        is_frame = not isinstance(data, da.Array)
-        if _is_series(data):
-            data = data.to_frame(data.name if isinstance(data.name, str) else "x0")
-        # Dask may cut a Series and its frame at different rows unless they are one collection.
-        inside = {k: v for k, v in beside.items() if is_frame and _is_series(v)}
-        if inside:
-            data = data.assign(**{f"<{name}>": series for name, series in inside.items()})
-        self._parts, self._inside = _parts(data), tuple(inside)
-        others = {k: v for k, v in beside.items() if k not in inside}
-        self._common = {k: v for k, v in others.items() if _is_one_value(k, v)}
-        by_row = {k: v for k, v in others.items() if k not in self._common}
-        known = not is_frame and not np.isnan(data.shape[0])
-        lengths = data.chunks[0] if known else self._lengths() if by_row else None
-        self._starts = [0] * len(self._parts) if lengths is None else [0, *accumulate(lengths)]
-        self._shares = {k: self._cut(f"`{k}`", v) for k, v in by_row.items()}
+        self._progress, self._parts = progress, _parts(data)
+        (self._common,) = dask.compute({k: v for k, v in beside.items() if _is_one_value(k, v)})
+        by_row = {k: v for k, v in beside.items() if k not in self._common}
+        self._starts = _starts(data, self._parts) if by_row else [0] * len(self._parts)
+        self._shares = {k: _cut(f"`{k}`", v, self._starts) for k, v in by_row.items()}
 
     def reduce(
         self,
@@ -92,7 +83,7 @@ class Partitions:
 
     def _task(self, work: Callable[..., Any]) -> Callable[..., Any]:
         """Return a function from a partition's number, and more arguments, to its lazy result."""
-        shared = _datum(partial(_call, work, self._inside, self._common))
+        shared = _datum(partial(_call, work, self._common))
 
         def task(k: int, *more: Any) -> Any:
             shares = {name: values[k] for name, values in self._shares.items()}
@@ -100,26 +91,6 @@ class Partitions:
             return dask.delayed(operator.call)(shared, *arguments)
 
         return task
-
-    def _lengths(self) -> tuple[int, ...]:
-        return dask.compute(*map(dask.delayed(len), self._parts))
-
-    def _cut(self, name: str, values: Any) -> list[Any]:
-        """Return the share of each partition, by position."""
-        if is_dask(values):
-            values = values.copy() if isinstance(values, da.Array) else values.to_dask_array()
-            if np.isnan(values.shape).any():
-                values = values.compute_chunk_sizes()
-        elif not isinstance(values, pd.Series):  # which keeps its index, to be checked
-            values = as_column(name, values)
-        check_length(name, len(values), self._starts[-1])
-        spans = list(pairwise(self._starts))
-        if not is_dask(values):
-            rows = getattr(values, "iloc", values)
-            return [_datum(rows[start:stop]) for start, stop in spans]
-        sizes = tuple(stop - start for start, stop in spans if stop > start)
-        parts = iter(_parts(values.rechunk({0: sizes})) if sizes else ())
-        return [next(parts) if stop > start else np.empty(0) for start, stop in spans]
 
 
 def _parts(data: Any) -> list[Any]:
@@ -131,8 +102,40 @@ def _parts(data: Any) -> list[Any]:
     return list(data.to_delayed(optimize_graph=False).flat)
 
 
-def _is_series(value: Any) -> bool:
-    return is_dask(value) and hasattr(value, "to_frame")
+def _starts(data: Any, parts: list[Any]) -> list[int]:
+    """Return the number of rows before each part, and then of all."""
+    known = isinstance(data, da.Array) and not np.isnan(data.shape[0])
+    lengths = data.chunks[0] if known else dask.compute(*map(dask.delayed(len), parts))
+    return [0, *accumulate(lengths)]
+
+
+def _cut(name: str, values: Any, starts: list[int]) -> list[Any]:
+    """Return the values from each start to the next."""
+    if not is_dask(values):
+        values = values if isinstance(values, pd.Series) else as_column(name, values)
+        check_length(name, len(values), starts[-1])
+        return [_datum(_rows(values, start, stop)) for start, stop in pairwise(starts)]
+    parts = _parts(values)
+    edges = _starts(values, parts)
+    check_length(name, edges[-1], starts[-1])
+    shares = []
+    for start, stop in pairwise(starts):
+        first = min(bisect_right(edges, start), len(parts)) - 1
+        covering = parts[first : max(bisect_left(edges, stop), first + 1)]
+        shares.append(dask.delayed(_joined)(covering, start - edges[first], stop - edges[first]))
+    return shares
+
+
+def _joined(parts: list[Any], start: int, stop: int) -> Any:
+    if len(parts) == 1:
+        return _rows(parts[0], start, stop)
+    if hasattr(parts[0], "iloc"):
+        return _rows(pd.concat(parts), start, stop)
+    return (np.ma if any(map(np.ma.isMaskedArray, parts)) else np).concatenate(parts)[start:stop]
+
+
+def _rows(values: Any, start: int, stop: int) -> Any:
+    return getattr(values, "iloc", values)[start:stop]
 
 
 def _is_one_value(name: str, value: Any) -> bool:
@@ -148,7 +151,6 @@ def _datum(value: Any) -> Any:
 
 def _call(
     work: Callable[..., Result],
-    inside: tuple[str, ...],
     common: dict[str, Any],
     rows: Any,
     shares: dict[str, Any],
@@ -156,7 +158,4 @@ def _call(
     start: int,
     *more: Any,
 ) -> Result:
-    beside = common | shares | {name: rows[f"<{name}>"] for name in inside}
-    if inside:
-        rows = rows.drop(columns=[f"<{name}>" for name in inside])
-    return work(Partition(rows, beside, number, start), *more)
+    return work(Partition(rows, common | shares, number, start), *more)

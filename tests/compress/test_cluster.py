@@ -6,6 +6,8 @@ from functools import partial
 import numpy as np
 import pandas as pd
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 import bayeslin as bl
 from bayeslin._compress import compress
@@ -19,6 +21,7 @@ distributed = pytest.importorskip("distributed")
 TABLE = sorted_table(240)
 PARTS = split(TABLE, [0, 10, 60, 60, 100, 130, 170, 200, 240])
 FRAME = dask_frame(PARTS)
+CUTS = st.lists(st.sampled_from([0, 1, 70, 100, 239, 240]), max_size=4)
 FORMULA = "y ~ bs(x, df=5) + z + g"
 BESIDE = {
     "dask series": lambda name: FRAME[name],
@@ -50,6 +53,13 @@ def test_weights_are_lined_up_with_a_formula_s_rows(beside):
     assert_same_dataset(found, compress(FORMULA, TABLE, weights="w"))
 
 
+@given(x_cuts=CUTS, y_cuts=CUTS)
+def test_rows_with_a_repeated_index_are_paired_by_position(x_cuts, y_cuts):
+    table = TABLE.set_axis(np.arange(240) % 7)
+    x, y = dask_frame(split(table[["x"]], x_cuts)), dask_frame(split(table, y_cuts))["y"]
+    assert_factor_of(compress(x, y).factor, table[["x"]], table["y"])
+
+
 def test_one_column_as_x():
     for x, same in [(FRAME["x"], TABLE["x"]), (FRAME["x"].values, TABLE["x"].to_numpy())]:
         assert_same_dataset(compress(x, FRAME["y"]), compress(same, TABLE["y"]))
@@ -70,6 +80,8 @@ def test_update_keeps_a_declared_order_of_levels():
         ("y ~ v", lambda: FRAME, "no column `v`"),
         ("y ~ x", PREDICTORS["array"], "needs named columns"),
         (FRAME[["x"]], lambda: np.ones(9), "`y` has 9 values for 240 rows"),
+        (FRAME[["x"]], lambda: FRAME["y"][FRAME["g"] == "a"], "`y` has 60 values for 240 rows"),
+        (FRAME[["x"]], lambda: dask_frame(PARTS[::-1])["y"], "index of `y` differs"),
         (FRAME[["x"]], lambda: TABLE["y"][::-1], "index of `y` differs"),
     ],
 )
@@ -124,6 +136,7 @@ def test_two_workers_with_unknown_categories_and_empty_partitions(on_cluster):
     assert_same_fit(bl.fit("y ~ x + g", TABLE[:60]).update(later), bl.fit("y ~ x + g", TABLE))
     x = TABLE[["x", "z"]].to_numpy()
     assert_same_fit(bl.fit(da.from_array(x, chunks=50), FRAME["y"]), bl.fit(x, TABLE["y"]))
+    assert not any(on_cluster.run(lambda: "jax" in sys.modules).values())
 
 
 def load_or_die(folder, number):

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -15,7 +16,12 @@ from numpy.testing import assert_allclose
 
 import bayeslin as bl
 from bayeslin._compress import compress, tables
-from tests.compress.oracle import assert_factor_of, assert_same_dataset, assert_same_fit
+from tests.compress.oracle import (
+    assert_factor_of,
+    assert_same_dataset,
+    assert_same_fit,
+    least_squares,
+)
 from tests.compress.samples import IN_PARTS, REPEATABLE, dask_frame, sorted_table, split
 
 CURVES = "y ~ bs(x, df=5) + poly(scale(z), 2) + g"
@@ -82,6 +88,25 @@ def test_fit_of_sorted_rows_with_curves(route, tmp_path):
     found, expected = bl.fit(formula, source, weights="w"), bl.fit(formula, table, weights="w")
     assert_same_fit(found, expected)
     assert_allclose(found.predict(source), expected.predict(table), rtol=1e-8, atol=1e-8)
+
+
+def test_row_order_in_a_polars_file_does_not_pick_the_baseline(tmp_path):
+    table = pl.from_pandas(sorted_table()[::-1]).cast({"g": pl.Categorical})
+    table.write_parquet(tmp_path / "rows.parquet")
+    assert_same_dataset(compress("y ~ g", tmp_path), compress("y ~ g", table))
+
+
+@pytest.mark.parametrize("degree", [4, 6, 9])
+def test_a_sorted_stream_keeps_the_digits_of_qr(degree):
+    # Rows come in pairs with opposite noise, and all is exact in binary: every coefficient is 1.
+    t = np.repeat(np.arange(32) / 32, 2000)
+    x = t[:, None] ** np.arange(1, degree + 1)
+    y = 1 + x.sum(axis=1) + np.tile([1, -1], len(t) // 2) / 64
+    parts = split(pd.DataFrame(x).add_prefix("t").assign(y=y), [10, 20_000, 44_000])
+    r = np.linalg.qr(np.c_[np.ones(len(t)), x, y], mode="r")
+    by_qr = np.linalg.solve(r[:-1, :-1], r[:-1, -1])
+    found = least_squares(compress("y ~ .", iter(parts)).factor)
+    assert np.abs(found - 1).max() < 5 * np.abs(by_qr - 1).max()
 
 
 def test_fit_of_an_iterator_or_of_updates():
