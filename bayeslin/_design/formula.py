@@ -1,0 +1,311 @@
+"""A formula's text, read into its response and terms."""
+
+import re
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import chain
+from typing import Any
+
+from bayeslin._design.categories import Category
+from bayeslin._design.expressions import OFFSET, Atom, Call, Column, parse_expression, walk
+from bayeslin._design.limits import MAX_COLUMNS, check_width
+from bayeslin._design.splines import Smooth
+
+Product = tuple[Atom, ...]  # the factors of one term; none for the intercept
+
+_MAX_LENGTH = 200_000
+_MAX_PRODUCTS = 250_000
+_MAX_FACTORS = 8
+
+
+@dataclass(frozen=True)
+class Group:
+    """A coefficient on ``effect`` for each level of ``by``."""
+
+    effect: Product
+    by: Call
+
+    @property
+    def text(self) -> str:
+        return f"{name_of(self.effect) or 1}|{self.by.text.removeprefix('|')}"
+
+
+@dataclass(frozen=True, eq=False)
+class Formula:
+    response: Atom
+    intercept: bool
+    fixed: tuple[Product, ...]
+    smooths: tuple[Call, ...]
+    groups: tuple[Group, ...]
+    offsets: tuple[Atom, ...]
+    dot: tuple[str, ...]  # the columns that `.` stood for
+    mentioned: tuple[str, ...]  # every column named, even in a term that is taken away
+
+    @property
+    def atoms(self) -> list[Atom]:
+        """Whatever the right side evaluates."""
+        grouped = (atom for group in self.groups for atom in (*group.effect, group.by))
+        return list(dict.fromkeys(chain(*self.fixed, self.smooths, grouped, self.offsets)))
+
+
+def name_of(product: Product) -> str:
+    return ":".join(atom.text for atom in product)
+
+
+def columns_in(atoms: Iterable[Atom]) -> tuple[str, ...]:
+    nodes = chain.from_iterable(map(walk, atoms))
+    return tuple(dict.fromkeys(node.text for node in nodes if isinstance(node, Column)))
+
+
+def parse_formula(
+    text: str, columns: Sequence[str], functions: Collection[str], exclude: Collection[str] = ()
+) -> Formula:
+    """Read a formula. Its ``.`` is ``columns`` less the response's and ``exclude``."""
+    from formulaic.errors import FormulaicError
+
+    if len(text) > _MAX_LENGTH:
+        raise ValueError(f"A formula has at most {_MAX_LENGTH:,} characters. Use `.`, or X and y.")
+    try:
+        return _Reader(columns, functions, exclude).read(text)
+    except FormulaicError as error:
+        reason = str(error).partition("\n")[0].rstrip(".")
+        reason = re.sub(r"`?v\d+`?", "a term", reason)
+        raise ValueError(
+            f"Cannot read the formula {text!r:.300}: {reason}. Join terms with +, and put a name "
+            "that has spaces or symbols in backticks, as in y ~ x + `wind speed`."
+        ) from None
+
+
+class _Reader:
+    """Formulaic cuts the text into tokens and orders the operators; it sees no code to run."""
+
+    def __init__(
+        self, columns: Sequence[str], functions: Collection[str], exclude: Collection[str]
+    ) -> None:
+        self.columns, self.functions, self.exclude = dict.fromkeys(columns), functions, set(exclude)
+        self.atoms: list[Atom] = []
+        self.dot: tuple[str, ...] = ()
+        self.products = 0
+
+    def read(self, text: str) -> Formula:
+        tokens = list(self._tokens(text))
+        if tokens.count("~") != 1 or "~" in (tokens[0], tokens[-1]):
+            raise ValueError(
+                f"A formula is a response, ~ and predictors, as in 'y ~ x'; found {text!r:.300}."
+            )
+        response = tokens[0]
+        if tokens[1] != "~" or isinstance(response, str):
+            raise ValueError(
+                f"The left side of {text!r:.300} must be one column or function of columns. Put "
+                "arithmetic in I(...), and a name that has spaces or symbols in backticks."
+            )
+        self.exclude.update(columns_in([response]))
+        rest, groups = self._take_groups(tokens[2:])
+        terms = self._terms(rest)
+        formula = self._sort(response, terms, groups)
+        _check_placement(formula)
+        return formula
+
+    def _tokens(self, text: str) -> Iterator[Any]:
+        """Yield atoms, and everything else as text."""
+        from formulaic.parser.algos import tokenize
+
+        for token in tokenize(text):
+            kind, piece = token.kind.value if token.kind else "", token.token
+            if kind == "python":
+                self.atoms.append(parse_expression(piece, self.columns, self.functions))
+            elif piece == "." and "`.`" not in text:
+                yield piece
+                continue
+            elif kind == "name":
+                self.atoms.append(Column(piece))
+            elif kind == "operator":
+                yield from filter(None, re.split(r"(~|\|\|?)", "%in%" if piece == "in" else piece))
+                continue
+            elif kind == "context" or re.fullmatch(r"[0-9]{1,4}", piece):
+                yield piece
+                continue
+            else:
+                raise _stray(piece)
+            yield self.atoms[-1]
+
+    def _take_groups(self, tokens: list[Any]) -> tuple[list[Any], list[Group]]:
+        """Return the tokens that are left when each ``+ (effects | levels)`` is taken out."""
+        rest: list[Any] = []
+        groups, opened = list[Group](), list[int]()
+        for at, token in enumerate(tokens):
+            rest.append(token)
+            if token == "(":
+                opened.append(len(rest) - 1)
+            elif token == ")" and opened:
+                start = opened.pop()
+                inside = [] if opened else rest[start + 1 : -1]
+                after = tokens[at + 1] if at + 1 < len(tokens) else "+"
+                added = (start == 0 or rest[start - 1] == "+") and after in ("+", "-")
+                if added and inside.count("|") + inside.count("||") == 1:
+                    groups += self._groups(inside)
+                    del rest[max(start - 1, 0) :]
+        if "|" in rest or "||" in rest:
+            raise ValueError("A group term stands alone in brackets, as in y ~ x + (1 | g).")
+        return rest, list(dict.fromkeys(groups))
+
+    def _groups(self, tokens: list[Any]) -> list[Group]:
+        bar = tokens.index("|" if "|" in tokens else "||")
+        effects = self._terms(tokens[:bar])
+        levels = [term for term in self._terms(tokens[bar + 1 :]) if term]
+        if not (bar and effects and levels):
+            raise ValueError("A group term needs an effect and a column of labels, as in (1 | g).")
+        if tokens[bar] == "|" and len(effects) > 1:
+            slopes = " + ".join(name_of(effect) for effect in effects if effect)
+            written = f"({'' if () in effects else '0 + '}{slopes} {{}} {name_of(levels[0])})"
+            raise ValueError(
+                f"{written.replace('{}', '|')} asks for correlated effects, which bayeslin does "
+                f"not fit. For independent ones write {written.replace('{}', '||')}."
+            )
+        check_width("A group term", len(effects) * len(levels))
+        return [
+            Group(effect, Call(f"|{name_of(by)}", Category(), by))
+            for by in levels
+            for effect in effects
+        ]
+
+    def _terms(self, tokens: list[Any]) -> list[Product]:
+        """Expand the operators; lower-order terms come first."""
+        from formulaic.parser import DefaultFormulaParser
+
+        atoms = [token for token in tokens if not isinstance(token, str)]
+        numbers = iter(range(len(atoms)))
+        safe = " ".join(t if isinstance(t, str) else f"v{next(numbers)}" for t in tokens)
+        # A long sum is a deep tree, so it is walked with a stack.
+        pending: list[Any] = [DefaultFormulaParser().get_ast(safe)]
+        ordered, done = [], []
+        while pending:
+            ordered.append(node := pending.pop())
+            pending += getattr(node, "args", ())
+        for node in reversed(ordered):
+            if hasattr(node, "operator"):
+                arguments = [done.pop() for _ in node.args][::-1]
+                done.append(self._operate(node.operator.symbol, arguments))
+            elif node.token.startswith("v"):
+                done.append(_set([(atoms[int(node.token[1:])],)]))
+            else:
+                done.append(int(node.token))
+        return sorted(_as_terms(done[0]).values(), key=len)
+
+    def _operate(self, symbol: str, arguments: list[Any]) -> dict[frozenset[Atom], Product]:
+        if symbol == ".":
+            self.dot = tuple(name for name in self.columns if name not in self.exclude)
+            check_width("`.`", len(self.dot))
+            return _set((Column(name),) for name in self.dot)
+        if symbol in ("**", "^"):
+            return self._power(_as_terms(arguments[0]), arguments[1])
+        *first, right = map(_as_terms, arguments)
+        left = first[0] if first else {}
+        if symbol == "+":
+            left.update((key, term) for key, term in right.items() if key not in left)
+        elif symbol == "-":
+            for key in right:
+                left.pop(key, None)
+        elif symbol in ("/", "in"):
+            outer, inner = (left, right) if symbol == "/" else (right, left)
+            left = outer | self._cross(_set([tuple(chain(*outer.values()))]), inner)
+        else:
+            if len(left) == 1 and left == right:
+                raise _no_powers(left)
+            crossed = self._cross(left, right)
+            left = crossed if symbol == ":" else left | right | crossed
+        check_width("The formula", len(left) - 1)
+        return left
+
+    def _power(self, base: dict[Any, Product], power: Any) -> dict[frozenset[Atom], Product]:
+        if len(base) == 1:
+            raise _no_powers(base)
+        if not isinstance(power, int):
+            raise ValueError(
+                "The power of a sum of terms must be a whole number, as in (a + b)**2."
+            )
+        result = base
+        for _ in range(min(power, len(base)) - 1):
+            result = self._cross(result, base)
+        return result
+
+    def _cross(self, left: dict[Any, Product], right: dict[Any, Product]) -> dict[Any, Product]:
+        self.products += len(left) * len(right)
+        if self.products > _MAX_PRODUCTS:
+            raise ValueError(
+                f"The formula's interactions would pass the limit of {MAX_COLUMNS:,} columns. "
+                "Cross fewer terms."
+            )
+        crossed = _set(a + b for a in left.values() for b in right.values())
+        if max(map(len, crossed), default=0) > _MAX_FACTORS:
+            raise ValueError(
+                f"An interaction has at most {_MAX_FACTORS} factors. Cross fewer terms."
+            )
+        return crossed
+
+    def _sort(self, response: Atom, terms: list[Product], groups: list[Group]) -> Formula:
+        fixed, smooths, offsets = list[Product](), list[Call](), list[Atom]()
+        for term in filter(None, terms):
+            first: Any = term[0]
+            what = getattr(first, "what", None) if len(term) == 1 else None
+            if what is OFFSET:
+                offsets += first.inputs
+            elif isinstance(what, Smooth):
+                smooths.append(first)
+                fixed.append(first.inputs)
+            else:
+                fixed.append(term)
+        parts = (tuple(dict.fromkeys(fixed)), tuple(smooths), tuple(groups), tuple(offsets))
+        return Formula(response, () in terms, *parts, self.dot, columns_in(self.atoms))
+
+
+def _set(products: Iterable[Product]) -> dict[frozenset[Atom], Product]:
+    terms: dict[frozenset[Atom], Product] = {}
+    for product in products:
+        terms.setdefault(frozenset(product), tuple(dict.fromkeys(product)))
+    return terms
+
+
+def _as_terms(value: Any) -> dict[frozenset[Atom], Product]:
+    if isinstance(value, int) and value != 1:
+        raise _stray(str(value))
+    return _set([()]) if isinstance(value, int) else value
+
+
+def _stray(piece: str) -> ValueError:
+    return ValueError(
+        f"{piece:.200} cannot be a term of a formula. Put arithmetic in I(...), as in I(2 * x), "
+        "and a column's name in backticks, not quotes."
+    )
+
+
+def _no_powers(terms: dict[Any, Product]) -> ValueError:
+    name = name_of(next(iter(terms.values())))
+    return ValueError(
+        f"In a formula, a power of `{name}`, or its product with itself, means plain `{name}`. "
+        f"Write I({name}**2) or poly({name}, 2)."
+    )
+
+
+def _check_placement(formula: Formula) -> None:
+    if (formula.response,) in formula.fixed:
+        raise ValueError(f"`{formula.response.text}` is on both sides of the formula.")
+    if not (formula.intercept or formula.fixed or formula.groups):
+        raise ValueError("The formula has no coefficient to fit. Add a term or the intercept.")
+    for atom in (formula.response, *formula.atoms):
+        for node in walk(atom):
+            what = getattr(node, "what", None)
+            alone = node is atom and node in formula.smooths
+            crossed = alone and any(node in term for term in _products(formula))
+            if what is OFFSET or (isinstance(what, Smooth) and (crossed or not alone)):
+                assert isinstance(node, Call)
+                raise ValueError(
+                    f"`{node.text}` must be a term of its own, not part of another. For a curve "
+                    "that differs by category, cross a fixed basis, as in g * bs(x, df=5)."
+                )
+
+
+def _products(formula: Formula) -> Iterator[Product]:
+    yield from formula.fixed
+    for group in formula.groups:
+        yield (*group.effect, *group.by.inputs)  # type: ignore[arg-type]
