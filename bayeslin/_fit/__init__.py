@@ -1,0 +1,6 @@
+"""The entry point and its result."""
+
+from bayeslin._fit.entry import fit, load
+from bayeslin._fit.result import Fit
+
+__all__ = ["Fit", "fit", "load"]

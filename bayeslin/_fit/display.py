@@ -1,0 +1,65 @@
+"""A fit as text and as HTML."""
+
+import html
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bayeslin._fit.tables import summary
+from bayeslin._fitted import Fitted
+from bayeslin._posterior import Draws, Mode
+
+_MAX_ROWS = 40
+
+
+def as_text(fitted: Fitted) -> str:
+    title, about, table, note = _parts(fitted)
+    return "\n".join(filter(None, [title, about, table.to_string(), note]))
+
+
+def as_html(fitted: Fitted) -> str:
+    title, about, table, note = _parts(fitted)
+    title, about, note = map(html.escape, (title, about, note))
+    # The classes keep a notebook from reading a $ in a name as mathematics.
+    return (
+        f'<div class="tex2jax_ignore mathjax_ignore"><p><code>{title}</code><br>{about}</p>'
+        f"{table.to_html(border=0)}<p>{note}</p></div>"
+    )
+
+
+def _parts(fitted: Fitted) -> tuple[str, str, pd.DataFrame, str]:
+    design, posterior = fitted.dataset.design, fitted.posterior
+    about = "exact posterior"
+    if isinstance(posterior, Draws):
+        about = "NUTS, {} chains of {:,} draws".format(*posterior.phi.shape)
+    elif isinstance(posterior, Mode):
+        about = "MAP: modes, with sds from the curvature"
+    about = f"{fitted.dataset.factor.n:,} rows; {about}; 95% intervals"
+    fixed = [k for term in design.terms if term.kind == "fixed" for k in term.columns]
+    shown = [0] * design.intercept + [k + design.intercept for k in fixed[:_MAX_ROWS]]
+    table = summary(fitted, 0.95)
+    table = table.iloc[[*shown, *range(len(fitted.names), len(table))]]
+    hidden = len(fitted.names) - len(shown)
+    note = f"summary() has {hidden:,} more coefficients." if hidden else ""
+    return design.formula or f"{design.response} ~ X", about, _rounded(table), note
+
+
+def _rounded(table: pd.DataFrame) -> pd.DataFrame:
+    """Give each row the digits that its sd supports."""
+    cells = [[_number(value, row) for value in row] for row in table.to_numpy()[:, :4]]
+    text = pd.DataFrame(cells, table.index, table.columns[:4])
+    for column, style in {"ess_bulk": "{:.0f}", "r_hat": "{:.3f}"}.items():
+        if column in table:
+            text[column] = table[column].map(style.format)
+    return text
+
+
+def _number(value: float, row: Any) -> str:
+    width = row[1] if np.isfinite(row[1]) else row[3] - row[2]
+    if not (np.isfinite(value) and width > 0):
+        return f"{value:.4g}"
+    decimals = 2 - int(np.floor(np.log10(width)))
+    if -6 < decimals < 7:
+        return f"{value:.{max(decimals, 0)}f}"
+    return f"{value:.{int(np.clip(np.log10(abs(value) / width + 1) + 3, 3, 12))}g}"

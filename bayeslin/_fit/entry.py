@@ -1,0 +1,110 @@
+"""``fit`` and ``load``."""
+
+import os
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import replace
+from typing import Any
+
+from bayeslin._compress import compress
+from bayeslin._fit.convergence import checked
+from bayeslin._fit.queries import observations_of, split_sigma
+from bayeslin._fit.result import Fit
+from bayeslin._fitted import Options, run
+from bayeslin._inference import Settings
+
+
+def fit(
+    formula: Any = None,
+    data: Any = None,
+    *,
+    X: Any = None,
+    y: Any = None,
+    prior: Any = None,
+    intercept_prior: Any = None,
+    sigma: Any = None,
+    scale_prior: Any = None,
+    likelihood: Any = None,
+    weights: Any = None,
+    counts: Any = None,
+    intercept: bool = True,
+    missing: str = "drop",
+    functions: Mapping[str, Callable[..., Any]] | None = None,
+    method: str = "auto",
+    draws: int = 1000,
+    chains: int = 4,
+    warmup: int | None = None,
+    target_accept: float | None = None,
+    seed: int | None = None,
+    progress: bool | None = None,
+) -> Fit:
+    """Fit a Bayesian linear model, as ``fit(formula, data)`` or ``fit(X, y)``.
+
+    Args:
+        formula: Such as ``"y ~ x + s(t) + (1 | g)"``.
+        data: A pandas, Polars or Arrow table, a dict of arrays, a path or glob, an iterable of
+            those, or a Dask DataFrame.
+        X: In place of ``formula``: (n,) or (n, p), an array or a table of numbers.
+        y: In place of ``data``: (n,).
+        prior: For every coefficient but the intercept, or a dict by term or coefficient name.
+            The default is weak and free of units; `Fit.priors` shows it.
+        intercept_prior: For the intercept as reported. Flat if ``prior`` is ``Flat()``.
+        sigma: The noise sd, in the response's units: a scale prior, a known number, or known
+            for each row, as a column name or an (n,) array.
+        scale_prior: For the sd of each smooth and group term, or a dict by term.
+        likelihood: None for Gaussian noise, or ``StudentT(df)``.
+        weights: Relative precisions: row i has variance sigma² / wᵢ. A column name or (n,).
+        counts: How many times each row occurred. A column name or (n,).
+        intercept: Whether to add one to ``X``. A formula says ``0 +`` instead.
+        missing: ``"drop"`` rows that lack a used column, with a warning, or ``"raise"``.
+        functions: Your own functions for the formula, by name.
+        method: ``"exact"``, ``"map"`` or ``"nuts"``; ``"auto"`` is exact if that exists.
+        draws: Kept in each chain.
+        chains: Run side by side.
+        warmup: Adaptation steps in each chain; by default 100 to 1,000, by the model.
+        target_accept: NUTS's acceptance rate; by default 0.8 to 0.95, by the model.
+        seed: One seed gives one result.
+        progress: Whether to show a bar; by default on long work, in a terminal or notebook.
+
+    >>> table = {"x": [0, 1, 2, 3, 4], "y": [1, 3, 2, 5, 4]}
+    >>> bl.fit("y ~ x", table, prior=bl.Flat()).coef.round(6).to_dict()
+    {'Intercept': 1.4, 'x': 0.8}
+    """
+    firsts, seconds = ([v for v in pair if v is not None] for pair in ((formula, X), (data, y)))
+    if len(firsts) != 1 or len(seconds) != 1:
+        raise TypeError("Call it as fit('y ~ x', data) or as fit(X, y).")
+    (first,), (second,) = firsts, seconds
+    sigma, row_sigma = split_sigma(sigma)
+    settings = Settings(draws, chains, warmup, target_accept, seed, progress)
+    options = Options(prior, intercept_prior, sigma, scale_prior, likelihood, method, settings)
+    if likelihood is not None and isinstance(second, Iterator):
+        second = list(second)  # it is read twice
+    roles = {"weights": weights, "counts": counts, "sigma": row_sigma}
+    reading = {"intercept": intercept, "missing": missing, "functions": functions}
+    dataset = compress(first, second, progress=progress, **roles, **reading)
+    if isinstance(name := getattr(second, "name", None), str) and not isinstance(first, str):
+        dataset = replace(dataset, design=replace(dataset.design, response=name))
+    observations = None
+    if likelihood is not None:
+        source = (second,) if isinstance(first, str) else (first, second)
+        observations = observations_of(dataset.rows(*source, **roles))
+    return Fit(checked(run(dataset, options, observations)))
+
+
+def load(
+    path: str | os.PathLike[str], functions: Mapping[str, Callable[..., Any]] | None = None
+) -> Fit:
+    """Open a file written by `Fit.save`. No code in it is run.
+
+    A formula that calls your own ``functions`` needs them again. A file that is damaged, foreign
+    or from a newer release is a ValueError.
+
+    >>> import tempfile
+    >>> fit = bl.fit("y ~ x", bl.datasets.sine())
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     fit.save(f"{folder}/fit.nc")
+    ...     bl.load(f"{folder}/fit.nc").formula
+    'y ~ x'
+    """
+    from bayeslin._storage import read
+
+    return Fit(read(path, functions))

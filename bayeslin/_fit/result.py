@@ -1,0 +1,284 @@
+"""``Fit``: the public face of a fitted model."""
+
+import math
+import os
+from dataclasses import dataclass
+from numbers import Real
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bayeslin._fit import checks, contrasts, display, inverse, predictions, tables, validation
+from bayeslin._fit.convergence import checked
+from bayeslin._fit.queries import split_sigma, training_rows
+from bayeslin._fitted import Fitted, run
+from bayeslin._inference import check_seed, log_evidence
+from bayeslin._scalars import check_count, check_prob
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Fit:
+    """A fitted model, made by `fit` or `load`. It is immutable and holds no rows.
+
+    Methods take rows as the fit did: a table, or ``X`` (and ``y``). Their ``weights``, ``counts``
+    and ``sigma`` are column names or arrays for those rows, and default to the fit's columns.
+
+    >>> table = {"x": [0, 1, 2, 3, 4], "y": [1, 3, 2, 5, 4]}
+    >>> fit = bl.fit("y ~ x", table, prior=bl.Flat(), sigma=bl.Jeffreys())
+    >>> fit.predict({"x": [5]})[["mean", "obs_lower", "obs_upper"]].round(2)
+       mean  obs_lower  obs_upper
+    0   5.4       0.35      10.45
+    >>> float(fit.contrast({"x": [1]}, {"x": [0]})["prob_greater"].round(3))
+    0.948
+    """
+
+    _fitted: Fitted
+
+    @property
+    def formula(self) -> str | None:
+        """The formula as given, or None for a fit of X and y."""
+        return self._fitted.dataset.design.formula
+
+    @property
+    def n(self) -> int:
+        """How many rows were used, each as often as its count."""
+        return int(self._fitted.dataset.factor.n)
+
+    @property
+    def method(self) -> str:
+        """What ran: ``"exact"``, ``"map"`` or ``"nuts"``."""
+        return self._fitted.method
+
+    @property
+    def coef(self) -> pd.Series:
+        """The p posterior means (modes, for MAP): intercept, plain terms, smooths, then groups."""
+        return tables.coef(self._fitted)
+
+    @property
+    def cov(self) -> pd.DataFrame:
+        """The coefficients' covariance, (p, p). For MAP, the inverse curvature at fixed scales."""
+        return tables.cov(self._fitted)
+
+    @property
+    def sigma(self) -> float:
+        """The noise sd at weight 1, in the response's units; 1 if it is known for each row."""
+        return float(tables.hyper(self._fitted).mean[0])
+
+    @property
+    def scales(self) -> pd.Series:
+        """The learnt sd of each smooth, group or shrunk block, in its coefficients' units."""
+        names = [block.scale_name for block in self._fitted.problem.learnt]
+        return pd.Series(tables.hyper(self._fitted).mean[1 : 1 + len(names)], names, name="scales")
+
+    @property
+    def priors(self) -> dict[str, Any]:
+        """The prior used for each coefficient and for sigma. A joint prior is under its term."""
+        return tables.priors(self._fitted)
+
+    @property
+    def log_evidence(self) -> float:
+        """log p(y). A ValueError under an improper prior, or with no exact posterior."""
+        return log_evidence(self._fitted.problem, self._fitted.posterior)
+
+    def summary(self, prob: float = 0.95) -> pd.DataFrame:
+        """Return ``mean, sd, lower, upper`` for the coefficients, sigma and the learnt scales.
+
+        The interval has equal tails. NUTS adds ``mcse_mean, mcse_sd, ess_bulk, ess_tail, r_hat``.
+        A moment that does not exist is inf or NaN.
+        """
+        return tables.summary(self._fitted, check_prob(prob))
+
+    def predict(
+        self, new: Any, prob: float = 0.95, *, weights: Any = None, sigma: Any = None
+    ) -> pd.DataFrame:
+        """Return a row for each of ``new``, on the scale of the formula's left side.
+
+        ``mean, mean_sd, mean_lower, mean_upper`` describe the curve, and ``obs_sd, obs_lower,
+        obs_upper`` a new observation. A row with a gap is NaN. MAP gives the plug-in Normal.
+        """
+        prob = check_prob(prob)
+        blocks = self._fitted.dataset.new_rows(new, weights=weights, sigma=sigma)
+        return predictions.predict(self._fitted, blocks, prob)
+
+    def sample_predictive(
+        self,
+        new: Any,
+        draws: int = 1000,
+        seed: int | None = None,
+        noise: bool = True,
+        prior: bool = False,
+        *,
+        weights: Any = None,
+        sigma: Any = None,
+    ) -> np.ndarray:
+        """Return joint draws, (draws, rows), of new observations or, without noise, of the curve.
+
+        With ``prior=True`` they come from the prior, which must be proper.
+        """
+        draws, rng = check_count("draws", draws), np.random.default_rng(check_seed(seed))
+        blocks = self._fitted.dataset.new_rows(new, weights=weights, sigma=sigma)
+        return predictions.sample_predictive(self._fitted, blocks, rng, draws, noise, prior)
+
+    def contrast(
+        self, rows_a: Any, rows_b: Any, threshold: float = 0, prob: float = 0.95
+    ) -> pd.Series:
+        """Return the mean response over ``rows_a`` minus that over ``rows_b``.
+
+        The Series has ``mean, sd, lower, upper`` and ``prob_greater``, the probability that the
+        difference exceeds ``threshold``.
+        """
+        if not isinstance(threshold, Real) or not math.isfinite(threshold):
+            raise ValueError(f"`threshold` must be one finite number; found {threshold!r}.")
+        a, b = map(self._fitted.dataset.new_rows, (rows_a, rows_b))
+        return contrasts.contrast(self._fitted, a, b, float(threshold), check_prob(prob))
+
+    def inverse_predict(
+        self,
+        y: Any,
+        solve_for: str,
+        bounds: tuple[Any, Any] | None = None,
+        at: Any = None,
+        prob: float = 0.95,
+        *,
+        weights: float | None = None,
+        sigma: float | None = None,
+    ) -> pd.Series:
+        """Return ``mean, sd, lower, upper`` of the predictor's value behind a new reading.
+
+        Args:
+            y: One reading or its replicates, on the scale of the formula's left side.
+            solve_for: The predictor's column.
+            bounds: Where its flat prior lies; by default the training range.
+            at: The other predictors' values, as a dict or one row.
+            prob: Of the interval.
+            weights: Of each reading, if the fit has weights.
+            sigma: The known sd of each reading, if the fit's rows had theirs.
+        """
+        roles = {"weights": weights, "sigma": sigma}
+        prob = check_prob(prob)
+        return inverse.inverse_predict(self._fitted, y, solve_for, bounds, at, prob, **roles)
+
+    def score(
+        self,
+        data: Any,
+        y: Any = None,
+        *,
+        prob: float = 0.95,
+        weights: Any = None,
+        counts: Any = None,
+        sigma: Any = None,
+    ) -> pd.Series:
+        """Return ``rmse``, mean ``log_density`` and interval ``coverage`` on rows with no gaps."""
+        rows = self._fitted.dataset.rows(data, y, weights=weights, counts=counts, sigma=sigma)
+        return predictions.score(self._fitted, rows, check_prob(prob))
+
+    def loo(
+        self,
+        data: Any,
+        y: Any = None,
+        *,
+        weights: Any = None,
+        counts: Any = None,
+        sigma: Any = None,
+    ) -> pd.DataFrame:
+        """Return ``mean, residual, elpd`` for each training row, as the other rows predict it.
+
+        The priors and bases stay fixed. It is exact for an exact fit, Pareto-smoothed importance
+        sampling for NUTS, and at fixed scales for MAP. A row with a count loses one occurrence.
+        """
+        rows = training_rows(self._fitted, data, y, weights=weights, counts=counts, sigma=sigma)
+        return validation.loo(self._fitted, rows)
+
+    def check(
+        self,
+        data: Any,
+        y: Any = None,
+        *,
+        weights: Any = None,
+        counts: Any = None,
+        sigma: Any = None,
+    ) -> pd.DataFrame:
+        """Test the training rows for what would make the intervals wrong.
+
+        Each check is a row, with ``ok`` and a ``finding`` in plain words.
+        """
+        rows = training_rows(self._fitted, data, y, weights=weights, counts=counts, sigma=sigma)
+        return checks.check(self._fitted, rows)
+
+    def compare_methods(self, seed: int | None = None) -> pd.DataFrame:
+        """Return the closed form, MAP and NUTS side by side, a row for each parameter.
+
+        ``z_mean`` and ``z_sd`` are NUTS minus exact in Monte Carlo standard errors: beyond about
+        4, they disagree. A method that the model does not allow is NaN, with a warning.
+        """
+        return tables.compare_methods(self._fitted, check_seed(seed))
+
+    def refit(self, **options: Any) -> "Fit":
+        """Return a fit of the same rows with some of `fit`'s priors or sampler options changed."""
+        if "sigma" in options:
+            options["sigma"], per_row = split_sigma(options["sigma"])
+            if per_row is not None or self._fitted.dataset.roles.sigma is not None:
+                raise ValueError(
+                    "A sigma for each row is part of the rows' factor, so `refit` can neither add "
+                    "nor change it. Call bl.fit again."
+                )
+        return Fit(checked(run(self._fitted.dataset, self._fitted.options.changed(**options))))
+
+    def update(
+        self,
+        data: Any,
+        y: Any = None,
+        *,
+        weights: Any = None,
+        counts: Any = None,
+        sigma: Any = None,
+    ) -> "Fit":
+        """Return the fit of the old rows and these, with the first fit's knots and centring.
+
+        New levels are taken, and default priors are read again from all the rows.
+        """
+        options, roles = (
+            self._fitted.options,
+            {"weights": weights, "counts": counts, "sigma": sigma},
+        )
+        dataset = self._fitted.dataset.update(data, y, progress=options.settings.progress, **roles)
+        return Fit(checked(run(dataset, options)))
+
+    def to_arviz(
+        self,
+        data: Any = None,
+        y: Any = None,
+        *,
+        seed: int | None = None,
+        weights: Any = None,
+        counts: Any = None,
+        sigma: Any = None,
+    ) -> Any:
+        """Return draws as the installed ArviZ takes them: a DataTree, or InferenceData in 0.23.
+
+        ``posterior`` has ``coef`` and whichever of ``sigma``, ``scales`` and ``df`` are learnt.
+        With rows there are also ``log_likelihood``, ``posterior_predictive`` and
+        ``observed_data``. An exact fit gives independent draws, and MAP draws from its curvature.
+        """
+        from bayeslin._arviz import as_installed
+        from bayeslin._fit.export import draws_tree
+
+        roles = {"weights": weights, "counts": counts, "sigma": sigma}
+        rows = None if data is None else self._fitted.dataset.rows(data, y, **roles)
+        seed = self._fitted.options.settings.seed if seed is None else check_seed(seed)
+        return as_installed(draws_tree(self._fitted, np.random.default_rng(seed), rows))
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write one netCDF file, which `load` and ArviZ open. A failure changes nothing."""
+        from bayeslin._fit.export import draws_tree
+        from bayeslin._storage import write
+
+        rng = np.random.default_rng(self._fitted.options.settings.seed or 0)
+        write(path, self._fitted, draws_tree(self._fitted, rng))
+
+    def __repr__(self) -> str:
+        return display.as_text(self._fitted)
+
+    def _repr_html_(self) -> str:
+        return display.as_html(self._fitted)

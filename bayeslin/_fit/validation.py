@@ -1,0 +1,43 @@
+"""Leave-one-out predictions of the training rows."""
+
+import warnings
+
+import numpy as np
+import pandas as pd
+
+from bayeslin._compress import Rows
+from bayeslin._fit.queries import observations_of
+from bayeslin._fitted import Fitted
+from bayeslin._inference.leave_out import LeftOut, leave_out
+from bayeslin._warnings import ConvergenceWarning, DataWarning, warn
+
+
+def left_out(fitted: Fitted, rows: Rows) -> LeftOut:
+    # What a fit without one row has to say of its data is no news of the user's.
+    with warnings.catch_warnings(action="ignore", category=DataWarning):
+        found = leave_out(fitted.problem, fitted.posterior, observations_of(rows), fitted.solve)
+    return found._replace(mean=found.mean + rows.offset)
+
+
+def loo(fitted: Fitted, rows: Rows) -> pd.DataFrame:
+    found = left_out(fitted, rows)
+    if (alone := np.isnan(found.log_density)).any():
+        warn(
+            f"Leave-one-out is NaN in {named(rows.index, alone)}: without such a row the posterior "
+            "is improper, as when it is a category's only one. Use a proper prior."
+        )
+    if found.doubtful.any():
+        warn(
+            f"Leave-one-out is unreliable in {named(rows.index, found.doubtful)}, which sway the "
+            'fit too much for its draws to be reweighted (Pareto k above 0.7). Use method="exact" '
+            "if the model has it, or `score` on held-out rows.",
+            ConvergenceWarning,
+        )
+    table = {"mean": found.mean, "residual": rows.y - found.mean, "elpd": found.log_density}
+    return pd.DataFrame(table, rows.index)
+
+
+def named(index: pd.Index, chosen: np.ndarray) -> str:
+    labels = [str(label) for label in index[chosen][:5]]
+    more = int(chosen.sum()) - len(labels)
+    return f"row{'s' * (len(labels) > 1)} {', '.join(labels)}" + f" and {more} more" * (more > 0)

@@ -1,0 +1,30 @@
+"""The three methods. Each module's ``infer`` takes a problem and settings to a posterior."""
+
+from collections.abc import Sequence
+from importlib import import_module
+
+from bayeslin._inference.exact import log_evidence, obstacle
+from bayeslin._inference.settings import Settings, check_seed
+from bayeslin._model import Problem
+from bayeslin._model.propriety import check_problem
+from bayeslin._posterior import Posterior
+
+__all__ = ["Settings", "check_method", "check_seed", "infer", "log_evidence"]
+
+_METHODS = ("auto", "exact", "map", "nuts")
+
+
+def check_method(method: str) -> None:
+    if not isinstance(method, str) or method not in _METHODS:
+        raise ValueError(f"`method` must be one of {_METHODS}, but it is {method!r}.")
+
+
+def infer(
+    problem: Problem, names: Sequence[str], method: str, settings: Settings
+) -> tuple[str, Problem, Posterior]:
+    """Return the method that ran, the problem as checked, and its posterior."""
+    if method == "auto":
+        method = "nuts" if obstacle(problem) else "exact"
+    problem = check_problem(problem, names, normalised=method != "map")
+    # Imported on demand, since MAP and NUTS bring in JAX.
+    return method, problem, import_module(f"{__name__}.{method}").infer(problem, settings)

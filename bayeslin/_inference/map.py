@@ -1,0 +1,114 @@
+"""The mode of the NumPyro model's density, by Newton's method."""
+
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from bayeslin._inference.compiled import compiled, float64
+from bayeslin._inference.settings import Settings
+from bayeslin._inference.target import Target
+from bayeslin._inference.whiten import whiten
+from bayeslin._model import Problem
+from bayeslin._model.propriety import fits_any_response
+from bayeslin._posterior import Mode, Tails
+from bayeslin._priors import Horseshoe, InverseGammaOnVariance, Laplace
+from bayeslin._warnings import ConvergenceWarning, warn
+
+_MAX_STEPS = 200
+_SETTLED = 1e-10  # of the gradient, in posterior sds
+_ACCEPTABLE = 1e-4
+
+
+def infer(problem: Problem, settings: Settings | None = None) -> Mode:
+    """Return the joint mode or, where that is degenerate, the scales' marginal mode."""
+    unbounded = not isinstance(problem.sigma, float | InverseGammaOnVariance)
+    unbounded = unbounded and fits_any_response(problem)
+    _check_has_mode(problem, unbounded)
+    if unbounded and not problem.learnt:
+        warn(
+            "The model can pass through every row, so the joint density has no peak above "
+            "sigma = 0. Sigma is at its marginal mode, and the coefficients at theirs given it."
+        )
+    with float64():
+        whitened = whiten(problem, integrate=unbounded)
+        target, position = jax.device_put(whitened.target), np.zeros(whitened.dimension)
+        noise = np.zeros(problem.size)
+        if position.size:
+            expand = compiled(_expansion, target, position)
+            position = _newton(lambda at: jax.device_get(expand(target, at)), position)
+        describe = compiled(_describe, target, position, noise)
+        u, hyper, root = jax.device_get(describe(target, position, noise))
+    phi = whitened.centre + whitened.basis @ u
+    return Mode(Tails((), ()), phi, whitened.basis @ root, hyper, problem.likelihood is not None)
+
+
+def _check_has_mode(problem: Problem, unbounded: bool) -> None:
+    for block in problem.blocks:
+        if isinstance(block.prior, Laplace | Horseshoe):
+            raise ValueError(
+                f"MAP is not offered under {block.prior}: its density has a corner at 0 (for "
+                "Laplace the mode is the lasso), which Newton's method cannot find. Use "
+                '`method="nuts"` for the posterior, or scikit-learn\'s Lasso for the point.'
+            )
+    if (problem.learnt or unbounded) and not problem.gaussian:
+        raise ValueError(
+            "MAP is not offered here: the joint density is highest at a scale of 0, and only "
+            'Gaussian coefficients and noise can be integrated out. Use `method="nuts"`.'
+        )
+
+
+def _expansion(target: Target, position: Any) -> tuple[Any, Any, Any]:
+    """Return minus the log density, with its gradient and Hessian."""
+
+    def slope(at: Any) -> tuple[Any, Any]:
+        value, gradient = jax.value_and_grad(lambda x: -target.log_density(x, False))(at)
+        return gradient, (value, gradient)
+
+    hessian, (value, gradient) = jax.jacfwd(slope, has_aux=True)(position)
+    return value, gradient, hessian
+
+
+def _describe(target: Target, position: Any, noise: Any) -> tuple[Any, Any, Any]:
+    """Return u, the hyper parameters, and a root of u's inverse curvature with those held."""
+    u, hyper = target.parameters(position, noise)
+    if target.joint is None:
+        return u, hyper, jax.jacfwd(lambda z: target.parameters(position, z)[0])(noise)
+    curvature = -jax.hessian(target.joint_density, 1)(target.scales(position)[1], u)
+    return u, hyper, jnp.linalg.inv(jnp.linalg.cholesky(curvature)).T
+
+
+def _newton(expand: Callable[[np.ndarray], Any], position: np.ndarray) -> np.ndarray:
+    """Minimise by damped Newton steps.
+
+    SciPy's trust regions stop once the value no longer resolves a step, at half the digits.
+    Here the gradient decides from there on.
+    """
+    value, gradient, hessian = expand(position)
+    radius = 4.0
+    for _ in range(_MAX_STEPS):
+        steepness = np.abs(gradient).max()
+        if not steepness > _SETTLED or radius < _SETTLED:
+            break
+        bends, vectors = np.linalg.eigh(hessian)
+        step = -vectors @ (vectors.T @ gradient / np.maximum(np.abs(bends), 1e-12))
+        step *= min(1.0, radius / np.linalg.norm(step))
+        trial = expand(position + step)
+        blur = 1e-11 * (1 + abs(value))
+        better = trial[0] < value - blur or (
+            trial[0] < value + blur and np.abs(trial[1]).max() < steepness
+        )
+        if better and np.isfinite(trial[2]).all():
+            position, (value, gradient, hessian) = position + step, trial
+            radius = max(radius, 2 * np.linalg.norm(step))
+        else:
+            radius = np.linalg.norm(step) / 4
+    if not np.abs(gradient).max() < _ACCEPTABLE:
+        warn(
+            "MAP stopped short of a mode, which may not exist under these priors. Use "
+            '`method="nuts"`, or priors that are smooth and bounded.',
+            ConvergenceWarning,
+        )
+    return position

@@ -1,0 +1,120 @@
+"""The NumPyro model's density on an unconstrained vector whose posterior is near Normal(0, I).
+
+A position holds the scales, on a standardised log scale, and then any coefficients. Every map
+here is a change of variables with its Jacobian, so a poor one costs speed and nothing else.
+"""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from numpyro import handlers
+from numpyro.distributions import biject_to
+from numpyro.infer.util import log_density
+
+from bayeslin.models import _marginal
+from bayeslin.models._joint import Joint, joint_model
+from bayeslin.models._marginal import Marginal, marginal_model
+from bayeslin.models._scales import ScaleLaws, Scales, sample_scales
+
+
+class Diagonal(NamedTuple):
+    """A Normal over u, given sigma, with independent entries."""
+
+    data: Any  # precision at sigma = 1
+    target: Any  # precision times mean, at sigma = 1
+    prior: Any
+    pull: Any
+
+    def coefficients(self, sigma: Any, z: Any) -> tuple[Any, Any]:
+        variance = 1 / (self.data / sigma**2 + self.prior)
+        mean = (self.target / sigma**2 + self.pull) * variance
+        return mean + jnp.sqrt(variance) * z, 0.5 * jnp.log(variance).sum()
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class Wall:
+    """Keeps the values of one prior within its bounds, and barely moves those well inside."""
+
+    low: Any  # None where there is no bound
+    high: Any
+    softness: Any
+    lift: Any  # (p, k): the change in u that moves each value by 1
+
+    def bend(self, value: Any) -> tuple[Any, Any]:
+        above = None if self.low is None else (value - self.low) / self.softness
+        below = None if self.high is None else (self.high - value) / self.softness
+        slope = sum(jax.nn.log_sigmoid(gap) for gap in (above, below) if gap is not None)
+        if above is None:
+            return self.high - self.softness * jax.nn.softplus(below), slope
+        inside = self.low + self.softness * jax.nn.softplus(above)
+        if below is None:
+            return inside, slope
+        return inside - self.softness * jax.nn.softplus(-below), slope
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class Target:
+    """With no ``joint``, the coefficients are integrated out and a position is the scales alone."""
+
+    laws: ScaleLaws
+    start: Any  # the scales' unconstrained values at position 0
+    step: Any  # and their change per unit of position
+    guide: Diagonal | Marginal  # the Normal over u given the scales, or one close to it
+    joint: Joint | None
+    walls: tuple[Wall | None, ...]  # one for each of ``joint.others``
+
+    def scales(self, position: Any) -> tuple[Scales, dict[str, Any], Any]:
+        """Return the scales, their values by site, and the log Jacobian."""
+        free = self.start + self.step * position[: len(self.start)]
+        values: dict[str, Any] = {}
+        jacobian, used = jnp.zeros(()), 0
+
+        def take(site: dict[str, Any]) -> Any:
+            nonlocal jacobian, used
+            law = site["fn"]
+            size = law.shape()[0] if law.shape() else 1
+            own, used = free[used : used + size].reshape(law.shape()), used + size
+            transform = biject_to(law.support)
+            values[site["name"]] = value = transform(own)
+            jacobian += jnp.sum(transform.log_abs_det_jacobian(own, value))
+            return value
+
+        scales = handlers.substitute(sample_scales, substitute_fn=take)(self.laws)
+        return scales, values, jacobian
+
+    def coefficients(self, scales: Scales, z: Any) -> tuple[Any, Any]:
+        """Map ``z``, near standard Normal whatever the scales, to u; add the log Jacobian."""
+        if isinstance(self.guide, Diagonal):
+            u, jacobian = self.guide.coefficients(scales.sigma, z)
+        else:
+            found = _marginal.eliminate(self.guide, scales)
+            u, jacobian = _marginal.coefficients(found, scales.sigma, z)
+        for k, wall in enumerate(self.walls):
+            if wall is not None and self.joint is not None:
+                value = self.joint.others[k][1].at(u)
+                bent, slope = wall.bend(value)
+                u, jacobian = u + wall.lift @ (bent - value), jacobian + slope.sum()
+        return u, jacobian
+
+    def log_density(self, position: Any, with_jacobian: bool = True) -> Any:
+        """Without the Jacobian, this is the model's density in its own parameters."""
+        scales, values, jacobian = self.scales(position)
+        if self.joint is None:
+            value = log_density(marginal_model, (self.laws, self.guide), {}, values)[0]
+        else:
+            u, stretch = self.coefficients(scales, position[len(self.start) :])
+            value, jacobian = self.joint_density(values, u), jacobian + stretch
+        return value + jacobian if with_jacobian else value
+
+    def joint_density(self, values: dict[str, Any], u: Any) -> Any:
+        return log_density(joint_model, (self.laws, self.joint), {}, {**values, "u": u})[0]
+
+    def parameters(self, position: Any, noise: Any) -> tuple[Any, Any]:
+        """Return u and the hyper parameters. ``noise`` draws u where it was integrated out."""
+        scales = self.scales(position)[0]
+        z = noise if self.joint is None else position[len(self.start) :]
+        return self.coefficients(scales, z)[0], scales.hyper

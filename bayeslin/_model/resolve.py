@@ -1,0 +1,243 @@
+"""Turn the user's prior options into one prior for every parameter."""
+
+import difflib
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from bayeslin._compress import Factor
+from bayeslin._design import Design
+from bayeslin._model.moments import column_spreads
+from bayeslin._model.problem import Block
+from bayeslin._priors import (
+    AtMeans,
+    Exponential,
+    Flat,
+    Foreign,
+    HalfStudentT,
+    Horseshoe,
+    Normal,
+    Prior,
+    ScalePrior,
+    StudentT,
+    as_coefficient_prior,
+    as_scale_prior,
+)
+from bayeslin._warnings import warn
+
+INTERCEPT = "Intercept"
+_WIDTH = 2.5
+
+
+@dataclass(frozen=True, eq=False)
+class Priors:
+    """A prior for every parameter, with the defaults filled in."""
+
+    blocks: tuple[Block, ...]  # the intercept's comes first
+    at_means: bool  # whether the intercept's prior applies at the predictors' means
+    sigma: float | ScalePrior
+    likelihood: StudentT | None
+
+
+def resolve_priors(
+    design: Design,
+    factor: Factor,
+    *,
+    prior: Any = None,
+    intercept_prior: Any = None,
+    sigma: Any = None,
+    scale_prior: Any = None,
+    likelihood: Any = None,
+) -> Priors:
+    """Check the options against the design and read the defaults off the factor."""
+    if isinstance(prior, Mapping) and INTERCEPT in prior and design.intercept:
+        if intercept_prior is not None:
+            raise ValueError("The intercept has a prior in both `prior` and `intercept_prior`.")
+        prior = dict(prior)
+        intercept_prior = prior.pop(INTERCEPT)
+    elif prior is not None and not isinstance(prior, Mapping):
+        prior = as_coefficient_prior(prior, "`prior`")
+    if design.intercept and intercept_prior is None and isinstance(prior, Flat):
+        intercept_prior = prior
+    defaults = _Defaults(design, factor)
+    sigma = _resolve_sigma(sigma, defaults)
+    first, at_means = _intercept_block(design, intercept_prior, defaults)
+    blocks = (
+        *first,
+        *_slope_blocks(design, prior, defaults),
+        *_learnt_blocks(design, scale_prior, defaults),
+    )
+    for block in blocks:
+        _check_size(block)
+    return Priors(blocks, at_means, sigma, _resolve_likelihood(likelihood))
+
+
+class _Defaults:
+    """The default priors, which change with the units of the data so that the fit does not."""
+
+    def __init__(self, design: Design, factor: Factor) -> None:
+        self.design, self.factor = design, factor
+        self.spread = column_spreads(factor, design.intercept)
+        self.rms = column_spreads(factor, centred=False)
+
+    @property
+    def y_spread(self) -> float:
+        if not self.spread[-1]:
+            found = "has one row" if self.factor.n == 1 else "is constant"
+            raise ValueError(
+                f"The response `{self.design.response}` {found}, so it gives no scale for the "
+                "default priors or the noise. Check the column, or state both, as in "
+                "`prior=bl.Flat(), sigma=1`."
+            )
+        return float(self.spread[-1])
+
+    def intercept(self) -> Normal:
+        return Normal(self.factor.means[-1], _WIDTH * self.y_spread)
+
+    def slopes(self, columns: np.ndarray) -> Normal:
+        width, spread = _WIDTH * self.y_spread, self.spread[columns]
+        if not spread.all():
+            constant = ", ".join(f"`{self.design.names[k]}`" for k in columns[spread == 0][:8])
+            warn(
+                f"No variation in {constant} over the rows used, so the data say nothing of "
+                "the coefficient and it keeps its prior. Remove the term, or add rows."
+            )
+            size = self.rms[columns]
+            spread = np.where(spread > 0, spread, np.where(size > 0, size, 1))
+        return Normal(0, width / spread)
+
+    def sigma(self) -> Exponential:
+        # Sigma is the noise at weight 1, so it grows with the root of the mean weight.
+        root_mean_weight = abs(self.factor.r[0, 0]) / np.sqrt(self.factor.n)
+        return Exponential(1 / (self.y_spread * root_mean_weight))
+
+    def scale(self, columns: np.ndarray) -> HalfStudentT:
+        size = np.linalg.norm(self.rms[columns]) or 1.0
+        return HalfStudentT(3, float(_WIDTH * self.y_spread / size))
+
+
+def _resolve_sigma(sigma: Any, defaults: _Defaults) -> float | ScalePrior:
+    if sigma is None:
+        return defaults.sigma()
+    if isinstance(sigma, Real) and not isinstance(sigma, bool):
+        if not 0 < float(sigma) < np.inf:
+            raise ValueError(f"A known `sigma` must be finite and above 0, but it is {sigma}.")
+        return float(sigma)
+    if defaults.factor.n > 1:
+        _ = defaults.y_spread  # refuses a constant response
+    return as_scale_prior(sigma, "`sigma`")
+
+
+def _resolve_likelihood(likelihood: Any) -> StudentT | None:
+    if likelihood is None:
+        return None
+    if not isinstance(likelihood, StudentT):
+        raise TypeError(f"`likelihood` is None (Gaussian) or bl.StudentT(df), not {likelihood!r}.")
+    if likelihood != StudentT(likelihood.df) or isinstance(likelihood.df, np.ndarray):
+        raise ValueError(
+            f"As a likelihood, StudentT takes a single `df` and no more, but it is {likelihood}. "
+            "Set the noise's scale with `sigma=`."
+        )
+    if likelihood.df is None or isinstance(likelihood.df, float):
+        return likelihood
+    df = as_scale_prior(likelihood.df, "`df` of the likelihood")
+    if df._tail <= 1:
+        raise ValueError(f"With {df} on `df` the posterior is improper. Use StudentT().")
+    return StudentT(df)
+
+
+def _intercept_block(design: Design, prior: Any, defaults: _Defaults) -> tuple[list[Block], bool]:
+    if not design.intercept:
+        if prior is not None:
+            raise ValueError("`intercept_prior` was given, but the model has no intercept.")
+        return [], False
+    if prior is None:
+        prior = AtMeans(defaults.intercept())
+    at_means = isinstance(prior, AtMeans)
+    prior = as_coefficient_prior(prior.prior if at_means else prior, "`intercept_prior`")
+    block = Block(INTERCEPT, np.array([0]), prior)
+    if block.learnt:
+        raise ValueError(f"One intercept cannot teach a scale: give it a fixed one, not {prior}.")
+    return [block], at_means
+
+
+def _slope_blocks(design: Design, prior: Any, defaults: _Defaults) -> list[Block]:
+    terms = {term.name: term.columns for term in design.terms if term.kind == "fixed"}
+    free = np.array([k for columns in terms.values() for k in columns], dtype=int)
+    chosen: list[tuple[str, np.ndarray, Prior]] = []
+    if isinstance(prior, Mapping):
+        known = {design.names[k]: (k,) for k in free} | terms
+        hint = " Smooth and group terms take `scale_prior`." * (len(terms) < len(design.terms))
+        named = _match_names(prior, known, "prior", hint)
+        # A coefficient's own prior wins over its term's.
+        for name in sorted(named, key=lambda name: len(known[name])):
+            columns = np.intersect1d(known[name], free)
+            free = np.setdiff1d(free, columns)
+            chosen.append((name, columns, as_coefficient_prior(named[name], f"`prior[{name!r}]`")))
+    if free.size:
+        rest = prior if isinstance(prior, Prior) else defaults.slopes(free)
+        chosen.append(("coef", free, rest))
+    return [Block(name, at + design.intercept, each) for name, at, each in chosen if at.size]
+
+
+def _learnt_blocks(design: Design, scale_prior: Any, defaults: _Defaults) -> list[Block]:
+    terms = {term.name: np.array(term.columns) for term in design.terms if term.kind != "fixed"}
+    if scale_prior is not None and not terms:
+        raise ValueError(
+            "`scale_prior` is for smooth and group terms, and the model has none. For the noise "
+            "use `sigma=`; for the slopes, `prior=bl.Normal(0, scale=...)`."
+        )
+    if isinstance(scale_prior, Mapping):
+        named = _match_names(scale_prior, terms, "scale_prior")
+    else:
+        named = dict.fromkeys(terms, scale_prior)
+    blocks = []
+    for name, columns in terms.items():
+        given = named.get(name)
+        scale = defaults.scale(columns) if given is None else as_scale_prior(given, "`scale_prior`")
+        blocks.append(Block(name, columns + design.intercept, Normal(0, scale)))
+    return blocks
+
+
+def _match_names(
+    given: Mapping[Any, Any], known: Iterable[str], option: str, hint: str = ""
+) -> dict[str, Any]:
+    """Key ``given`` by the design's own spelling of each name."""
+
+    def plain(name: str) -> str:
+        return re.sub(r"^(?:sd)?\((?:0\+)?(.*)\)$", r"\1", re.sub(r"[\s`]", "", name))
+
+    names = list(known)
+    spellings = {plain(name): name for name in names}
+    matched = {}
+    for key, value in given.items():
+        name = key if key in names else spellings.get(plain(str(key)))
+        if name is None:
+            close = difflib.get_close_matches(str(key), names, 10, cutoff=0)
+            raise ValueError(f"`{option}` names {key!r}, which is not among {close}.{hint}")
+        if name in matched:
+            raise ValueError(f"`{option}` names {name!r} twice. Keep one of them.")
+        matched[name] = value
+    return matched
+
+
+def _check_size(block: Block) -> None:
+    prior, size = block.prior, len(block.columns)
+    shapes = [value.shape for value in prior._parameters().values() if type(value) is np.ndarray]
+    if isinstance(prior, Foreign):
+        shapes.append(prior.distribution.shape())
+    for shape in shapes:
+        if any(length != size for length in shape):
+            raise ValueError(
+                f"The prior {prior} has a parameter of shape {shape}, but it covers {size} "
+                f"coefficient(s) of `{block.name}`. The intercept is not counted: it has "
+                "`intercept_prior`."
+            )
+    if isinstance(prior, Horseshoe) and prior.expected_nonzero >= size:
+        raise ValueError(
+            f"{prior} covers only {size} coefficient(s). `expected_nonzero` must be below that."
+        )

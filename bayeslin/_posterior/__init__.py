@@ -1,0 +1,8 @@
+"""Posteriors as frozen values, behind one interface."""
+
+from bayeslin._posterior.base import Interval, Posterior, Tails
+from bayeslin._posterior.closed_form import Conjugate, Mode
+from bayeslin._posterior.draws import Draws
+from bayeslin._posterior.mixture import Mixture
+
+__all__ = ["Conjugate", "Draws", "Interval", "Mixture", "Mode", "Posterior", "Tails"]

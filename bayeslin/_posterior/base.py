@@ -1,0 +1,110 @@
+"""The interface that summaries, predictions and contrasts are written against.
+
+A posterior covers phi, the p coefficients, and the H "hyper" parameters: sigma (even if known),
+then each learnt sd, then df under a Student-t likelihood.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from bayeslin._posterior.marginals import Marginal
+
+# Rows times nodes held at once: small enough to stay in cache.
+_BLOCK_CELLS = 1 << 17
+
+
+class Interval(NamedTuple):
+    """A mean, an sd and an equal-tailed interval for each of several quantities."""
+
+    mean: np.ndarray
+    sd: np.ndarray
+    lower: np.ndarray
+    upper: np.ndarray
+
+
+@dataclass(frozen=True, eq=False)
+class Tails:
+    """For sigma and each learnt sd: its moments exist below ``order`` (inf if above 2).
+
+    So do those of any combination of coefficients that moves along its (p, k) ``directions``.
+    """
+
+    orders: tuple[float, ...]
+    directions: tuple[np.ndarray, ...]
+
+    def order_of(self, rows: np.ndarray, extra: np.ndarray | None = None) -> np.ndarray | float:
+        lowest: np.ndarray | float = np.inf
+        for k, (order, along) in enumerate(zip(self.orders, self.directions, strict=True)):
+            if order <= 2:
+                size = np.abs(rows) @ np.abs(along)
+                heavy = (np.abs(rows @ along) > 1e-9 * size).any(axis=1)
+                if extra is not None:
+                    heavy |= extra[:, k] > 0
+                lowest = np.minimum(lowest, np.where(heavy, order, np.inf))
+        return lowest
+
+    @staticmethod
+    def censor(found: Interval, order: np.ndarray | float, positive: bool = False) -> Interval:
+        """Replace the moments that do not exist by inf or NaN."""
+        if np.min(order, initial=np.inf) > 2:
+            return found
+        return found._replace(
+            mean=np.where(order > 1, found.mean, np.inf if positive else np.nan),
+            sd=np.where(order > 2, found.sd, np.where(order > 1, np.inf, np.nan)),
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class Posterior(ABC):
+    """``extra``, of shape (N, sds), adds independent noise: variance ``extra @ sd**2`` per row.
+
+    Its first column, for sigma, is observation noise; the others are effects of new group levels.
+    """
+
+    tails: Tails
+
+    @property
+    @abstractmethod
+    def nodes(self) -> int:
+        """How many numbers a marginal holds for each row."""
+
+    @abstractmethod
+    def moments(self) -> tuple[np.ndarray, np.ndarray]:
+        """Return the mean (p,) of phi and a root (p, k) of its covariance, ``root @ root.T``."""
+
+    @abstractmethod
+    def marginal(self, rows: np.ndarray, extra: np.ndarray | None = None) -> Marginal:
+        """Return the distribution of ``rows @ phi`` for (N, p) rows, one by one."""
+
+    @abstractmethod
+    def hyper_interval(self, prob: float) -> Interval:
+        """Summarise the H hyper parameters, without regard to `Tails`."""
+
+    @abstractmethod
+    def sample(self, rng: np.random.Generator, size: int) -> tuple[np.ndarray, np.ndarray]:
+        """Return joint draws of phi, (size, p), and of the hyper parameters, (size, H)."""
+
+    def predictive(self) -> "Posterior":
+        """Return the posterior that predictions use."""
+        return self
+
+    def blocks(self, count: int) -> Iterator[slice]:
+        """Split ``count`` rows so that no marginal of a block is large."""
+        step = max(_BLOCK_CELLS // max(self.nodes, 8), 16)
+        return (slice(start, start + step) for start in range(0, max(count, 1), step))
+
+    def bands(self, rows: np.ndarray, prob: float, extra: np.ndarray | None = None) -> Interval:
+        """Return `interval` for predictions, which may take a faster way for many rows."""
+        return self.interval(rows, prob, extra)
+
+    def interval(self, rows: np.ndarray, prob: float, extra: np.ndarray | None = None) -> Interval:
+        """Summarise ``rows @ phi``, for any number of rows."""
+        table = np.empty((4, len(rows)))
+        for block in self.blocks(len(rows)):
+            marginal = self.marginal(rows[block], None if extra is None else extra[block])
+            table[:, block] = marginal.mean, marginal.sd, *marginal.interval(prob)
+        return Tails.censor(Interval(*table), self.tails.order_of(rows, extra))

@@ -1,0 +1,90 @@
+"""Posteriors that are one Normal or one Student distribution."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy.special import gammainccinv, poch
+
+from bayeslin._posterior.base import Interval, Posterior
+from bayeslin._posterior.marginals import Scaled
+
+
+@dataclass(frozen=True, eq=False)
+class _Elliptical(Posterior):
+    centre: np.ndarray  # (p,)
+    root: np.ndarray  # (p, k): the scale matrix is root @ root.T
+
+    @property
+    def nodes(self) -> int:
+        return 1
+
+    def _variance(self, rows: np.ndarray, extra: np.ndarray | None, sds: np.ndarray) -> np.ndarray:
+        projected = rows @ self.root
+        variance = np.einsum("ij,ij->i", projected, projected)
+        return variance if extra is None else variance + extra @ sds[: extra.shape[1]] ** 2
+
+    def _deviations(self, rng: np.random.Generator, size: int) -> np.ndarray:
+        return rng.standard_normal((size, self.root.shape[1])) @ self.root.T
+
+
+@dataclass(frozen=True, eq=False)
+class Conjugate(_Elliptical):
+    """Student coefficients, with df·scale² / sigma² ~ χ²(df). No ``df``: sigma is ``scale``."""
+
+    scale: float
+    df: float | None
+    log_evidence: float
+
+    def moments(self) -> tuple[np.ndarray, np.ndarray]:
+        # With 2 df or fewer, `Tails` marks the variances as infinite.
+        inflate = self.df / (self.df - 2) if self.df is not None and self.df > 2 else 1.0
+        return self.centre, self.root * np.sqrt(inflate)
+
+    def marginal(self, rows: np.ndarray, extra: np.ndarray | None = None) -> Scaled:
+        variance = self._variance(rows, extra, np.array([self.scale]))
+        return Scaled(rows @ self.centre, np.sqrt(variance), self.df)
+
+    def hyper_interval(self, prob: float) -> Interval:
+        if self.df is None:
+            return Interval(*np.array([[self.scale], [0.0], [self.scale], [self.scale]]))
+        half, tail = self.df / 2, (1 - prob) / 2
+        mean = np.sqrt(half) / poch(half - 0.5, 0.5) if self.df > 1 else np.inf
+        if self.df > 1e5:
+            # The exact difference below would lose its digits; this series has 10 by now.
+            variance = 1 / (2 * self.df) + 15 / (8 * self.df**2)
+        else:
+            variance = half / (half - 1) - mean**2 if self.df > 2 else np.inf
+        ends = np.sqrt(half / gammainccinv(half, [tail, 1 - tail]))
+        return Interval(*(self.scale * np.array([mean, np.sqrt(variance), *ends])[:, None]))
+
+    def sample(self, rng: np.random.Generator, size: int) -> tuple[np.ndarray, np.ndarray]:
+        ratio = np.ones((size, 1))
+        if self.df is not None:
+            ratio = np.sqrt(self.df / rng.chisquare(self.df, (size, 1)))
+        return self.centre + ratio * self._deviations(rng, size), self.scale * ratio
+
+
+@dataclass(frozen=True, eq=False)
+class Mode(_Elliptical):
+    """A point estimate. ``root`` comes from the curvature there, the hyper parameters held."""
+
+    hyper: np.ndarray  # (H,)
+    heavy_noise: bool  # whether the last hyper parameter is the noise's df
+
+    def moments(self) -> tuple[np.ndarray, np.ndarray]:
+        return self.centre, self.root
+
+    def marginal(self, rows: np.ndarray, extra: np.ndarray | None = None) -> Scaled:
+        noisy = self.heavy_noise and extra is not None and extra[:, 0].any()
+        variance = self._variance(rows, extra, self.hyper)
+        return Scaled(rows @ self.centre, np.sqrt(variance), self.hyper[-1] if noisy else None)
+
+    def hyper_interval(self, prob: float) -> Interval:
+        return Interval(self.hyper, *np.full((3, len(self.hyper)), np.nan))
+
+    def sample(self, rng: np.random.Generator, size: int) -> tuple[np.ndarray, np.ndarray]:
+        return self.centre + self._deviations(rng, size), np.tile(self.hyper, (size, 1))
+
+    def predictive(self) -> "Mode":
+        """Return the plug-in estimate, which ignores the coefficients' uncertainty."""
+        return replace(self, root=self.root[:, :0])

@@ -1,0 +1,73 @@
+"""What all priors share: checked parameters, equality and a readable repr."""
+
+from dataclasses import dataclass, fields
+from typing import Any, Literal
+
+import numpy as np
+
+_SHAPES = ("a single number", "a number or a vector", "a number, a vector or a matrix")
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Prior:
+    """A frozen description of a distribution."""
+
+    def _parameters(self) -> dict[str, Any]:
+        return {field.name: getattr(self, field.name) for field in fields(self)}
+
+    def _check(
+        self, name: str, sign: Literal["any", "positive"] = "positive", max_ndim: int = 0
+    ) -> None:
+        """Replace a parameter by a float or a read-only array, or say what is wrong with it."""
+        given, label = getattr(self, name), f"`{name}` of {type(self).__name__}"
+        if np.asarray(given).dtype.kind not in "iuf":
+            raise TypeError(f"{label} must be {_SHAPES[max_ndim]}, but it is {given!r}.")
+        value = np.array(given, dtype=float)
+        if value.ndim > max_ndim or not value.size:
+            raise ValueError(f"{label} must be {_SHAPES[max_ndim]}; its shape is {value.shape}.")
+        if not np.isfinite(value).all():
+            raise ValueError(f"{label} must be finite, not {given!r}. For no prior, use Flat().")
+        if sign == "positive" and (value <= 0).any():
+            raise ValueError(f"{label} must be above 0, but it is {given!r}.")
+        value.flags.writeable = False
+        object.__setattr__(self, name, value if value.ndim else float(value))
+
+    def _key(self) -> tuple[Any, ...]:
+        return type(self), *(
+            (value.shape, value.tobytes()) if isinstance(value, np.ndarray) else value
+            for value in self._parameters().values()
+        )
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Prior) and self._key() == other._key()
+
+    def __hash__(self) -> int:
+        return hash(self._key())
+
+    def __repr__(self) -> str:
+        shown = (f"{name}={_show(value)}" for name, value in self._parameters().items())
+        return f"{type(self).__name__}({', '.join(shown)})"
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class ScalePrior(Prior):
+    """A prior on a standard deviation."""
+
+    @property
+    def _tail(self) -> float:
+        """The density falls like ``sd ** -tail``, which decides the moments that exist."""
+        return np.inf
+
+    def _log_density(self, sd: np.ndarray) -> np.ndarray:
+        """The density in NumPy, for exact fits. The NumPyro models have their own."""
+        raise NotImplementedError
+
+    def _draw(self, rng: np.random.Generator, size: Any) -> np.ndarray:
+        raise ValueError(f"{self} is improper, so the prior has no draws. Use proper priors.")
+
+
+def _show(value: Any) -> str:
+    if isinstance(value, np.ndarray):
+        text = np.array2string(value, precision=6, separator=", ", threshold=12)
+        return " ".join(text.split())
+    return f"{value:.6g}" if isinstance(value, float) else repr(value)

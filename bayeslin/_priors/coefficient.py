@@ -1,0 +1,165 @@
+"""Priors on coefficients. Locations and scales have the units of the coefficients."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from bayeslin._priors.base import Prior
+
+
+def _is_distribution(value: object) -> bool:
+    return isinstance(value, Prior) or hasattr(value, "log_prob")
+
+
+def _check_symmetric(matrix: np.ndarray, label: str) -> np.ndarray:
+    """Return the eigenvalues of the matrix, scaled to a unit diagonal so units do not matter."""
+    if matrix.ndim != 2 or matrix.shape[0] != matrix.shape[1]:
+        raise ValueError(f"{label} must be a square matrix, but its shape is {matrix.shape}.")
+    size = np.sqrt(np.abs(np.diag(matrix)))
+    size[size == 0] = 1
+    scaled = matrix / size / size[:, None]
+    if not np.allclose(scaled, scaled.T, rtol=0, atol=1e-6):
+        raise ValueError(f"{label} must be symmetric, but it differs from its transpose.")
+    return np.linalg.eigvalsh(scaled)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Normal(Prior):
+    """Independent Normal priors, which do not depend on sigma.
+
+    ``loc`` and ``scale`` are numbers, or one per column. A scale prior as ``scale`` gives the
+    coefficients one shared sd, learnt from the data.
+
+    >>> bl.Normal(0, bl.HalfNormal(1))
+    Normal(loc=0, scale=HalfNormal(scale=1))
+    """
+
+    loc: Any = 0.0
+    scale: Any = 1.0
+
+    def __post_init__(self) -> None:
+        self._check("loc", "any", 1)
+        if not _is_distribution(self.scale):
+            self._check("scale", max_ndim=1)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class MultivariateNormal(Prior):
+    """A joint Normal prior on k coefficients: ``loc`` a number or (k,), the covariance (k, k).
+
+    >>> bl.MultivariateNormal(0, [[1, 0.5], [0.5, 1]]).covariance_matrix.shape
+    (2, 2)
+    """
+
+    loc: Any
+    covariance_matrix: Any
+
+    def __post_init__(self) -> None:
+        self._check("loc", "any", 1)
+        self._check("covariance_matrix", "any", 2)
+        label = "`covariance_matrix` of MultivariateNormal"
+        if _check_symmetric(np.asarray(self.covariance_matrix), label)[0] <= 1e-15:
+            raise ValueError(
+                f"{label} must be positive definite, but some combination of the coefficients "
+                "has no variance under it. Add a little to its diagonal."
+            )
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Ridge(Prior):
+    """The conjugate prior: given sigma, the coefficients are Normal(loc, sigma² / penalty).
+
+    ``penalty`` is a number, one per column or a matrix; where it is zero the prior is flat.
+    MAP minimises RSS + penalty·‖coef − loc‖², whatever sigma is.
+
+    >>> bl.Ridge(2)
+    Ridge(penalty=2, loc=0)
+    """
+
+    penalty: Any
+    loc: Any = 0.0
+
+    def __post_init__(self) -> None:
+        self._check("penalty", "any", 2)
+        self._check("loc", "any", 1)
+        if np.ndim(self.penalty) < 2:
+            if np.min(self.penalty) < 0:
+                raise ValueError(f"`penalty` of Ridge must be 0 or more, not {self.penalty}.")
+        elif _check_symmetric(self.penalty, "`penalty` of Ridge")[0] < -1e-10:
+            raise ValueError("`penalty` of Ridge has a negative eigenvalue; all must be 0 or more.")
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Laplace(Prior):
+    """Independent Laplace priors (the Bayesian lasso): numbers, or one per column.
+
+    >>> bl.Laplace(0, 0.5)
+    Laplace(loc=0, scale=0.5)
+    """
+
+    loc: Any = 0.0
+    scale: Any = 1.0
+
+    def __post_init__(self) -> None:
+        self._check("loc", "any", 1)
+        self._check("scale", max_ndim=1)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class StudentT(Prior):
+    """Independent Student-t priors, or, as ``likelihood=``, noise with heavy tails.
+
+    As a prior, each parameter is a number or one per column. As a likelihood only ``df`` is
+    given: a number, a prior on it, or ``None`` to learn it with df − 2 ~ Gamma(2, 0.1).
+
+    >>> bl.StudentT(3, 0, 2.5)
+    StudentT(df=3, loc=0, scale=2.5)
+    """
+
+    df: Any = None
+    loc: Any = 0.0
+    scale: Any = 1.0
+
+    def __post_init__(self) -> None:
+        if self.df is not None and not _is_distribution(self.df):
+            self._check("df", max_ndim=1)
+        self._check("loc", "any", 1)
+        self._check("scale", max_ndim=1)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Horseshoe(Prior):
+    """The regularised horseshoe, for many columns of which about ``expected_nonzero`` matter.
+
+    It acts on the coefficients of standardised columns, so it is free of units.
+
+    >>> bl.Horseshoe(3)
+    Horseshoe(expected_nonzero=3)
+    """
+
+    expected_nonzero: float
+
+    def __post_init__(self) -> None:
+        self._check("expected_nonzero")
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class AtMeans(Prior):
+    """As ``intercept_prior=``, puts ``prior`` on the mean response at the predictors' means.
+
+    >>> bl.AtMeans(bl.StudentT(3, 8, 10)).loc
+    8.0
+    """
+
+    prior: Any
+
+    @property
+    def loc(self) -> Any:
+        """The location of ``prior``."""
+        return self.prior.loc
+
+    @property
+    def scale(self) -> Any:
+        """The scale of ``prior``."""
+        return self.prior.scale
