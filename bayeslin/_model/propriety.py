@@ -132,7 +132,8 @@ def _with_noise(problem: Problem) -> Problem:
         "Check that the response is not computed from the predictors, or pass a known `sigma`."
     )
     data = problem.data.copy()
-    data[-1, -1] = max(abs(data[-1, -1]), rounding)
+    # Along directions that the rows leave open, a smaller sigma would take rounding for data.
+    data[-1, -1] = max(abs(data[-1, -1]), rounding * (1e5 if rank < problem.size else 1))
     return replace(problem, data=data)
 
 
