@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 _FIXED = {"ess_bulk": ".0f", "ess_tail": ".0f", "r_hat": ".3f", "z_mean": ".2f", "z_sd": ".2f"}
-_SPREADS = ("sd", "mean_sd", "exact_sd", "elpd_se", "se")
+_SPREADS = ("sd", "mean_sd", "exact_sd", "diff_se")
 _DIGITS = 4
 
 

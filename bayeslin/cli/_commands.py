@@ -36,7 +36,7 @@ _DEMO_FORMULA = "body_mass_g ~ flipper_length_mm + species"
 
 
 @click.group(cls=Program, context_settings={"help_option_names": ["-h", "--help"]})
-@click.version_option(package_name="bayeslin", prog_name="bayeslin")
+@click.version_option(bl.__version__, prog_name="bayeslin")
 def main() -> None:
     """Bayesian linear regression on a CSV, workbook or Parquet file.
 
@@ -103,9 +103,11 @@ def predict(saved: str, file: str, **options: Any) -> None:
     result = _load(saved)
     rows = Rows.open(file, given(options, READING))
     passed = given(options, [WEIGHTS, KNOWN_SIGMA])
-    shown = list(dict.fromkeys((*options["keep"], *result._dataset.design.variables)))
+    shown = list(dict.fromkeys((*options["keep"], *result._fitted.dataset.design.variables)))
     known = [name for name in _role_columns(result, passed) if name in rows.header()]
-    copied = {name: () for name in options["keep"] if name not in result._dataset.design.variables}
+    copied = {
+        name: () for name in options["keep"] if name not in result._fitted.dataset.design.variables
+    }
     for name in (*known, *passed.values()):
         copied.pop(name, None)
     data = rows.only((*shown, *known, *passed.values()), copied | _levels(result)).whole()
@@ -125,7 +127,7 @@ def update(saved: str, file: str, **options: Any) -> None:
     rows = Rows.open(file, given(options, READING))
     check_outputs({"--save": options["save"]}, [Path(saved).expanduser(), *rows.paths])
     passed = given(options, [WEIGHTS, COUNTS, KNOWN_SIGMA])
-    columns = (*result._dataset.design.columns, *_role_columns(result, passed))
+    columns = (*result._fitted.dataset.design.columns, *_role_columns(result, passed))
     _finish(result.update(rows.only(columns, _levels(result)), **passed), options)
     if not options["save"]:
         say("The updated fit was not saved. To keep it, add --save with a new file name.")
@@ -154,7 +156,10 @@ def compare(file: str, models: tuple[str, ...], **options: Any) -> None:
     columns, levels = list[str](), {}
     for model in models:
         if model in fits:
-            columns += (*fits[model]._dataset.design.columns, *_role_columns(fits[model], {}))
+            columns += (
+                *fits[model]._fitted.dataset.design.columns,
+                *_role_columns(fits[model], {}),
+            )
             levels |= _levels(fits[model])
         else:
             columns += _columns(model, header, settings)
@@ -207,12 +212,12 @@ def _columns(formula: str, header: tuple[str, ...], model: dict[str, Any]) -> li
 
 def _role_columns(result: Any, passed: dict[str, str]) -> list[str]:
     """The columns of weights, counts and known sds: those passed, or else the fit's own."""
-    names = (passed.get(role, getattr(result._dataset.roles, role)) for role in _ROLES)
+    names = (passed.get(role, getattr(result._fitted.dataset.roles, role)) for role in _ROLES)
     return [name for name in names if isinstance(name, str)]
 
 
 def _levels(result: Any) -> dict[str, Any]:
-    variables = result._dataset.design.variables.items()
+    variables = result._fitted.dataset.design.variables.items()
     return {n: v.levels for n, v in variables if any(isinstance(x, str) for x in v.levels or ())}
 
 
@@ -247,12 +252,13 @@ def _complete(data: pd.DataFrame) -> pd.DataFrame:
 
 def _finish(result: Any, options: dict[str, Any]) -> None:
     table = result.summary(prob=options["prob"])
-    title = f"{result.formula}  ({result.n} rows, {result.method}, {100 * options['prob']:g}% intervals)"
+    percent = 100 * options["prob"]
+    title = f"{result.formula}  ({result.n} rows, {result.method}, {percent:g}% intervals)"
     facts = {"n": result.n, "method": result.method}
     print_named_rows(table, options["format"], "parameter", "summary", title, **facts)
     if options["save"]:
-        with replacing(options["save"], "fit") as draft:
-            result.save(draft)
+        result.save(options["save"])
+        say(f"Saved the fit to {options['save']}")
 
 
 def _print_methods(result: Any, seed: int | None, form: str) -> None:

@@ -30,7 +30,7 @@ class Command(click.Command):
     def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         sections: dict[str, list[tuple[str, str]]] = {title: [] for title in (*SECTIONS, "Output")}
         for flag in self.get_params(ctx):
-            if record := flag.get_help_record(ctx):
+            if isinstance(flag, click.Option) and (record := flag.get_help_record(ctx)):
                 title = next((name for name, flags in SECTIONS.items() if flag in flags), "Output")
                 sections[title].append(record)
         for title, records in sections.items():

@@ -1,7 +1,6 @@
 """The rows that a command reads: only the columns it needs, with the reader's options."""
 
 import shutil
-import sys
 import tempfile
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -34,13 +33,9 @@ class Rows:
         """Find the files that ``file`` names. A pipe is copied, to be read more than once."""
         if file != _STDIN and not Path(file).is_fifo():
             return cls(find_files(file), options)
-        context = click.get_current_context()
-        spool = Path(context.with_resource(tempfile.TemporaryDirectory()))
-        source = (
-            sys.stdin.buffer if file == _STDIN else context.with_resource(Path(file).open("rb"))
-        )
+        spool = Path(click.get_current_context().with_resource(tempfile.TemporaryDirectory()))
         path = spool / ("stdin" if file == _STDIN else Path(file).name)
-        with path.open("wb") as copy:
+        with click.open_file(file, "rb") as source, path.open("wb") as copy:
             shutil.copyfileobj(source, copy)
         return cls([path], options, spool=spool)
 
@@ -48,9 +43,9 @@ class Rows:
         with self._named():
             return read_header(self.paths[0], **self.options)
 
-    def only(self, columns: Iterable[Any], levels: Mapping[str, Sequence[str]] = {}) -> "Rows":
-        """Choose columns (what is not text is passed over), and a fit's text ``levels`` for some."""
-        names = tuple(dict.fromkeys(name for name in columns if isinstance(name, str)))
+    def only(self, columns: Iterable[str], levels: Mapping[str, Sequence[str]] = {}) -> "Rows":
+        """Choose the columns. Those in ``levels`` are read as text, whatever they look like."""
+        names = tuple(dict.fromkeys(columns))
         return replace(self, columns=names or self.header()[:1], levels=levels)
 
     def whole(self) -> pd.DataFrame:

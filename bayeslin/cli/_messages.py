@@ -23,6 +23,12 @@ _PHRASES = {
     "`intercept_prior`": "--intercept-prior",
     "`scale_prior`": "--scale-prior",
     "`target_accept`": "--target-accept",
+    "raise `warmup` and `draws`": "raise --warmup and --draws",
+    "raise `draws`": "raise --draws",
+    "or `weights`.": "or --weights.",
+    "Call bl.fit with all the rows, or pass likelihood=None to `refit` for Gaussian noise.": (
+        "Run `bayeslin fit` on all the rows."
+    ),
     " another name or an array": " another name",
     "a column name or an array": "a column name",
 }

@@ -1,0 +1,179 @@
+"""A scikit-learn regressor. It needs the ``sklearn`` extra."""
+
+from numbers import Integral
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+import bayeslin as bl
+from bayeslin._warnings import warn
+
+try:
+    from sklearn.base import BaseEstimator, RegressorMixin
+    from sklearn.utils import check_array, check_random_state
+    from sklearn.utils.validation import check_is_fitted, validate_data
+except ImportError as error:
+    raise ImportError(
+        "bayeslin.sklearn needs scikit-learn 1.6 or later: pip install 'bayeslin[sklearn]'"
+    ) from error
+
+__all__ = ["BayesianLinearRegression"]
+
+_LEARNT = ("fit_", "coef_", "intercept_", "sigma_", "_waiting", "_roles", "_totals")
+
+
+class BayesianLinearRegression(RegressorMixin, BaseEstimator):
+    """`bayeslin.fit` for pipelines, grid searches and cross-validation.
+
+    A ``sample_weight`` of 3 is three copies of the row, and a fraction is a part of one. If the
+    weights average under 1 they are relative precisions instead, and every row counts once.
+
+    Args:
+        prior: For the coefficients. A dict takes column names, or ``x0``, ``x1``, ...
+        intercept_prior: For the intercept.
+        sigma: The noise sd, in the units of y: a known number, or a prior.
+        fit_intercept: Whether the model has an intercept.
+        method: ``"auto"``, ``"exact"``, ``"map"`` or ``"nuts"``.
+        draws: NUTS draws per chain.
+        chains: NUTS chains.
+        random_state: Seeds NUTS.
+
+    Attributes:
+        coef_: Posterior means of the slopes, (n_features,); modes for MAP.
+        intercept_: Likewise, or 0.0 without an intercept.
+        sigma_: The noise sd of a row of weight 1.
+        fit_: The whole fit, with its `summary` and intervals.
+
+    Examples:
+        >>> model = BayesianLinearRegression(prior=bl.Flat(), sigma=1)
+        >>> model = model.fit([[0], [1], [2], [3], [4]], [1, 3, 2, 5, 4])
+        >>> [each.round(3) for each in model.predict([[2]], return_std=True)]
+        [array([3.]), array([1.095])]
+    """
+
+    def __init__(
+        self,
+        prior: Any = None,
+        *,
+        intercept_prior: Any = None,
+        sigma: Any = None,
+        fit_intercept: bool = True,
+        method: str = "auto",
+        draws: int = 1000,
+        chains: int = 4,
+        random_state: Any = None,
+    ) -> None:
+        self.prior = prior
+        self.intercept_prior = intercept_prior
+        self.sigma = sigma
+        self.fit_intercept = fit_intercept
+        self.method = method
+        self.draws = draws
+        self.chains = chains
+        self.random_state = random_state
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Fit to ``X`` (n, n_features) and ``y`` (n,), forgetting any earlier rows."""
+        for name in _LEARNT:
+            vars(self).pop(name, None)
+        X, y, weight = self._checked(X, y, sample_weight, first=True)
+        try:
+            return self._add(X, y, weight)
+        except ValueError as error:
+            if len(y) > 1:
+                raise
+            raise ValueError(f"Found 1 sample. {error}") from None
+
+    def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Add rows. The result is that of one `fit` on all the rows so far.
+
+        First rows that are too few to fit are held, with a warning, until more come.
+        """
+        waiting = getattr(self, "_waiting", None)
+        fitted = self.__sklearn_is_fitted__()
+        rows = self._checked(X, y, sample_weight, first=not (fitted or waiting))
+        if fitted:
+            return self._add(*rows)
+        X, y, weight = map(np.concatenate, zip(waiting, rows, strict=True)) if waiting else rows
+        try:
+            self._add(X, y, weight)
+        except ValueError as error:
+            if len(y) > X.shape[1] + 2 and np.ptp(y):
+                raise
+            self._waiting = X, y, weight
+            warn(f"The model is not fitted yet, and waits for more rows. {error}")
+        else:
+            vars(self).pop("_waiting", None)
+        return self
+
+    def predict(self, X: Any, return_std: bool = False) -> Any:
+        """Return the predictive mean (n,), and with ``return_std`` the sd of a new observation.
+
+        That observation has weight 1, or the training rows' average weight if that is less.
+        """
+        check_is_fitted(self)
+        X = validate_data(self, X, reset=False, dtype=np.float64)
+        mean = X @ self.coef_ + self.intercept_
+        if not return_std:
+            return mean
+        weight = np.full(len(X), min(1.0, self._totals[0] / self._totals[1]))
+        table = self.fit_.predict(self._named(X), weights=weight)
+        return mean, table["obs_sd"].to_numpy(copy=True)
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "fit_")
+
+    def _checked(self, X: Any, y: Any, weight: Any, first: bool) -> tuple[np.ndarray, ...]:
+        X, y = validate_data(self, X, y, reset=first, dtype=np.float64, y_numeric=True)
+        if weight is None or np.isscalar(weight):
+            weight = np.full(len(y), 1.0 if weight is None else weight)
+        weight = check_array(weight, ensure_2d=False, dtype=np.float64, input_name="sample_weight")
+        if weight.shape != y.shape:
+            raise ValueError(f"`sample_weight` must have shape {y.shape}, not {weight.shape}.")
+        if (weight < 0).any() or not weight.any():
+            raise ValueError("`sample_weight` must not be negative, nor zero for every row.")
+        return X, y, weight
+
+    def _named(self, X: np.ndarray) -> Any:
+        names = getattr(self, "feature_names_in_", None)
+        return X if names is None else pd.DataFrame(X, columns=names, copy=False)
+
+    def _add(self, X: np.ndarray, y: np.ndarray, weight: np.ndarray) -> Self:
+        if np.ndim(self.sigma) or isinstance(self.sigma, str):
+            raise TypeError("`sigma` must be one number or a prior. Rows take `sample_weight`.")
+        # A fit that once had weights or counts expects them with all later rows.
+        roles = dict.fromkeys(getattr(self, "_roles", ()), np.ones(len(y))) | _as_roles(weight)
+        if self.__sklearn_is_fitted__():
+            fit = self.fit_.update(self._named(X), y, **roles)
+        else:
+            fit = bl.fit(self._named(X), y, **roles, **self._options())
+        coef = fit.coef.to_numpy(copy=True)
+        self.fit_: Any = fit
+        self.coef_, self.sigma_ = coef[-X.shape[1] :], fit.sigma
+        self.intercept_ = float(coef[0]) if len(coef) > X.shape[1] else 0.0
+        self._roles = tuple(roles)
+        self._totals: Any = getattr(self, "_totals", 0) + np.array(
+            [weight.sum(), (weight > 0).sum()]
+        )
+        return self
+
+    def _options(self) -> dict[str, Any]:
+        options = self.get_params(deep=False)
+        seed = options.pop("random_state")
+        if not (seed is None or isinstance(seed, Integral)):
+            seed = int(check_random_state(seed).randint(2**31 - 1))
+        intercept = options.pop("fit_intercept")
+        return options | {"intercept": intercept, "seed": seed}
+
+
+def _as_roles(weight: np.ndarray) -> dict[str, np.ndarray]:
+    """Split sample weights into whole counts and precisions whose product they are."""
+    if (weight == 1).all():
+        return {}
+    if (weight == np.round(weight)).all():
+        return {"counts": weight}
+    # The likelihood sees only the sum of the counts, so one row can carry all the extra ones.
+    counts = np.ones(len(weight))
+    counts[weight.argmax()] += max(0, round(weight.sum()) - np.count_nonzero(weight))
+    return {"counts": counts, "weights": weight / counts}

@@ -1,0 +1,250 @@
+"""The commands, run as a user runs them."""
+
+import csv
+import io
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+import statsmodels.formula.api as smf
+from numpy.testing import assert_allclose
+
+import bayeslin as bl
+from bayeslin import cli
+from bayeslin._data import blocks
+
+CLASSICAL = ("--prior", "flat", "--sigma", "jeffreys")
+READING = (
+    "encoding sheet separator header-line skip-lines totals decimal date-order missing-marks labels"
+)
+FITTING = (
+    "prior intercept-prior sigma scale-prior likelihood weights counts missing "
+    "method draws chains warmup target-accept seed"
+)
+FLAGS = {
+    "fit": f"{READING} {FITTING} prob format save plot plot-x plot-by report",
+    "predict": f"{READING} weights sigma keep prob format",
+    "update": f"{READING} weights counts sigma prob format save",
+    "compare": f"{READING} {FITTING} format",
+    "demo": "out",
+}
+
+
+def process(*arguments, python=(), **environment):
+    path = {"PYTHONPATH": str(Path(bl.__file__).parents[1])}
+    command = [sys.executable, *python, "-m", "bayeslin", *arguments]
+    return subprocess.run(command, capture_output=True, env=os.environ | path | environment)
+
+
+def test_commands_and_flags_are_pinned_and_documented(shell):
+    assert cli.__all__ == ["main"]
+    assert cli.main.commands.keys() == FLAGS.keys()
+    docs = Path(__file__).parents[2] / "docs"
+    manual = "".join((docs / page).read_text("utf-8") for page in ("command-line.md", "files.md"))
+    for name, command in cli.main.commands.items():
+        flags = {flag for each in command.params for flag in each.opts if flag.startswith("-")}
+        assert flags == {f"--{flag}" for flag in FLAGS[name].split()}
+        page = shell(name, "--help").stdout
+        assert [flag for flag in flags if flag not in page or flag not in manual] == []
+
+
+def test_reference_files_give_their_coefficients(shell, reference):
+    for name, case in json.loads((reference / "files" / "expected.json").read_bytes()).items():
+        flags = ["--encoding", "cp1252"] * (case["read"].get("encoding") == "cp1252")
+        result = shell.json("fit", reference / "files" / name, case["formula"], *CLASSICAL, *flags)
+        assert result["n"] == case["rows"]["n_used"]
+        found = {term: result["summary"][term]["mean"] for term in case["coef"]}
+        assert found == pytest.approx(case["coef"], rel=1e-9)
+
+
+def test_every_format_holds_the_classical_intervals(shell, five_rows):
+    expected = smf.ols("y ~ x", five_rows).fit().conf_int(0.2)
+    command = ("fit", "d.csv", "y ~ x", *CLASSICAL, "--prob", 0.8)
+    result = shell.json(*command)
+    assert list(result) == ["n", "method", "summary"]
+    assert (result["n"], result["method"]) == (5, "exact")
+    table = pd.DataFrame(result["summary"]).T
+    assert list(table) == ["mean", "sd", "lower", "upper"]
+    assert_allclose(table.loc[expected.index, ["lower", "upper"]], expected, rtol=1e-9)
+    text = shell(*command, "--format", "csv").stdout
+    assert_allclose(pd.read_csv(io.StringIO(text), index_col="parameter"), table, rtol=1e-14)
+    row = next(line for line in shell(*command).stdout.splitlines() if line.startswith("x "))
+    assert_allclose([float(cell) for cell in row.split()[1:]], table.loc["x"], rtol=1e-3)
+
+
+def test_a_moment_that_does_not_exist_is_null(shell):
+    Path("three.csv").write_text("x,y\n0,1\n1,3\n2,2\n")
+    row = shell.json("fit", "three.csv", "y ~ x", *CLASSICAL)["summary"]["x"]
+    assert row["sd"] is None
+    assert row["lower"] < 0.5 < row["upper"]
+
+
+@pytest.mark.parametrize(
+    ("flag", "scale", "df"), [("--weights", 0.38509967, 3), ("--counts", 0.27230659, 6)]
+)
+def test_weights_and_counts_differ_and_stay_out_of_the_dot(shell, flag, scale, df):
+    summary = shell.json("fit", "d.csv", "y ~ .", *CLASSICAL, flag, "w")["summary"]
+    assert list(summary) == ["Intercept", "x", "sigma"]
+    assert summary["x"]["sd"] == pytest.approx(scale * np.sqrt(df / (df - 2)), rel=1e-7)
+
+
+@pytest.mark.parametrize(("sigma", "sds"), [("2", [2] * 5), ("w", [1, 2, 1, 3, 1])])
+def test_known_sigma(shell, sigma, sds):
+    scaled = np.vander(np.arange(5), 2) / np.array(sds)[:, None]
+    summary = shell.json("fit", "d.csv", "y ~ x", "--prior", "flat", "--sigma", sigma)["summary"]
+    assert summary["x"]["sd"] ** 2 == pytest.approx(np.linalg.inv(scaled.T @ scaled)[0, 0])
+
+
+def test_a_prior_for_one_term(shell):
+    priors = ("--prior", "x=ridge(10)", "--intercept-prior", "flat")
+    assert shell.means("fit", "d.csv", "y ~ x", *priors)["x"] == pytest.approx(8 / (10 + 10))
+
+
+def test_standard_input_patterns_and_chunks_give_the_same_fit(shell, runs, monkeypatch):
+    expected = pytest.approx(smf.ols("y ~ x", runs).fit().params["x"])
+    runs[:25].to_csv("part1.csv", index=False)
+    runs[25:].to_excel("part2.xlsx", index=False)
+    monkeypatch.setattr(blocks, "BLOCK_SIZE", 300)
+    assert shell.means("fit", "part*", "y ~ x", *CLASSICAL)["x"] == expected
+    assert shell.means("fit", "-", "y ~ x", *CLASSICAL, input=runs.to_csv())["x"] == expected
+    assert shell.error("fit", "-", "y ~ x", input="x,y\n1,2\n2,3\n3,4O\n").startswith("stdin: '4O'")
+
+
+def test_reader_flags_settle_a_file_and_unused_columns_do_not_matter(shell):
+    rows = ["x:y:note", "0:1,000:1", "1:3,000:2", "9:9:3", "2:2,000:typo", "3:5,000:4", "4:4,000:5"]
+    Path("odd.csv").write_bytes("\n".join(["Año 1", *rows, "5:-999:6"]).encode("cp1252"))
+    assert "--encoding cp1252," in shell.error("fit", "odd.csv", "y ~ x")
+    flags = "--encoding cp1252 --separator : --header-line 2 --skip-lines 5 --missing-marks -999"
+    command = ("fit", "odd.csv", "y ~ x", *CLASSICAL, *flags.split())
+    assert "--decimal" in shell.error(*command)
+    assert shell.means(*command, "--decimal", ",")["x"] == pytest.approx(0.8)
+    warnings = shell(*command, "--decimal", ",").stderr
+    assert warnings.count("Warning: ") == 1
+    assert "1 of 6 rows" in warnings
+    assert "--missing raise" in warnings
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        (["fit", "absent.csv", "y ~ x"], "absent.csv"),
+        (["fit", "y ~ x", "d.csv"], "file comes first"),
+        (["fit", "d.csv", "y", "~", "x"], "in quotes"),
+        (["fit", "d.csv", "y ~ xx"], "xx"),
+        (["fit", "d.csv", "y ~ x +"], "formula"),
+        (["fit", "d.csv", "y ~ x", "--weights", "W"], "Did you mean 'w'"),
+        (["fit", "d.csv", "y ~ x", "--prior", "jeffreys"], "--sigma"),
+        (["fit", "d.csv", "y ~ x", "--prior", "normal(0,0)"], "above 0"),
+        (["fit", "d.csv", "y ~ x", "--sigma", "-1"], "above 0"),
+        (["fit", "d.csv", "y ~ x", "--prob", "95"], "--prob"),
+        (["fit", "d.csv", "y ~ x", "--skip-lines", "1-99999999999"], "At most"),
+        (["fit", "d.csv", "y ~ x", "--plot", "p.bmp"], ".png"),
+        (["fit", "d.csv", "y ~ x", "--save", "table.csv"], "--format csv"),
+        (["fit", "d.csv", "y ~ x", "--save", "no/f.nc"], "no folder"),
+        (["fit", "d.csv", "y ~ x", "--save", "f", "--report", "./f"], "the file of --save"),
+        (["predict", "absent.nc", "d.csv"], "--save"),
+        (["predict", "d.csv", "d.csv"], "d.csv"),
+        (["compare", "d.csv", "y ~ x", "y ~ x"], "twice"),
+        (["demo", "--out", "d.csv/folder"], "d.csv"),
+    ],
+)
+def test_a_mistake_is_one_message(shell, arguments, cause):
+    assert cause in shell.error(*arguments)
+    assert os.listdir() == ["d.csv"]
+
+
+@pytest.mark.parametrize("flag", ["--save", "--plot", "--report"])
+def test_no_output_overwrites_an_input_under_any_name(shell, flag):
+    before = Path("d.csv").read_bytes()
+    Path("soft.png").symlink_to("d.csv")
+    Path("hard.png").hardlink_to("d.csv")
+    for name in (Path("d.csv").resolve(), "soft.png", "hard.png"):
+        assert "overwrite an input" in shell.error("fit", "*.csv", "y ~ x", flag, name)
+    assert Path("d.csv").read_bytes() == before
+
+
+def test_predict_goes_row_for_row(shell):
+    shell("fit", "d.csv", "y ~ x", *CLASSICAL, "--save", "d.nc")
+    Path("new.csv").write_text("mean,x\n007,4\n008,\n009,2\n")
+    rows = shell.json("predict", "d.nc", "new.csv", "--keep", "mean")
+    assert [row["input_mean"] for row in rows] == ["007", "008", "009"]
+    assert [row["mean"] for row in rows] == [pytest.approx(4.6), None, pytest.approx(3)]
+    assert len(shell("predict", "d.nc", "new.csv").stdout.splitlines()) == 4
+    (row,) = shell.json("predict", "d.nc", "-", input="x\n5\n")
+    assert [row["obs_lower"], row["obs_upper"]] == pytest.approx([0.348023, 10.451977], abs=1e-6)
+    assert "no column 'x'" in shell.error("predict", "d.nc", "-", input="z\n5\n")
+
+
+def test_predict_reads_levels_as_the_fit_did(shell, runs):
+    shell("fit", "runs.csv", "y ~ x + g", *CLASSICAL, "--labels", "g", "--save", "f.nc")
+    rows = shell.json("predict", "f.nc", "-", input="x,g\n1,02\n2,n/a\n")
+    expected = smf.ols("y ~ x + g", runs).fit().predict({"x": [1], "g": ["02"]})[0]
+    assert [row["mean"] for row in rows] == [pytest.approx(expected), None]
+
+
+def test_update_equals_one_fit_and_keeps_the_old_file(shell, runs):
+    runs = runs.assign(w=1 + runs["x"])
+    runs[:30].to_csv("old.csv", index=False)
+    runs[30:].to_csv("new.csv", index=False)
+    shell("fit", "old.csv", "y ~ x", *CLASSICAL, "--weights", "w", "--save", "old.nc")
+    assert "overwrite an input" in shell.error("update", "old.nc", "new.csv", "--save", "old.nc")
+    assert "not saved" in shell("update", "old.nc", "new.csv").stderr
+    means = shell.means("update", "old.nc", "new.csv", "--save", "all.nc")
+    expected = smf.wls("y ~ x", runs, weights=runs["w"]).fit().params
+    assert_allclose([means[name] for name in expected.index], expected)
+    assert (bl.load("old.nc").n, bl.load("all.nc").n) == (30, 60)
+
+
+def test_compare_ranks_formulas_and_saved_fits_on_the_same_rows(shell, runs):
+    shell("fit", "runs.csv", "y ~ poly(x, 2)", "--save", "curve.nc")
+    result = shell.json("compare", "runs.csv", "y ~ 1", "curve.nc", "y ~ x")
+    assert list(result["models"]) == ["curve.nc", "y ~ x", "y ~ 1"]
+    runs.assign(z=runs["x"].where(runs.index > 2) ** 2).to_csv("gaps.csv", index=False)
+    result = shell.json("compare", "gaps.csv", "y ~ x", "y ~ z")
+    assert (result["n"], list(result["models"])) == (57, ["y ~ z", "y ~ x"])
+
+
+def test_names_stay_text_in_csv_tables_and_plots(shell, runs):
+    names = {"x": "=1+1", "y": "$\\frac$"}
+    table = runs.assign(g=np.where(runs["g"] == "A", "@a\x1b[2J", "$b^$")).rename(columns=names)
+    table.to_csv("odd.csv", index=False)
+    command = ("fit", "odd.csv", "`$\\frac$` ~ `=1+1` + g")
+    text = shell(*command, "--format", "csv", "--save", "f.nc").stdout
+    assert "'=1+1" in [row[0] for row in csv.reader(io.StringIO(text))]
+    header, *rows = csv.reader(
+        io.StringIO(shell("predict", "f.nc", "odd.csv", "--format", "csv").stdout)
+    )
+    assert header[:2] == ["'=1+1", "g"]
+    assert {row[1] for row in rows} == {"'@a\x1b[2J", "$b^$"}
+    assert "@a\\x1b[2J" in shell(*command, "--plot", "p.svg", "--plot-by", "g").stdout
+    assert "<svg" in Path("p.svg").read_text("utf-8")
+
+
+def test_an_exact_fit_is_light_and_prints_utf8_in_any_locale(shell):
+    Path("u.csv").write_text("x,g,y\n0,a,1\n1,é,3\n2,a,2\n3,é,5\n4,a,4\n", encoding="utf-8")
+    locale = {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
+    done = process("fit", "u.csv", "y ~ x + g", python=["-X", "importtime"], **locale)
+    assert "g[T.é]" in done.stdout.decode()
+    loaded = {line.rpartition("|")[2].strip() for line in done.stderr.decode().splitlines()}
+    assert "pandas" in loaded
+    assert not loaded & {"jax", "numpyro", "arviz", "matplotlib", "jinja2", "xarray", "scipy.stats"}
+
+
+def test_demo_compares_three_methods_plots_and_fills_the_cache(shell, monkeypatch):
+    monkeypatch.delenv("JAX_COMPILATION_CACHE_DIR", raising=False)
+    done = process("demo", "--out", "new/folder")
+    assert done.returncode == 0, done.stderr
+    assert b"Warning" not in done.stderr
+    header, *rows = (line.split() for line in done.stdout.decode().splitlines()[2:8])
+    table = pd.DataFrame(rows, columns=header).set_index("parameter").astype(float)
+    ols = smf.ols("body_mass_g ~ flipper_length_mm + species", bl.datasets.penguins()).fit()
+    for column in ("exact_mean", "map", "nuts_mean"):
+        assert ((table[column] - ols.params) / ols.bse).abs().max(skipna=True) < 0.2
+    assert set(ols.params.index) < set(table.index)
+    assert Path("new/folder/penguins.png").read_bytes().startswith(b"\x89PNG")
+    assert os.name == "nt" or os.listdir("cache/bayeslin")

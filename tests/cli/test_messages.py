@@ -1,0 +1,31 @@
+import pytest
+
+from bayeslin._data.options import hint
+from bayeslin.cli._messages import translate
+
+
+@pytest.mark.parametrize(
+    ("python", "shell"),
+    [
+        ('Pass missing="raise" to stop.', "Pass --missing raise to stop."),
+        ("As in `prior=bl.Flat(), sigma=1`.", "As in --prior flat --sigma 1."),
+        ("Use `weights=`.", "Use --weights."),
+        ("Try target_accept=0.95.", "Try --target-accept 0.95."),
+        ("Try `likelihood=bl.StudentT(4)`.", "Try --likelihood 'StudentT(4)'."),
+        (f"Use {hint('labels', ['a (b)'])}.", 'Use --labels "a (b)".'),
+        (f"Use {hint('skip_lines', [3])}.", "Use --skip-lines 3."),
+        ("`weights` is constant in s(x, k=20).", "`weights` is constant in s(x, k=20)."),
+        ("Level \x1b[2J", "Level \\x1b[2J"),
+    ],
+)
+def test_python_keywords_become_flags(python, shell):
+    assert translate(python) == shell
+
+
+def test_a_fault_is_one_message_unless_debugging(shell, monkeypatch):
+    monkeypatch.setattr("bayeslin.fit", lambda *_, **__: {}["key"])
+    with pytest.raises(AssertionError, match=r"Unexpected KeyError.*BAYESLIN_DEBUG"):
+        shell("fit", "d.csv", "y ~ x")
+    monkeypatch.setenv("BAYESLIN_DEBUG", "1")
+    with pytest.raises(KeyError):
+        shell("fit", "d.csv", "y ~ x")
