@@ -3,7 +3,8 @@
     python benchmarks/scale.py [--quick]
 
 Rows are drawn as they are read, so nothing is written to disk, and the times include drawing them.
-Each case runs in a fresh process. Needs the `dask` extra, and Linux or macOS.
+Each of those cases runs in a fresh process, and NUTS's time includes compiling. Last comes a fit to
+an array in memory, beside `X.T @ X`. Needs the `dask` extra, and Linux or macOS.
 """
 
 import argparse
@@ -13,6 +14,8 @@ import platform
 import resource
 import sys
 import time
+import timeit
+import tracemalloc
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 
@@ -34,6 +37,7 @@ def chunk(start: int, rows: int, columns: int) -> pd.DataFrame:
 
 def streamed(rows: int, columns: int, method: str) -> tuple[float, float]:
     """Return the seconds and the peak resident megabytes of a fit to a generator."""
+    timed_fit(chunk(0, CHUNK_ROWS, columns), CHUNK_ROWS, "exact")  # loads what is imported lazily
     chunks = (chunk(start, rows, columns) for start in range(0, rows, CHUNK_ROWS))
     return timed_fit(chunks, rows, method), peak_megabytes()
 
@@ -52,6 +56,23 @@ def on_workers(rows: int, columns: int, workers: int) -> tuple[float, float]:
         warm_up = 4 * workers * CHUNK_ROWS
         timed_fit(frame(warm_up), warm_up, "exact")
         return timed_fit(frame(rows), rows, "exact"), max(client.run(peak_megabytes).values())
+
+
+def in_memory(rows: int, correlation: float) -> tuple[float, float]:
+    """Return a fit's time over that of ``X.T @ X``, and its extra memory over the size of X."""
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(rows, 50))
+    X += np.sqrt(correlation / (1 - correlation)) * rng.normal(size=(rows, 1))
+    y = X.sum(axis=1) + rng.normal(size=rows)
+    fit, product = (
+        min(timeit.repeat(work, number=1, repeat=5))
+        for work in (lambda: bl.fit(X, y).summary(), lambda: X.T @ X)
+    )
+    tracemalloc.start()
+    bl.fit(X, y).summary()
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    return fit / product, peak / X.nbytes
 
 
 def timed_fit(data: object, rows: int, method: str) -> float:
@@ -73,12 +94,13 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--quick", action="store_true", help="use a 25th of the rows")
     rows, columns = ROWS // 25 if parser.parse_args().quick else ROWS, COLUMNS
+    shared = rows * 2 // 5  # Dask draws each row twice, so it gets fewer
     cases = {
         "Stream, exact, a tenth": (streamed, rows // 10, "exact"),
         "Stream, exact": (streamed, rows, "exact"),
         "Stream, NUTS": (streamed, rows, "nuts"),
-        "Dask, one worker": (on_workers, rows, 1),
-        "Dask, two workers": (on_workers, rows, 2),
+        "Dask, one worker": (on_workers, shared, 1),
+        "Dask, two workers": (on_workers, shared, 2),
     }
     print(f"{columns} columns; Python {platform.python_version()}, {os.cpu_count()} cores\n")
     print("| Fit | Rows | Seconds | Million rows / s | Peak resident MB |")
@@ -97,8 +119,15 @@ def main() -> None:
         f"{whole[1] / tenth[1]:.2f} times the memory. Two one-core workers were "
         f"{one[0] / two[0]:.2f} times as fast as one (memory is the largest worker's).\n"
         f"Estimate, not measured: at the two workers' rate each, 10^10 rows on 100 workers would "
-        f"take {two[0] * 2 / rows * 1e10 / 100:.0f} s."
+        f"take {two[0] * 2 / shared * 1e10 / 100:.0f} s."
     )
+    tall = max(rows // 100, CHUNK_ROWS)
+    for correlation in (0, 0.9):
+        ratio, extra = in_memory(tall, correlation)
+        print(
+            f"In memory, {tall:,} x 50, correlation {correlation}: an exact fit and summary "
+            f"took {ratio:.2f} times as long as X.T @ X, with extra memory {extra:.1%} of X."
+        )
 
 
 if __name__ == "__main__":

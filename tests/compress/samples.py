@@ -32,7 +32,7 @@ def split(table, cuts):
 
 def dask_frame(parts):
     dd = pytest.importorskip("dask.dataframe")
-    return dd.from_map(parts.__getitem__, range(len(parts)), meta=parts[0].iloc[:0])
+    return dd.from_map(lambda k: parts[k], range(len(parts)), meta=parts[0].iloc[:0])
 
 
 def written(parts, folder, suffix):
