@@ -76,7 +76,7 @@ class BayesianLinearRegression(RegressorMixin, BaseEstimator):
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit to ``X`` (n, n_features) and ``y`` (n,), forgetting any earlier rows."""
         for name in _LEARNT:
-            vars(self).pop(name, None)
+            self.__dict__.pop(name, None)
         X, y, weight = self._checked(X, y, sample_weight, first=True)
         try:
             return self._add(X, y, weight)
@@ -104,7 +104,7 @@ class BayesianLinearRegression(RegressorMixin, BaseEstimator):
             self._waiting = X, y, weight
             warn(f"The model is not fitted yet, and waits for more rows. {error}")
         else:
-            vars(self).pop("_waiting", None)
+            self.__dict__.pop("_waiting", None)
         return self
 
     def predict(self, X: Any, return_std: bool = False) -> Any:
@@ -143,7 +143,8 @@ class BayesianLinearRegression(RegressorMixin, BaseEstimator):
         if np.ndim(self.sigma) or isinstance(self.sigma, str):
             raise TypeError("`sigma` must be one number or a prior. Rows take `sample_weight`.")
         # A fit that once had weights or counts expects them with all later rows.
-        roles = dict.fromkeys(getattr(self, "_roles", ()), np.ones(len(y))) | _as_roles(weight)
+        roles: dict[str, Any] = dict.fromkeys(getattr(self, "_roles", ()), np.ones(len(y)))
+        roles |= _as_roles(weight)
         if self.__sklearn_is_fitted__():
             fit = self.fit_.update(self._named(X), y, **roles)
         else:

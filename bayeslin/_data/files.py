@@ -92,14 +92,19 @@ def read_table(
 
 
 def read_chunks(
-    path: str | os.PathLike[str], *, columns: Sequence[str] | None = None, **options: Any
+    path: str | os.PathLike[str],
+    *,
+    columns: Sequence[str] | None = None,
+    by_line: bool = False,
+    **options: Any,
 ) -> Iterator[pd.DataFrame]:
     """Yield `read_table`'s rows a few megabytes at a time; there is at least one chunk.
 
     To fit a model, get the names from `read_header` and pass the used ones as `columns`: that is
     faster, and a typo or an ambiguity in another column does not stop the fit. A column has one
     kind in all chunks, but whole numbers are int64 only in chunks where they have no gap. The index
-    runs on from chunk to chunk. Each pass repeats the DataWarning about skipped lines.
+    runs on from chunk to chunk; `by_line` makes it the file's line numbers (Parquet's rows from 1).
+    Each pass repeats the DataWarning about skipped lines.
     """
     settings = Options(**options)
     wanted = None if columns is None else _strings(columns)
@@ -107,9 +112,10 @@ def read_chunks(
         if file.suffix.lower() in _PARQUET:
             from bayeslin._data.parquet import parquet_chunks
 
-            yield from parquet_chunks(file, wanted)
+            for frame in parquet_chunks(file, wanted):
+                yield frame.set_axis(frame.index + 1) if by_line else frame
         else:
-            yield from _cell_chunks(_open(file, settings), wanted, settings, file.name)
+            yield from _cell_chunks(_open(file, settings), wanted, settings, file.name, by_line)
 
 
 def read_header(path: str | os.PathLike[str], **options: Any) -> tuple[str, ...]:
@@ -154,7 +160,11 @@ def _names(source: TextFile | Sheet) -> list[str]:
 
 
 def _cell_chunks(
-    source: TextFile | Sheet, wanted: tuple[str, ...] | None, options: Options, title: str
+    source: TextFile | Sheet,
+    wanted: tuple[str, ...] | None,
+    options: Options,
+    title: str,
+    by_line: bool,
 ) -> Iterator[pd.DataFrame]:
     names = _names(source)
     find_columns(names, options.labels)
@@ -175,7 +185,10 @@ def _cell_chunks(
             },
             index=pd.RangeIndex(len(block.lines)),
         )
-        frame.index = frame.index + start if names[0] else _row_names(block.cells[0])
+        if by_line:
+            frame.index = pd.Index(block.lines)
+        else:
+            frame.index = frame.index + start if names[0] else _row_names(block.cells[0])
         start += len(frame)
         for name, seen in labels.items():
             seen.add(frame[name], block.lines)

@@ -20,14 +20,15 @@ class Labels:
     def add(self, labels: pd.Series, lines: np.ndarray) -> None:
         if len(self._lines) <= _MOST:
             distinct = labels.set_axis(lines).dropna().drop_duplicates()
-            for line, label in distinct.iloc[: _MOST + 1].items():
+            for label, line in zip(distinct.iloc[: _MOST + 1], distinct.index, strict=False):
                 self._lines.setdefault(label, line)
 
     def note(self) -> str:
         """Describe the first two labels that look like one, if there are any."""
         by_form: dict[str, str] = {}
         for label, line in self._lines.items() if len(self._lines) <= _MOST else ():
-            form = "".join(unicodedata.normalize("NFKC", label).casefold().split()).rstrip(".")
+            folded = unicodedata.normalize("NFKC", label).casefold().replace(" ", "")
+            form = "".join(filter(str.isprintable, folded)).rstrip(".")
             if (first := by_form.setdefault(form, label)) != label:
                 return (
                     f"{quote(first)} (line {self._lines[first]}) and {quote(label)} (line {line}) "

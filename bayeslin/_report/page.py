@@ -2,13 +2,15 @@
 
 import base64
 import io
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from importlib.resources import files
 from typing import Any
 
 import jinja2
 import pandas as pd
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from bayeslin import plot
@@ -19,7 +21,6 @@ _METHODS = {
     "map": "Posterior mode (MAP)",
     "nuts": "Posterior draws by NUTS",
 }
-_MOST_PLOTTED = 60  # coefficients
 
 
 @dataclass(frozen=True)
@@ -44,7 +45,13 @@ def render(
 
     ``messages`` are shown as warnings. ``reword`` adapts the library's advice to the reader.
     """
-    pictures = list(_pictures(fit, data, x, by))
+    pictures = [
+        _picture(
+            "Data and predictions", partial(plot.predictive, fit, data, x, by, prob=prob), 4.5
+        ),
+        _picture("Coefficients", partial(plot.coefficients, fit, prob=prob)),
+        _picture("Residuals", partial(plot.residuals, fit, data, prob=prob), 3.8),
+    ]
     try:
         checks, unchecked = list(fit.check(data)[["ok", "finding"]].itertuples()), ""
     except ValueError as error:  # The rest of the page is still worth having.
@@ -67,19 +74,14 @@ def render(
     )
 
 
-def _pictures(fit: Any, data: pd.DataFrame, x: str | None, by: str | None) -> Iterator[Picture]:
-    yield _picture("Data and predictions", 4.5, lambda ax: plot.predictive(fit, data, x, by, ax=ax))
-    if (count := len(fit.coef)) <= _MOST_PLOTTED:
-        yield _picture("Coefficients", 1.2 + 0.3 * count, lambda ax: plot.coefficients(fit, ax=ax))
-    yield _picture("Residuals", 3.5, lambda ax: plot.residuals(fit, data, ax=ax))
-
-
-def _picture(title: str, height: float, draw: Callable[[Any], object]) -> Picture:
-    figure = Figure(figsize=(8, height), layout="constrained")
+def _picture(title: str, draw: Callable[..., Axes], height: float | None = None) -> Picture:
+    """Draw on new axes. With no ``height``, in inches, make room for each label on the y axis."""
+    figure = Figure(layout="constrained")
     try:
-        draw(figure.add_subplot())
+        ax = draw(ax=figure.add_subplot())
     except ValueError as error:
         return Picture(title, why_not=str(error))
+    figure.set_size_inches(8, height or min(1.2 + 0.28 * len(ax.get_yticks()), 30))
     # PNG, because its size does not grow with the rows and it cannot carry markup.
     image = io.BytesIO()
     figure.savefig(image, format="png", dpi=160)

@@ -69,11 +69,11 @@ def fit(file: str, formula: str, **options: Any) -> None:
     model = _model_options(options, header)
     rows = rows.only(_columns(formula, header, model))
     find_columns(rows.columns or (), filter(None, (x, by)))
-    data = rows.whole() if options["plot"] or options["report"] else rows
+    data: Any = rows.whole() if options["plot"] or options["report"] else rows
     result = bl.fit(formula, data, **model, **given(options, INFERENCE))
     _finish(result, options)
     if options["plot"]:
-        write_plot(options["plot"], result, data, x, by)
+        write_plot(options["plot"], result, data, x=x, by=by, prob=options["prob"])
     if options["report"]:
         from bayeslin._report.page import render
 
@@ -153,7 +153,7 @@ def compare(file: str, models: tuple[str, ...], **options: Any) -> None:
     fits = {m: _load(m) for m in models if "~" not in m[1:] or m.endswith(".nc")}
     if len(fits) == len(models) and settings.keys() - {"seed"}:
         raise click.UsageError("Model and inference options apply to formulas, not to saved fits.")
-    columns, levels = list[str](), {}
+    columns, levels = list[str](), dict[str, Any]()
     for model in models:
         if model in fits:
             columns += (
@@ -194,7 +194,7 @@ def demo(out: Path) -> None:
     say("Fitting the Palmer penguins by closed form, MAP and NUTS...")
     result = bl.fit(_DEMO_FORMULA, data)
     _print_methods(result, 0, "table")
-    write_plot(plot, result, data, "flipper_length_mm", "species")
+    write_plot(plot, result, data, x="flipper_length_mm", by="species")
 
 
 def _model_options(options: dict[str, Any], header: tuple[str, ...]) -> dict[str, Any]:

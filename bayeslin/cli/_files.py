@@ -59,10 +59,10 @@ def replacing(path: Path, what: str) -> Iterator[Path]:
     say(f"Saved the {what} to {path}")
 
 
-def write_plot(path: Path, fit: Any, data: pd.DataFrame, x: str | None, by: str | None) -> None:
+def write_plot(path: Path, fit: Any, data: pd.DataFrame, **options: Any) -> None:
     from matplotlib.figure import Figure
 
     figure = Figure(figsize=(8, 5), layout="constrained")
-    bl.plot.predictive(fit, data, x=x, by=by, ax=figure.add_subplot())
+    bl.plot.predictive(fit, data, ax=figure.add_subplot(), **options)
     with replacing(path, "plot") as draft:
         figure.savefig(draft, dpi=150)

@@ -49,7 +49,11 @@ class Rows:
         return replace(self, columns=names or self.header()[:1], levels=levels)
 
     def whole(self) -> pd.DataFrame:
-        return pd.concat(list(self), ignore_index=len(self.paths) > 1)
+        """Return all the rows, each labelled by its line, which is how messages then name it."""
+        if len(self.paths) == 1:
+            return pd.concat(list(self))
+        tables = ((path, replace(self, paths=[path]).whole()) for path in self.paths)
+        return pd.concat([t.set_axis(t.index.astype(str) + f" of {path}") for path, t in tables])
 
     def __iter__(self) -> Iterator[pd.DataFrame]:
         # Alone in a new file, the level "01" of a fit's ["01", "A"] would be read as a number.
@@ -58,7 +62,7 @@ class Rows:
         options = self.options | {"labels": (*own, *known)}
         for path in self.paths:
             with self._named():
-                for chunk in read_chunks(path, columns=self.columns, **options):
+                for chunk in read_chunks(path, columns=self.columns, by_line=True, **options):
                     for name in known:
                         chunk[name] = _with_gaps(chunk[name], self.levels[name])
                     yield chunk

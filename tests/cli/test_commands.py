@@ -168,6 +168,13 @@ def test_no_output_overwrites_an_input_under_any_name(shell, flag):
     assert Path("d.csv").read_bytes() == before
 
 
+def test_a_message_names_a_row_by_its_line(shell):
+    text = "x,y\n1,2\n\n2,3\ninf,4\n5,5\n"
+    assert "row 5." in shell.error("fit", "-", "y ~ x", input=text)
+    Path("e.csv").write_text(text)
+    assert "row 5 of e.csv" in shell.error("compare", "*.csv", "y ~ x", "y ~ 1")
+
+
 def test_predict_goes_row_for_row(shell):
     shell("fit", "d.csv", "y ~ x", *CLASSICAL, "--save", "d.nc")
     Path("new.csv").write_text("mean,x\n007,4\n008,\n009,2\n")
