@@ -103,8 +103,10 @@ def test_a_sorted_stream_keeps_the_digits_of_qr(degree):
     x = t[:, None] ** np.arange(1, degree + 1)
     y = 1 + x.sum(axis=1) + np.tile([1, -1], len(t) // 2) / 64
     parts = split(pd.DataFrame(x).add_prefix("t").assign(y=y), [10, 20_000, 44_000])
-    r = np.linalg.qr(np.c_[np.ones(len(t)), x, y], mode="r")
-    by_qr = np.linalg.solve(r[:-1, :-1], r[:-1, -1])
+    # QR's own error varies more than tenfold with the order of the rows, so take several orders.
+    rows = np.c_[np.ones(len(t)), x, y]
+    triangles = (np.linalg.qr(np.roll(rows, 7001 * k, axis=0), mode="r") for k in range(6))
+    by_qr = np.array([np.linalg.solve(r[:-1, :-1], r[:-1, -1]) for r in triangles])
     found = least_squares(compress("y ~ .", iter(parts)).factor)
     assert np.abs(found - 1).max() < 5 * np.abs(by_qr - 1).max()
 
