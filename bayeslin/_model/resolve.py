@@ -72,7 +72,7 @@ def resolve_priors(
         *_learnt_blocks(design, scale_prior, defaults),
     )
     for block in blocks:
-        _check_size(block)
+        check_size(block)
     return Priors(blocks, at_means, sigma, _resolve_likelihood(likelihood))
 
 
@@ -225,7 +225,7 @@ def _match_names(
     return matched
 
 
-def _check_size(block: Block) -> None:
+def check_size(block: Block) -> None:
     prior, size = block.prior, len(block.columns)
     shapes = [value.shape for value in prior._parameters().values() if type(value) is np.ndarray]
     if isinstance(prior, Foreign):

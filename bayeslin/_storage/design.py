@@ -1,0 +1,152 @@
+"""A design's state in a record, and the checks that make it safe to predict with."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bayeslin._design import Design
+from bayeslin._design.bases import Basis
+from bayeslin._design.categories import Category
+from bayeslin._design.design import FormulaDesign
+from bayeslin._design.evaluate import Functions
+from bayeslin._design.expressions import Call, Own, walk
+from bayeslin._design.formula import columns_in
+from bayeslin._design.limits import MAX_COLUMNS
+from bayeslin._storage.arrays import Packer, Unpacker
+from bayeslin._storage.fields import Unreadable, require, take, take_list, take_number
+
+# What a call may have learnt, and how deeply the lists of numbers nest.
+_DEPTHS = {
+    "centre": 0,
+    "unit": 0,
+    "knots": 1,
+    "shape": 1,
+    "widths": 1,
+    "centres": 2,
+    "heights": 2,
+    "range": 2,
+    "recurrences": 3,
+}
+
+
+def encode(design: Design, pack: Packer) -> dict[str, Any]:
+    saved = design.to_state() | {"response": design.response}
+    if saved.get("functions"):
+        found = [(at, _probe(design, at)) for at in (0.0, 0.3, 0.8)]
+        saved["probes"] = [{"at": at, "row": pack(x)} for at, x in found if x is not None]
+    return saved
+
+
+def decode(saved: Any, unpack: Unpacker, functions: Functions) -> Design:
+    take(saved, "intercept", bool)
+    require(len(_distinct(saved, "names")) <= MAX_COLUMNS, "there are too many coefficients")
+    for variable in take(saved, "variables", dict).values():
+        _check_variable(variable)
+    if take(saved, "formula", str, None) is not None:
+        _check_formula_fields(saved, functions)
+    design = Design.from_state(saved, functions)
+    require(design.intercept == saved["intercept"], "the formula has another intercept")
+    require(design.intercept or design.names, "there are no coefficients")
+    if not isinstance(design, FormulaDesign):
+        require(tuple(design.variables) == design.names, "the variables are not the columns")
+        require(all(v.kind != "category" for v in design.variables.values()), "X has a category")
+        return replace(design, response=take(saved, "response", str))
+    require(set(design.variables) == set(columns_in(design.parsed.atoms)), "a variable is amiss")
+    for atom in (design.parsed.response, *design.parsed.atoms):
+        for node in walk(atom):
+            if isinstance(node, Call):
+                _check_call(node, design.state.get(node.text, {}))
+    if design.functions:
+        _check_functions(design, take(saved, "probes", list), unpack)
+    return design
+
+
+def _distinct(record: Any, key: str) -> list[str]:
+    labels = take_list(record, key, str)
+    require(len(set(labels)) == len(labels), f"`{key}` repeats a label")
+    return labels
+
+
+def _check_variable(saved: Any) -> None:
+    kind, levels = take(saved, "kind", str), _distinct(saved, "levels")
+    require(kind in ("number", "date", "category"), "a variable is of no known kind")
+    require(take_number(saved, "low") <= take_number(saved, "high"), "a range is upside down")
+    if kind == "category":
+        require(take(saved, "typical", str) in levels, "a typical level is not a level")
+    else:
+        take_number(saved, "typical")
+
+
+def _check_formula_fields(saved: Any, functions: Functions) -> None:
+    for key in ("columns", "dot"):
+        _distinct(saved, key)
+    if absent := [name for name in _distinct(saved, "functions") if name not in functions]:
+        listed = ", ".join(f"{name!r}: ..." for name in absent)
+        raise Unreadable(
+            f"Its formula calls your own function `{absent[0]}`, and a file holds no code. "
+            f"Pass it again: load(path, functions={{{listed}}})."
+        )
+    for text in take(saved, "state", dict):
+        for key, value in (state := take(saved["state"], text, dict)).items():
+            if key == "levels":
+                require(_distinct(state, key), f"`{text}` has no levels")
+            else:
+                known = key in _DEPTHS and _is_numbers(value, _DEPTHS[key])
+                require(known, f"`{key}` of `{text}` is not as it should be")
+
+
+def _is_numbers(value: Any, depth: int) -> bool:
+    if not depth:
+        return type(value) in (int, float) and abs(value) <= np.finfo(float).max
+    short = isinstance(value, list) and len(value) <= MAX_COLUMNS + 2
+    return short and all(_is_numbers(each, depth - 1) for each in value)
+
+
+def _check_call(call: Call, state: Any) -> None:
+    """Whatever the call learnt must give as many columns as it names."""
+    what, fault = call.what, f"the state of `{call.text}` is incomplete"
+    if isinstance(what, Category):
+        levels = take(state, "levels", list)
+        require(len(what.labels(levels, True)) == len(levels) - 1, fault)
+    elif isinstance(what, Own):
+        require(
+            len(shape := take_list(state, "shape", int)) <= 1 and min(shape, default=0) >= 0, fault
+        )
+    elif isinstance(what, Basis):
+        require(all(len(ends) == 2 for ends in state.get("range", ())), fault)
+        labels = what.labels(state, [node.text for node in call.inputs])
+        if "centres" in state:  # their product is allocated
+            require(np.prod([float(len(c)) for c in state["centres"]]) == len(labels or ()), fault)
+        found = what.apply(state, *np.zeros((len(call.inputs), 2)))
+        require(found.shape == ((2,) if labels is None else (2, len(labels))), fault)
+
+
+def _probe(design: Design, at: float) -> np.ndarray | None:
+    """Return the design's row, then its offset, for made-up values; None if it has none there."""
+    row = {}
+    for name, variable in design.variables.items():
+        value: Any = variable.typical
+        if not variable.levels:
+            value = variable.low + at * (variable.high - variable.low)
+        row[name] = variable.column(np.array([value]))
+    try:
+        found = design.encode(pd.DataFrame(row, index=[0]))
+    except Exception:  # the user's function need not be defined between the rows that it saw
+        return None
+    return np.append(found.x, 0.0 if found.offset is None else found.offset)
+
+
+def _check_functions(design: FormulaDesign, probes: list[Any], unpack: Unpacker) -> None:
+    """Another function under the old name would give wrong predictions without a sign."""
+    require(len(probes) <= 3, "there are too many probes")
+    expected = [unpack(probe, "row", (len(design.names) + 1,)) for probe in probes]
+    margin = 1e-5 * np.abs(expected).max(axis=0, initial=0) + 1e-12  # allows for single precision
+    for probe, row in zip(probes, expected, strict=True):
+        found = _probe(design, take_number(probe, "at"))
+        if found is None or (np.abs(found - row) > margin).any():
+            raise Unreadable(
+                f"The `functions` passed for {', '.join(f'`{f}`' for f in design.functions)} do "
+                "not give the values that they gave when the fit was saved. Pass the same ones."
+            )

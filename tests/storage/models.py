@@ -1,0 +1,72 @@
+"""One small model of each kind, on simulated rows."""
+
+import numpy as np
+import pandas as pd
+
+import bayeslin as bl
+
+FUNCTIONS = {"waves": lambda x, k: np.sin(np.outer(x, np.arange(1, k + 1)))}
+CHAINS = {"draws": 25, "chains": 2, "warmup": 150, "seed": 2**127 + 5}
+
+
+def table(n=60, seed=0):
+    rng = np.random.default_rng(seed)
+    rows = pd.DataFrame({"x": rng.uniform(0, 3, n), "z": rng.normal(size=n)})
+    rows["u"] = rng.uniform(1, 2, n)
+    rows["g"] = np.resize(["a", "b/c", "é", 'd"', "e"], n)
+    rows["h"] = rng.choice(["low", "high"], n)
+    rows["day"] = pd.Timestamp("2024-01-01") + pd.to_timedelta(rng.integers(0, 90, n), unit="D")
+    rows["w"], rows["k"] = rng.uniform(0.5, 2, n), rng.integers(1, 4, n)
+    effect = np.resize([0.6, -0.5, 0.1, 0.9, -1.0], n)
+    rows["y"] = 4 + np.sin(2 * rows.x) + 0.5 * rows.z + effect + rng.normal(0, 0.3, n)
+    return rows
+
+
+def _numpyro(rows):
+    import numpyro.distributions as dist
+
+    priors = {"x": dist.Logistic(0.0, 2.0), "z": dist.TruncatedNormal(0.0, 1.0, low=0.0)}
+    return bl.fit("y ~ x + z", rows, prior=priors, sigma=dist.LogNormal(0.0, 1.0), **CHAINS)
+
+
+def _formula(formula, **options):
+    return lambda rows: bl.fit(formula, rows, **(CHAINS | options))
+
+
+MODELS = {
+    "conjugate": _formula(
+        "y ~ x + z",
+        prior=bl.Ridge([[2, 0.5], [0.5, 1]], loc=[0, 1]),
+        intercept_prior=bl.Ridge(0.01),
+        sigma=bl.InverseGammaOnVariance(2, 1),
+    ),
+    "default": _formula("log(y) ~ x * h + g"),
+    "flat": _formula("y ~ 0 + C(g) + x + offset(z)", prior=bl.Flat(), sigma=bl.Jeffreys()),
+    "map": _formula(
+        "y ~ x + z",
+        prior=bl.MultivariateNormal(0, [[1, 0.3], [0.3, 2]]),
+        sigma=bl.HalfCauchy(1),
+        method="map",
+    ),
+    "nuts": _formula("y ~ x + z", sigma=bl.HalfNormal(2), method="nuts"),
+    "bases": _formula(
+        "y ~ bs(x, df=4) + cr(z, df=3, constraints='center') + poly(u, 2) + scale(w) + center(k)"
+        " + fourier(day, 'week') + rbf(x, z, k=2) + sigmoid(u, k=2) + exp_basis(w, k=2)"
+        " + C(g, contr.sum) + poly(w, k, degree=2, raw=True) + I(x**2 / 2)"
+    ),
+    "smooth": _formula("y ~ s(x, k=6) + z"),
+    "groups": _formula("y ~ x + (1 | g)", scale_prior={"(1 | g)": bl.Exponential(1)}),
+    "groups_nuts": _formula("y ~ x + (x || g)"),
+    "weights": _formula("y ~ x + z", weights="w", counts="k", prior={"z": bl.Normal(1, 0.5)}),
+    "row_sigma": _formula("y ~ x + z", sigma="u", missing="raise"),
+    "arrays": lambda rows: bl.fit(rows[["x", "z"]], rows.y.rename("yield"), sigma=0.5, **CHAINS),
+    "student": _formula(
+        "y ~ x + z",
+        likelihood=bl.StudentT(),
+        prior=bl.Laplace(0, 2),
+        intercept_prior=bl.AtMeans(bl.StudentT(3, 4, 5)),
+    ),
+    "horseshoe": _formula("y ~ x + z + u + w", prior=bl.Horseshoe(1)),
+    "numpyro": _numpyro,
+    "own": _formula("y ~ waves(x, 2) + z", functions=FUNCTIONS),
+}
