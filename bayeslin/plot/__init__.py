@@ -1,0 +1,20 @@
+"""Matplotlib pictures of results. Each takes ``ax=`` and returns the axes that it drew on."""
+
+from bayeslin.plot._checks import predictive_check, residuals
+from bayeslin.plot._densities import methods, prior_posterior
+from bayeslin.plot._effects import coefficients, term
+from bayeslin.plot._predictive import predictive
+from bayeslin.plot._toolkit import complexity, descent, ridge_path
+
+__all__ = [
+    "coefficients",
+    "complexity",
+    "descent",
+    "methods",
+    "predictive",
+    "predictive_check",
+    "prior_posterior",
+    "residuals",
+    "ridge_path",
+    "term",
+]

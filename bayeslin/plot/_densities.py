@@ -1,0 +1,206 @@
+"""A panel for each parameter: the three methods overlaid, or the prior against the posterior."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.ticker import MaxNLocator
+from scipy.special import ndtr
+
+from bayeslin._fitted import Fitted
+from bayeslin._model.prior_draws import draw_prior
+from bayeslin._posterior import Draws
+from bayeslin.plot import _look as look
+from bayeslin.plot._results import check_names, fitted_of, plain_coefficients
+
+_DEFAULT_PANELS, _MOST_PANELS = 16, 64
+_PRIOR_DRAWS, _PRIOR_CELLS = 40_000, 2**23
+_LABELS = {"exact": "closed form", "map": "MAP", "nuts": "NUTS"}
+_TAIL = 0.002
+
+_Curve = tuple[np.ndarray, np.ndarray]
+
+
+def methods(
+    fit: Any, seed: int | None = None, *, parameters: Sequence[str] | None = None, ax: Any = None
+) -> np.ndarray:
+    """Overlay the closed form's density, the MAP estimate and a histogram of NUTS draws.
+
+    It refits by the methods that ``fit`` did not use, and leaves out one that the model does not
+    allow. There is a panel for each of ``parameters``: by default the plain coefficients and the
+    learnt sds, 16 at most. Returns the axes, shape (panels,); ``ax`` may supply them.
+
+    >>> fit = bl.fit("y ~ x", bl.datasets.sine())
+    >>> [ax.get_xlabel() for ax in bl.plot.methods(fit, seed=0)]
+    ['Intercept', 'x', 'sigma']
+    """
+    names, note = _chosen(fitted_of(fit), parameters)
+    by, refusals = {}, []
+    for method in _LABELS:
+        reseeded = {"seed": seed} if method == "nuts" and seed is not None else {}
+        try:
+            same = method == fit.method and not reseeded
+            by[method] = fitted_of(fit if same else fit.refit(method=method, **reseeded))
+        except ValueError as error:
+            refusals.append(str(error))
+    if len(by) < 2:
+        reasons = " ".join(dict.fromkeys(refusals))
+        raise ValueError(f"Two methods are needed for a comparison. {reasons}")
+    notes = [note, *(f"This model has no {_LABELS[m]}." for m in _LABELS if m not in by)]
+
+    axes, key = look.panels(ax, len(names)), {}
+    for each, name in zip(axes, names, strict=True):
+        if "exact" in by:
+            (key["exact"],) = each.plot(*_density(by["exact"], name), color=look.INK, gid="exact")
+        if "map" in by:
+            mode = _estimate(by["map"], name)
+            key["map"] = each.axvline(mode, color=look.ORANGE, ls="--", lw=1.5, gid="map")
+        if "nuts" in by:
+            key["nuts"] = _histogram(each, _draws(by["nuts"], name), gid="nuts")
+    _finish(axes, names, [(artist, _LABELS[m]) for m, artist in key.items()], notes, ax is None)
+    return axes
+
+
+def prior_posterior(
+    fit: Any, parameters: Sequence[str] | None = None, ax: Any = None
+) -> np.ndarray:
+    """Draw each parameter's posterior over its prior, both scaled to a peak of 1.
+
+    The prior must be proper. A weak one is shown only near the posterior, where it looks flat.
+    ``parameters``, ``ax`` and the result are as in ``methods``.
+
+    >>> fit = bl.fit("y ~ x", bl.datasets.sine(), prior=bl.Normal(0, 1))
+    >>> bl.plot.prior_posterior(fit, "x").shape
+    (1,)
+    """
+    fitted = fitted_of(fit)
+    names, note = _chosen(fitted, parameters)
+    size = min(_PRIOR_DRAWS, _PRIOR_CELLS // fitted.problem.size)
+    drawn = draw_prior(fitted.problem, np.random.default_rng(0), size)
+
+    axes = look.panels(ax, len(names))
+    for each, name in zip(axes, names, strict=True):
+        positive = name not in fitted.names
+        if fitted.method == "map":
+            at = np.array([_estimate(fitted, name)])
+            after = each.axvline(at[0], color=look.BLUE, lw=2, gid="posterior")
+        else:
+            at, height = _density(fitted, name)
+            each.fill_between(at, height / height.max(), color=look.BLUE, alpha=0.25, linewidth=0)
+            (after,) = each.plot(at, height / height.max(), color=look.BLUE, gid="posterior")
+        curve = _prior_near(_pick(fitted, name, *drawn), at[0], at[-1], positive)
+        (before,) = each.plot(*curve, color=look.ORANGE, ls="--", gid="prior")
+        each.set_ylim(0, 1.08)
+    key = [(before, "prior"), (after, "MAP" if fitted.method == "map" else "posterior")]
+    _finish(axes, names, key, [note, "Each density is scaled to its own peak."], ax is None)
+    return axes
+
+
+def _chosen(fitted: Fitted, parameters: Any) -> tuple[list[str], str]:
+    """Return the parameters to draw, and a note if some were left out for want of room."""
+    hyper = list(fitted.hyper_names.values())
+    if parameters is not None:
+        names = check_names(parameters, [*fitted.names, *hyper])
+        if len(names) > _MOST_PANELS:
+            raise ValueError(
+                f"`parameters` takes {_MOST_PANELS} names at most; found {len(names)}."
+            )
+        return names, ""
+    plain = ["Intercept"] * fitted.dataset.design.intercept + plain_coefficients(fitted)
+    room = max(_DEFAULT_PANELS - len(hyper), 0)
+    note = f"The first {room} of {len(plain)} coefficients." * (len(plain) > room)
+    return plain[:room] + hyper[:_DEFAULT_PANELS], note
+
+
+def _pick(fitted: Fitted, name: str, phi: np.ndarray, hyper: np.ndarray) -> np.ndarray:
+    """Return one parameter's values from draws of all."""
+    if name not in fitted.names:
+        return hyper[:, _place(fitted, name)]
+    (matrix, shift), k = fitted.reported, fitted.names.index(name)
+    return phi @ matrix[k] + shift[k]
+
+
+def _place(fitted: Fitted, name: str) -> int:
+    return next(k for k, known in fitted.hyper_names.items() if known == name)
+
+
+def _draws(fitted: Fitted, name: str) -> np.ndarray:
+    assert isinstance(fitted.posterior, Draws)
+    return _pick(fitted, name, *fitted.posterior.pooled)
+
+
+def _estimate(fitted: Fitted, name: str) -> float:
+    phi, hyper = fitted.posterior.moments()[0], fitted.posterior.hyper_interval(0.5).mean
+    return float(_pick(fitted, name, phi[None], hyper[None])[0])
+
+
+def _density(fitted: Fitted, name: str) -> _Curve:
+    """Return points over the bulk of a marginal posterior, and its density there."""
+    posterior = fitted.posterior
+    if isinstance(posterior, Draws):
+        draws = _draws(fitted, name)
+        at = np.linspace(*_bulk(draws), 200)
+        return at, _smoothed(draws, at, positive=name not in fitted.names)
+    if name not in fitted.names:
+        # A scale is known by its quantiles: density is probability over the distance between them.
+        probs = 2 * ndtr(np.arange(0.05, 3.2, 0.1)) - 1
+        ends = np.array([posterior.hyper_interval(prob)[2:] for prob in probs])
+        lower, upper = ends[:, :, _place(fitted, name)].T
+        edges, mass = np.append(lower[::-1], upper), np.diff(np.append(-probs[::-1], probs)) / 2
+        at, gaps = (edges[1:] + edges[:-1]) / 2, np.diff(edges)
+        kept = (gaps > 0) & (at <= upper[0] + 8 * (upper[7] - lower[7]))
+        return at[kept], mass[kept] / gaps[kept]
+    (matrix, shift), k = fitted.reported, fitted.names.index(name)
+    marginal = posterior.marginal(matrix[[k]])
+    at = np.linspace(*_clipped(*np.ravel([marginal.interval(p) for p in (0.999, 0.5)])), 200)
+    return at + shift[k], np.exp([marginal.log_density(at[[j]])[0] for j in range(len(at))])
+
+
+def _clipped(low: float, high: float, lower: float, upper: float) -> tuple[float, float]:
+    """Keep heavy tails, between ``low`` and ``high``, from squeezing the quartiles to a line."""
+    reach = 6 * (upper - lower)
+    return max(low, lower - reach), min(high, upper + reach)
+
+
+def _bulk(draws: np.ndarray) -> tuple[float, float]:
+    return _clipped(*np.quantile(draws, [_TAIL / 4, 1 - _TAIL / 4, 0.25, 0.75]))
+
+
+def _smoothed(draws: np.ndarray, at: np.ndarray, positive: bool) -> np.ndarray:
+    width = np.ptp(np.quantile(draws, [0.25, 0.75])) * len(draws) ** -0.2
+    # Mirrored, so that the smoothing spills no mass below zero.
+    return look.bumps(draws, at, width) + (look.bumps(-draws, at, width) if positive else 0)
+
+
+def _histogram(ax: Axes, draws: np.ndarray, **style: Any) -> Any:
+    counts, edges = np.histogram(draws, 36, _bulk(draws))
+    heights = counts / len(draws) / np.diff(edges)
+    return ax.stairs(heights, edges, fill=True, color=look.BLUE, alpha=0.35, linewidth=0, **style)
+
+
+def _prior_near(draws: np.ndarray, low: float, high: float, positive: bool) -> _Curve:
+    """Return the prior over the posterior's range, and a few times further if it reaches there."""
+    first, last = _bulk(draws)
+    reach = 1.5 * (high - low) or np.inf
+    low, high = min(low, max(first, low - reach)), max(high, min(last, high + reach))
+    at = np.linspace(low, high, 120)
+    around = np.quantile(draws, np.linspace(0.001, 0.9, 30))
+    heights = _smoothed(draws, np.append(at, around), positive)
+    return at, heights[: len(at)] / heights.max()
+
+
+def _finish(axes: np.ndarray, names: list[str], key: list, notes: list[str], own: bool) -> None:
+    for each, name in zip(axes, names, strict=True):
+        look.label(each, look.short(name, 36))
+        each.set(yticks=[], ylim=(0, None))
+        each.spines["left"].set_visible(False)
+        each.xaxis.set_major_locator(MaxNLocator(4))
+    note = " ".join(filter(None, notes))
+    if own:
+        look.legend(axes[0].figure, key, loc="outside upper center", ncols=len(key))
+        if note:
+            axes[0].figure.supxlabel(note, fontsize=9, color=look.INK)
+    else:
+        look.legend(axes[0], key)
+        look.label(axes[0], note=note)

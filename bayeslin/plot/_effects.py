@@ -1,0 +1,154 @@
+"""The sizes of effects: intervals of coefficients, and what one term adds to the mean."""
+
+import re
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.lines import Line2D
+
+from bayeslin._design import Term
+from bayeslin._fitted import Fitted
+from bayeslin._scalars import check_prob
+from bayeslin.plot import _grid as grid
+from bayeslin.plot import _look as look
+from bayeslin.plot._picture import Picture
+from bayeslin.plot._results import check_names, fitted_of, plain_coefficients
+from bayeslin.plot._rows import read_places
+
+_INNER = 0.5
+
+
+def coefficients(
+    fit: Any,
+    ax: Axes | None = None,
+    *,
+    parameters: Sequence[str] | None = None,
+    prob: float = 0.95,
+) -> Axes:
+    """Draw each coefficient's estimate, with its 50% and ``prob`` intervals.
+
+    The intercept, which would dwarf the rest, and the coefficients of smooths and groups are
+    left out unless there are no others. ``parameters`` may name any rows of ``fit.summary()``.
+
+    >>> fit = bl.fit("y ~ x + I(x**2)", bl.datasets.sine())
+    >>> [name.get_text() for name in bl.plot.coefficients(fit).get_yticklabels()]
+    ['x', 'I(x ** 2)']
+    """
+    fitted, prob = fitted_of(fit), check_prob(prob)
+    if parameters is not None:
+        names = check_names(parameters, [*fitted.names, *fitted.hyper_names.values()])
+    else:
+        names = plain_coefficients(fitted) or list(fitted.dataset.design.names) or fitted.names
+    ax = _intervals(fit, names, names, prob, ax)
+    look.label(ax, f"coefficient, for {fitted.dataset.design.response}")
+    return ax
+
+
+def _intervals(fit: Any, rows: list[str], names: list[str], prob: float, ax: Axes | None) -> Axes:
+    outer, inner = (fit.summary(p).loc[rows] for p in (prob, _INNER))
+    # A mean need not exist, while the middle of an interval always does.
+    centre = outer["mean"].where(np.isfinite(outer["mean"]), (inner["lower"] + inner["upper"]) / 2)
+    ax = look.axes(ax, height=np.clip(1.3 + 0.26 * len(rows), 2, 11))
+    at, size = np.arange(len(rows)), float(np.clip(look.MOST_TICKS / len(rows), 0.2, 1))
+    ax.axvline(0, color=look.GREY, lw=0.8, zorder=1)
+    key = []
+    for table, p, width, gid in ((inner, _INNER, 4, "inner"), (outer, prob, 1.3, "outer")):
+        ax.hlines(at, table["lower"], table["upper"], look.BLUE, lw=width * size, gid=gid)
+        key.append((Line2D([], [], color=look.BLUE, lw=width), look.percent(p)))
+    (dots,) = ax.plot(centre, at, "o", color=look.INK, mfc="white", ms=5.5 * size, gid="estimate")
+    look.name_ticks(ax, "y", names)
+    key.insert(0, (dots, "MAP" if fit.method == "map" else "mean"))
+    look.legend(ax, key, loc="lower right", bbox_to_anchor=(1, 1), ncols=3, borderaxespad=0)
+    return ax
+
+
+def term(
+    fit: Any,
+    name: str,
+    data: Any = None,
+    ax: Axes | None = None,
+    *,
+    y: Any = None,
+    prob: float = 0.95,
+) -> Axes:
+    """Draw what one term adds to the mean response, with its band.
+
+    A curve or a category is drawn relative to the term's mean over the training rows, and with
+    ``data``, each row's residual is added to its effect. A group term gives an interval for each
+    level, in order of size.
+
+    Args:
+        name: The term, as in the formula, or the column of a term that reads only that one.
+
+    >>> data = bl.datasets.sine(50)
+    >>> bl.plot.term(bl.fit("y ~ s(x)", data), "s(x)", data).get_xlabel()
+    'x'
+    """
+    fitted, prob = fitted_of(fit), check_prob(prob)
+    design = fitted.dataset.design
+    chosen = _find(fitted, name)
+    if chosen.kind == "group":
+        rows = list(fit.coef[[design.names[k] for k in chosen.columns]].sort_values().index[::-1])
+        ax = _intervals(fit, rows, [row[len(chosen.name) + 1 : -1] for row in rows], prob, ax)
+        look.label(ax, f"effect of {chosen.name} on {design.response}")
+        return ax
+
+    reads = sorted(
+        grid.variables_of(design)[chosen.name], key=lambda v: bool(design.variables[v].levels)
+    )
+    if len(reads) > 2:
+        raise ValueError(
+            f"`{chosen.name}` reads {len(reads)} predictors, and a picture has room for 2. Use "
+            "plot.predictive, with `x`, `by` and `at`."
+        )
+    x, by = [*reads, None, None][:2]
+    shown = None if data is None else read_places(fitted.dataset, data, y)
+    split, places = grid.split_by(design, by, shown), grid.places(design, x, shown)
+    ax = look.axes(ax)
+    picture = Picture(ax, design, x, len(split.values))
+    ax.axhline(0, color=look.FAINT, lw=1, zorder=0)
+    for k, value in enumerate(split.values):
+        held = grid.typical_values(design) | ({} if by is None else {by: value})
+        steps = grid.steps(design, held, x, places[split.of_row == k])
+        rows = _term_rows(fitted, chosen, grid.along(design, held, x, steps))
+        found = fitted.posterior.interval(rows, prob)
+        table = {"mean": found.mean, "mean_lower": found.lower, "mean_upper": found.upper}
+        picture.model(k, steps, pd.DataFrame(table), None)
+    if shown is not None:
+        phi, where = fitted.posterior.moments()[0], fitted.problem.coordinates
+        encoded = design.encode(shown.table)
+        mean = where.rows(encoded.x) @ phi + where.level
+        residual = shown.y - mean - (0 if encoded.offset is None else encoded.offset)
+        effect = _term_rows(fitted, chosen, shown.table) @ phi
+        picture.rows(places, effect + residual, split.of_row, np.ones(len(mean)))
+    picture.finish(by, split.names, prob, "effect")
+    note = f"{look.short(chosen.name)}, relative to its mean"
+    if shown is not None:
+        note += f"; dots add the residuals of {shown.description}"
+    look.label(ax, x, f"effect on {design.response}", note)
+    return ax
+
+
+def _find(fitted: Fitted, name: Any) -> Term:
+    def plain(text: Any) -> str:
+        return re.sub(r"^\((.*\|.*)\)$", r"\1", re.sub(r"[\s`]", "", str(text)))
+
+    terms, reads = fitted.dataset.design.terms, grid.variables_of(fitted.dataset.design)
+    found = [each for each in terms if plain(each.name) == plain(name)]
+    found = found or [each for each in terms if reads[each.name] == (name,)]
+    if len(found) != 1:
+        names = [each.name for each in found or terms]
+        raise ValueError(f"`name` must be one of the terms {names[:30]}; found {name!r:.60}.")
+    return found[0]
+
+
+def _term_rows(fitted: Fitted, chosen: Term, table: pd.DataFrame) -> np.ndarray:
+    """Return rows (n, p) that take the parameters to the term's effect, less its mean."""
+    design, columns = fitted.dataset.design, np.array(chosen.columns, int)
+    rows = np.zeros((len(table), fitted.problem.size))
+    centred = design.encode(table).x[:, columns] - fitted.dataset.factor.means[columns]
+    rows[:, columns + design.intercept] = centred
+    return rows

@@ -1,0 +1,150 @@
+"""Made-up rows along which a model is drawn: one predictor moves and the rest are held."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bayeslin._design import Design, Variable
+from bayeslin._design.categories import codes_among
+from bayeslin._design.formula import columns_in, name_of
+from bayeslin._design.values import as_labels, as_numbers, label_of
+from bayeslin.plot._look import short
+from bayeslin.plot._rows import Shown
+
+NEW_GROUP = "(a new one)"
+_FINEST, _COARSEST_STEP = 4801, 16
+_FEW_VALUES, _MOST_SPLITS = 5, 100
+
+
+@dataclass(frozen=True, eq=False)
+class Split:
+    """The values of a predictor that get a curve each, and the one that each row belongs to."""
+
+    values: list[Any]
+    names: list[str]
+    of_row: np.ndarray  # (n,): -1 for a level that the fit has not seen
+
+
+def check_predictor(design: Design, option: str, name: Any) -> None:
+    if not isinstance(name, str | int) or name not in design.variables:
+        raise ValueError(
+            f"`{option}` must name a predictor's column, one of {list(design.variables)[:30]}; "
+            f"found {name!r:.60}."
+        )
+
+
+def variables_of(design: Design) -> dict[str, tuple[str, ...]]:
+    """Return the predictors that each term reads."""
+    parsed = getattr(design, "parsed", None)
+    if parsed is None:
+        return {name: (name,) for name in design.names}
+    atoms = {name_of(product): product for product in parsed.fixed}
+    atoms |= {smooth.text: (smooth,) for smooth in parsed.smooths}
+    atoms |= {group.text: (*group.effect, group.by) for group in parsed.groups}
+    return {term.name: columns_in(atoms[term.name]) for term in design.terms}
+
+
+def default_x(design: Design, taken: Any) -> Any:
+    """Return the first predictor that is a number or a date, or else the first category."""
+    in_terms = {name for names in variables_of(design).values() for name in names}
+    free = [name for name in design.variables if name not in taken]
+    free.sort(key=lambda name: (name not in in_terms, bool(design.variables[name].levels)))
+    return free[0] if free else None
+
+
+def typical_values(design: Design) -> dict[str, Any]:
+    """Return each predictor's mean or commonest level; a mere group label gets a new value."""
+    held = {name: cell(variable, variable.typical) for name, variable in design.variables.items()}
+    if (parsed := getattr(design, "parsed", None)) is not None:
+        labels = {group.by for group in parsed.groups}
+        needed = columns_in(atom for atom in parsed.atoms if atom not in labels)
+        held |= {name: NEW_GROUP for name in held if name not in needed}
+    return held
+
+
+def cell(variable: Variable, value: Any) -> Any:
+    """Return a number or a level of the variable as a table would hold it."""
+    if variable.kind == "category":
+        return value
+    if variable.kind == "date":
+        return pd.Timestamp(value if isinstance(value, str) else variable.column(value))
+    if variable.levels and set(variable.levels) <= {"False", "True"}:
+        return value in ("True", 1)
+    return float(value)
+
+
+def show(value: Any) -> str:
+    if isinstance(value, float) and not value.is_integer():
+        return f"{value:.4g}" if abs(value) < 1e4 else f"{value:,.0f}"
+    return short(label_of(value.round("s") if isinstance(value, pd.Timestamp) else value), 30)
+
+
+def describe(held: Mapping[str, Any]) -> str:
+    parts = [
+        f"a new {short(name, 30)}" if value is NEW_GROUP else f"{short(name, 30)} = {show(value)}"
+        for name, value in held.items()
+    ]
+    rest = f" and {len(parts) - 4} more predictors held fixed" if len(parts) > 4 else ""
+    return ", ".join(parts[:4]) + rest
+
+
+def places(design: Design, name: Any, rows: Shown | None) -> np.ndarray:
+    """Return each row's number, or the place of its level (-1 if the fit has not seen it)."""
+    if rows is None or name is None:
+        return np.zeros(0 if rows is None else len(rows.y), int)
+    variable = design.variables[name]
+    if variable.levels:
+        return codes_among(variable.levels, as_labels(name, rows.table[name]))
+    return as_numbers(name, rows.table[name], variable.kind)
+
+
+def split_by(design: Design, name: Any, rows: Shown | None) -> Split:
+    """Split by levels, by a number's few values, or else at a low, middle and high value."""
+    found = places(design, name, rows)
+    if name is None:
+        return Split([None], [""], found)
+    variable = design.variables[name]
+    if len(variable.levels) > _MOST_SPLITS:
+        raise ValueError(
+            f"`{name}` has {len(variable.levels)} levels, too many for a curve each. Draw one "
+            f"with plot.predictive(..., at={{{name!r}: {variable.levels[0]!r}}})."
+        )
+    if variable.levels:
+        return Split([cell(variable, v) for v in variable.levels], list(variable.levels), found)
+    at = np.unique(found if found.size else np.linspace(variable.low, variable.high, 101))
+    if len(at) > _FEW_VALUES:
+        at = np.unique(np.quantile(found if found.size else at, [0.1, 0.5, 0.9], method="nearest"))
+    values = [cell(variable, value) for value in at]
+    return Split(values, [show(v) for v in values], np.abs(found[:, None] - at).argmin(axis=1))
+
+
+def along(design: Design, held: Mapping[str, Any], name: Any, at: np.ndarray) -> pd.DataFrame:
+    """Return a row for each of the positions ``at`` of the predictor ``name``."""
+    columns = dict(held)
+    if name is not None:
+        variable = design.variables[name]
+        levels = [cell(variable, variable.levels[k]) for k in at] if variable.levels else None
+        columns[name] = variable.column(at) if levels is None else levels
+    # A table with no columns would pass for one with no rows.
+    return pd.DataFrame(columns or {"row": at}, index=range(len(at)))
+
+
+def steps(design: Design, held: Mapping[str, Any], name: Any, among: np.ndarray) -> np.ndarray:
+    """Return every level, or enough points over the range of ``among`` to draw each basis."""
+    if name is None or design.variables[name].levels:
+        return np.arange(1 if name is None else len(design.variables[name].levels))
+    variable = design.variables[name]
+    spread = among.size and np.ptp(among) > 0
+    low, high = (among.min(), among.max()) if spread else (variable.low, variable.high)
+    at, step = np.linspace(low, high, _FINEST), _COARSEST_STEP
+    if design.formula is None:
+        return at[::step]
+    x = design.encode(along(design, held, name, at)).x
+    x = x[:, np.ptp(x, axis=0) > 0]
+    # Bends over the whole range count, so that one jump does not ask for the finest grid.
+    while step > 1 and (np.abs(np.diff(x[::step], 2, axis=0)) > 0.1 * np.ptp(x, axis=0)).sum() > 9:
+        step //= 2
+    return at[::step]

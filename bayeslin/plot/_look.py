@@ -1,0 +1,119 @@
+"""The one look of all plots, set on each axes so that Matplotlib's settings stay untouched."""
+
+import math
+import textwrap
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from matplotlib import dates
+from matplotlib.axes import Axes
+
+# Okabe and Ito's colours, which stay apart under the common kinds of colour blindness.
+COLORS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
+BLUE, ORANGE = COLORS[:2]
+MARKERS = "os^DvPX"
+INK, GREY, FAINT = "#333333", "#8A8A8A", "#E8E8E8"
+
+MOST_TICKS = 60
+_LONGEST = 64
+
+
+def axes(ax: Axes | None, height: float = 4.4) -> Axes:
+    """Return ``ax``, or the axes of a new figure, in our style."""
+    if ax is None:
+        from matplotlib import pyplot
+
+        ax = pyplot.subplots(figsize=(7.2, height), layout="constrained")[1]
+    elif not isinstance(ax, Axes):
+        raise TypeError(f"`ax` must be one Matplotlib Axes; found {type(ax).__name__}.")
+    ax.spines[["top", "right"]].set_visible(False)
+    ax.spines[["left", "bottom"]].set_color(GREY)
+    ax.tick_params(which="both", color=GREY, labelcolor=INK, labelsize=9)
+    ax.set_axisbelow(True)
+    return ax
+
+
+def panels(ax: Any, count: int) -> np.ndarray:
+    """Return ``count`` axes, shape (count,): those given, or a new figure's."""
+    if ax is None:
+        from matplotlib import pyplot
+
+        rows = math.ceil(count / (3 if count <= 9 else 4))
+        columns = math.ceil(count / rows)
+        size = max(3 * columns, 5.5), 2.1 * rows + 0.6
+        figure = pyplot.figure(figsize=size, layout="constrained")
+        ax = [figure.add_subplot(rows, columns, k + 1) for k in range(count)]
+    given = np.ravel(ax)
+    if len(given) < count:
+        raise ValueError(
+            f"There are {count} parameters to draw and {len(given)} axes in `ax`. Pass one for "
+            "each, or choose fewer with `parameters=`."
+        )
+    return np.array([axes(each) for each in given[:count]])
+
+
+def short(name: Any, longest: int = _LONGEST) -> str:
+    """Cut a long name in the middle, since its end tells a term's columns apart."""
+    text = str(name)
+    return text if len(text) <= longest else f"{text[: longest // 2]}…{text[1 - longest // 2 :]}"
+
+
+def percent(prob: float) -> str:
+    return f"{100 * prob:g}%"
+
+
+def label(ax: Axes, x: Any = None, y: Any = None, note: str = "") -> None:
+    """Name the axes, and put a note above them. Dollar signs stay dollar signs."""
+    for put, name in ((ax.set_xlabel, x), (ax.set_ylabel, y)):
+        if name is not None:
+            put(short(name), color=INK, parse_math=False)
+    if note:
+        inches = ax.get_position().width * ax.figure.bbox.width / ax.figure.dpi
+        text = textwrap.fill(note, max(int(16 * inches), 24), max_lines=3, placeholder=" …")
+        ax.set_title(text, loc="left", fontsize=9, color=INK, parse_math=False)
+
+
+def legend(on: Any, entries: Sequence[tuple[Any, Any]], **options: Any) -> None:
+    """Add a key of (artist, name) pairs to an axes or a figure."""
+    # Named afterwards, since Matplotlib hides an entry that starts with an underscore.
+    key = on.legend(
+        [artist for artist, _ in entries],
+        ["-"] * len(entries),
+        **{"fontsize": 8.5, "edgecolor": "none", "framealpha": 0.75, "loc": "best"} | options,
+    )
+    for text, (_, name) in zip(key.get_texts(), entries, strict=True):
+        text.set(text=short(name, 40), color=INK, parse_math=False)
+
+
+def name_ticks(ax: Axes, side: str, names: Sequence[Any]) -> None:
+    """Put the names at 0, 1, ...; if they are too many to read, an even choice of them."""
+    most = MOST_TICKS if side == "y" else MOST_TICKS // 2
+    at = range(0, len(names), math.ceil(len(names) / most))
+    texts = [short(names[k], 44 if side == "y" else 24) for k in at]
+    style: Mapping[str, Any] = {}
+    if side == "x" and len(texts) * max(map(len, texts)) > 70:
+        style = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"}
+    getattr(ax, f"set_{side}ticks")(at, texts, parse_math=False, **style)
+    margin = max(0.6, len(names) / 80)
+    ends = -margin, len(names) - 1 + margin
+    getattr(ax, f"set_{side}lim")(ends if side == "x" else ends[::-1])
+
+
+def date_ticks(ax: Axes) -> None:
+    locator = dates.AutoDateLocator()
+    ax.xaxis.set_major_locator(locator)
+    ax.xaxis.set_major_formatter(dates.ConciseDateFormatter(locator))
+
+
+def dots(ax: Axes, x: Any, y: Any, among: int, fade: Any = 1.0, **style: Any) -> Any:
+    """Scatter rows; the more there are in the whole picture, the smaller and paler."""
+    crowd = np.clip(np.log10(max(among, 1)), 1.5, 3.7)
+    size, alpha = np.interp(crowd, [1.5, 3.7], [22, 4]), np.interp(crowd, [1.5, 3.7], [0.85, 0.3])
+    return ax.scatter(x, y, s=size, alpha=alpha * fade, linewidths=0, **{"color": INK} | style)
+
+
+def bumps(values: np.ndarray, at: np.ndarray, width: float) -> np.ndarray:
+    """Return the Gaussian kernel density of ``values`` at the points ``at``."""
+    z = np.clip((at[:, None] - values) / width, -30, 30)
+    return np.exp(-z * z / 2).mean(axis=1) / (width * np.sqrt(2 * np.pi))

@@ -1,0 +1,51 @@
+"""What plots read of the results that they are given."""
+
+import difflib
+from collections.abc import Sequence
+from typing import Any
+
+from bayeslin._compress import Dataset
+from bayeslin._fit import Fit
+from bayeslin._fitted import Fitted
+from bayeslin._local import LocalFit, NeighborsFit
+
+
+def is_fit(result: Any) -> bool:
+    return isinstance(result, Fit)
+
+
+def fitted_of(fit: Any) -> Fitted:
+    if not isinstance(fit, Fit):
+        raise TypeError(
+            f"This plot needs a posterior, so `fit` must be the result of bl.fit; found "
+            f"{type(fit).__name__}."
+        )
+    return fit._fitted
+
+
+def dataset_of(fit: Any, smoothers: bool = False) -> Dataset:
+    if smoothers and isinstance(fit, LocalFit | NeighborsFit):
+        return fit._dataset
+    if smoothers and not isinstance(fit, Fit):
+        raise TypeError(
+            "`fit` must be the result of bl.fit, bl.local or bl.neighbors; found "
+            f"{type(fit).__name__}."
+        )
+    return fitted_of(fit).dataset
+
+
+def plain_coefficients(fitted: Fitted) -> list[str]:
+    """Return the coefficients that are not a smooth's or a group's, without the intercept."""
+    design = fitted.dataset.design
+    return [design.names[k] for term in design.terms if term.kind == "fixed" for k in term.columns]
+
+
+def check_names(given: Any, known: Sequence[Any], option: str = "parameters") -> list[Any]:
+    """Return one name or several as a list, each being among those ``known``."""
+    names = [given] if isinstance(given, str | int) else list(given)
+    if not names or len(set(names)) < len(names):
+        raise ValueError(f"`{option}` must hold at least one name, each once; found {names}.")
+    for name in (name for name in names if name not in known):
+        close = difflib.get_close_matches(str(name), list(map(str, known)), 10, cutoff=0)
+        raise ValueError(f"`{option}` names {name!r}, which is not among {close}.")
+    return names

@@ -1,0 +1,94 @@
+"""The rows that a plot shows: usable ones, and no more than can be seen."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bayeslin._compress import Dataset
+from bayeslin._compress.arrays import Arrays
+from bayeslin._compress.roles import Given
+from bayeslin._compress.rows import filled
+from bayeslin._compress.tables import Tables
+
+MOST_ROWS = 5000
+
+_Block = tuple[pd.DataFrame, np.ndarray, np.ndarray, np.ndarray]  # table, y, precision, counts
+
+
+@dataclass(frozen=True, eq=False)
+class Shown:
+    """Rows in their first order. All arrays are (n,)."""
+
+    table: pd.DataFrame  # holds the predictors, by name
+    y: np.ndarray  # the formula's left side
+    precision: np.ndarray
+    counts: np.ndarray
+    total: int  # usable rows in the data
+
+    @property
+    def description(self) -> str:
+        some = f"a random {len(self.y):,} of " if len(self.y) < self.total else ""
+        return f"{some}{self.total:,} rows"
+
+
+def split_y(dataset: Dataset, third: Any, y: Any) -> tuple[Any, Any]:
+    """Let ``plot(fit, X, y)`` work: an array in third place is y, not that place's option."""
+    is_array = isinstance(third, list | tuple) or bool(getattr(third, "shape", ()))
+    return (
+        (None, third) if dataset.design.formula is None and y is None and is_array else (third, y)
+    )
+
+
+def read_rows(dataset: Dataset, data: Any, y: Any, **roles: Any) -> Shown:
+    """Read the rows as the fit did, keeping an even random sample as they stream past."""
+    if dataset.design.formula is None and y is None and isinstance(data, tuple) and len(data) == 2:
+        data, y = data
+    dataset._check_form(y)
+    given = dataset.roles.require(**roles)
+    blocks = _of_arrays if dataset.design.formula is None else _of_tables
+    rng, total = np.random.default_rng(0), 0
+    table, numbers = pd.DataFrame(), np.empty((0, 4))
+    for frame, *columns in blocks(dataset, data, y, given):
+        total += len(frame)
+        table = pd.concat([table, frame]) if len(table) else frame
+        numbers = np.vstack([numbers, np.column_stack([*columns, rng.random(len(frame))])])
+        if len(numbers) > MOST_ROWS:
+            kept = np.sort(np.argpartition(numbers[:, 3], MOST_ROWS)[:MOST_ROWS])
+            table, numbers = table.iloc[kept], numbers[kept]
+    if not total:
+        raise ValueError("The data have no usable rows. Fill in the columns that the model uses.")
+    response, precision, counts = numbers.T[:3]
+    return Shown(table.reset_index(drop=True), response, precision, counts, total)
+
+
+def read_places(dataset: Dataset, data: Any, y: Any) -> Shown:
+    """Read rows whose places alone are drawn, so that arrays of weights need not be passed."""
+    roles = {role: 1.0 for role, source in vars(dataset.roles).items() if source is True}
+    return read_rows(dataset, data, y, **roles)
+
+
+def noise_options(dataset: Dataset, precision: Any) -> dict[str, Any]:
+    """Return the arguments that give new rows this precision, if the fit's rows had one."""
+    roles = dataset.roles
+    if roles.sigma is not None:
+        return {"weights": precision, "sigma": 1.0}
+    return {} if roles.weights is None else {"weights": precision}
+
+
+def _of_tables(dataset: Dataset, data: Any, _: None, given: Given) -> Iterator[_Block]:
+    design = dataset.design
+    for batch in Tables(data, given).batches(design.columns, "drop"):
+        if n := len(batch.frame):
+            precision, counts = filled(batch.precision, n, 1.0), filled(batch.counts, n, 1.0)
+            yield batch.frame[list(design.columns)], design.observe(batch.frame), precision, counts
+
+
+def _of_arrays(dataset: Dataset, X: Any, y: Any, given: Given) -> Iterator[_Block]:
+    for slab in Arrays(X, y, given).slabs(dataset.design, "drop"):
+        keep, _ = slab.usable()
+        precision, counts = (filled(v, int(keep.sum()), 1.0) for v in slab.weighing.take(keep))
+        table = pd.DataFrame(slab.x[keep], columns=list(dataset.design.names), dtype=float)
+        yield table, slab.y[keep], precision, counts
