@@ -137,7 +137,9 @@ class BayesianLinearRegression(RegressorMixin, BaseEstimator):
 
     def _named(self, X: np.ndarray) -> Any:
         names = getattr(self, "feature_names_in_", None)
-        return X if names is None else pd.DataFrame(X, columns=names, copy=False)
+        if names is None or not {"Intercept", "sigma"}.isdisjoint(names):  # those name parameters
+            return X
+        return pd.DataFrame(X, columns=names, copy=False)
 
     def _add(self, X: np.ndarray, y: np.ndarray, weight: np.ndarray) -> Self:
         if np.ndim(self.sigma) or isinstance(self.sigma, str):

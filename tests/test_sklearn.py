@@ -78,6 +78,12 @@ def test_priors_by_column_name_in_a_grid_search():
     assert list(search.best_estimator_[-1].fit_.coef.index) == ["Intercept", "a", "b b", "c"]
 
 
+def test_a_column_may_be_named_like_a_parameter():
+    table = pd.DataFrame(X, columns=["Intercept", "sigma", "c"])
+    expected = BayesianLinearRegression().fit(X, Y).predict(X, True)
+    assert_allclose(BayesianLinearRegression().fit(table, Y).predict(table, True), expected)
+
+
 def test_a_missing_extra_names_its_install_command(monkeypatch):
     monkeypatch.setitem(sys.modules, "sklearn.base", None)
     monkeypatch.delitem(sys.modules, "bayeslin.sklearn")

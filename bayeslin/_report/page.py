@@ -56,6 +56,9 @@ def render(
         checks, unchecked = list(fit.check(data)[["ok", "finding"]].itertuples()), ""
     except ValueError as error:  # The rest of the page is still worth having.
         checks, unchecked = [], str(error)
+    dataset, summary = fit._fitted.dataset, rounded(fit.summary(prob=prob))
+    learnt = (term for term in dataset.design.terms if term.kind != "fixed")
+    effects = [dataset.design.names[k] for term in learnt for k in term.columns]
     environment = jinja2.Environment(
         autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
     )
@@ -65,7 +68,10 @@ def render(
         source=source,
         method=_METHODS[fit.method],
         percent=f"{100 * prob:g}%",
-        summary=rounded(fit.summary(prob=prob)),
+        student_t=fit._fitted.priors.likelihood is not None,
+        roles=dataset.roles,
+        estimates=summary.drop(effects),
+        effects=summary.loc[effects],
         pictures=pictures,
         checks=checks,
         unchecked=unchecked,

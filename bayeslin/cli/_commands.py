@@ -1,5 +1,7 @@
 """The commands. Each reads files, calls the library and prints; none does statistics."""
 
+import os
+import re
 from pathlib import Path
 from typing import Any
 
@@ -32,6 +34,10 @@ from bayeslin.cli._output import print_named_rows, print_predictions
 from bayeslin.cli._prior_text import parse_sigma
 
 _ROLES = ("weights", "counts", "sigma")
+# How a fit spells a level that was read as a truth value, a number or a date.
+_PARSED = re.compile(
+    r"True|False|-?(0|[1-9]\d*)(\.\d*[1-9])?(e[-+]\d+)?|\d{4}-\d\d-\d\d( [\d:.]+)?"
+)
 _DEMO_FORMULA = "body_mass_g ~ flipper_length_mm + species"
 
 
@@ -68,7 +74,11 @@ def fit(file: str, formula: str, **options: Any) -> None:
     header = rows.header()
     model = _model_options(options, header)
     rows = rows.only(_columns(formula, header, model))
-    find_columns(rows.columns or (), filter(None, (x, by)))
+    for name in find_columns(header, filter(None, (x, by))):
+        if name not in (rows.columns or ()):
+            raise ValueError(
+                f"A plot can show only the model's predictors, and {name!r} is not one."
+            )
     data: Any = rows.whole() if options["plot"] or options["report"] else rows
     result = bl.fit(formula, data, **model, **given(options, INFERENCE))
     _finish(result, options)
@@ -150,7 +160,7 @@ def compare(file: str, models: tuple[str, ...], **options: Any) -> None:
     rows = Rows.open(file, given(options, READING))
     header = rows.header()
     settings = _model_options(options, header) | given(options, INFERENCE)
-    fits = {m: _load(m) for m in models if "~" not in m[1:] or m.endswith(".nc")}
+    fits = {m: _load(m) for m in models if m.endswith(".nc") or os.path.isfile(m)}
     if len(fits) == len(models) and settings.keys() - {"seed"}:
         raise click.UsageError("Model and inference options apply to formulas, not to saved fits.")
     columns, levels = list[str](), dict[str, Any]()
@@ -217,8 +227,9 @@ def _role_columns(result: Any, passed: dict[str, str]) -> list[str]:
 
 
 def _levels(result: Any) -> dict[str, Any]:
+    """The levels of the categories that the fit read as text."""
     variables = result._fitted.dataset.design.variables.items()
-    return {n: v.levels for n, v in variables if any(isinstance(x, str) for x in v.levels or ())}
+    return {n: v.levels for n, v in variables if not all(map(_PARSED.fullmatch, v.levels))}
 
 
 def _load(saved: str) -> Any:

@@ -19,18 +19,20 @@ _VALUE = r"""(?:"\w*"|'\w*'|[\w.]*\((?:[^()]|\([^()]*\))*\)|[\w.]*\w)?"""
 _SETTING = rf"\b({_KEYWORDS})=({_VALUE})"
 _SETTINGS = re.compile(rf"`?(?<![\w(]){_SETTING}(?:, {_SETTING})*`?")
 _PYTHON_FORM = re.compile(r""" \(read_table: \w+=(?:\[?(?:'[^']*'|"[^"]*"|\d+)\]?)\)""")
+# Advice that only a Python user could follow.
 _PHRASES = {
-    "`intercept_prior`": "--intercept-prior",
-    "`scale_prior`": "--scale-prior",
-    "`target_accept`": "--target-accept",
-    "raise `warmup` and `draws`": "raise --warmup and --draws",
-    "raise `draws`": "raise --draws",
-    "or `weights`.": "or --weights.",
-    "Call bl.fit with all the rows, or pass likelihood=None to `refit` for Gaussian noise.": (
-        "Run `bayeslin fit` on all the rows."
-    ),
-    " another name or an array": " another name",
-    "a column name or an array": "a column name",
+    r"`(intercept|scale|target)_(prior|accept)`": r"--\1-\2",
+    r"`(draws|warmup)`": r"--\1",
+    r"or `weights`\.": "or --weights.",
+    r"(another name|a column name) or an array": r"\1",
+    r"Convert it[^.]*pandas\.to_(numeric|datetime)`?": "Correct it in the file",
+    r"convert it with pandas\.to_datetime": "let it be read as dates",
+    r"Call bl\.fit with all the rows[^.]*": "Run `bayeslin fit` on all the rows",
+    r" Pass one of your own as functions=\{.*?\}\.": "",
+    r"Pass it again: load\(.*": "Use this fit from Python.",
+    r"(; to judge the fit on other rows, use|, or) `score`[^.]*": "",
+    r"`Fit\.save`": "--save",
+    r"\bbl\.(?=[A-Z])": "",
 }
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
 
@@ -39,8 +41,8 @@ def translate(message: str) -> str:
     """Turn Python keywords in one of the library's messages into flags."""
     message = _SETTINGS.sub(_flags, _PYTHON_FORM.sub("", message))
     for python, shell in _PHRASES.items():
-        message = message.replace(python, shell)
-    return "\n".join(map(printable, re.sub(r"\bbl\.(?=[A-Z])", "", message).split("\n")))
+        message = re.sub(python, shell, message)
+    return "\n".join(map(printable, message.split("\n")))
 
 
 def printable(text: str) -> str:
@@ -97,6 +99,6 @@ def _flags(found: re.Match[str]) -> str:
         if value == "None":
             return found[0]
         if value.endswith("()"):
-            value = value[:-2].lower()
+            value = re.sub(r"\B(?=[A-Z])", "_", value[:-2]).lower()
         flags += [f"--{name.replace('_', '-')}", f"'{value}'" if "(" in value else value]
     return " ".join(filter(None, flags))

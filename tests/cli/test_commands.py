@@ -4,6 +4,7 @@ import csv
 import io
 import json
 import os
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -141,6 +142,8 @@ def test_reader_flags_settle_a_file_and_unused_columns_do_not_matter(shell):
         (["fit", "d.csv", "y ~ x", "--prior", "jeffreys"], "--sigma"),
         (["fit", "d.csv", "y ~ x", "--prior", "normal(0,0)"], "above 0"),
         (["fit", "d.csv", "y ~ x", "--sigma", "-1"], "above 0"),
+        (["fit", "d.csv", "y ~ x", "--plot", "p.png", "--plot-by", "w"], "predictors"),
+        (["compare", "d.csv", "y ~ x", "w"], "'y ~ x'"),
         (["fit", "d.csv", "y ~ x", "--prob", "95"], "--prob"),
         (["fit", "d.csv", "y ~ x", "--skip-lines", "1-99999999999"], "At most"),
         (["fit", "d.csv", "y ~ x", "--plot", "p.bmp"], ".png"),
@@ -190,8 +193,24 @@ def test_predict_goes_row_for_row(shell):
 def test_predict_reads_levels_as_the_fit_did(shell, runs):
     shell("fit", "runs.csv", "y ~ x + g", *CLASSICAL, "--labels", "g", "--save", "f.nc")
     rows = shell.json("predict", "f.nc", "-", input="x,g\n1,02\n2,n/a\n")
-    expected = smf.ols("y ~ x + g", runs).fit().predict({"x": [1], "g": ["02"]})[0]
+    expected = smf.ols("y ~ x + g", runs).fit().predict(pd.DataFrame({"x": [1], "g": ["02"]}))[0]
     assert [row["mean"] for row in rows] == [pytest.approx(expected), None]
+
+
+@pytest.mark.parametrize("levels", [("FALSE", "TRUE"), ("1.0", "2.50"), ('"1,000"', '"2,000.5"')])
+@pytest.mark.parametrize("flags", [(), ("--labels", "g")])
+def test_a_fit_predicts_its_own_file_however_levels_are_spelt(shell, levels, flags):
+    Path("g.csv").write_text("g,y\n{0},0\n{0},2\n{1},10\n{1},12\n".format(*levels))
+    shell("fit", "g.csv", "y ~ C(g)", "--prior", "flat", "--sigma", 1, "--save", "f.nc", *flags)
+    means = [row["mean"] for row in shell.json("predict", "f.nc", "g.csv")]
+    assert means == pytest.approx([1, 1, 11, 11])
+
+
+def test_advice_needs_no_python(shell, runs):
+    runs.assign(label=runs["g"] + "k").to_csv("k.csv", index=False)
+    for arguments in (["label ~ x"], ["y ~ own(x)"], ["y ~ x", "--weights", "label"]):
+        message = shell.error("fit", "k.csv", *arguments, "--labels", "label")
+        assert not re.search(r"pandas|bl\.|\w=", message)
 
 
 def test_update_equals_one_fit_and_keeps_the_old_file(shell, runs):

@@ -9,6 +9,7 @@ from bayeslin.cli._messages import translate
     [
         ('Pass missing="raise" to stop.', "Pass --missing raise to stop."),
         ("As in `prior=bl.Flat(), sigma=1`.", "As in --prior flat --sigma 1."),
+        ("Or likelihood=bl.StudentT().", "Or --likelihood student_t."),
         ("Use `weights=`.", "Use --weights."),
         ("Try target_accept=0.95.", "Try --target-accept 0.95."),
         ("Try `likelihood=bl.StudentT(4)`.", "Try --likelihood 'StudentT(4)'."),

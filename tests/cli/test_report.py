@@ -45,6 +45,15 @@ def test_the_page_is_whole_and_names_stay_text(shell, runs):
         assert base64.b64decode(image.removeprefix("data:image/png;base64,"))[1:4] == b"PNG"
 
 
+def test_group_effects_are_folded_away_and_weights_are_named(shell, runs):
+    runs.assign(trust=2).to_csv("w.csv", index=False)
+    shell("fit", "w.csv", "y ~ x + (1 | g)", "--weights", "trust", "--report", "r.html")
+    shown, folded = Path("r.html").read_text("utf-8").split("<details>")
+    assert "<dd>trust</dd>" in shown
+    assert "sd(1|g)" in shown
+    assert (shown.count("1|g["), folded.count("1|g[")) == (0, 5)
+
+
 @given(st.floats(-1e15, 1e15), st.floats(1e-9, 10))
 def test_rounding_is_small_beside_the_sd(mean, ratio):
     sd = abs(mean) * ratio
