@@ -116,7 +116,7 @@ def _check_call(call: Call, state: Any) -> None:
         )
     elif isinstance(what, Basis):
         require(all(len(ends) == 2 for ends in state.get("range", ())), fault)
-        labels = what.labels(state, [node.text for node in call.inputs])
+        labels = what.labels(state, [""] * len(call.inputs))
         if "centres" in state:  # their product is allocated
             require(np.prod([float(len(c)) for c in state["centres"]]) == len(labels or ()), fault)
         found = what.apply(state, *np.zeros((len(call.inputs), 2)))

@@ -108,6 +108,7 @@ def _encode(part: Any, pack: Packer) -> dict[str, Any]:
         elif key in _LISTS:
             saved[key] = [_encode(each, pack) for each in value]
         elif key in _SUPPORTS:
+            value = getattr(value, "base_constraint", value)
             ends = {end: getattr(value, f"{end}_bound", None) for end in ("lower", "upper")}
             saved[key] = {end: None if at is None else pack(at) for end, at in ends.items()}
         else:
@@ -162,10 +163,9 @@ def _support(saved: Any, unpack: Unpacker) -> Any:
 def _same(one: Any, other: Any) -> bool:
     if one.shape() != other.shape():
         return False
-    bounds = [np.broadcast_arrays(*Foreign(each).bounds) for each in (one, other)]
+    ends = zip(Foreign(one).bounds, Foreign(other).bounds, strict=True)
     points = transforms.biject_to(one.support)(np.array([[-6.0], [-1.3], [0.2], [0.9], [5.0]]))
-    densities = [np.asarray(each.log_prob(points)) for each in (one, other)]
     # The original may have worked its constants out in single precision.
-    return np.allclose(*bounds, rtol=1e-6, atol=0) and np.allclose(
-        *densities, rtol=1e-4, atol=1e-4, equal_nan=True
+    return all(np.allclose(a, b, rtol=1e-6, atol=0) for a, b in ends) and np.allclose(
+        one.log_prob(points), other.log_prob(points), rtol=1e-4, atol=1e-4, equal_nan=True
     )

@@ -29,7 +29,8 @@ def build(record: Any, arrays: Mapping[str, np.ndarray], groups: Mapping[str, An
     import h5netcdf
 
     text = json.dumps(record, allow_nan=False, separators=(",", ":")).encode()
-    own = {"record": text, "record_sha256": hashlib.sha256(text).digest()}
+    checksum = hashlib.sha256(text).digest()
+    own = {"record": np.frombuffer(text, "u1"), "record_sha256": np.frombuffer(checksum, "u1")}
     image = io.BytesIO()
     # From this version on, HDF5 checksums its own indexes, so damage cannot lead it astray.
     with h5netcdf.File(image, "w", libver=("v110", "v110")) as file:
@@ -41,7 +42,7 @@ def build(record: Any, arrays: Mapping[str, np.ndarray], groups: Mapping[str, An
             for key, variable in dataset.variables.items():
                 _put(group, key, variable.dims, variable.values)
         group = file.create_group(GROUP)
-        for key, values in ({k: np.frombuffer(v, "u1") for k, v in own.items()} | arrays).items():
+        for key, values in {**own, **arrays}.items():
             group.dimensions[f"{key}_index"] = len(values)
             _put(group, key, (f"{key}_index",), values)
     return image

@@ -22,6 +22,30 @@ def table(n=60, seed=0):
     return rows
 
 
+def new_rows():
+    """Written out, since NumPy does not promise that a seed keeps its numbers."""
+    numbers = {"x": [0.4, 1.5, 2.6], "z": [-0.7, 0.2, 1.1], "u": [1.2, 1.9, 1.5]}
+    numbers |= {"w": [0.8, 1.0, 1.7], "k": [1, 3, 2], "y": [4.6, 3.9, 4.1]}
+    days = pd.to_datetime(["2024-01-20", "2024-02-11", "2024-03-05"])
+    labels = {"g": ["a", "b/c", "é"], "h": ["low", "high", "low"], "day": days}
+    return pd.DataFrame(numbers | labels)
+
+
+def answers(fit):
+    """What a user sees of a fit, as plain data."""
+    predictions = fit.predict(new_rows())
+    return {
+        "method": fit.method,
+        "n": fit.n,
+        "formula": fit.formula,
+        "names": list(fit.coef.index),
+        "coef": fit.coef.tolist(),
+        "sd": np.sqrt(np.diag(fit.cov)).tolist(),
+        "scales": [fit.sigma, *fit.scales],
+        "predictions": {name: column.tolist() for name, column in predictions.items()},
+    }
+
+
 def _numpyro(rows):
     import numpyro.distributions as dist
 

@@ -1,0 +1,85 @@
+"""Files of every released format version keep opening, whole. Never edit or remake them."""
+
+import json
+import subprocess
+import sys
+
+import h5py
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+import bayeslin as bl
+from bayeslin._arviz import _arviz
+from tests.storage.editing import VERSION1, record_of
+from tests.storage.models import FUNCTIONS, MODELS, answers, new_rows
+
+SAMPLED = ("groups_nuts", "horseshoe", "numpyro", "student")  # these have no exact posterior
+
+
+def load(name):
+    return bl.load(VERSION1 / f"{name}.nc", FUNCTIONS)
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_version_1_gives_what_it_gave(name):
+    expected, found = json.loads((VERSION1 / f"{name}.json").read_text()), answers(load(name))
+    for key in ("method", "n", "formula", "names"):
+        assert found[key] == expected[key]
+    for key in ("coef", "sd", "scales"):
+        assert_allclose(found[key], expected[key], rtol=1e-10)
+    for key, column in expected["predictions"].items():
+        assert_allclose(found["predictions"][key], column, rtol=1e-12, atol=1e-12)
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_version_1_is_saved_again_without_loss(name, reloaded, tmp_path):
+    fit = load(name)
+    assert answers(reloaded(fit, functions=FUNCTIONS)) == answers(fit)
+    old, new = record_of(VERSION1 / f"{name}.nc"), record_of(tmp_path / "fit.nc")
+    for key in ("roles", "factor", "options", "priors"):
+        assert new[key] == old[key]
+
+
+@pytest.mark.parametrize("name", [name for name in MODELS if name not in SAMPLED])
+def test_version_1_refits_and_updates(name):
+    fit, rows = load(name), new_rows()
+    exact = fit.refit(method="exact")
+    if fit.method == "exact":
+        assert_allclose(exact.coef, fit.coef, rtol=1e-10)
+    grown = exact.update(rows) if fit.formula else exact.update(rows[["x", "z"]], rows.y)
+    assert grown.n == fit.n + (rows.k.sum() if name == "weights" else len(rows))
+
+
+@pytest.mark.parametrize("name", ["default", "map", "groups_nuts"])
+def test_arviz_opens_old_and_new_files(name, tmp_path):
+    arviz, fit = _arviz(), load(name)
+    fit.save(tmp_path / "new.nc")
+    for path in (VERSION1 / f"{name}.nc", tmp_path / "new.nc"):
+        opened = arviz.from_netcdf(path)
+        assert list(opened.posterior["coefficient"].values) == list(fit.coef.index)
+        kind = "stats" if name == "map" else "all"  # its sigma is one number, with no R-hat
+        assert {"coef[Intercept]", "sigma"} <= set(arviz.summary(opened, kind=kind).index)
+        if fit.method == "nuts":
+            assert opened.sample_stats["diverging"].dtype == bool
+            assert_allclose(opened.posterior["coef"].mean(("chain", "draw")), fit.coef)
+
+
+def test_a_file_copied_or_added_to_by_other_tools_still_loads(copy_of, tmp_path):
+    path, expected = copy_of("nuts"), answers(load("nuts"))
+    with h5py.File(path, "r+") as file:
+        file.attrs["note"] = "checked"
+    _arviz().from_netcdf(path).to_netcdf(str(tmp_path / "copy.nc"))
+    assert answers(bl.load(path)) == answers(bl.load(tmp_path / "copy.nc")) == expected
+
+
+def test_loading_in_a_new_process_needs_neither_jax_nor_arviz():
+    script = (
+        "import sys, bayeslin as bl\n"
+        "for path in sys.argv[1:]: print(bl.load(path).coef.iloc[0])\n"
+        "assert not {'jax', 'numpyro', 'arviz', 'matplotlib'} & set(sys.modules)"
+    )
+    names = ["default", "map", "nuts", "student", "horseshoe"]
+    command = [sys.executable, "-c", script, *(VERSION1 / f"{name}.nc" for name in names)]
+    printed = subprocess.run(command, capture_output=True, text=True, check=True).stdout
+    assert_allclose(np.array(printed.split(), float), [load(n).coef.iloc[0] for n in names])
