@@ -1,18 +1,21 @@
 """Results on stdout, as a table, CSV or JSON."""
 
-import csv
 import json
 import math
-import sys
+import re
 import unicodedata
 from collections.abc import Iterator
 from typing import Any
 
 import click
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from bayeslin._report.numbers import rounded
 from bayeslin.cli._messages import printable
+
+_PART_ROWS = 50_000  # printed at a time
 
 
 def print_named_rows(
@@ -45,8 +48,11 @@ def print_predictions(inputs: pd.DataFrame, predictions: pd.DataFrame, form: str
         predictions = rounded(predictions)
     table = pd.concat([part.reset_index(drop=True) for part in (inputs, predictions)], axis=1)
     if form == "json":
-        lines = (json.dumps(row, allow_nan=False) for row in _records(table))
-        click.echo("[\n" + ",\n".join(lines) + "\n]")
+        click.echo("[", nl=False)
+        for number, part in enumerate(_parts(table)):
+            lines = ",\n".join(map(json.dumps, _records(part)))
+            click.echo("," * bool(number) + "\n" + lines, nl=False)
+        click.echo("\n]")
     elif form == "csv":
         _print_csv(table)
     else:
@@ -74,21 +80,31 @@ def _records(table: pd.DataFrame) -> Iterator[dict[str, Any]]:
         yield dict(zip(table.columns, cells, strict=True))
 
 
-def _inert(cell: Any) -> Any:
-    """Keep a spreadsheet from taking text for a formula."""
-    risky = isinstance(cell, str) and cell.lstrip().startswith(("=", "+", "-", "@"))
-    return f"'{cell}" if risky else cell
+def _csv_text(text: str) -> str:
+    """Quote text if it needs it, and keep a spreadsheet from taking it for a formula."""
+    if text.lstrip().startswith(("=", "+", "-", "@")):
+        text = f"'{text}"
+    # Some spreadsheets split at semicolons or tabs.
+    return '"{}"'.format(text.replace('"', '""')) if re.search('[",;\t\r\n]', text) else text
+
+
+def _csv_cells(column: pd.Series) -> pa.Array:
+    if column.dtype.kind in "iuf":  # Arrow spells numbers exactly, and far faster than Python.
+        return pa.array(column, from_pandas=True).cast(pa.string())
+    codes, distinct = pd.factorize(column)
+    cells = pa.array([_csv_text(_text(value)) for value in distinct], pa.string())
+    return cells.take(pa.array(codes, mask=codes < 0))
 
 
 def _print_csv(table: pd.DataFrame) -> None:
-    columns = [
-        _cells(column) if column.dtype.kind in "biuf" else map(_inert, _cells(column))
-        for _, column in table.items()
-    ]
-    writer = csv.writer(sys.stdout, lineterminator="\n")
-    writer.writerow(map(_inert, table.columns))
-    writer.writerows(zip(*columns, strict=True))
-    sys.stdout.flush()
+    print(",".join(map(_csv_text, table.columns)))
+    for part in _parts(table):
+        columns = [_csv_cells(column).fill_null("") for _, column in part.items()]
+        print("\n".join(pc.binary_join_element_wise(*columns, ",").to_pylist()), flush=True)
+
+
+def _parts(table: pd.DataFrame) -> Iterator[pd.DataFrame]:
+    return (table.iloc[at : at + _PART_ROWS] for at in range(0, len(table), _PART_ROWS))
 
 
 def _width(text: str) -> int:

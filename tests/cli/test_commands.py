@@ -190,6 +190,18 @@ def test_predict_goes_row_for_row(shell):
     assert "no column 'x'" in shell.error("predict", "d.nc", "-", input="z\n5\n")
 
 
+def test_long_predictions_agree_between_formats_and_keep_their_text(shell, monkeypatch):
+    monkeypatch.setattr("bayeslin.cli._output._PART_ROWS", 2)
+    shell("fit", "d.csv", "y ~ x", "--save", "d.nc")
+    notes = ['say "a", b', "two\nlines", None, "a;=1", "é"]
+    pd.DataFrame({"note": notes, "x": [1 / 3, -1e-9, 2, None, 4]}).to_csv("new.csv", index=False)
+    command = ("predict", "d.nc", "new.csv", "--keep", "note")
+    rows, text = shell.json(*command), shell(*command, "--format", "csv").stdout
+    assert [row["note"] for row in rows] == notes
+    table = pd.read_csv(io.StringIO(text))
+    pd.testing.assert_frame_equal(table, pd.DataFrame(rows), rtol=1e-14, atol=0)
+
+
 def test_predict_reads_levels_as_the_fit_did(shell, runs):
     shell("fit", "runs.csv", "y ~ x + g", *CLASSICAL, "--labels", "g", "--save", "f.nc")
     rows = shell.json("predict", "f.nc", "-", input="x,g\n1,02\n2,n/a\n")
