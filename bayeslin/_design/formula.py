@@ -3,7 +3,7 @@
 import re
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import chain
+from itertools import chain, pairwise
 from typing import Any
 
 from bayeslin._design.categories import Category
@@ -69,7 +69,7 @@ def parse_formula(
         return _Reader(columns, functions, exclude).read(text)
     except FormulaicError as error:
         reason = str(error).partition("\n")[0].rstrip(".")
-        reason = re.sub(r"`?v\d+`?", "a term", reason)
+        reason = re.sub(r"`v\d+`", "a term", reason)
         raise ValueError(
             f"Cannot read the formula {text!r:.300}: {reason}. Join terms with +, and put a name "
             "that has spaces or symbols in backticks, as in y ~ x + `wind speed`."
@@ -119,10 +119,10 @@ class _Reader:
                 continue
             elif kind == "name":
                 self.atoms.append(Column(piece))
-            elif kind == "operator":
+            elif kind == "operator" and re.fullmatch(r"[-+*/:^~|]+|in", piece):
                 yield from filter(None, re.split(r"(~|\|\|?)", "%in%" if piece == "in" else piece))
                 continue
-            elif kind == "context" or re.fullmatch(r"[0-9]{1,4}", piece):
+            elif re.fullmatch(r"[()]|[0-9]{1,4}", piece):
                 yield piece
                 continue
             else:
@@ -171,9 +171,14 @@ class _Reader:
 
     def _terms(self, tokens: list[Any]) -> list[Product]:
         """Expand the operators; lower-order terms come first."""
+        from formulaic.errors import FormulaicError
         from formulaic.parser import DefaultFormulaParser
 
         atoms = [token for token in tokens if not isinstance(token, str)]
+        for before, after in pairwise(tokens):
+            if _is_operand(before, ")") and _is_operand(after, "("):
+                names = (getattr(token, "text", token) for token in (before, after))
+                raise FormulaicError("no operator stands between {} and {}".format(*names))
         numbers = iter(range(len(atoms)))
         safe = " ".join(t if isinstance(t, str) else f"v{next(numbers)}" for t in tokens)
         # A long sum is a deep tree, so it is walked with a stack.
@@ -257,6 +262,10 @@ class _Reader:
                 fixed.append(term)
         parts = (tuple(dict.fromkeys(fixed)), tuple(smooths), tuple(groups), tuple(offsets))
         return Formula(response, () in terms, *parts, self.dot, columns_in(self.atoms))
+
+
+def _is_operand(token: Any, bracket: str) -> bool:
+    return not isinstance(token, str) or token in (bracket, ".") or token.isdigit()
 
 
 def _set(products: Iterable[Product]) -> dict[frozenset[Atom], Product]:

@@ -67,7 +67,7 @@ def _outliers(z: np.ndarray, rows: Rows) -> Finding:
 
 def _leverage(z: np.ndarray, leverage: np.ndarray, rows: Rows) -> Finding:
     sways = (np.abs(z) > 3.3) & (z**2 * leverage > leverage.sum() * (1 - leverage))
-    alone = (leverage > 0.95) & (leverage.mean() < 0.3)
+    alone = (leverage > 0.95) & (leverage.mean() < 0.15)
     if not (sways | alone).any():
         return True, "No single row decides the fit."
     return False, (

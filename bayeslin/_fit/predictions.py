@@ -92,6 +92,7 @@ def score(fitted: Fitted, rows: Rows, prob: float) -> pd.Series:
     for at in posterior.blocks(len(y)):
         marginal = posterior.marginal(query.rows[at], extra[at])
         inside = np.abs(marginal.cdf(y[at]) - 0.5) <= prob / 2
-        table[:, at] = (y[at] - marginal.mean) ** 2, marginal.log_density(y[at]), inside
+        density = posterior.log_density(query.rows[at], extra[at], y[at])
+        table[:, at] = (y[at] - marginal.mean) ** 2, density, inside
     squares, density, coverage = np.average(table, axis=1, weights=rows.counts)
     return pd.Series({"rmse": np.sqrt(squares), "log_density": density, "coverage": coverage})

@@ -46,8 +46,8 @@ def infer(problem: Problem, settings: Settings | None = None) -> Conjugate | Mix
         return _closed_form(problem)
     family, axes = locate(problem)
     tails = find_tails(problem)
-    grid, total = quadrature.integrate(partial(_log_density, problem, family), axes, tails.orders)
-    return Mixture(tails, family, grid, total)
+    log_joint = partial(_log_density, problem, family)
+    return Mixture(tails, family, *quadrature.integrate(log_joint, axes, tails.orders), log_joint)
 
 
 def log_evidence(problem: Problem, posterior: Posterior) -> float:

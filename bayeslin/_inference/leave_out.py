@@ -13,7 +13,6 @@ from bayeslin._posterior import Conjugate, Draws, Mixture, Mode, Posterior
 from bayeslin._posterior.marginals import Mixed, Scaled, standard_log_density
 
 _CANCELLED = 1e-8  # a difference this small a share of its terms has too few digits left
-_EDGE_WEIGHT = 1e-12  # of the outermost nodes of a grid
 _MAX_PARETO_K = 0.7
 
 
@@ -58,7 +57,7 @@ def leave_out(problem: Problem, posterior: Posterior, seen: Observations, solve:
         for row in hard:
             assert rest is not None
             factor = rest.merge(_factor(seen, hard, row))
-            table[:3, row : row + 1] = _without(problem, factor, rows[[row]], solve)
+            table[:3, row : row + 1] = _without(problem, factor, rows[[row]], posterior, solve)
         doubtful[:] = False
     return LeftOut(table[0] + where.level, table[1], table[2], doubtful)
 
@@ -75,12 +74,17 @@ def _factor(seen: Observations, rows: np.ndarray, less: int) -> Factor:
     return factor_of(seen.x[rows], seen.y[rows], seen.precision[rows], counts)
 
 
-def _without(problem: Problem, factor: Factor, row: _Rows, solve: Any) -> Any:
+def _without(problem: Problem, factor: Factor, row: _Rows, whole: Posterior, solve: Any) -> Any:
     try:
-        posterior = solve(problem.with_rows(factor)) if factor.n else None
+        rest = solve(problem.with_rows(factor)) if factor.n else None
     except ValueError:
-        posterior = None
-    return np.nan if posterior is None else _read(posterior.marginal(row.rows, row.noise), row.y)
+        rest = None
+    if rest is None:
+        return np.nan
+    found = _read(rest.marginal(row.rows, row.noise), row.y)
+    if isinstance(whole, Mixture):
+        found[1] = whole.log_evidence - rest.log_evidence  # each on the grid that it needs
+    return found
 
 
 def _closed_form(posterior: Conjugate | Mode, at: _Rows) -> tuple[Any, np.ndarray]:
@@ -104,7 +108,7 @@ def _closed_form(posterior: Conjugate | Mode, at: _Rows) -> tuple[Any, np.ndarra
 def _mixture(posterior: Mixture, at: _Rows) -> tuple[Any, np.ndarray]:
     """Take the row out at each node, and weigh the nodes as the other rows would."""
     fitted = posterior.marginal(at.rows)
-    noise = at.noise[:, :1] * posterior.support[1][:, 0] ** 2
+    noise = at.noise[:, :1] * posterior.support.sds[:, 0] ** 2
     left = 1 - fitted.variances / noise
     lost = ~(left > _CANCELLED)
     left[lost] = 1
@@ -112,7 +116,7 @@ def _mixture(posterior: Mixture, at: _Rows) -> tuple[Any, np.ndarray]:
     own = standard_log_density(residual / np.sqrt(variance)) - np.log(variance) / 2
     log_weights = np.where(lost, -np.inf, np.log(fitted.weights) - own)
     weights = np.exp(log_weights - logsumexp(log_weights, axis=1, keepdims=True))
-    hard = ~(weights @ (fitted.weights < _EDGE_WEIGHT) < 1e-7) | (lost @ fitted.weights > 1e-8)
+    hard = posterior.support.strained(weights) | (lost @ fitted.weights > 1e-8)
     return _Reweighted(
         weights, replace(fitted, means=at.y[:, None] - residual, variances=variance)
     ), hard

@@ -97,6 +97,10 @@ class Posterior(ABC):
         step = max(_BLOCK_CELLS // max(self.nodes, 8), 16)
         return (slice(start, start + step) for start in range(0, max(count, 1), step))
 
+    def log_density(self, rows: np.ndarray, extra: np.ndarray, y: np.ndarray) -> np.ndarray:
+        """Return the log density of a block of new observations, however far out they lie."""
+        return self.marginal(rows, extra).log_density(y)
+
     def bands(self, rows: np.ndarray, prob: float, extra: np.ndarray | None = None) -> Interval:
         """Return `interval` for predictions, which may take a faster way for many rows."""
         return self.interval(rows, prob, extra)

@@ -1,18 +1,36 @@
 """The exact posterior when one or two scales are integrated on a grid."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
+from scipy.special import logsumexp
 
-from bayeslin._posterior.base import Interval, Posterior
+from bayeslin._posterior.base import Interval, Posterior, Tails
 from bayeslin._posterior.conditionals import Arrow, Nodes, Pencil
-from bayeslin._posterior.grid import Grid
+from bayeslin._posterior.grid import Grid, grid_points
 from bayeslin._posterior.marginals import Mixed
+from bayeslin._posterior.shortcut import Shortcut
 
 _QUANTILE_TOLERANCE = 1e-10
 _NEGLIGIBLE = 1e-13
 _DRAWS_AT_ONCE = 500
+_MAX_TAIL_NODES = 40_000
+
+
+class Support(NamedTuple):
+    """The K nodes that can change a mean or a variance."""
+
+    weights: np.ndarray
+    sds: np.ndarray
+    nodes: Nodes
+    edge: np.ndarray  # whether a node lies beside one that was left out
+
+    def strained(self, weights: np.ndarray) -> np.ndarray:
+        """Say which rows of other (N, K) weights press on the edge, and so need more nodes."""
+        return ~(weights @ self.edge < max(1e-8, 10 * self.weights @ self.edge))
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,21 +40,30 @@ class Mixture(Posterior):
     family: Pencil | Arrow
     grid: Grid
     log_evidence: float
+    log_joint: Callable[[np.ndarray], np.ndarray]  # of y and the log scales, at (K, axes) sds
 
     @cached_property
-    def support(self) -> tuple[np.ndarray, np.ndarray, Nodes]:
-        """The weights, scales and Normals of the nodes that can change a mean or a variance."""
-        weights, sds = self.grid.weights, self.grid.sds
+    def support(self) -> Support:
+        weights, sds, shape = self.grid.weights, self.grid.sds, self.grid.log_weights.shape
         growth = np.maximum(sds / sds[weights.argmax()], 1).max(axis=1)
-        kept = weights * growth**2 > _NEGLIGIBLE
-        return weights[kept] / weights[kept].sum(), sds[kept], self.family.at(sds[kept])
+        kept = (weights * growth**2 > _NEGLIGIBLE).reshape(shape)
+        inner = kept.copy()
+        for k in np.flatnonzero(np.array(shape) > 1):
+            inner &= np.roll(kept, 1, k) & np.roll(kept, -1, k)
+            np.moveaxis(inner, k, 0)[[0, -1]] = False
+        weights, sds = weights[kept.ravel()], sds[kept.ravel()]
+        return Support(weights / weights.sum(), sds, self.family.at(sds), ~inner[kept])
 
     @property
     def nodes(self) -> int:
-        return len(self.support[0])
+        return len(self.support.weights)
 
     def moments(self) -> tuple[np.ndarray, np.ndarray]:
-        weights, _, nodes = self.support
+        return self._moments
+
+    @cached_property
+    def _moments(self) -> tuple[np.ndarray, np.ndarray]:
+        weights, _, nodes, _ = self.support
         covariance = nodes.covariance(weights)
         covariance[np.diag_indices_from(covariance)] *= 1 + 1e-14  # rounding must not stop Cholesky
         basis = self.family.basis
@@ -44,13 +71,64 @@ class Mixture(Posterior):
         return mean, basis @ np.linalg.cholesky(covariance)
 
     def marginal(self, rows: np.ndarray, extra: np.ndarray | None = None) -> Mixed:
-        weights, sds, nodes = self.support
+        return self._mixed(self.support, rows, extra)
+
+    def _mixed(self, support: Support, rows: np.ndarray, extra: np.ndarray | None) -> Mixed:
+        weights, sds, nodes, _ = support
         rotated = rows @ self.family.basis
         variances = nodes.variance_of(rotated)
         if extra is not None:
             variances += extra @ sds.T**2
         means = (rows @ self.family.centre)[:, None] + rotated @ nodes.means.T
         return Mixed(weights, means, variances, _QUANTILE_TOLERANCE)
+
+    def bands(self, rows: np.ndarray, prob: float, extra: np.ndarray | None = None) -> Interval:
+        if self._shortcut is None:
+            return self.interval(rows, prob, extra)
+        table, rough = self._shortcut.bands(rows, prob, None if extra is None else extra[:, 0])
+        if rough.size:
+            table[:, rough] = self.interval(
+                rows[rough], prob, None if extra is None else extra[rough]
+            )
+        return Tails.censor(Interval(*table), self.tails.order_of(rows, extra))
+
+    @cached_property
+    def _shortcut(self) -> Shortcut | None:
+        if not isinstance(self.family, Pencil):
+            return None
+        weights, sds, nodes, _ = self.support
+        return Shortcut(self.family.centre, self.family.basis, weights, sds[:, 0], nodes)
+
+    def log_density(self, rows: np.ndarray, extra: np.ndarray, y: np.ndarray) -> np.ndarray:
+        """A gross outlier is explained by a sigma beyond the grid, so it gets a longer one."""
+        marginal = self.marginal(rows, extra)
+        parts = marginal.log_densities(y) + np.log(marginal.weights)
+        found = logsumexp(parts, axis=1)
+        far = np.flatnonzero(self.support.strained(np.exp(parts - found[:, None])))
+        if far.size and len(self.grid.axes[0].t) > 1:
+            reach = (np.abs(y - marginal.mean) / np.sqrt(extra[:, 0]))[far].max()
+            support, log_weights = self._stretched(reach)
+            for at in np.array_split(far, min(len(far), 1 + len(far) * len(log_weights) // 2**20)):
+                each = self._mixed(support, rows[at], extra[at]).log_densities(y[at])
+                found[at] = logsumexp(each + log_weights, axis=1)
+        return found
+
+    def _stretched(self, residual: float) -> tuple[Support, np.ndarray]:
+        """Return nodes even in log(sigma), up to where one more ``residual`` could take sigma."""
+        axis, *others = self.grid.axes
+        low, high = axis.sd(axis.t[[0, -1]])
+        step, growth = axis.zone * (axis.t[1] - axis.t[0]), np.log(high / axis.centre)
+        # The grid's spread tells how many rows sigma rests on.
+        top = high * np.hypot(1, min(growth, 1) * residual / axis.centre)
+        count = np.log(top / low) / step + 2
+        count = min(count, _MAX_TAIL_NODES * len(axis.t) / self.grid.weights.size)
+        line, step = np.linspace(np.log(low), np.log(top), int(count), retstep=True)
+        sds = grid_points([np.exp(line), *(other.sd(other.t) for other in others)])
+        cells = [np.full(len(line), step)]
+        cells += [other.zone * np.cosh(other.t) * np.ptp(other.t[:2]) for other in others]
+        log_weights = self.log_joint(sds) + np.log(grid_points(cells)).sum(axis=1)
+        support = self.support._replace(sds=sds, nodes=self.family.at(sds))
+        return support, log_weights - self.log_evidence
 
     def hyper_interval(self, prob: float) -> Interval:
         return self.grid.interval(prob)

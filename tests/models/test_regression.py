@@ -1,0 +1,54 @@
+import jax
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from numpyro import infer, optim
+from numpyro.infer.util import log_density
+from scipy import stats
+
+import bayeslin as bl
+from tests.inference.test_exact import rows
+from tests.oracles import assert_draws_match
+
+PRIORS = {"prior": bl.Normal(0, 1), "intercept_prior": bl.Normal(0, 10), "sigma": bl.Exponential(1)}
+
+
+@pytest.mark.parametrize(("n", "p"), [(40, 3), (3, 7)])
+@pytest.mark.parametrize(
+    ("prior", "law"),
+    [
+        (bl.Normal(1, 2), stats.norm(1, 2)),
+        (bl.Ridge(4), stats.norm(0, 0.35)),
+        (bl.Laplace(0, 2), stats.laplace(0, 2)),
+    ],
+)
+def test_both_models_have_scipys_density(n, p, prior, law):
+    X, y, _ = rows(n, p)
+    at = {"intercept": 0.3, "coef": np.linspace(-1, 1, p), "sigma": 0.7}
+    expected = stats.norm.logpdf(y, 0.3 + X @ at["coef"], 0.7).sum() + law.logpdf(at["coef"]).sum()
+    expected += stats.norm.logpdf(0.3, 0, 10) + stats.expon.logpdf(0.7)
+    factor, options = bl.models.triangular_factor(X, y), {"prior": prior}
+    with jax.enable_x64(True):
+        by_row = log_density(bl.models.linear_regression, (X, y[:, None]), options, at)[0]
+        on_factor = log_density(bl.models.factor_regression, (factor, n), options, at)[0]
+    assert_allclose([by_row, on_factor], expected, rtol=1e-12)
+
+
+def test_in_a_users_own_mcmc_and_predictive():
+    X, y, _ = rows(40, 2)
+    kernel, exact = infer.NUTS(bl.models.linear_regression), bl.fit(X, y, **PRIORS).summary()
+    mcmc = infer.MCMC(kernel, num_warmup=300, num_samples=4000, progress_bar=False)
+    mcmc.run(jax.random.key(0), X, y)
+    draws = mcmc.get_samples()
+    assert_draws_match(np.reshape(np.array(draws["coef"])[:, 1], (4, -1)), *exact.loc["x1", :"sd"])
+    predicted = infer.Predictive(bl.models.linear_regression, draws)(jax.random.key(1), X[:5])
+    assert predicted["y"].shape == (4000, 5)
+
+
+def test_in_a_users_own_svi():
+    X, y, _ = rows(40, 2)
+    model = bl.models.linear_regression
+    guide = infer.autoguide.AutoDelta(model)
+    svi = infer.SVI(model, guide, optim.Adam(0.02), infer.Trace_ELBO())
+    mode = guide.median(svi.run(jax.random.key(0), 1500, X, y, progress_bar=False).params)
+    assert_allclose(mode["coef"], bl.fit(X, y, method="map", **PRIORS).coef[1:], atol=1e-3)
