@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from scipy import stats
 
+import bayeslin as bl
 from bayeslin._priors import Flat, HalfNormal, Normal
 from bayeslin.basics import JointTable, bayes_rule, coin, gaussian_mle, normal_mean
 
@@ -104,3 +105,35 @@ def test_moments_of_a_crosstab_equal_those_of_its_rows():
 def test_bad_input_is_explained(call, message):
     with pytest.raises((ValueError, TypeError), match=message):
         call()
+
+
+def assert_draws_follow(draws, law):
+    """``draws`` has shape (chain, draw)."""
+    import arviz as az
+
+    assert az.ess(draws) > 400
+    assert abs(draws.mean() - law.mean()) < 4 * az.mcse(draws, method="mean")
+    assert abs(draws.std() - law.std()) < 4 * az.mcse(draws, method="sd")
+
+
+def test_nuts_finds_the_posterior_of_a_gaussian_mean():
+    prior = Normal(3, 0.5)
+    fit = bl.fit("y ~ 1", {"y": X}, intercept_prior=prior, sigma=1.5, method="nuts", seed=0)
+    draws = fit.to_arviz().posterior["coef"].to_numpy()[..., 0]
+    assert_draws_follow(draws, normal_mean(X, 1.5, prior))
+
+
+def test_nuts_finds_the_posterior_of_a_coin():
+    import jax
+    import numpyro
+    import numpyro.distributions as dist
+    from numpyro.infer import MCMC, NUTS
+
+    def model():
+        chance = numpyro.sample("chance", dist.Beta(2, 3))
+        numpyro.sample("heads", dist.Binomial(10, chance), obs=7)
+
+    mcmc = MCMC(NUTS(model), num_warmup=300, num_samples=4000, progress_bar=False)
+    mcmc.run(jax.random.key(0))
+    draws = np.asarray(mcmc.get_samples(group_by_chain=True)["chance"], float)
+    assert_draws_follow(draws, coin(7, 10, a=2, b=3))

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from bayeslin._compress.threads import in_threads, serial_blas
 from bayeslin._local.estimates import Estimates
 from bayeslin._local.kernels import Gaussian, Tricube
 
@@ -42,12 +43,17 @@ class Polynomial:
         m = len(queries)
         out = Estimates(np.empty(m), np.empty(m), np.empty(m), np.empty(m, bool), np.empty(m, bool))
         terms = _terms(self.x.shape[1], self.degree)
-        for block, window in self._blocks(queries, nearest, _BLOCK // len(terms)):
+
+        def fill(job: tuple[np.ndarray, slice]) -> None:
+            block, window = job
             skip = None if own is None else own[block] - window.start
             x, y = self.x[window], self.y[window]
             parts = _fit_block(x, y, queries[block], skip, terms, self.kernel)
             for whole, part in zip(out, parts, strict=True):
                 whole[block] = part
+
+        with serial_blas() as threads:
+            in_threads(fill, list(self._blocks(queries, nearest, _BLOCK // len(terms))), threads)
         return out
 
     def _blocks(
@@ -108,6 +114,9 @@ def _fit_block(
     weights, far = kernel.weights(squared, squared[each, closest, None])
     # Centred on the heaviest row, ties are exactly zero and the moments cancel least.
     centres = x[closest].T[:, :, None]
+    if 2 * np.count_nonzero(heeded := weights.any(axis=0)) < len(x):
+        kept = np.flatnonzero(heeded)
+        x, y, weights = x[kept], y[kept], weights[:, kept]
     basis = _basis(x.T[:, None, :], centres, terms).transpose(1, 0, 2)
     target = _basis(queries.T[:, :, None], centres, terms)[:, :, 0].T
     weighted = basis * weights[:, None, :]

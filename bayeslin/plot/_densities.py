@@ -1,6 +1,7 @@
 """A panel for each parameter: the three methods overlaid, or the prior against the posterior."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ from matplotlib.ticker import MaxNLocator
 from scipy.special import ndtr
 
 from bayeslin._fitted import Fitted
+from bayeslin._inference import check_seed
 from bayeslin._model.prior_draws import draw_prior
 from bayeslin._posterior import Draws
 from bayeslin.plot import _look as look
@@ -27,7 +29,7 @@ def methods(
 ) -> np.ndarray:
     """Overlay the closed form's density, the MAP estimate and a histogram of NUTS draws.
 
-    It refits by the methods that ``fit`` did not use, and leaves out one that the model does not
+    It refits by the methods that ``fit`` did not use, and says which the model does not
     allow. There is a panel for each of ``parameters``: by default the plain coefficients and the
     learnt sds, 16 at most. Returns the axes, shape (panels,); ``ax`` may supply them.
 
@@ -36,18 +38,14 @@ def methods(
     ['Intercept', 'x', 'sigma']
     """
     names, note = _chosen(fitted_of(fit), parameters)
-    by, refusals = {}, []
+    by, seed = {fit.method: fitted_of(fit)}, check_seed(seed)
     for method in _LABELS:
         reseeded = {"seed": seed} if method == "nuts" and seed is not None else {}
-        try:
-            same = method == fit.method and not reseeded
-            by[method] = fitted_of(fit if same else fit.refit(method=method, **reseeded))
-        except ValueError as error:
-            refusals.append(str(error))
-    if len(by) < 2:
-        reasons = " ".join(dict.fromkeys(refusals))
-        raise ValueError(f"Two methods are needed for a comparison. {reasons}")
-    notes = [note, *(f"This model has no {_LABELS[m]}." for m in _LABELS if m not in by)]
+        if method != fit.method or reseeded:
+            with suppress(ValueError):  # the model does not allow it, as the note will say
+                by[method] = fitted_of(fit.refit(method=method, **reseeded))
+    absent = ", ".join(text for method, text in _LABELS.items() if method not in by)
+    notes = [note, absent and f"Not available from this fit: {absent}."]
 
     axes, key = look.panels(ax, len(names)), {}
     for each, name in zip(axes, names, strict=True):

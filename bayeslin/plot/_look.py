@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from matplotlib import dates
 from matplotlib.axes import Axes
+from matplotlib.layout_engine import ConstrainedLayoutEngine
 
 # Okabe and Ito's colours, which stay apart under the common kinds of colour blindness.
 COLORS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
@@ -42,7 +43,7 @@ def panels(ax: Any, count: int) -> np.ndarray:
         rows = math.ceil(count / (3 if count <= 9 else 4))
         columns = math.ceil(count / rows)
         size = max(3 * columns, 5.5), 2.1 * rows + 0.6
-        figure = pyplot.figure(figsize=size, layout="constrained")
+        figure = pyplot.figure(figsize=size, layout=ConstrainedLayoutEngine(wspace=0.06))
         ax = [figure.add_subplot(rows, columns, k + 1) for k in range(count)]
     given = np.ravel(ax)
     if len(given) < count:
@@ -100,10 +101,12 @@ def name_ticks(ax: Axes, side: str, names: Sequence[Any]) -> None:
     getattr(ax, f"set_{side}lim")(ends if side == "x" else ends[::-1])
 
 
-def date_ticks(ax: Axes) -> None:
-    locator = dates.AutoDateLocator()
+def date_ticks(ax: Axes, zone: Any) -> None:
+    """Label UTC instants in the time zone of the data; dates without one are shown as given."""
+    zone = zone or "UTC"
+    locator = dates.AutoDateLocator(zone)
     ax.xaxis.set_major_locator(locator)
-    ax.xaxis.set_major_formatter(dates.ConciseDateFormatter(locator))
+    ax.xaxis.set_major_formatter(dates.ConciseDateFormatter(locator, zone))
 
 
 def dots(ax: Axes, x: Any, y: Any, among: int, fade: Any = 1.0, **style: Any) -> Any:

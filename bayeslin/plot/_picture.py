@@ -10,16 +10,20 @@ from matplotlib.patches import Patch
 
 from bayeslin._design import Design, Variable
 from bayeslin.plot import _look as look
+from bayeslin.plot._rows import Shown
+
+MOST_BANDS = len(look.COLORS)  # more would hide each other
 
 
 class Picture:
     """Draws ``count`` splits along a number, a date or a category, and collects their key."""
 
-    def __init__(self, ax: Axes, design: Design, x: Any, count: int) -> None:
+    def __init__(self, ax: Axes, design: Design, x: Any, count: int, rows: Shown | None) -> None:
         self.ax, self.count = ax, count
         self.variable = design.variables.get(x, Variable("category", 0, 0, "", ("all rows",)))
         self.levels = self.variable.levels
-        self.banded = count <= len(look.COLORS)  # more bands would hide each other
+        self.zone = None if rows is None or x is None else getattr(rows.table[x].dtype, "tz", None)
+        self.banded = count <= MOST_BANDS
         self.bands: dict[str, float] = {}
 
     def color(self, k: int) -> str:
@@ -70,7 +74,7 @@ class Picture:
         if self.levels:
             look.name_ticks(self.ax, "x", self.levels)
         elif self.variable.kind == "date":
-            look.date_ticks(self.ax)
+            look.date_ticks(self.ax, self.zone)
         key: list[tuple[Any, str]] = []
         for k, name in enumerate(names if self.banded else ()):
             marker = self.marker(k) if by is not None or self.levels else ""

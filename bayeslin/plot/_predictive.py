@@ -15,8 +15,8 @@ from bayeslin._scalars import check_count, check_prob
 from bayeslin._warnings import BayeslinWarning
 from bayeslin.plot import _grid as grid
 from bayeslin.plot import _look as look
-from bayeslin.plot._picture import Picture
-from bayeslin.plot._results import dataset_of, is_fit
+from bayeslin.plot._picture import MOST_BANDS, Picture
+from bayeslin.plot._results import dataset_of, fitted_of, is_fit, mean_response
 from bayeslin.plot._rows import Shown, noise_options, read_places, split_y
 
 _MOST_CURVES = 1000
@@ -61,7 +61,7 @@ def predictive(
     x, held = _arrange(design, x, by, at)
     rows = None if data is None else read_places(dataset, data, y)
     places, split = grid.places(design, x, rows), grid.split_by(design, by, rows)
-    precision = float(dataset.factor.r[0, 0] ** 2 / dataset.factor.n)
+    precision = _typical_precision(dataset, rows)
 
     drawn = []
     for k, value in enumerate(split.values):
@@ -69,10 +69,13 @@ def predictive(
         steps = grid.steps(design, fixed, x, places[split.of_row == k])
         new = grid.along(design, fixed, x, steps)
         draws = fit.sample_predictive(new, curves, seed, noise=False) if curves else None
-        drawn.append((steps, _predict(fit, dataset, new, prob, precision), draws))
+        if is_fit(fit) and len(split.values) > MOST_BANDS:
+            drawn.append((steps, pd.DataFrame({"mean": mean_response(fitted_of(fit), new)}), draws))
+        else:
+            drawn.append((steps, _predict(fit, dataset, new, prob, precision), draws))
 
     ax = look.axes(ax)
-    picture = Picture(ax, design, x, len(drawn))
+    picture = Picture(ax, design, x, len(drawn), rows)
     for k, (steps, found, draws) in enumerate(drawn):
         picture.model(k, steps, found, draws)
     fade = _fade(design, held, rows)
@@ -108,6 +111,13 @@ def _arrange(design: Design, x: Any, by: Any, at: dict[str, Any]) -> tuple[Any, 
     x = grid.default_x(design, {by, *at}) if x is None else x
     held = at | {k: v for k, v in grid.typical_values(design).items() if k not in at}
     return x, {name: value for name, value in held.items() if name not in (x, by)}
+
+
+def _typical_precision(dataset: Dataset, rows: Shown | None) -> float:
+    """Return the rows' median precision where their table holds it, and else the fit's mean."""
+    if rows is None or True in (dataset.roles.weights, dataset.roles.sigma):
+        return float(dataset.factor.r[0, 0] ** 2 / dataset.factor.n)
+    return float(np.median(rows.precision))
 
 
 def _predict(

@@ -4,6 +4,9 @@ import difflib
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+import pandas as pd
+
 from bayeslin._compress import Dataset
 from bayeslin._fit import Fit
 from bayeslin._fitted import Fitted
@@ -32,6 +35,13 @@ def dataset_of(fit: Any, smoothers: bool = False) -> Dataset:
             f"{type(fit).__name__}."
         )
     return fitted_of(fit).dataset
+
+
+def mean_response(fitted: Fitted, table: pd.DataFrame) -> np.ndarray:
+    """Return the ``mean`` of a prediction, without the cost of its intervals."""
+    encoded, where = fitted.dataset.design.encode(table), fitted.problem.coordinates
+    level = where.level + (0 if encoded.offset is None else encoded.offset)
+    return where.rows(encoded.x) @ fitted.posterior.moments()[0] + level
 
 
 def plain_coefficients(fitted: Fitted) -> list[str]:

@@ -1,7 +1,6 @@
 """Pictures for the classic toolkit: descent, the ridge path and the choice of complexity."""
 
 from collections.abc import Mapping, Sequence
-from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -126,7 +125,7 @@ def complexity(
     responses = {dataset_of(fit, smoothers=True).design.response for fit in fits.values()}
     if len(responses) > 1:
         raise ValueError(f"The fits' errors must share a response; found {sorted(responses)}.")
-    numeric = all(isinstance(key, Real) for key in fits)
+    numeric = all(isinstance(key, int | float | np.number) for key in fits)
     keys = sorted(fits) if numeric else list(fits)
     errors = np.array([[_rmse(fits[key], rows) for key in keys] for rows in (train, test)])
 
@@ -141,7 +140,8 @@ def complexity(
         ax.xaxis.set_major_locator(MaxNLocator(integer=True))
     _log_if_wide(ax, errors[1])
     look.legend(ax, [(first, "training rows"), (second, "test rows")])
-    note = f"The test error is least at {look.short(keys[errors[1].argmin()], 30)}"
+    best = keys[errors[1].argmin()]
+    note = f"The test error is least at {f'{best:.4g}' if numeric else look.short(best, 30)}"
     look.label(ax, label or "complexity", f"RMS error of {responses.pop()}", note)
     return ax
 
