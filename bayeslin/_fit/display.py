@@ -57,7 +57,7 @@ def _rounded(table: pd.DataFrame) -> pd.DataFrame:
 
 def _number(value: float, row: Any) -> str:
     width = row[1] if np.isfinite(row[1]) else row[3] - row[2]
-    if not (np.isfinite(value) and width > 0):
+    if not (np.isfinite(value) and 0 < width < np.inf):
         return f"{value:.4g}"
     decimals = 2 - int(np.floor(np.log10(width)))
     if -6 < decimals < 7:
