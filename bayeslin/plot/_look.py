@@ -113,7 +113,8 @@ def dots(ax: Axes, x: Any, y: Any, among: int, fade: Any = 1.0, **style: Any) ->
     """Scatter rows; the more there are in the whole picture, the smaller and paler."""
     crowd = np.clip(np.log10(max(among, 1)), 1.5, 3.7)
     size, alpha = np.interp(crowd, [1.5, 3.7], [22, 4]), np.interp(crowd, [1.5, 3.7], [0.85, 0.3])
-    return ax.scatter(x, y, s=size, alpha=alpha * fade, linewidths=0, **{"color": INK} | style)
+    style.setdefault("color", INK)
+    return ax.scatter(x, y, s=size, alpha=alpha * fade, linewidths=0, **style)
 
 
 def bumps(values: np.ndarray, at: np.ndarray, width: float) -> np.ndarray:

@@ -66,7 +66,10 @@ def read_rows(dataset: Dataset, data: Any, y: Any, **roles: Any) -> Shown:
 
 def read_places(dataset: Dataset, data: Any, y: Any) -> Shown:
     """Read rows whose places alone are drawn, so that arrays of weights need not be passed."""
-    roles = {role: 1.0 for role, source in vars(dataset.roles).items() if source is True}
+    roles = {
+        role: 1.0 if getattr(dataset.roles, role) is True else None
+        for role in ("weights", "counts", "sigma")
+    }
     return read_rows(dataset, data, y, **roles)
 
 

@@ -75,7 +75,7 @@ def test_the_outer_band_is_for_a_stated_weight(table, classical):
     for weights, typical in (("w", table.w.median()), (table.w, table.w.mean())):
         ax = bl.plot.predictive(classical("y ~ x", table, weights=weights), table)
         at, _, upper = band(ax, "obs")
-        right = model.get_prediction({"x": at}, weights=np.full(len(at), typical))
+        right = model.get_prediction(pd.DataFrame({"x": at}), weights=np.full(len(at), typical))
         assert_allclose(upper, right.conf_int(obs=True)[:, 1])
         assert note(ax) == f"A new observation has weight {typical:.3g}"
 
