@@ -197,7 +197,7 @@ def _descend(
     """Return the path and its losses, up to the first epoch within ``close`` of the minimum."""
     path = [np.zeros((1, objective.a.shape[1]))]
     loss = [objective.loss(path[0])]
-    with progress_bar(progress, "Descending", "epoch", plan.epochs) as bar:
+    with progress_bar(progress, "Descending", " epochs", plan.epochs) as bar:
         for start in range(0, plan.epochs, plan.block):
             # Always a whole block, so that one compilation serves any number of epochs.
             steps = plan.steps(np.minimum(np.arange(start, start + plan.block), plan.epochs))

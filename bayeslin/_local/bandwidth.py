@@ -17,7 +17,7 @@ _PROBES = 400
 def best_bandwidth(smoother: Polynomial, progress: bool | None) -> float:
     """Return the leave-one-out bandwidth: exact on few rows, scaled from a sample on many."""
     n, dimensions = smoother.x.shape
-    with progress_bar(progress, "Choosing the bandwidth", "trial") as bar:
+    with progress_bar(progress, "Choosing the bandwidth", " trials") as bar:
         if n <= _EXACT_ROWS:
             return _search(smoother, bar)
         rows = some_rows(n, _EXACT_ROWS)

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.ticker import MaxNLocator
+from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter
 
 from bayeslin._descent import Descent
 from bayeslin._ridge_path import RidgePath
@@ -96,7 +96,7 @@ def ridge_path(path: RidgePath, ax: Axes | None = None, *, show: str = "coef") -
             key.append((lines[k], coef.columns[k]))
     best = ax.axvline(path.best_penalty, color=look.GREY, ls="--", lw=1, gid="best")
     if at[0] > 0:
-        ax.set_xscale("log")
+        _log_scale(ax, "x")
     elif at[-1] > 0:
         ax.set_xscale("symlog", linthresh=at[at > 0][0])
     look.legend(ax, [*key, (best, f"best penalty, {path.best_penalty:.3g}")])
@@ -135,7 +135,7 @@ def complexity(
     if not numeric:
         look.name_ticks(ax, "x", keys)
     elif at[0] > 0 and np.median(at) < at[-1] / 5:
-        ax.set_xscale("log")
+        _log_scale(ax, "x")
     elif (at % 1 == 0).all():
         ax.xaxis.set_major_locator(MaxNLocator(integer=True))
     _log_if_wide(ax, errors[1])
@@ -160,8 +160,19 @@ def _log_if_wide(ax: Axes, errors: np.ndarray) -> None:
     """Keep a few huge errors from flattening the rest; an error of about 0 sets no scale."""
     errors = errors[np.isfinite(errors)]
     if errors.size and errors.max() > 10 * errors.min() > 0:
-        ax.set_yscale("log")
+        _log_scale(ax, "y")
         ax.set_ylim(bottom=max(ax.get_ylim()[0], errors.min() / 100))
+
+
+def _log_scale(ax: Axes, side: str) -> None:
+    """Over few decades, tick 1, 2 and 5: Matplotlib's own labels would run into each other."""
+    getattr(ax, f"set_{side}scale")("log")
+    axis = getattr(ax, f"{side}axis")
+    low, high = axis.get_view_interval()
+    if high < 1000 * low:
+        axis.set_major_locator(LogLocator(subs=(1, 2, 5)))
+        axis.set_major_formatter("{x:g}")
+        axis.set_minor_formatter(NullFormatter())
 
 
 def _check_type(name: str, value: Any, kind: type, maker: str) -> None:
