@@ -12,6 +12,7 @@ import resource
 import shutil
 import sys
 import tempfile
+import traceback
 import warnings
 from pathlib import Path
 
@@ -86,8 +87,8 @@ def outcome(path, damage, intact):
     # A record that was edited with care may describe another fit, but must still behave as one.
     try:
         answers(fit), fit.summary(), fit.priors, repr(fit)
-    except ValueError as error:
-        if type(error) is not ValueError:
+    except (ValueError, TypeError) as error:
+        if not traceback.extract_tb(error.__traceback__)[-1].line.startswith("raise "):
             raise
     return "loaded"
 
