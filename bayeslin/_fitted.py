@@ -7,11 +7,12 @@ from typing import Any
 import numpy as np
 
 from bayeslin._compress import Dataset
+from bayeslin._compress.threads import in_threads, serial_blas
 from bayeslin._inference import Settings, check_method, infer
 from bayeslin._model import Priors, Problem, build_problem, resolve_priors
 from bayeslin._model.problem import Observations
 from bayeslin._posterior import Draws, Posterior
-from bayeslin._posterior.diagnostics import diagnose
+from bayeslin._posterior.diagnostics import batches_of, diagnose
 
 PRIOR_OPTIONS = ("prior", "intercept_prior", "sigma", "scale_prior", "likelihood")
 
@@ -78,8 +79,10 @@ class Fitted:
         """For Markov chains: a row for each coefficient and learnt hyper parameter."""
         if not isinstance(chains := self.posterior, Draws):
             return None
-        draws = [self.coefficients(chains.phi), chains.hyper[..., list(self.hyper_names)]]
-        return diagnose(np.concatenate([part.transpose(2, 0, 1) for part in draws]))
+        with serial_blas() as threads:
+            parts = [self.coefficients(chains.phi), chains.hyper[..., list(self.hyper_names)]]
+            draws = np.concatenate([part.transpose(2, 0, 1) for part in parts])
+            return np.vstack(in_threads(diagnose, batches_of(draws), threads))
 
     def solve(self, problem: Problem) -> Posterior:
         """Return the posterior of another problem by this fit's method."""

@@ -1,6 +1,5 @@
 """One pass through an array's rows, to their factor."""
 
-from contextlib import nullcontext
 from dataclasses import replace
 
 import numpy as np
@@ -8,12 +7,11 @@ import numpy as np
 from bayeslin._compress.blocks import Matrix, Ranges
 from bayeslin._compress.factor import Factor, absorb, positive
 from bayeslin._compress.gram import gram_factor
-from bayeslin._compress.threads import serial_blas
+from bayeslin._compress.threads import blas_for
 
 _SAMPLE_ROWS = 1024
 _SAMPLE_ROWS_PER_COLUMN = 4
 _TALL = 8  # a matrix this many times as long as its sample repays the sample's QR
-_WIDE = 400  # from this many columns on, BLAS's own threads do well
 
 
 def factor_of(
@@ -58,8 +56,7 @@ def _triangle(matrix: Matrix, ranges: Ranges | None) -> tuple[np.ndarray, np.nda
     size = max(_SAMPLE_ROWS, _SAMPLE_ROWS_PER_COLUMN * matrix.width)
     sample = (matrix if n <= _SAMPLE_ROWS else _sample(matrix, min(n, size))).centred()
     matrix = replace(matrix, shift=sample.shift)
-    serial = n > _SAMPLE_ROWS and matrix.width < _WIDE
-    with serial_blas() if serial else nullcontext(1) as threads:
+    with blas_for(matrix.width) as threads:
         r = gram_factor(matrix, _qr(sample, None), ranges, threads) if n >= _TALL * size else None
         return _qr(matrix, ranges) if r is None else r, matrix.shift
 

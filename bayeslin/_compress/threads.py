@@ -3,13 +3,14 @@
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import cache
 from typing import Any, TypeVar
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
+_WIDE = 400  # from this many columns on, BLAS's own threads do well
 _MAX_THREADS = 8  # memory bandwidth runs out before the cores do
 # BLAS's thread count belongs to the process: overlapping scopes would restore each other's value.
 _LIMITED = threading.Lock()
@@ -34,6 +35,11 @@ def serial_blas() -> Iterator[int]:
             yield min(allowed, _MAX_THREADS)
     finally:
         _LIMITED.release()
+
+
+def blas_for(columns: int) -> AbstractContextManager[int]:
+    """Return `serial_blas` for a narrow problem, where waking BLAS's threads costs the most."""
+    return serial_blas() if columns < _WIDE else nullcontext(1)
 
 
 def in_threads(work: Callable[[Item], Result], items: Sequence[Item], threads: int) -> list[Result]:

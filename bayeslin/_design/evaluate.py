@@ -117,7 +117,7 @@ class Evaluator:
                     label_of(n.value) if isinstance(n, Constant) else self.labels(n).text()
                     for n in node.inputs
                 ]
-                return ((text[0] == text[1]) == (node.what is np.equal)).astype(float)
+                return np.equal(text[0] == text[1], node.what is np.equal).astype(float)
         return node.what(*map(self.number, node.inputs)).astype(float, copy=False)
 
 

@@ -183,7 +183,7 @@ class _Reader:
         safe = " ".join(t if isinstance(t, str) else f"v{next(numbers)}" for t in tokens)
         # A long sum is a deep tree, so it is walked with a stack.
         pending: list[Any] = [DefaultFormulaParser().get_ast(safe)]
-        ordered, done = [], []
+        ordered, done = list[Any](), list[Any]()
         while pending:
             ordered.append(node := pending.pop())
             pending += getattr(node, "args", ())

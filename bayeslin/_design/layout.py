@@ -62,7 +62,9 @@ class Layout:
             known = codes >= 0
             x[np.flatnonzero(known), at.start + codes[known]] = effect[known]
             if not known.all():
-                unseen[part.text] = np.where(known, None, labels.text()), np.where(known, 0, effect)
+                new = labels.text()
+                new[known] = None
+                unseen[part.text] = new, np.where(known, 0, effect)
         return unseen
 
     def _add(self, name: str, kind: str, codings: list[Coded]) -> None:

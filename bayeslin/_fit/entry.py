@@ -79,7 +79,7 @@ def fit(
     if likelihood is not None and isinstance(second, Iterator):
         second = list(second)  # it is read twice
     roles = {"weights": weights, "counts": counts, "sigma": row_sigma}
-    reading = {"intercept": intercept, "missing": missing, "functions": functions}
+    reading: dict[str, Any] = {"intercept": intercept, "missing": missing, "functions": functions}
     dataset = compress(first, second, progress=progress, **roles, **reading)
     if isinstance(name := getattr(second, "name", None), str) and not isinstance(first, str):
         dataset = replace(dataset, design=replace(dataset.design, response=name))

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from bayeslin._compress.threads import blas_for
 from bayeslin._fit.convergence import checked
 from bayeslin._fitted import Fitted, run
 from bayeslin._model import Block
@@ -40,9 +41,11 @@ def hyper(fitted: Fitted, prob: float = 0.95) -> Interval:
 
 def summary(fitted: Fitted, prob: float) -> pd.DataFrame:
     matrix, shift = fitted.reported
-    table = np.column_stack(fitted.posterior.interval(matrix, prob)) + np.outer(shift, [1, 0, 1, 1])
+    with blas_for(len(matrix)):
+        found = fitted.posterior.interval(matrix, prob)
+    table = np.column_stack(found) + np.outer(shift, [1, 0, 1, 1])
     table = np.vstack([table, np.column_stack(hyper(fitted, prob))[list(fitted.hyper_names)]])
-    columns = Interval._fields
+    columns: tuple[str, ...] = Interval._fields
     if fitted.diagnostics is not None:
         table, columns = np.hstack([table, fitted.diagnostics]), (*columns, *COLUMNS)
     return pd.DataFrame(table, [*fitted.names, *fitted.hyper_names.values()], list(columns))

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from importlib import import_module
 
+from bayeslin._compress.threads import blas_for
 from bayeslin._inference.exact import log_evidence, obstacle
 from bayeslin._inference.settings import Settings, check_seed
 from bayeslin._model import Problem
@@ -25,6 +26,8 @@ def infer(
     """Return the method that ran, the problem as checked, and its posterior."""
     if method == "auto":
         method = "nuts" if obstacle(problem) else "exact"
-    problem = check_problem(problem, names, normalised=method != "map")
     # Imported on demand, since MAP and NUTS bring in JAX.
-    return method, problem, import_module(f"{__name__}.{method}").infer(problem, settings)
+    module = import_module(f"{__name__}.{method}")
+    with blas_for(problem.size):
+        problem = check_problem(problem, names, normalised=method != "map")
+        return method, problem, module.infer(problem, settings)

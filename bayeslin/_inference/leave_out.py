@@ -54,7 +54,7 @@ def leave_out(problem: Problem, posterior: Posterior, seen: Observations, solve:
     if not isinstance(posterior, Draws):
         hard = np.flatnonzero(doubtful)
         rest = _factor(seen, np.flatnonzero(~doubtful), -1) if hard.size else None
-        for row in hard:
+        for row in hard.tolist():
             assert rest is not None
             factor = rest.merge(_factor(seen, hard, row))
             table[:3, row : row + 1] = _without(problem, factor, rows[[row]], posterior, solve)

@@ -45,7 +45,7 @@ class Wall:
 
     def bend(self, value: Any) -> tuple[Any, Any]:
         above = None if self.low is None else (value - self.low) / self.softness
-        below = None if self.high is None else (self.high - value) / self.softness
+        below: Any = None if self.high is None else (self.high - value) / self.softness
         slope = sum(jax.nn.log_sigmoid(gap) for gap in (above, below) if gap is not None)
         if above is None:
             return self.high - self.softness * jax.nn.softplus(below), slope

@@ -43,7 +43,7 @@ def _prior_rows(
     """Return residuals with sd 1 and, for those of fixed priors, a coefficient and a df."""
     matrix, shift = problem.prior_map
     rows: list[np.ndarray] = []
-    tested = {}
+    tested: dict[int, tuple[int, float]] = {}
     for block in problem.blocks:
         prior, eye, df = block.prior, np.eye(len(block.columns)), np.inf
         if block.learnt and not isinstance(prior, Horseshoe):

@@ -110,7 +110,7 @@ def _check_flat_directions(problem: Problem, names: Sequence[str]) -> None:
             f"{_flat_count(problem)} coefficients with a flat prior. Add rows, or {cure}."
         )
     share = np.abs(problem.coordinates.reported()[0] @ null[:, 0]) * _raw_norms(problem)[:-1]
-    involved = [f"`{names[k]}`" for k in np.flatnonzero(share > 1e-6 * share.max())]
+    involved = [f"`{names[k]}`" for k in np.flatnonzero(share > 1e-6 * share.max()).tolist()]
     listed = ", ".join(involved[:12]) + (", ..." if len(involved) > 12 else "")
     found = "are collinear" if len(involved) > 1 else "is 0 in every row"
     raise ValueError(

@@ -51,7 +51,7 @@ class Conjugate(_Elliptical):
         mean = np.sqrt(half) / poch(half - 0.5, 0.5) if self.df > 1 else np.inf
         if self.df > 1e5:
             # The exact difference below would lose its digits; this series has 10 by now.
-            variance = 1 / (2 * self.df) + 15 / (8 * self.df**2)
+            variance = (1 + 15 / (4 * self.df)) / (2 * self.df)
         else:
             variance = half / (half - 1) - mean**2 if self.df > 2 else np.inf
         ends = np.sqrt(half / gammainccinv(half, [tail, 1 - tail]))

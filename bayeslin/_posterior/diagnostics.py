@@ -7,21 +7,23 @@ would take longer than the sampling, so all parameters are done at once here.
 from functools import lru_cache
 
 import numpy as np
-from scipy import fft
+from numpy.lib.stride_tricks import sliding_window_view
 from scipy.special import ndtri
 
 COLUMNS = ("mcse_mean", "mcse_sd", "ess_bulk", "ess_tail", "r_hat")
 _BATCH_CELLS = 1 << 16
+_FEW_LAGS = 23
 
 
+def batches_of(draws: np.ndarray) -> list[np.ndarray]:
+    """Split the parameters into batches that stay in cache."""
+    return np.array_split(draws, min(len(draws), 1 + draws.size // _BATCH_CELLS))
+
+
+@np.errstate(divide="ignore", invalid="ignore")
 def diagnose(draws: np.ndarray) -> np.ndarray:
     """Take draws (parameters, chains, draws) to a table (parameters, `COLUMNS`)."""
-    batches = np.array_split(draws, min(len(draws), 1 + draws.size // _BATCH_CELLS))
-    with np.errstate(divide="ignore", invalid="ignore"):
-        return np.vstack([_diagnose(np.ascontiguousarray(batch)) for batch in batches])
-
-
-def _diagnose(draws: np.ndarray) -> np.ndarray:
+    draws = np.ascontiguousarray(draws)
     total, both = draws[0].size, (1, 2)
     centred = draws - draws.mean(axis=both, keepdims=True)
     sd = np.sqrt((centred**2).mean(axis=both))
@@ -32,8 +34,9 @@ def _diagnose(draws: np.ndarray) -> np.ndarray:
     if halves.size < draws.size:
         ordered = np.sort(draws.reshape(len(draws), -1))
     low, middle, high = (_quantile(ordered, q)[:, None, None] for q in (0.05, 0.5, 0.95))
+    # Single precision halves the time, and its error is far below the estimate's own.
     series = (_split(standard), _split(squares), scores, halves <= low, halves <= high)
-    of_mean, of_square, bulk, lower, upper = (_ess(each) for each in series)
+    of_mean, of_square, bulk, lower, upper = _ess(np.vstack(series, dtype="f4")).reshape(5, -1)
     r_hat = np.maximum(_r_hat(scores), _r_hat(_normal_scores(np.abs(halves - middle))[0]))
     return np.column_stack(
         [
@@ -89,23 +92,32 @@ def _r_hat(halves: np.ndarray) -> np.ndarray:
     return np.sqrt(means.var(axis=1, ddof=1) / within + (n - 1) / n)
 
 
-def _ess(halves: np.ndarray) -> np.ndarray:
-    """Geyer's initial monotone sequence estimate."""
+def _ess(halves: np.ndarray, lags: int = _FEW_LAGS) -> np.ndarray:
+    """Geyer's initial monotone sequence estimate, which nearly always ends within a few lags."""
     n, total = halves.shape[2], halves[0].size
-    # Single precision halves the time, and its error is far below the estimate's own.
-    series = halves.astype(np.float32)
-    means = series.mean(axis=2, keepdims=True)
-    length = fft.next_fast_len(2 * n, real=True)
-    spectrum = fft.rfft(series - means, length)
-    power = (spectrum.real**2 + spectrum.imag**2).mean(axis=1)
-    covariance = fft.irfft(power, length)[:, :n].astype(float) / n
+    lags = min(lags, n)
+    means = halves.mean(axis=2, keepdims=True)
+    padded = np.zeros((*halves.shape[:2], n + lags), halves.dtype)
+    np.subtract(halves, means, out=padded[..., :n])
+    if lags <= _FEW_LAGS:
+        # The padding keeps one chain from meeting the next.
+        flat = padded.reshape(len(padded), -1)
+        shifted = sliding_window_view(flat, flat.shape[1] - lags + 1, axis=1)
+        products = np.vecdot(shifted, shifted[:, :1]) / halves.shape[1]
+    else:
+        spectrum = np.fft.rfft(padded)
+        products = np.fft.irfft((spectrum.real**2 + spectrum.imag**2).mean(axis=1), n + lags)
+    covariance = products[:, :lags].astype(float) / n
     within = covariance[:, :1] * n / (n - 1)
     rho = 1 - (within - covariance) / (covariance[:, :1] + means.var(axis=1, ddof=1))
     rho[:, 0] = 1
-    last = max((n - 3) // 2, 0)
+    last = max((lags - 3) // 2, 0)
     pairs = rho[:, 0 : 2 * last + 2 : 2] + rho[:, 1 : 2 * last + 2 : 2]
     kept = np.logical_and.accumulate(pairs[:, :last] > 0, axis=1)
     rows, stop = np.arange(len(rho)), kept.sum(axis=1)
     tail = np.where(pairs[rows, stop] >= 0, rho[rows, 2 * stop], rho[rows, 2 * stop].clip(0))
     time = 2 * (np.minimum.accumulate(pairs[:, :last], axis=1) * kept).sum(axis=1) - 1 + tail
-    return total / np.maximum(time, 1 / np.log10(total))
+    ess = total / np.maximum(time, 1 / np.log10(total))
+    if lags < n and (unfinished := stop == last).any():
+        ess[unfinished] = _ess(halves[unfinished], n)
+    return ess

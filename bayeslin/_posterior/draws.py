@@ -11,7 +11,7 @@ from bayeslin._posterior.closed_form import Conjugate
 from bayeslin._posterior.marginals import Mixed
 
 # Far below the Monte Carlo error of a quantile.
-_QUANTILE_TOLERANCE = 1e-3
+_QUANTILE_TOLERANCE = 3e-3
 
 
 @dataclass(frozen=True, eq=False)

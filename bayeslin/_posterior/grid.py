@@ -67,7 +67,7 @@ class Grid:
         free = [k for k, axis in enumerate(self.axes) if len(axis.t) > 1]
         cells = min(round(_SAMPLING_CELLS ** (1 / len(free))), 4096)
         fine, t = np.maximum(self.log_weights, -80), np.zeros((size, len(self.axes)))
-        lines = {k: np.linspace(*self.axes[k].t[[0, -1]], cells) for k in free}
+        lines = {k: np.linspace(self.axes[k].t[0], self.axes[k].t[-1], cells) for k in free}
         for k, line in lines.items():
             fine = CubicSpline(self.axes[k].t, fine, axis=k)(line)
         weights = np.exp(fine).ravel()

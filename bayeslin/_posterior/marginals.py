@@ -117,20 +117,47 @@ class Mixed:
         atoms = self.variances[:, 0] == 0
         if atoms.any():
             ends[:, atoms] = _sorted_quantiles(np.sort(self._offsets[atoms]), (tail, 1 - tail))
+        rough = ~atoms
         if not atoms.all():
-            offsets, scales = self._offsets[~atoms], np.sqrt(self.variances[~atoms])
-            ends[0, ~atoms] = self._lower_quantile(offsets, scales, tail)
-            ends[1, ~atoms] = -self._lower_quantile(-offsets, scales, tail)
+            guess, error = self._guess(tail)
+            ends[:, rough] = guess[:, rough]
+            rough &= ~(error < self.tolerance)
+        if rough.any():
+            offsets, scales = self._offsets[rough], np.sqrt(self.variances[rough])
+            ends[0, rough] = self._lower_quantile(offsets, scales, tail, ends[0, rough])
+            ends[1, rough] = -self._lower_quantile(-offsets, scales, tail, -ends[1, rough])
         return self.mean + ends[0], self.mean + ends[1]
 
-    def _lower_quantile(self, offsets: np.ndarray, scales: np.ndarray, tail: float) -> np.ndarray:
+    def _guess(self, tail: float) -> tuple[np.ndarray, np.ndarray]:
+        """Return both ends by Cornish and Fisher's expansion, and the size of the terms left out.
+
+        The ends are NaN where the mixture is too far from Normal for it.
+        """
+        if self.df is not None:
+            return np.full((2, len(self.mean)), np.nan), np.full(len(self.mean), np.inf)
+        z = ndtri(tail) * np.array([[1], [-1]])
+        with np.errstate(all="ignore"):
+            shift, own = self._offsets / self.sd[:, None], self.variances / self.sd[:, None] ** 2
+            squares = shift * shift
+            third = squares + 3 * own
+            skew = (shift * third) @ self.weights
+            excess = (third * third - 6 * own * own) @ self.weights - 3
+            ends = z + skew / 6 * (z * z - 1) + excess / 24 * (z**3 - 3 * z)
+            ends -= skew**2 / 36 * (2 * z**3 - 5 * z)
+            error = (np.abs(skew) + np.abs(excess)) ** 2 * (1 + z[0] ** 4) / 200
+        # Only Monte Carlo error is large enough to hide cumulants that these two say nothing of.
+        return np.where(error < 0.1, ends * self.sd, np.nan), np.maximum(error, 1e-4)
+
+    def _lower_quantile(
+        self, offsets: np.ndarray, scales: np.ndarray, tail: float, guess: np.ndarray
+    ) -> np.ndarray:
         """Newton's method, kept inside a bracket; each row stops on its own."""
         z = ndtri(tail) if self.df is None else stdtrit(self.df, tail)
         own = offsets + scales * z
         low, high = own.min(axis=1), own.max(axis=1)
         # A geometric mean, since a heavy tail of scales would carry a plain one far off.
         width = np.exp(0.5 * np.log(offsets**2 + scales**2) @ self.weights)
-        x = np.clip(width * np.mean(z), low, high)
+        x = np.clip(np.where(np.isnan(guess), width * np.mean(z), guess), low, high)
         active = np.arange(len(x))
         for _ in range(_MAX_STEPS):
             at, scale = x[active], scales[active]

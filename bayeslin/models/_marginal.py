@@ -75,7 +75,7 @@ def eliminate(marginal: Marginal, scales: Scales) -> Eliminated:
     dense = marginal.scaled + scales.sigma**2 * marginal.fixed
     if len(ridges) > count:
         dense += jnp.diag(jnp.concatenate([*ridges[count:], unlearnt]))
-    log_determinant = 0.0
+    log_determinant = jnp.zeros(())
     for k in range(count):
         wave = waves[k] = waves[k]._replace(diagonal=waves[k].diagonal + ridges[k])
         log_determinant += jnp.log(wave.diagonal).sum()

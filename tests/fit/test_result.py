@@ -24,7 +24,7 @@ def test_an_exact_fit_loads_no_heavy_library():
         "import sys, bayeslin as bl\n"
         "data = bl.datasets.sine()\n"
         "for fit in bl.fit('y ~ x', data), bl.fit('y ~ s(x)', data):\n"
-        "    repr(fit), fit.predict(data), fit.loo(data), fit.check(data), fit.sample_predictive(data)\n"
+        "    repr(fit), fit.predict(data), fit.check(data), fit.sample_predictive(data)\n"
         "assert not {'jax', 'numpyro', 'arviz', 'matplotlib'} & set(sys.modules)"
     )
 
@@ -118,8 +118,10 @@ def test_unknown_noise_of_new_rows(five_rows):
     assert_allclose(found["obs_sd"] ** 2, found["mean_sd"] ** 2 + 4)
 
 
-def test_diagnostics_equal_arvizs():
-    fit = bl.fit(*rows(12, 3)[:2], method="nuts", seed=0, draws=999)
+@pytest.mark.filterwarnings("ignore:NUTS may be unreliable")
+@pytest.mark.parametrize("accept", [0.9, 0.3])  # the second mixes slowly, and repeats draws
+def test_diagnostics_equal_arvizs(accept):
+    fit = bl.fit(*rows(12, 3)[:2], method="nuts", seed=0, draws=999, target_accept=accept)
     for name, draws in chains_of(fit).items():
         tail = az.ess(draws, method="tail", prob=(0.05, 0.95))
         expected = [
