@@ -50,6 +50,8 @@ class Tricube:
     def weights(self, squared: np.ndarray, least: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Turn squared distances (m, n), least (m, 1), into weights; also say which are far."""
         edge = np.partition(squared, self.size - 1, axis=1)[:, self.size - 1, None]
+        if np.isinf(edge).any():  # the span takes every row, and one of them is left out
+            edge = squared.max(axis=1, keepdims=True, where=np.isfinite(squared), initial=0)
         edge *= self.stretch**2
         # If even the nearest row is on the edge, all the rows tied with it count equally.
         tied = (edge <= least * (1 + 1e-12))[:, 0]

@@ -39,6 +39,20 @@ def test_matches_r_loess_on_the_motorcycle_data(reference):
     assert_allclose(fit.predict({"times": r["at"]})["mean"], r["mean"], atol=1e-9)
 
 
+@pytest.mark.parametrize(
+    ("span", "expected"),
+    [(0.5, [-2.775812820502, -16.668240766156]), (2, [-3.101642771684, -17.494615150906])],
+)
+def test_matches_r_loess_in_two_predictors_of_unlike_size(span, expected):
+    """From R 4.2.2: loess(y ~ a + b, span = span, degree = 2, surface = "direct")."""
+    i = np.arange(1, 41)
+    a, b = np.sin(i), 50 * np.cos(i**2)
+    fit = local("y ~ a + b", {"a": a, "b": b, "y": a * b + i % 7}, span=span, degree=2)
+    found = fit.predict({"a": [-0.5, 0.7], "b": [10, -30]})
+    assert_allclose(found["mean"], expected, atol=1e-9)
+    assert np.isfinite(found).all(axis=None)
+
+
 @pytest.mark.parametrize("degree", [2, 3])
 def test_higher_degrees_match_weighted_polyfit(degree):
     data, at = sine(60), np.linspace(0, 1, 7)
@@ -106,7 +120,7 @@ def test_far_points_get_a_mean_of_the_nearest_rows_and_a_wide_interval(options):
 
 @given(
     st.lists(st.tuples(st.integers(0, 6), st.integers(0, 2), st.integers(-9, 9)), min_size=4),
-    st.sampled_from([{}, {"bandwidth": 1e-3}, {"bandwidth": 0.4}, {"span": 0.5}]),
+    st.sampled_from([{}, {"bandwidth": 1e-3}, {"bandwidth": 0.4}, {"span": 0.5}, {"span": 1}]),
     st.integers(0, 2),
 )
 @pytest.mark.filterwarnings("ignore::bayeslin.BayeslinWarning")
