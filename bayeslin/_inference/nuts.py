@@ -36,13 +36,13 @@ def _tuning(problem: Problem, whitened: Whitened, settings: Settings) -> Tuning:
     priors = [problem.sigma, *(block.prior for block in problem.blocks)]
     few_rows = problem.n - problem.size < _FEW_ROWS and not isinstance(problem.sigma, float)
     if any(isinstance(prior, Horseshoe) for prior in priors):
-        tuning = Tuning(500, 0.9, "diagonal")
+        tuning = Tuning(500, 0.95, "diagonal")
     elif any(isinstance(prior, Foreign) for prior in priors):
         tuning = Tuning(
             1000, 0.95, "dense" if whitened.dimension <= _DENSE_MASS_LIMIT else "diagonal"
         )
     elif problem.learnt or few_rows or not problem.gaussian:
-        tuning = Tuning(300, 0.95 if few_rows else 0.9, "diagonal")
+        tuning = Tuning(300, 0.95, "diagonal")
     else:
         tuning = Tuning(100, 0.8, None)
     return tuning._replace(
