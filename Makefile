@@ -1,0 +1,43 @@
+# Each target makes its own virtual environment. Choose the interpreter with PYTHON=...
+PYTHON ?= python3
+VERSION := $(shell $(PYTHON) -c 'import sys; print("%d.%d" % sys.version_info[:2])')
+VENV = .venv-$(1)-$(VERSION)
+INSTALL_demo = -e .
+INSTALL_test = -e '.[dask,sklearn]' --group test --group lint --group docs
+INSTALL_bench = -e '.[dask,sklearn]' --group bench
+TEST := $(call VENV,test)
+
+.PHONY: demo test lint manual docs bench calibration
+.PRECIOUS: .venv-%-$(VERSION)/ready
+
+demo: $(call VENV,demo)/ready
+	$(<D)/bin/bayeslin demo --out demo-output
+
+test: $(TEST)/ready
+	$(TEST)/bin/pytest -n auto --dist loadfile
+
+lint: $(TEST)/ready
+	$(TEST)/bin/ruff check .
+	$(TEST)/bin/ruff format --check .
+	$(TEST)/bin/mypy
+	$(TEST)/bin/lint-imports --no-cache
+
+# Runs the notebooks, and the code blocks of the README and the docs.
+manual: $(TEST)/ready
+	$(TEST)/bin/pytest -n auto -m manual tests
+
+docs: $(TEST)/ready
+	$(TEST)/bin/mkdocs build --strict
+
+calibration: $(TEST)/ready
+	$(TEST)/bin/python -m tests.calibration
+
+bench: $(call VENV,bench)/ready
+	$(<D)/bin/python -m benchmarks
+
+.venv-%-$(VERSION)/ready: pyproject.toml
+	$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or later is needed: set PYTHON.")'
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/python -m pip install --quiet 'pip>=25.1'
+	$(@D)/bin/python -m pip install --quiet $(INSTALL_$*)
+	touch $@

@@ -1,0 +1,41 @@
+site_name: bayeslin
+theme:
+  name: material
+  font: false
+  features: [content.code.copy]
+markdown_extensions: [attr_list, tables, pymdownx.highlight, pymdownx.superfences]
+plugins:
+  - search
+  - mkdocstrings:
+      handlers:
+        python:
+          options:
+            show_root_heading: true
+            show_source: false
+            show_bases: false
+            members_order: source
+            filters: ["!^_"]
+            docstring_options: { warn_missing_types: false }
+nav:
+  - Getting started: index.md
+  - Modelling:
+      - formulas.md
+      - priors.md
+      - methods.md
+      - checking.md
+      - plots.md
+      - classic-toolkit.md
+  - How to:
+      - ab-test.md
+      - calibration.md
+      - large-data.md
+      - command-line.md
+      - files.md
+      - migrating.md
+  - Reference:
+      - accuracy.md
+      - performance.md
+      - file-format.md
+      - limits.md
+      - architecture.md
+      - api.md
