@@ -1,7 +1,10 @@
 """The three methods. Each module's ``infer`` takes a problem and settings to a posterior."""
 
+import warnings
 from collections.abc import Sequence
+from functools import cache
 from importlib import import_module
+from types import ModuleType
 
 from bayeslin._compress.threads import blas_for
 from bayeslin._inference.exact import log_evidence, obstacle
@@ -20,14 +23,22 @@ def check_method(method: str) -> None:
         raise ValueError(f"`method` must be one of {_METHODS}, but it is {method!r}.")
 
 
+@cache
+def _module(method: str) -> ModuleType:
+    """Import a method on demand, since MAP and NUTS bring in JAX."""
+    with warnings.catch_warnings():
+        # In a notebook, NumPyro's import asks for widgets that our progress bar does not use.
+        warnings.filterwarnings("ignore", "IProgress not found")
+        return import_module(f"{__name__}.{method}")
+
+
 def infer(
     problem: Problem, names: Sequence[str], method: str, settings: Settings
 ) -> tuple[str, Problem, Posterior]:
     """Return the method that ran, the problem as checked, and its posterior."""
     if method == "auto":
         method = "nuts" if obstacle(problem) else "exact"
-    # Imported on demand, since MAP and NUTS bring in JAX.
-    module = import_module(f"{__name__}.{method}")
+    module = _module(method)
     with blas_for(problem.size):
         problem = check_problem(problem, names, normalised=method != "map")
         return method, problem, module.infer(problem, settings)

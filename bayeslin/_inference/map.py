@@ -19,7 +19,7 @@ from bayeslin._warnings import ConvergenceWarning, warn
 
 _MAX_STEPS = 200
 _SETTLED = 1e-10  # of the gradient, in posterior sds
-_ACCEPTABLE = 1e-4
+_LEVEL, _ACCEPTABLE = 1e-7, 1e-4
 
 
 def infer(problem: Problem, settings: Settings | None = None) -> Mode:
@@ -30,7 +30,8 @@ def infer(problem: Problem, settings: Settings | None = None) -> Mode:
     if unbounded and not problem.learnt:
         warn(
             "The model can pass through every row, so the joint density has no peak above "
-            "sigma = 0. Sigma is at its marginal mode, and the coefficients at theirs given it."
+            "sigma = 0. Sigma is at its marginal mode, which may be 0 too, and the coefficients at "
+            'theirs given it. For intervals, use method="exact".'
         )
     with float64():
         whitened = whiten(problem, integrate=unbounded)
@@ -94,6 +95,8 @@ def _newton(expand: Callable[[np.ndarray], Any], position: np.ndarray) -> np.nda
             break
         bends, vectors = np.linalg.eigh(hessian)
         step = -vectors @ (vectors.T @ gradient / np.maximum(np.abs(bends), 1e-12))
+        if steepness < _LEVEL and np.linalg.norm(step) > 0.1:
+            break  # the mode is at a scale of 0, and going nearer would only lose digits
         step *= min(1.0, radius / np.linalg.norm(step))
         trial = expand(position + step)
         blur = 1e-11 * (1 + abs(value))

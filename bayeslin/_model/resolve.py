@@ -63,6 +63,7 @@ def resolve_priors(
         prior = as_coefficient_prior(prior, "`prior`")
     if design.intercept and intercept_prior is None and isinstance(prior, Flat):
         intercept_prior = prior
+    _check_range(design, factor)
     defaults = _Defaults(design, factor)
     sigma = _resolve_sigma(sigma, defaults)
     first, at_means = _intercept_block(design, intercept_prior, defaults)
@@ -74,6 +75,15 @@ def resolve_priors(
     for block in blocks:
         check_size(block)
     return Priors(blocks, at_means, sigma, _resolve_likelihood(likelihood))
+
+
+def _check_range(design: Design, factor: Factor) -> None:
+    sizes = np.abs(factor.r[:, 1:]).max(axis=0)
+    for k in np.flatnonzero((sizes > 1e153) | ((sizes > 0) & (sizes < 1e-153))).tolist():
+        raise ValueError(
+            f"`{(*design.names, design.response)[k]}` varies on a scale of {sizes[k]:.0e}, whose "
+            "square is beyond floating-point range. Give it in other units."
+        )
 
 
 class _Defaults:

@@ -83,6 +83,8 @@ def eliminate(marginal: Marginal, scales: Scales) -> Eliminated:
         for j, later in enumerate(waves[k + 1 :]):
             waves[k + 1 + j] = _after(wave, j, later)
     lower, squares = _cholesky(dense)
+    # The least sum is a difference, whose rounding must not pass for a perfect fit.
+    squares = jnp.abs(squares) + 1e-15 * marginal.scaled[-1, -1]
     return Eliminated(waves, lower, squares, log_determinant + 2 * jnp.log(jnp.diag(lower)).sum())
 
 

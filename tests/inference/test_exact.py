@@ -147,6 +147,12 @@ def test_a_prior_in_conflict_gives_two_peaks():
     assert_same_posterior(fit, dense, np.ones((12, 1)))
 
 
+@pytest.mark.parametrize("size", [1e-200, 1e200])
+def test_values_whose_squares_are_out_of_range(five_rows, size):
+    with pytest.raises(ValueError, match=r"`y`.*units"):
+        bl.fit("y ~ x", five_rows.assign(y=five_rows["y"] * size))
+
+
 def test_moments_that_do_not_exist(five_rows):
     two, one = (bl.fit("y ~ x", five_rows[:n], **CLASSICAL).summary() for n in (4, 3))
     assert np.isinf(two["sd"]).all()

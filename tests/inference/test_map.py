@@ -71,6 +71,18 @@ def test_the_mode_has_no_jacobian(df):
     assert_allclose(fit.summary()["mean"], expected, atol=1e-6)
 
 
+@pytest.mark.parametrize("seed", [0, 2, 9])
+def test_learnt_ridge_of_wide_data_stops_near_zero_noise(seed):
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(20, 200 if seed % 2 else 40))
+    y = 3 * X[:, 0] + rng.normal(size=20)
+    fit = bl.fit(
+        X, y, intercept=False, prior=bl.Normal(0, bl.Flat()), sigma=bl.Flat(), method="map"
+    )
+    assert fit.sigma < 0.01
+    assert_allclose(fit.coef, np.linalg.pinv(X) @ y, atol=1e-5)
+
+
 def test_a_group_scale_whose_mode_is_zero():
     y = np.array([1, 2, 3, 3, 2, 1.1, 2, 1, 3])
     flat = {"prior": bl.Flat(), "sigma": bl.Flat(), "scale_prior": bl.Flat()}
