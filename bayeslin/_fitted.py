@@ -11,7 +11,7 @@ from bayeslin._compress.threads import in_threads, serial_blas
 from bayeslin._inference import Settings, check_method, infer
 from bayeslin._model import Priors, Problem, build_problem, resolve_priors
 from bayeslin._model.problem import Observations
-from bayeslin._posterior import Draws, Posterior
+from bayeslin._posterior import Draws, Mode, Posterior
 from bayeslin._posterior.diagnostics import batches_of, diagnose
 
 PRIOR_OPTIONS = ("prior", "intercept_prior", "sigma", "scale_prior", "likelihood")
@@ -83,6 +83,11 @@ class Fitted:
             parts = [self.coefficients(chains.phi), chains.hyper[..., list(self.hyper_names)]]
             draws = np.concatenate([part.transpose(2, 0, 1) for part in parts])
             return np.vstack(in_threads(diagnose, batches_of(draws), threads))
+
+    @property
+    def is_point(self) -> bool:
+        """Whether the result is one estimate, not a distribution."""
+        return isinstance(self.posterior, Mode)
 
     def solve(self, problem: Problem) -> Posterior:
         """Return the posterior of another problem by this fit's method."""

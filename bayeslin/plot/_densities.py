@@ -80,7 +80,7 @@ def prior_posterior(
     axes = look.panels(ax, len(names))
     for each, name in zip(axes, names, strict=True):
         positive = name not in fitted.names
-        if fitted.method == "map":
+        if fitted.is_point:
             at = np.array([_estimate(fitted, name)])
             after = each.axvline(at[0], color=look.BLUE, lw=2, gid="posterior")
         else:
@@ -90,7 +90,7 @@ def prior_posterior(
         curve = _prior_near(_pick(fitted, name, *drawn), at[0], at[-1], positive)
         (before,) = each.plot(*curve, color=look.ORANGE, ls="--", gid="prior")
         each.set_ylim(0, 1.08)
-    key = [(before, "prior"), (after, "MAP" if fitted.method == "map" else "posterior")]
+    key = [(before, "prior"), (after, "MAP" if fitted.is_point else "posterior")]
     _finish(axes, names, key, [note, "Each density is scaled to its own peak."], ax is None)
     return axes
 

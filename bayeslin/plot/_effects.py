@@ -60,7 +60,7 @@ def _intervals(fit: Any, rows: list[str], names: list[str], prob: float, ax: Axe
         key.append((Line2D([], [], color=look.BLUE, lw=width), look.percent(p)))
     (dots,) = ax.plot(centre, at, "o", color=look.INK, mfc="white", ms=5.5 * size, gid="estimate")
     look.name_ticks(ax, "y", names)
-    key.insert(0, (dots, "MAP" if fit.method == "map" else "mean"))
+    key.insert(0, (dots, "MAP" if fit._fitted.is_point else "mean"))
     look.legend(ax, key, loc="lower right", bbox_to_anchor=(1, 1), ncols=3, borderaxespad=0)
     return ax
 

@@ -89,7 +89,7 @@ def predictive(
 def _check_curves(fit: Any, curves: Any) -> int:
     if (count := check_count("curves", curves, least=0)) > _MOST_CURVES:
         raise ValueError(f"`curves` can be {_MOST_CURVES} at most; found {count}.")
-    if count and (not is_fit(fit) or fit.method == "map"):
+    if count and (not is_fit(fit) or fit._fitted.is_point):
         raise ValueError(
             "`curves` are drawn from a posterior, and this fit has none. Leave `curves` out, or "
             'use bl.fit with method="exact" or "nuts".'
