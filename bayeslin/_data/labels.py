@@ -10,6 +10,12 @@ from bayeslin._data.options import hint, quote
 _MOST = 2000  # a column with more labels holds names or free text
 
 
+def folded(label: str) -> str:
+    """Return the label without its case, spacing, character width or final full stop."""
+    plain = unicodedata.normalize("NFKC", label).casefold().replace(" ", "")
+    return "".join(filter(str.isprintable, plain)).rstrip(".")
+
+
 class Labels:
     """The distinct labels of a column, each with the line on which it first stands."""
 
@@ -27,9 +33,7 @@ class Labels:
         """Describe the first two labels that look like one, if there are any."""
         by_form: dict[str, str] = {}
         for label, line in self._lines.items() if len(self._lines) <= _MOST else ():
-            folded = unicodedata.normalize("NFKC", label).casefold().replace(" ", "")
-            form = "".join(filter(str.isprintable, folded)).rstrip(".")
-            if (first := by_form.setdefault(form, label)) != label:
+            if (first := by_form.setdefault(folded(label), label)) != label:
                 return (
                     f"{quote(first)} (line {self._lines[first]}) and {quote(label)} (line {line}) "
                     f"in column {self._column!r} were read as two categories. If they are one, "

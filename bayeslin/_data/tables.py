@@ -24,11 +24,22 @@ def as_frame(table: Any) -> pd.DataFrame:
         table = _from_arrow(table)
     elif not isinstance(table, pd.DataFrame):
         table = pd.DataFrame(table)
+    table = _with_nan_as_gap(table)
     names = table.columns.tolist()
     if all(isinstance(name, str) for name in names):
         return table
-    prefix = "x" if names == list(range(len(names))) else ""
+    prefix = "x" if set(names) == set(range(len(names))) else ""
     return table.set_axis([f"{prefix}{name}" for name in names], axis=1)
+
+
+def _with_nan_as_gap(table: pd.DataFrame) -> pd.DataFrame:
+    """Arrow and nullable floats can hold a NaN that `isna` does not see."""
+    dtypes = enumerate(table.dtypes)
+    if floats := [k for k, t in dtypes if t.kind == "f" and not isinstance(t, np.dtype)]:
+        table = table.copy(deep=False)
+        for k in floats:
+            table.isetitem(k, table.iloc[:, k].to_numpy(float, na_value=np.nan))
+    return table
 
 
 def _is_arrow(value: Any) -> bool:
@@ -69,6 +80,10 @@ def _from_mapping(table: Mapping[Any, Any]) -> pd.DataFrame:
 def _column(name: Any, values: Any) -> Any:
     if isinstance(values, pd.Series | pd.Index | pd.api.extensions.ExtensionArray):
         return values
+    if isinstance(values, Mapping):
+        return pd.Series(dict(values))  # by row label, as `DataFrame.to_dict` gives
+    if isinstance(values, set | frozenset):
+        raise TypeError(f"Column {name!r} is a set, whose values have no order. Pass a list.")
     if not hasattr(values, "__array__"):
         return list(values) if pd.api.types.is_list_like(values) else values
     array = np.asanyarray(values)

@@ -1,13 +1,16 @@
 """Categories: their levels, and the columns that stand for them."""
 
+import datetime
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from bayeslin._data.labels import folded
 from bayeslin._design.tallies import LevelCounts, in_order, is_number
 from bayeslin._design.values import Labels, label_of
 from bayeslin._warnings import warn
@@ -95,10 +98,34 @@ def with_levels(levels: Sequence[str], seen: LevelCounts) -> list[str]:
     new = seen.counts.keys() - levels
     if not new:
         return list(levels)
+    warn_of_lookalike(seen.name, in_order(new), levels)
     joined = {*levels, *new}
     if seen.declared is not None and joined <= set(seen.declared):
         return [level for level in seen.declared if level in joined]
     return in_order(joined)
+
+
+def lookalike(new: Iterable[str], levels: Iterable[str]) -> tuple[str, str] | None:
+    """Return the first new label that seems another spelling of a level, with that level."""
+    known = {_meaning(level): level for level in levels}
+    return next(((label, known[key]) for label in new if (key := _meaning(label)) in known), None)
+
+
+def warn_of_lookalike(name: str, new: Iterable[str], levels: Iterable[str]) -> None:
+    if pair := lookalike(new, levels):
+        warn(
+            f"{pair[0]!r} in `{name}` is taken as a new level, though the fit knows {pair[1]!r}. "
+            "If they are one, give it in the same spelling and type."
+        )
+
+
+def _meaning(label: str) -> Any:
+    if is_number(label):
+        # A fraction may have been through single precision; a long ID has not.
+        return int(label) if label.isdecimal() else float(f"{float(label):.7g}")
+    with suppress(ValueError):
+        return datetime.datetime.fromisoformat(label)  # equal across time zones
+    return {"false": 0, "true": 1}.get(text := folded(label), text)
 
 
 def codes_among(levels: Sequence[str], labels: Labels) -> np.ndarray:
@@ -121,6 +148,19 @@ def crossed(parts: Sequence[Labels]) -> Labels:
         names = (f"{labels.names[i]}:{other.names[j]}" for i, j in zip(first, second, strict=True))
         labels = Labels(codes, tuple(names))
     return labels
+
+
+def check_blanks(seen: LevelCounts) -> None:
+    """Warn of levels that differ only in what a printed table does not show."""
+    if seen.typed:
+        return
+    first: dict[str, str | None] = {"": None}
+    for label in sorted(seen.counts):
+        if (other := first.setdefault(label.strip(), label)) != label:
+            found = f"the blank level {label!r}" if other is None else f"{other!r} and {label!r}"
+            cure = "it marks a gap, set it to None" if other is None else "they are one, strip them"
+            warn(f"`{seen.name}` has {found}. If {cure}; if not, make the column a Categorical.")
+            return
 
 
 def check_text(seen: LevelCounts) -> None:

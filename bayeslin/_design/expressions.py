@@ -61,6 +61,13 @@ _PIECES = re.compile(
 )
 _ALIAS = re.compile(r"""("(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*')|\b_(\d+)\b""")
 
+_FROM_R = {
+    "ln": "log",
+    "ns": "cr(x, df=4, constraints='center')",
+    "relevel": "C(g, contr.treatment('b'))",
+    "ifelse": "I(x > 0)",
+}
+
 OFFSET = "offset"
 
 
@@ -204,9 +211,13 @@ class _Parser:
         known = name in self.functions or name in _BASES or name in CODINGS
         if not known and plain not in ELEMENTWISE and name not in ("c", "Q", OFFSET):
             raise self._unknown(name)
-        keywords = {
-            self.text(ast.Name(k.arg or "")): self._constant(k.value) for k in tree.keywords
-        }
+        named = {self.text(ast.Name(k.arg or "")): k.value for k in tree.keywords}
+        if name == "s" and name not in self.functions and "by" in named:
+            raise ValueError(
+                f"`{text:.200}`: a smooth cannot differ by category. Cross a fixed basis, as in "
+                "g * bs(x, df=5)."
+            )
+        keywords = {key: self._constant(value) for key, value in named.items()}
         if name in self.functions:
             inputs = tuple(map(self.node, tree.args))
             if all(isinstance(node, Constant) for node in inputs):
@@ -258,7 +269,7 @@ class _Parser:
 
     def _unknown(self, name: str) -> ValueError:
         known = [*_BASES, *ELEMENTWISE, OFFSET, *self.functions]
-        close = "log" if name == "ln" else next(iter(difflib.get_close_matches(name, known)), None)
+        close = _FROM_R.get(name) or next(iter(difflib.get_close_matches(name, known)), None)
         hint = f" Did you mean `{close}`?" if close else ""
         if name.rpartition(".")[2] in ("mean", "std", "sd", "min", "max", "median", "sum"):
             hint = " It would change with the rows predicted: center(x) and scale(x) do not."

@@ -88,7 +88,7 @@ class _Reader:
         self.products = 0
 
     def read(self, text: str) -> Formula:
-        tokens = list(self._tokens(text))
+        tokens = list(self._tokens(text)) if "~" in text else []
         if tokens.count("~") != 1 or "~" in (tokens[0], tokens[-1]):
             raise ValueError(
                 f"A formula is a response, ~ and predictors, as in 'y ~ x'; found {text!r:.300}."

@@ -10,7 +10,7 @@ from itertools import product
 import numpy as np
 
 from bayeslin._design.bases import Basis, State, counted, row_products
-from bayeslin._design.categories import Category, codes_among
+from bayeslin._design.categories import Category, codes_among, lookalike, warn_of_lookalike
 from bayeslin._design.evaluate import Evaluator, check_finite
 from bayeslin._design.expressions import Atom, Column, Own
 from bayeslin._design.formula import Formula, Group, Product, name_of
@@ -57,13 +57,15 @@ class Layout:
                 x[:, at] = self._product(part, values)
                 continue
             effect = self._product(tuple((atom, False) for atom in part.effect), values)[:, 0]
-            labels = values.labels(part.by)
-            codes = codes_among(self._state[part.by.text]["levels"], labels)
+            labels, levels = values.labels(part.by), self._state[part.by.text]["levels"]
+            codes = codes_among(levels, labels)
             known = codes >= 0
             x[np.flatnonzero(known), at.start + codes[known]] = effect[known]
             if not known.all():
                 new = labels.text()
                 new[known] = None
+                name = part.by.text.removeprefix("|")
+                warn_of_lookalike(name, dict.fromkeys(new[~known]), levels)
                 unseen[part.text] = new, np.where(known, 0, effect)
         return unseen
 
@@ -145,10 +147,16 @@ class Layout:
         codes = codes_among(levels, labels)
         if (codes < 0).any():
             known = ", ".join(map(repr, levels[:20])) + ", ..." * (len(levels) > 20)
+            new = labels.text()[codes.argmin()]
+            cure = (
+                f"Did you mean {pair[1]!r}?"
+                if (pair := lookalike([new], levels))
+                else "Add such rows with `update`, or use a group term, (1 | g), which can "
+                "predict for a new label."
+            )
             raise ValueError(
-                f"`{atom.text}` has the level {labels.text()[codes.argmin()]!r}, which the fit has "
-                f"not seen; it knows {known}. Add such rows with `update`, or use a group term, "
-                "(1 | g), which can predict for a new label."
+                f"`{atom.text}` has the level {new!r}, which the fit has not seen; it knows "
+                f"{known}. {cure}"
             )
         return getattr(atom, "what", Category()).columns(levels, codes, reduced)
 

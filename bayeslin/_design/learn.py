@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from bayeslin._design.bases import Basis, State
-from bayeslin._design.categories import Category, check_text
+from bayeslin._design.categories import Category, check_blanks, check_text
 from bayeslin._design.design import Design, formula_design
 from bayeslin._design.evaluate import Evaluator, Functions
 from bayeslin._design.expressions import Call, Column, Own, walk
@@ -206,6 +206,7 @@ def _variable(name: str, parsed: Formula, found: Findings) -> Variable:
         # It is a label too, so its mean would be no level.
         typical = first.low if kind == "date" or commonest.isalpha() else float(commonest)
         return Variable(kind, first.low, first.high, typical, levels)
+    check_blanks(last)
     if any(Column(name) in term for term in parsed.fixed):
         check_text(last)
     return Variable(kind, 0.0, 0.0, commonest, levels)

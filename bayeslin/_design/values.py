@@ -112,7 +112,8 @@ def _check_real(name: str, column: pd.Series) -> None:
         at = int(pd.to_numeric(odd.astype(str), errors="coerce").isna().argmax())
         raise TypeError(
             f"`{name}` must hold numbers, but row {odd.index[at]} has {odd.iloc[at]!r:.60}. "
-            "Convert it with pandas.to_numeric, or use it as a category in a formula."
+            "Convert it with pandas.to_numeric. A category can stand only on a formula's right "
+            "side, outside arithmetic."
         )
 
 

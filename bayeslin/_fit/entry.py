@@ -11,6 +11,7 @@ from bayeslin._fit.queries import observations_of, split_sigma
 from bayeslin._fit.result import Fit
 from bayeslin._fitted import Options, run
 from bayeslin._inference import Settings
+from bayeslin._warnings import warn
 
 
 def fit(
@@ -83,6 +84,11 @@ def fit(
     dataset = compress(first, second, progress=progress, **roles, **reading)
     if isinstance(name := getattr(second, "name", None), str) and not isinstance(first, str):
         dataset = replace(dataset, design=replace(dataset.design, response=name))
+    if empty := [term.name for term in dataset.design.terms if not term.columns]:
+        warn(
+            f"`{empty[0]}` has no coefficient, because a category in it has only one level in the "
+            "rows used. Remove the term, or add rows."
+        )
     observations = None
     if likelihood is not None:
         source = (second,) if isinstance(first, str) else (first, second)

@@ -1,9 +1,11 @@
 """Rows of a table, put in the terms of a fit's posterior."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from bayeslin._compress import NewRows, Rows
 from bayeslin._fitted import Fitted
@@ -31,6 +33,15 @@ class Query:
         extra = self.new_effects.copy()
         extra[:, 0] = np.nan_to_num(self.noise, nan=1.0)
         return extra
+
+
+def new_rows(fitted: Fitted, new: Any, **roles: Any) -> Iterator[NewRows]:
+    """Encode rows to predict. A Series labelled by the predictors is one row, as from `iloc`."""
+    predictors = fitted.dataset.design.variables
+    is_row = isinstance(new, pd.Series) and predictors and new.name not in predictors
+    if is_row and all(name in new.index for name in predictors):
+        new = new.to_frame().T
+    return fitted.dataset.new_rows(new, **roles)
 
 
 def query_of(fitted: Fitted, block: NewRows | Rows) -> Query:

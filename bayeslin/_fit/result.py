@@ -11,7 +11,7 @@ import pandas as pd
 
 from bayeslin._fit import checks, contrasts, display, inverse, predictions, tables, validation
 from bayeslin._fit.convergence import checked
-from bayeslin._fit.queries import split_sigma, training_rows
+from bayeslin._fit.queries import new_rows, split_sigma, training_rows
 from bayeslin._fitted import Fitted, run
 from bayeslin._inference import check_seed, log_evidence
 from bayeslin._scalars import check_count, check_prob
@@ -98,7 +98,7 @@ class Fit:
         obs_upper`` a new observation. A row with a gap is NaN. MAP gives the plug-in Normal.
         """
         prob = check_prob(prob)
-        blocks = self._fitted.dataset.new_rows(new, weights=weights, sigma=sigma)
+        blocks = new_rows(self._fitted, new, weights=weights, sigma=sigma)
         return predictions.predict(self._fitted, blocks, prob)
 
     def sample_predictive(
@@ -117,7 +117,7 @@ class Fit:
         With ``prior=True`` they come from the prior, which must be proper.
         """
         draws, rng = check_count("draws", draws), np.random.default_rng(check_seed(seed))
-        blocks = self._fitted.dataset.new_rows(new, weights=weights, sigma=sigma)
+        blocks = new_rows(self._fitted, new, weights=weights, sigma=sigma)
         return predictions.sample_predictive(self._fitted, blocks, rng, draws, noise, prior)
 
     def contrast(
@@ -130,7 +130,7 @@ class Fit:
         """
         if not isinstance(threshold, Real) or not math.isfinite(threshold):
             raise ValueError(f"`threshold` must be one finite number; found {threshold!r}.")
-        a, b = map(self._fitted.dataset.new_rows, (rows_a, rows_b))
+        a, b = new_rows(self._fitted, rows_a), new_rows(self._fitted, rows_b)
         return contrasts.contrast(self._fitted, a, b, float(threshold), check_prob(prob))
 
     def inverse_predict(
@@ -265,6 +265,8 @@ class Fit:
         from bayeslin._fit.export import draws_tree
 
         roles = {"weights": weights, "counts": counts, "sigma": sigma}
+        if data is None and y is not None:
+            raise TypeError("`y` needs its `X`: call to_arviz(X, y).")
         rows = None if data is None else self._fitted.dataset.rows(data, y, **roles)
         seed = self._fitted.options.settings.seed if seed is None else check_seed(seed)
         return as_installed(draws_tree(self._fitted, np.random.default_rng(seed), rows))

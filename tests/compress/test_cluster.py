@@ -133,7 +133,9 @@ def test_two_workers_with_unknown_categories_and_empty_partitions(on_cluster):
         assert_same_fit(bl.fit(FORMULA, frame, weights="w"), bl.fit(FORMULA, TABLE, weights="w"))
     assert len({task["worker"] for task in stream.data}) == 2
     later = dask_frame(PARTS[3:]).astype({"g": "category"})
-    assert_same_fit(bl.fit("y ~ x + g", TABLE[:60]).update(later), bl.fit("y ~ x + g", TABLE))
+    with pytest.warns(bl.DataWarning, match="only one level"):
+        first = bl.fit("y ~ x + g", TABLE[:60])
+    assert_same_fit(first.update(later), bl.fit("y ~ x + g", TABLE))
     x = TABLE[["x", "z"]].to_numpy()
     assert_same_fit(bl.fit(da.from_array(x, chunks=50), FRAME["y"]), bl.fit(x, TABLE["y"]))
     assert not any(on_cluster.run(lambda: "jax" in sys.modules).values())
