@@ -73,7 +73,7 @@ def fit(file: str, formula: str, **options: Any) -> None:
     check_outputs({f"--{name}": options[name] for name in ("save", "plot", "report")}, rows.paths)
     header = rows.header()
     model = _model_options(options, header)
-    rows = rows.only(_columns(formula, header, model))
+    rows = rows.only(_columns(formula, header, model)).naming([formula])
     for name in find_columns(header, filter(None, (x, by))):
         if name not in (rows.columns or ()):
             raise ValueError(
@@ -173,7 +173,7 @@ def compare(file: str, models: tuple[str, ...], **options: Any) -> None:
             levels |= _levels(fits[model])
         else:
             columns += _columns(model, header, settings)
-    data = rows.only(columns, levels).whole()
+    data = rows.only(columns, levels).naming(models).whole()
     if options["missing"] != "raise" and len(models) > 1:
         data = _complete(data)
     for model in (model for model in models if model not in fits):

@@ -27,6 +27,7 @@ class Rows:
     columns: tuple[str, ...] | None = None
     levels: Mapping[str, Sequence[str]] = field(default_factory=dict)
     spool: Path | None = None  # the folder that holds a copy of piped input
+    unread: tuple[str, ...] = ()  # columns that stand in the tables by name only
 
     @classmethod
     def open(cls, file: str, options: dict[str, Any]) -> "Rows":
@@ -48,6 +49,11 @@ class Rows:
         names = tuple(dict.fromkeys(columns))
         return replace(self, columns=names or self.header()[:1], levels=levels)
 
+    def naming(self, formulas: Sequence[str]) -> "Rows":
+        """Keep, unread, the columns that a formula only takes away, as in ``y ~ . - id``."""
+        others = (name for name in self.header() if name not in (self.columns or ()))
+        return replace(self, unread=tuple(n for n in others if any(n in f for f in formulas)))
+
     def whole(self) -> pd.DataFrame:
         """Return all the rows, each labelled by its line, which is how messages then name it."""
         if len(self.paths) == 1:
@@ -65,6 +71,8 @@ class Rows:
                 for chunk in read_chunks(path, columns=self.columns, by_line=True, **options):
                     for name in known:
                         chunk[name] = _with_gaps(chunk[name], self.levels[name])
+                    for name in self.unread:
+                        chunk[name] = 0
                     yield chunk
 
     @contextmanager

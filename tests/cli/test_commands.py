@@ -286,3 +286,12 @@ def test_demo_compares_three_methods_plots_and_fills_the_cache(shell, monkeypatc
     assert set(ols.params.index) < set(table.index)
     assert Path("new/folder/penguins.png").read_bytes().startswith(b"\x89PNG")
     assert os.name == "nt" or os.listdir("cache/bayeslin")
+
+
+def test_column_that_is_taken_away_is_not_read(shell, five_rows):
+    five_rows.assign(id=["1", "2", "3", "4x", ""]).to_csv("ids.csv", index=False)
+    means = shell.means("fit", "ids.csv", "y ~ . - id", *CLASSICAL, "--save", "f.nc")
+    assert_allclose([means["Intercept"], means["x"]], [1.4, 0.8])
+    assert_allclose(shell.json("predict", "f.nc", "d.csv")[0]["mean"], 1.4)
+    assert shell.json("update", "f.nc", "ids.csv")["n"] == 10
+    assert shell.json("compare", "ids.csv", "y ~ . - id", "y ~ 1")["n"] == 5
