@@ -13,6 +13,8 @@ def is_table(value: Any) -> bool:
         return isinstance(value.name, str)
     if isinstance(value, np.ndarray):
         return value.dtype.names is not None
+    if isinstance(value, list):
+        return bool(value) and all(map(_is_record, value))
     return isinstance(value, pd.DataFrame | Mapping) or _is_arrow(value)
 
 
@@ -40,6 +42,10 @@ def _with_nan_as_gap(table: pd.DataFrame) -> pd.DataFrame:
         for k in floats:
             table.isetitem(k, table.iloc[:, k].to_numpy(float, na_value=np.nan))
     return table
+
+
+def _is_record(value: Any) -> bool:
+    return isinstance(value, dict) and all(map(pd.api.types.is_scalar, value.values()))
 
 
 def _is_arrow(value: Any) -> bool:

@@ -64,7 +64,7 @@ def inverse_predict(
 
 def _variable(fitted: Fitted, name: str) -> Variable:
     variables = fitted.dataset.design.variables
-    if name not in variables:
+    if not isinstance(name, str) or name not in variables:
         raise ValueError(f"`solve_for` must be a predictor. {missing_column(str(name), variables)}")
     if variables[name].levels:
         raise ValueError(f"`{name}` is a category. To compare its levels, use `contrast`.")
@@ -98,7 +98,10 @@ def _fixed_values(fitted: Fitted, solve_for: str, at: Any) -> pd.DataFrame:
 def _bounds(variable: Variable, bounds: Any) -> tuple[float, float]:
     ends = np.array([variable.low, variable.high])
     if bounds is not None:
-        ends = as_numbers("bounds", pd.Series(np.ravel(bounds)), variable.kind)
+        given = pd.Series(np.ravel(bounds))
+        if given.dtype.kind == "f" and np.isinf(given).any():
+            raise ValueError(f"`bounds` must be finite to hold a flat prior; found {bounds}.")
+        ends = as_numbers("bounds", given, variable.kind)
     if len(ends) != 2 or not ends[0] < ends[1]:
         raise ValueError(f"`bounds` must be (low, high), with low below high; found {ends}.")
     return float(ends[0]), float(ends[1])

@@ -113,3 +113,18 @@ def test_habits_from_r_get_a_way_out(formula, advice):
 def test_to_arviz_does_not_ignore_y():
     with pytest.raises(TypeError, match="needs its `X`"):
         bl.fit(D["x"], D["y"]).to_arviz(y=D["y"])
+
+
+def test_list_of_dicts_is_one_table():
+    fit = bl.fit("y ~ x", D.to_dict("records"), weights=np.ones(5), **CLASSICAL)
+    found = fit.predict([{"x": 5}, {"note": "no x"}, {"x": 0}], weights=1)["mean"]
+    assert list(found.index) == [0, 1, 2]
+    assert_allclose(found, [5.4, np.nan, 1.4])
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"), [((["x"],), "must be a predictor"), (("x", (0, np.inf)), "finite")]
+)
+def test_inverse_predict_explains_odd_arguments(arguments, message):
+    with pytest.raises(ValueError, match=message):
+        bl.fit("y ~ x", D).inverse_predict(3, *arguments)
