@@ -115,11 +115,12 @@ def _advance(
         state = step(carried[0])
         stats = [-state.potential_energy, state.energy, state.diverging, state.num_steps]
         stats += [state.accept_prob, state.adapt_state.step_size]
-        return state, carried[1].at[k].set(jnp.hstack([state.z, *stats]))
+        # Not batched after the loop: batched LAPACK in several chains can deadlock XLA's pool.
+        parameters = target.parameters(state.z, noise[k])
+        return state, carried[1].at[k].set(jnp.hstack([*parameters, *stats]))
 
     state = unflatten(jnp.where(saved.any(), saved[: len(fresh)], fresh))
-    blank = jnp.zeros((len(noise), len(start) + len(_STATS)))
+    width = sum(part.size for part in jax.eval_shape(target.parameters, start, noise[0]))
+    blank = jnp.zeros((len(noise), width + len(_STATS)))
     state, record = jax.lax.fori_loop(0, count, body, (state, blank))
-    u, hyper = jax.vmap(target.parameters)(record[:, : len(start)], noise)
-    saved = saved.at[: len(fresh)].set(ravel_pytree(state)[0])
-    return saved, jnp.hstack([u, hyper, record[:, len(start) :]])
+    return saved.at[: len(fresh)].set(ravel_pytree(state)[0]), record

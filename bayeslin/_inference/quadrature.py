@@ -30,7 +30,7 @@ def find_peak(log_density: LogDensity, guess: np.ndarray, free: Sequence[int]) -
 
         peak, width, zone = _search_line(line)
         ends = np.arcsinh((np.array([-REACH, REACH]) - np.clip(peak, 1 - REACH, REACH - 1)) / zone)
-        step = width / zone
+        step = max(width / zone, np.ptp(ends) / (2 * _MAX_NODES) ** (1 / len(free)))
         t = step * np.arange(np.floor(ends[0] / step), np.ceil(ends[1] / step) + 1)
         axes[k] = Axis(float(guess[k] * np.exp(peak)), zone, t)
     return tuple(axes)

@@ -153,6 +153,13 @@ def test_values_whose_squares_are_out_of_range(five_rows, size):
         bl.fit("y ~ x", five_rows.assign(y=five_rows["y"] * size))
 
 
+def test_a_perfect_fit_with_a_group_for_each_row():
+    x = np.arange(40)
+    with pytest.warns(bl.BayeslinWarning):
+        fit = bl.fit("y ~ x + (1 | g)", {"x": x, "y": x, "g": x})
+    assert_allclose(fit.coef[:2], [0, 1], atol=1e-6)
+
+
 def test_moments_that_do_not_exist(five_rows):
     two, one = (bl.fit("y ~ x", five_rows[:n], **CLASSICAL).summary() for n in (4, 3))
     assert np.isinf(two["sd"]).all()
