@@ -3,19 +3,16 @@
 import re
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import chain, pairwise
+from itertools import chain
 from typing import Any
 
+from bayeslin._design.algebra import Algebra, Product, name_of, stray
 from bayeslin._design.categories import Category
 from bayeslin._design.expressions import OFFSET, Atom, Call, Column, parse_expression, walk
-from bayeslin._design.limits import MAX_COLUMNS, check_width
+from bayeslin._design.limits import check_width
 from bayeslin._design.splines import Smooth
 
-Product = tuple[Atom, ...]  # the factors of one term; none for the intercept
-
 _MAX_LENGTH = 200_000
-_MAX_PRODUCTS = 250_000
-_MAX_FACTORS = 8
 
 
 @dataclass(frozen=True)
@@ -48,10 +45,6 @@ class Formula:
         return list(dict.fromkeys(chain(*self.fixed, self.smooths, grouped, self.offsets)))
 
 
-def name_of(product: Product) -> str:
-    return ":".join(atom.text for atom in product)
-
-
 def columns_in(atoms: Iterable[Atom]) -> tuple[str, ...]:
     nodes = chain.from_iterable(map(walk, atoms))
     return tuple(dict.fromkeys(node.text for node in nodes if isinstance(node, Column)))
@@ -77,15 +70,13 @@ def parse_formula(
 
 
 class _Reader:
-    """Formulaic cuts the text into tokens and orders the operators; it sees no code to run."""
+    """Formulaic cuts the text into tokens, and never sees code to run."""
 
     def __init__(
         self, columns: Sequence[str], functions: Collection[str], exclude: Collection[str]
     ) -> None:
         self.columns, self.functions, self.exclude = dict.fromkeys(columns), functions, set(exclude)
         self.atoms: list[Atom] = []
-        self.dot: tuple[str, ...] = ()
-        self.products = 0
 
     def read(self, text: str) -> Formula:
         tokens = list(self._tokens(text)) if "~" in text else []
@@ -100,8 +91,9 @@ class _Reader:
                 "arithmetic in I(...), and a name that has spaces or symbols in backticks."
             )
         self.exclude.update(columns_in([response]))
+        self.algebra = Algebra(tuple(name for name in self.columns if name not in self.exclude))
         rest, groups = self._take_groups(tokens[2:])
-        terms = self._terms(rest)
+        terms = self.algebra.terms(rest)
         formula = self._sort(response, terms, groups)
         _check_placement(formula)
         return formula
@@ -126,7 +118,7 @@ class _Reader:
                 yield piece
                 continue
             else:
-                raise _stray(piece)
+                raise stray(piece)
             yield self.atoms[-1]
 
     def _take_groups(self, tokens: list[Any]) -> tuple[list[Any], list[Group]]:
@@ -151,8 +143,8 @@ class _Reader:
 
     def _groups(self, tokens: list[Any]) -> list[Group]:
         bar = tokens.index("|" if "|" in tokens else "||")
-        effects = self._terms(tokens[:bar])
-        levels = [term for term in self._terms(tokens[bar + 1 :]) if term]
+        effects = self.algebra.terms(tokens[:bar])
+        levels = [term for term in self.algebra.terms(tokens[bar + 1 :]) if term]
         if not (bar and effects and levels):
             raise ValueError("A group term needs an effect and a column of labels, as in (1 | g).")
         if tokens[bar] == "|" and len(effects) > 1:
@@ -169,85 +161,6 @@ class _Reader:
             for effect in effects
         ]
 
-    def _terms(self, tokens: list[Any]) -> list[Product]:
-        """Expand the operators; lower-order terms come first."""
-        from formulaic.errors import FormulaicError
-        from formulaic.parser import DefaultFormulaParser
-
-        atoms = [token for token in tokens if not isinstance(token, str)]
-        for before, after in pairwise(tokens):
-            if _is_operand(before, ")") and _is_operand(after, "("):
-                names = (getattr(token, "text", token) for token in (before, after))
-                raise FormulaicError("no operator stands between {} and {}".format(*names))
-        numbers = iter(range(len(atoms)))
-        safe = " ".join(t if isinstance(t, str) else f"v{next(numbers)}" for t in tokens)
-        # A long sum is a deep tree, so it is walked with a stack.
-        pending: list[Any] = [DefaultFormulaParser().get_ast(safe)]
-        ordered, done = list[Any](), list[Any]()
-        while pending:
-            ordered.append(node := pending.pop())
-            pending += getattr(node, "args", ())
-        for node in reversed(ordered):
-            if hasattr(node, "operator"):
-                arguments = [done.pop() for _ in node.args][::-1]
-                done.append(self._operate(node.operator.symbol, arguments))
-            elif node.token.startswith("v"):
-                done.append(_set([(atoms[int(node.token[1:])],)]))
-            else:
-                done.append(int(node.token))
-        return sorted(_as_terms(done[0]).values(), key=len)
-
-    def _operate(self, symbol: str, arguments: list[Any]) -> dict[frozenset[Atom], Product]:
-        if symbol == ".":
-            self.dot = tuple(name for name in self.columns if name not in self.exclude)
-            check_width("`.`", len(self.dot))
-            return _set((Column(name),) for name in self.dot)
-        if symbol in ("**", "^"):
-            return self._power(_as_terms(arguments[0]), arguments[1])
-        *first, right = map(_as_terms, arguments)
-        left = first[0] if first else {}
-        if symbol == "+":
-            left.update((key, term) for key, term in right.items() if key not in left)
-        elif symbol == "-":
-            for key in right:
-                left.pop(key, None)
-        elif symbol in ("/", "in"):
-            outer, inner = (left, right) if symbol == "/" else (right, left)
-            left = outer | self._cross(_set([tuple(chain(*outer.values()))]), inner)
-        else:
-            if len(left) == 1 and left == right:
-                raise _no_powers(left)
-            crossed = self._cross(left, right)
-            left = crossed if symbol == ":" else left | right | crossed
-        check_width("The formula", len(left) - 1)
-        return left
-
-    def _power(self, base: dict[Any, Product], power: Any) -> dict[frozenset[Atom], Product]:
-        if len(base) == 1:
-            raise _no_powers(base)
-        if not isinstance(power, int):
-            raise ValueError(
-                "The power of a sum of terms must be a whole number, as in (a + b)**2."
-            )
-        result = base
-        for _ in range(min(power, len(base)) - 1):
-            result = self._cross(result, base)
-        return result
-
-    def _cross(self, left: dict[Any, Product], right: dict[Any, Product]) -> dict[Any, Product]:
-        self.products += len(left) * len(right)
-        if self.products > _MAX_PRODUCTS:
-            raise ValueError(
-                f"The formula's interactions would pass the limit of {MAX_COLUMNS:,} columns. "
-                "Cross fewer terms."
-            )
-        crossed = _set(a + b for a in left.values() for b in right.values())
-        if max(map(len, crossed), default=0) > _MAX_FACTORS:
-            raise ValueError(
-                f"An interaction has at most {_MAX_FACTORS} factors. Cross fewer terms."
-            )
-        return crossed
-
     def _sort(self, response: Atom, terms: list[Product], groups: list[Group]) -> Formula:
         fixed, smooths, offsets = list[Product](), list[Call](), list[Atom]()
         for term in filter(None, terms):
@@ -261,39 +174,7 @@ class _Reader:
             else:
                 fixed.append(term)
         parts = (tuple(dict.fromkeys(fixed)), tuple(smooths), tuple(groups), tuple(offsets))
-        return Formula(response, () in terms, *parts, self.dot, columns_in(self.atoms))
-
-
-def _is_operand(token: Any, bracket: str) -> bool:
-    return not isinstance(token, str) or token in (bracket, ".") or token.isdigit()
-
-
-def _set(products: Iterable[Product]) -> dict[frozenset[Atom], Product]:
-    terms: dict[frozenset[Atom], Product] = {}
-    for product in products:
-        terms.setdefault(frozenset(product), tuple(dict.fromkeys(product)))
-    return terms
-
-
-def _as_terms(value: Any) -> dict[frozenset[Atom], Product]:
-    if isinstance(value, int) and value != 1:
-        raise _stray(str(value))
-    return _set([()]) if isinstance(value, int) else value
-
-
-def _stray(piece: str) -> ValueError:
-    return ValueError(
-        f"{piece:.200} cannot be a term of a formula. Put arithmetic in I(...), as in I(2 * x), "
-        "and a column's name in backticks, not quotes."
-    )
-
-
-def _no_powers(terms: dict[Any, Product]) -> ValueError:
-    name = name_of(next(iter(terms.values())))
-    return ValueError(
-        f"In a formula, a power of `{name}`, or its product with itself, means plain `{name}`. "
-        f"Write I({name}**2) or poly({name}, 2)."
-    )
+        return Formula(response, () in terms, *parts, self.algebra.dot, columns_in(self.atoms))
 
 
 def _check_placement(formula: Formula) -> None:

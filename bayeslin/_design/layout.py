@@ -9,11 +9,12 @@ from itertools import product
 
 import numpy as np
 
+from bayeslin._design.algebra import Product, name_of
 from bayeslin._design.bases import Basis, State, counted, row_products
 from bayeslin._design.categories import Category, codes_among, lookalike, warn_of_lookalike
 from bayeslin._design.evaluate import Evaluator, check_finite
 from bayeslin._design.expressions import Atom, Column, Own
-from bayeslin._design.formula import Formula, Group, Product, name_of
+from bayeslin._design.formula import Formula, Group
 from bayeslin._design.limits import check_width
 from bayeslin._design.values import Variable
 
