@@ -14,7 +14,7 @@ demo: $(call VENV,demo)/ready
 	$(<D)/bin/bayeslin demo --out demo-output
 
 test: $(TEST)/ready
-	$(TEST)/bin/pytest -n auto --dist loadfile
+	$(TEST)/bin/pytest -n auto --dist worksteal
 
 lint: $(TEST)/ready
 	$(TEST)/bin/ruff check .

@@ -7,7 +7,7 @@ _DELAY_SECONDS = 1.0
 
 
 def progress_bar(progress: bool | None, label: str, unit: str, total: int | None = None) -> Any:
-    """Return a tqdm bar; with ``progress=None`` it shows only to a person, and only on long work."""
+    """Return a tqdm bar; ``progress=None`` shows it only to a person, and only on long work."""
     from tqdm import tqdm
 
     watched = "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())

@@ -123,7 +123,7 @@ def with_ranges(design: Design, part: Part, old: bool) -> Design:
     for (name, was), low, high, mean in zip(design.variables.items(), *summary, strict=True):
         if old:
             low, high = min(low, was.low), max(high, was.high)
-        variables[name] = Variable("number", low, high, min(max(mean, low), high), was.levels)
+        variables[name] = Variable(was.kind, low, high, min(max(mean, low), high), was.levels)
     return replace(design, variables=variables)
 
 
@@ -154,6 +154,8 @@ def rows_of_arrays(design: Design, arrays: Arrays, missing: str) -> Rows:
 
 def _view(x: Any, design: Design) -> np.ndarray | None:
     """Return X's own memory if that is the design's matrix; the design reads whatever is not."""
+    if not design.numeric:
+        return None
     if isinstance(x, pd.DataFrame):
         if tuple(x.columns) != design.names or set(x.dtypes) != {np.dtype(float)}:
             return None

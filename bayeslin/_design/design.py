@@ -15,7 +15,7 @@ from bayeslin._design.formula import Formula, columns_in, parse_formula
 from bayeslin._design.layout import Layout, Term, Unseen
 from bayeslin._design.limits import check_width
 from bayeslin._design.tallies import LevelCounts
-from bayeslin._design.values import Variable, as_numbers, column_of, repeated_column
+from bayeslin._design.values import Variable, as_numbers, column_of, kind_of, repeated_column
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,6 +38,11 @@ class Design:
     variables: Mapping[str, Variable]  # the predictors
     columns: tuple[str, ...]  # every column of a table that is read, the response's too
 
+    @property
+    def numeric(self) -> bool:
+        """Whether every predictor held plain numbers."""
+        return all(variable.kind == "number" for variable in self.variables.values())
+
     def encode(self, new: Any) -> Encoded:
         unnamed = self.names == _unnamed(len(self.names))
         if isinstance(new, pd.DataFrame) and (not unnamed or set(self.names) <= set(new.columns)):
@@ -47,14 +52,14 @@ class Design:
                 f"The fit has {len(self.names)} column(s), but these rows have shape {new.shape}. "
                 f"Pass shape (n, {len(self.names)}), even for one row."
             )
-        elif isinstance(new, np.ndarray) and new.dtype.kind in "biuf" and not np.isinf(new).any():
+        elif self.numeric and _is_finite_or_missing(new):
             x = np.ma.filled(new.astype(float, copy=False), np.nan)
             return Encoded(x, None, np.isnan(x).any(axis=1), {})
         else:
             columns = [column for _, column in pd.DataFrame(new).items()]
         x = np.empty((len(new), len(self.names)), order="F")
         for k, (name, column) in enumerate(zip(self.names, columns, strict=True)):
-            x[:, k] = as_numbers(name, column)
+            x[:, k] = as_numbers(name, column, self.variables[name].kind)
         return Encoded(x, None, np.isnan(x).any(axis=1), {})
 
     def observe(self, frame: pd.DataFrame) -> np.ndarray:
@@ -203,13 +208,20 @@ def array_design(X: Any, *, intercept: bool = True) -> Design:
     for name, column in X.items():
         if isinstance(column.dtype, pd.CategoricalDtype):
             raise TypeError(f"`{name}` is a category. Use a formula, such as 'y ~ .', to code it.")
-    return _plain_design(tuple(X.columns), intercept)
+    design = _plain_design(tuple(X.columns), intercept)
+    dates = [name for name in design.names if kind_of(X[name]) == "date"]
+    variables = {**design.variables, **dict.fromkeys(dates, Variable("date", 0.0, 0.0, 0.0))}
+    return replace(design, variables=variables)
 
 
 def _plain_design(names: tuple[str, ...], intercept: bool) -> Design:
     terms = tuple(Term(name, "fixed", (k,)) for k, name in enumerate(names))
     variables = dict.fromkeys(names, Variable("number", 0.0, 0.0, 0.0))
     return Design(None, "y", intercept, names, terms, variables, names)
+
+
+def _is_finite_or_missing(x: Any) -> bool:
+    return isinstance(x, np.ndarray) and x.dtype.kind in "biuf" and not np.isinf(x).any()
 
 
 def _unnamed(count: int) -> tuple[str, ...]:

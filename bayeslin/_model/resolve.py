@@ -74,6 +74,7 @@ def resolve_priors(
     )
     for block in blocks:
         check_size(block)
+        _check_labels(block, [INTERCEPT] * design.intercept + list(design.names))
     return Priors(blocks, at_means, sigma, _resolve_likelihood(likelihood))
 
 
@@ -233,6 +234,16 @@ def _match_names(
             raise ValueError(f"`{option}` names {name!r} twice. Keep one of them.")
         matched[name] = value
     return matched
+
+
+def _check_labels(block: Block, names: list[str]) -> None:
+    covered = [names[k] for k in block.columns]
+    for labels in block.prior._labels:
+        if labels != covered and set(labels) & set(names):
+            raise ValueError(
+                f"The prior's values are labelled {labels}, but it covers {covered}. Put them in "
+                "that order, as with `.loc`."
+            )
 
 
 def check_size(block: Block) -> None:

@@ -1,7 +1,7 @@
 """What all priors share: checked parameters, equality and a readable repr."""
 
 from dataclasses import dataclass, fields
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal
 
 import numpy as np
 
@@ -11,6 +11,8 @@ _SHAPES = ("a single number", "a number or a vector", "a number, a vector or a m
 @dataclass(frozen=True, eq=False, repr=False)
 class Prior:
     """A frozen description of a distribution."""
+
+    _labels: ClassVar[tuple[list[Any], ...]] = ()  # an instance has those of its pandas inputs
 
     def _parameters(self) -> dict[str, Any]:
         return {field.name: getattr(self, field.name) for field in fields(self)}
@@ -29,6 +31,8 @@ class Prior:
             raise ValueError(f"{label} must be finite, not {given!r}. For no prior, use Flat().")
         if sign == "positive" and (value <= 0).any():
             raise ValueError(f"{label} must be above 0, but it is {given!r}.")
+        axes = (axis.tolist() for axis in getattr(given, "axes", ()))
+        object.__setattr__(self, "_labels", (*self._labels, *axes))
         value.flags.writeable = False
         object.__setattr__(self, name, value if value.ndim else float(value))
 

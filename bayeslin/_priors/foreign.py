@@ -1,5 +1,6 @@
 """Accept NumPyro distributions as priors, by their twin where there is one."""
 
+from copy import copy
 from dataclasses import dataclass, fields
 from typing import Any
 
@@ -56,7 +57,8 @@ def as_coefficient_prior(prior: Any, option: str) -> Prior:
     if isinstance(prior, StudentT) and not isinstance(prior.df, float | np.ndarray):
         raise TypeError(f"As {option}, StudentT needs a number for `df`, as in StudentT(3, 0, 1).")
     if isinstance(prior, Normal) and not isinstance(prior.scale, float | np.ndarray):
-        return Normal(prior.loc, as_scale_prior(prior.scale, f"the scale of {option}"))
+        prior, scale = copy(prior), as_scale_prior(prior.scale, f"the scale of {option}")
+        object.__setattr__(prior, "scale", scale)
     return prior
 
 

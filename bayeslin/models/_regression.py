@@ -43,7 +43,7 @@ def linear_regression(
     >>> from numpyro import handlers
     >>> model = handlers.seed(bl.models.linear_regression, 0)
     >>> list(handlers.trace(model).get_trace(np.ones((5, 2))))
-    ['sigma', 'intercept', 'coef', 'y']
+    ['sigma', 'intercept', 'coef', 'rows', 'y']
     """
     X, y = _as_rows(jnp, X, y)
     level, coef, sd = _parameters(X.shape[1], prior, intercept_prior, sigma, intercept)

@@ -173,6 +173,11 @@ def test_a_date_is_days(five_rows, unit):
     assert_allclose(fit.predict({"x": ["2024-03-03"]})["mean"], 5.4)
     with pytest.raises(TypeError, match="held dates"):
         fit.predict({"x": [2024]})
+    fit = bl.fit(data[["x"]], data["y"], prior=bl.Flat())
+    assert_allclose(fit.predict(data[["x"]])["mean"], 1.4 + 0.8 * np.arange(5))
+    for years in ({"x": [2024]}, np.array([2024.0])):
+        with pytest.raises(TypeError, match="held dates"):
+            fit.predict(years)
 
 
 @pytest.mark.parametrize("right", ["s(x)", "bs(x, df=5)", "cr(x, df=5)"])

@@ -165,6 +165,14 @@ def test_priors_by_term_and_coefficient():
     assert_allclose(found["x"].scale, 2.5 * groups()["y"].std() / groups()["x"].std())
 
 
+@pytest.mark.parametrize("scale", [0.01, bl.HalfNormal(0.01)])
+def test_a_labelled_prior_must_be_in_order(scale):
+    loc = pd.Series({"h": 5, "x": 0})
+    assert bl.fit("y ~ h + x", groups(), prior=bl.Normal(loc, scale)).coef["h"] > 4
+    with pytest.raises(ValueError, match=r"labelled \['h', 'x'\]"):
+        bl.fit("y ~ x + h", groups(), prior=bl.Normal(loc, scale))
+
+
 def test_repr_keeps_names_as_text():
     fit = bl.fit("y ~ `<b>` + (1 | g)", groups().rename(columns={"x": "<b>"}))
     assert "<b>" in repr(fit)
