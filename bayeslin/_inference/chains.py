@@ -41,25 +41,26 @@ def run_chains(
     )
     target, accept = jax.device_put((whitened.target, tuning.target_accept))
     longest = int(np.clip(_LEG_CELLS // size, _FIRST_LEG, _LONGEST_LEG))
-    # Only coefficients that were integrated out need noise to be drawn.
-    noise_shape = (longest, size if target.joint is None else 0)
+    # A step's noise is for its momentum, and for any coefficients that were integrated out.
+    noise_shape = (longest, dimension + size * (target.joint is None))
     # Room for the kernel's state: a few vectors, and a few matrices under a dense mass.
     room = 32 + 12 * dimension + 5 * dimension**2 * (tuning.mass == "dense")
-    shapes = (np.zeros(dimension), np.zeros(2, np.uint32), np.zeros(room), np.zeros(noise_shape))
+    shapes = (*map(np.zeros, (dimension, room, noise_shape)), np.zeros((longest, 1), np.uint32))
     constants = {"warmup": tuning.warmup, "mass": tuning.mass}
     advance = compiled(_advance, target, accept, *shapes, np.int32(0), **constants)
     stop = threading.Event()
 
     def run(seed: np.random.SeedSequence) -> list[np.ndarray]:
         rng, parts = np.random.default_rng(seed), list[np.ndarray]()
-        start, key = rng.uniform(-2, 2, dimension), rng.integers(2**32, size=2, dtype=np.uint32)
+        key_rng, start = rng.spawn(1)[0], rng.uniform(-2, 2, dimension)
         state, done, count = np.zeros(room), 0, _FIRST_LEG
         with float64():
             while done < steps and not stop.is_set():
                 count, began = min(count, longest, steps - done), time.perf_counter()
-                noise = np.zeros(noise_shape)
+                noise, keys = np.zeros(noise_shape), np.zeros((longest, 1), np.uint32)
                 rng.standard_normal(out=noise[:count])
-                state, part = advance(target, accept, start, key, state, noise, np.int32(count))
+                keys[:count, 0] = key_rng.integers(2**32, size=count, dtype=np.uint64)
+                state, part = advance(target, accept, start, state, noise, keys, np.int32(count))
                 parts.append(np.asarray(part)[:count])
                 bar.update(count)
                 done += count
@@ -85,9 +86,9 @@ def _advance(
     target: Target,
     accept: Any,
     start: Any,
-    key: Any,
     saved: Any,
     noise: Any,
+    keys: Any,
     count: Any,
     *,
     warmup: int,
@@ -97,30 +98,40 @@ def _advance(
 
     The state travels as one flat vector, so starting and going on need one compilation, not two.
     """
+    # This generator compiles fastest. A chain of its 32-bit keys would soon cycle, so each step
+    # gets a fresh one, which only grows the tree.
+    keys = jax.random.wrap_key_data(keys, impl="philox2x32")
     begin, step = hmc(jax.jit(lambda at: -target.log_density(at)))
-    fresh, unflatten = ravel_pytree(
-        begin(
-            start,
-            warmup,
-            step_size=len(start) ** -0.25,
-            adapt_mass_matrix=mass is not None,
-            dense_mass=mass == "dense",
-            target_accept_prob=accept,
-            trajectory_length=None,
-            rng_key=key,
-        )
+    first = begin(
+        start,
+        warmup,
+        step_size=len(start) ** -0.25,
+        adapt_mass_matrix=mass is not None,
+        dense_mass=mass == "dense",
+        target_accept_prob=accept,
+        trajectory_length=None,
+        rng_key=keys[0],
     )
+    # The first energy is never read, and dropping it spares compiling a momentum for it.
+    fresh, unflatten = ravel_pytree(_with_key(first, None)._replace(energy=jnp.zeros(())))
 
     def body(k: Any, carried: tuple[Any, Any]) -> tuple[Any, Any]:
-        state = step(carried[0])
+        state, push, rest = carried[0], noise[k, : len(start)], noise[k, len(start) :]
+        root = state.adapt_state.mass_matrix_sqrt
+        momentum = root @ push if mass == "dense" else root * push
+        state = _with_key(step(_with_key(state, keys[k])._replace(r=momentum)), None)
         stats = [-state.potential_energy, state.energy, state.diverging, state.num_steps]
         stats += [state.accept_prob, state.adapt_state.step_size]
         # Not batched after the loop: batched LAPACK in several chains can deadlock XLA's pool.
-        parameters = target.parameters(state.z, noise[k])
-        return state, carried[1].at[k].set(jnp.hstack([*parameters, *stats]))
+        parameters = target.parameters(state.z, rest)
+        return state._replace(r=None), carried[1].at[k].set(jnp.hstack([*parameters, *stats]))
 
     state = unflatten(jnp.where(saved.any(), saved[: len(fresh)], fresh))
-    width = sum(part.size for part in jax.eval_shape(target.parameters, start, noise[0]))
-    blank = jnp.zeros((len(noise), width + len(_STATS)))
+    parts = jax.eval_shape(target.parameters, start, noise[0, len(start) :])
+    blank = jnp.zeros((len(noise), sum(part.size for part in parts) + len(_STATS)))
     state, record = jax.lax.fori_loop(0, count, body, (state, blank))
     return saved.at[: len(fresh)].set(ravel_pytree(state)[0]), record
+
+
+def _with_key(state: Any, key: Any) -> Any:
+    return state._replace(rng_key=key, adapt_state=state.adapt_state._replace(rng_key=key))
