@@ -45,7 +45,8 @@ def run_chains(
     noise_shape = (longest, dimension + size * (target.joint is None))
     # Room for the kernel's state: a few vectors, and a few matrices under a dense mass.
     room = 32 + 12 * dimension + 5 * dimension**2 * (tuning.mass == "dense")
-    shapes = (*map(np.zeros, (dimension, room, noise_shape)), np.zeros((longest, 1), np.uint32))
+    no_keys = np.zeros((longest, 1), np.uint32)
+    shapes = (np.zeros(dimension), np.zeros(room), np.zeros(noise_shape), no_keys)
     constants = {"warmup": tuning.warmup, "mass": tuning.mass}
     advance = compiled(_advance, target, accept, *shapes, np.int32(0), **constants)
     stop = threading.Event()
@@ -57,9 +58,9 @@ def run_chains(
         with float64():
             while done < steps and not stop.is_set():
                 count, began = min(count, longest, steps - done), time.perf_counter()
-                noise, keys = np.zeros(noise_shape), np.zeros((longest, 1), np.uint32)
+                noise, keys = np.zeros(noise_shape), no_keys.copy()
                 rng.standard_normal(out=noise[:count])
-                keys[:count, 0] = key_rng.integers(2**32, size=count, dtype=np.uint64)
+                keys[:count, 0] = key_rng.integers(2**32, size=count, dtype=np.uint32)
                 state, part = advance(target, accept, start, state, noise, keys, np.int32(count))
                 parts.append(np.asarray(part)[:count])
                 bar.update(count)

@@ -1,6 +1,7 @@
 """The mode of the NumPyro model's density, by Newton's method."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import jax
@@ -35,8 +36,10 @@ def infer(problem: Problem, settings: Settings | None = None) -> Mode:
         )
     with float64():
         whitened = whiten(problem, integrate=unbounded)
-        target, position = jax.device_put(whitened.target), np.zeros(whitened.dimension)
-        noise = np.zeros(problem.size)
+        # Below a knee, one Newton step could leap past the mode to the plateau near a scale of 0.
+        straight = replace(whitened.target, axes=whitened.target.axes._replace(knee=None))
+        target = jax.device_put(straight)
+        position, noise = np.zeros(whitened.dimension), np.zeros(problem.size)
         if position.size:
             expand = compiled(_expansion, target, position)
             position = _newton(lambda at: jax.device_get(expand(target, at)), position)

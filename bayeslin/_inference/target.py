@@ -18,6 +18,34 @@ from bayeslin.models._joint import Joint, joint_model
 from bayeslin.models._marginal import Marginal, marginal_model
 from bayeslin.models._scales import ScaleLaws, Scales, sample_scales
 
+# How fast a log sd falls below its knee. From 0.3 to 1 mix alike, and less takes fewer steps.
+_BEND = 0.3
+
+
+class Axes(NamedTuple):
+    """The map from a position to the scales' unconstrained values.
+
+    An sd too small for the data to notice has a long left tail in logs, where chains linger.
+    Below a knee the map turns from a line into a parabola, which makes that tail Normal.
+    """
+
+    start: Any
+    step: Any  # the change per unit of position, above the knee
+    knee: Any  # a position for each, far below for a plain line; None if all are lines
+
+    @property
+    def size(self) -> int:
+        return len(self.start)
+
+    def unconstrained(self, position: Any) -> tuple[Any, Any]:
+        """Return the values, and the log Jacobian up to a constant."""
+        line = self.start + self.step * position
+        if self.knee is None:
+            return line, jnp.zeros(())
+        root = jnp.sqrt((self.knee - position) ** 2 + 1)
+        below = (self.knee - position + root) / 2
+        return line - _BEND * below**2 / 2, jnp.log(self.step + _BEND * below**2 / root).sum()
+
 
 class Diagonal(NamedTuple):
     """A Normal over u, given sigma, with independent entries."""
@@ -61,17 +89,16 @@ class Target:
     """With no ``joint``, the coefficients are integrated out and a position is the scales alone."""
 
     laws: ScaleLaws
-    start: Any  # the scales' unconstrained values at position 0
-    step: Any  # and their change per unit of position
+    axes: Axes
     guide: Diagonal | Marginal  # the Normal over u given the scales, or one close to it
     joint: Joint | None
     walls: tuple[Wall | None, ...]  # one for each of ``joint.others``
 
     def scales(self, position: Any) -> tuple[Scales, dict[str, Any], Any]:
         """Return the scales, their values by site, and the log Jacobian."""
-        free = self.start + self.step * position[: len(self.start)]
+        free, jacobian = self.axes.unconstrained(position[: self.axes.size])
         values: dict[str, Any] = {}
-        jacobian, used = jnp.zeros(()), 0
+        used = 0
 
         def take(site: dict[str, Any]) -> Any:
             nonlocal jacobian, used
@@ -106,7 +133,7 @@ class Target:
         if self.joint is None:
             value = log_density(marginal_model, (self.laws, self.guide), {}, values)[0]
         else:
-            u, stretch = self.coefficients(scales, position[len(self.start) :])
+            u, stretch = self.coefficients(scales, position[self.axes.size :])
             value, jacobian = self.joint_density(values, u), jacobian + stretch
         return value + jacobian if with_jacobian else value
 
@@ -116,5 +143,5 @@ class Target:
     def parameters(self, position: Any, noise: Any) -> tuple[Any, Any]:
         """Return u and the hyper parameters. ``noise`` draws u where it was integrated out."""
         scales = self.scales(position)[0]
-        z = noise if self.joint is None else position[len(self.start) :]
+        z = noise if self.joint is None else position[self.axes.size :]
         return self.coefficients(scales, z)[0], scales.hyper

@@ -10,7 +10,7 @@ from bayeslin._inference.decompose import residuals
 from bayeslin._inference.exact import locate
 from bayeslin._inference.ordering import arrange
 from bayeslin._inference.surrogate import gaussian_surrogate
-from bayeslin._inference.target import Diagonal, Target, Wall
+from bayeslin._inference.target import Axes, Diagonal, Target, Wall
 from bayeslin._model import Block, Problem
 from bayeslin._posterior.conditionals import Pencil
 from bayeslin._priors import Foreign, Horseshoe, Prior
@@ -23,6 +23,7 @@ from bayeslin.models._scales import HorseshoeLaw, ScaleLaws
 _NEGLIGIBLE = 1e-10
 # Integrating out works on squares; beyond this signal to noise they keep too few digits.
 _MAX_SQUARES = 1e14
+_NO_KNEE = -1e4
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,7 +36,7 @@ class Whitened:
 
     @property
     def dimension(self) -> int:
-        return len(self.target.start) + (0 if self.target.joint is None else len(self.centre))
+        return self.target.axes.size + (0 if self.target.joint is None else len(self.centre))
 
 
 def whiten(problem: Problem, integrate: bool = False) -> Whitened:
@@ -55,11 +56,11 @@ def whiten(problem: Problem, integrate: bool = False) -> Whitened:
         assert isinstance(family, Pencil)
         sigma, width = axis.centre, axis.zone * np.ptp(axis.t[:2])
         guide, centre, basis = _diagonal(family), family.centre, family.basis
-    laws, start, step = _scale_laws(problem, sigma, width)
+    laws, axes = _scale_laws(problem, sigma, width)
     joint, walls = None, ()
     if isinstance(guide, Diagonal) or not problem.gaussian:
         joint, walls = _joint(problem, centre, basis, guide, sigma)
-    return Whitened(Target(laws, start, step, guide, joint, walls), centre, basis)
+    return Whitened(Target(laws, axes, guide, joint, walls), centre, basis)
 
 
 def _diagonal(family: Pencil) -> Diagonal:
@@ -67,16 +68,17 @@ def _diagonal(family: Pencil) -> Diagonal:
     return Diagonal(data**2, data * family.reference * family.target, family.prior**2, family.pull)
 
 
-def _scale_laws(
-    problem: Problem, sigma: float, width: float
-) -> tuple[ScaleLaws, np.ndarray, np.ndarray]:
-    """Return the laws, and a start and step for each value that `sample_scales` draws."""
-    guesses: list[tuple[float, float]] = []
+def _scale_laws(problem: Problem, sigma: float, width: float) -> tuple[ScaleLaws, Axes]:
+    """Return the laws, and an axis for each value that `sample_scales` draws."""
+    guesses: list[tuple[float, float, float]] = []
 
-    def law(prior: Any, typical: float, step: float) -> Any:
+    def law(prior: Any, typical: float, step: float, faint: float | None = None) -> Any:
         if not isinstance(prior, Prior):
             return prior
-        guesses.append((_unconstrained(prior, typical), step))
+        start = _unconstrained(prior, typical)
+        knee = _NO_KNEE if faint is None else (_unconstrained(prior, faint) - start) / step
+        # A higher knee would start the chains far down the parabola.
+        guesses.append((start, step, min(knee, 1.0)))
         return Law.of(prior)
 
     noise = law(problem.sigma, sigma, width)
@@ -87,15 +89,19 @@ def _scale_laws(
             learnt.append(
                 HorseshoeLaw(*problem.horseshoe_scales(block), problem.spread[block.columns])
             )
-            guesses.extend([(0.0, 1.0)] * (size + 2))
+            guesses.extend([(0.0, 1.0, _NO_KNEE)] * (size + 2))
         else:
-            learnt.append(law(block.prior.scale, problem.typical_sd(block), size**-0.5))
+            # The standard error of the block's best-measured coefficient.
+            error = sigma / problem.spread[block.columns].max() / np.sqrt(problem.total_weight)
+            typical = problem.typical_sd(block)
+            learnt.append(law(block.prior.scale, typical, size**-0.5, faint=1.5 * error))
     df = None if problem.likelihood is None else law(problem.likelihood.df, 5.0, 0.5)
     if problem.learns_df and df is None:
         df = Law("DegreesOfFreedom")
-        guesses.append((1.0, 0.5))
-    start, step = np.array(guesses).reshape(-1, 2).T
-    return ScaleLaws(noise, tuple(learnt), df), start, step
+        guesses.append((1.0, 0.5, _NO_KNEE))
+    start, step, knee = np.array(guesses).reshape(-1, 3).T
+    axes = Axes(start, step, knee if (knee > _NO_KNEE).any() else None)
+    return ScaleLaws(noise, tuple(learnt), df), axes
 
 
 def _unconstrained(prior: Prior, typical: float) -> float:
