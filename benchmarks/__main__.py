@@ -11,8 +11,8 @@ What a timing includes:
   PyTensor's is left on. The repeat time is the median of the later fits, each with a new seed.
 - ESS is ArviZ's smallest bulk ESS over the parameters that all contestants share, computed outside
   the timing. "Gap" is a peer's largest distance from bayeslin's answer.
-- `first` is the median of three processes. `predict` leaves the fit out. `command` is a whole
-  process, with reading and printing. Extra memory is the peak that tracemalloc sees.
+- `first`, and every quick contestant, is the median of several processes. `predict` leaves the fit
+  out. `command` is a whole process, with reading and printing. Extra memory is tracemalloc's peak.
 - `rows` and `columns` time the pass over the rows, then each method and its summary on the factor.
 
 A process is stopped at the time limit, and scored on the fits that it finished. A full run needs
@@ -72,13 +72,14 @@ def main() -> int:
         shown = {"metavar": "NAME", "help": ", ".join(names)}
         parser.add_argument(option, nargs="+", choices=names, default=names, **shown)
     parser.add_argument("--draws", type=int, default=1000, help="in each chain (1000)")
-    parser.add_argument("--limit", type=float, default=60, help="seconds for each process (60)")
+    parser.add_argument("--limit", type=float, default=150, help="seconds for a process (150)")
+    parser.add_argument("--processes", type=int, default=3, help="for a quick contestant (3)")
     parser.add_argument("--out", type=Path, default="build/bench", help="folder (build/bench)")
     given = parser.parse_args()
 
     if sys.platform == "linux":  # every child inherits this
         os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:CORES])
-    settings = Settings(given.draws, given.limit, given.out / "logs")
+    settings = Settings(given.draws, given.limit, given.processes, given.out / "logs")
     settings.logs.mkdir(parents=True, exist_ok=True)
     machine, results = describe(settings), {}
     for name in given.only:

@@ -24,7 +24,7 @@ from benchmarks.contests import CONTESTS, Contest, Entry
 ROOT = Path(__file__).resolve().parents[1]
 # After its first fit a process repeats until it has done this many, or spent this many seconds.
 REPEATS, ENOUGH = 15, 3.0
-FRESH_PROCESSES = 3
+QUICK = 2.5  # seconds for a repeat fit
 STAGES = ("compression", "exact", "nuts", "ess")
 
 
@@ -41,21 +41,22 @@ class Result:
 class Settings(NamedTuple):
     draws: int
     limit: float
+    processes: int
     logs: Path
 
 
 def run_contest(name: str, libraries: list[str], settings: Settings) -> dict[str, Result]:
     contest, results, ours = CONTESTS[name], {}, None
-    for index, entry in enumerate(contest.entries):
-        if entry.library not in libraries:
-            continue
-        print(f"{name}: {entry.label}", file=sys.stderr, flush=True)
-        if reason := _lacking(contest, entry):
-            results[entry.label] = Result("skipped", reason)
+    entries = {k: entry for k, entry in enumerate(contest.entries) if entry.library in libraries}
+    ready = [k for k, entry in entries.items() if not _lacking(contest, entry)]
+    runs = {} if contest.kind == "first" else _in_turns(name, ready, settings)
+    for index, entry in entries.items():
+        if index not in ready:
+            results[entry.label] = Result("skipped", _lacking(contest, entry))
         elif contest.kind == "first":
             results[entry.label] = _first_fits(name, index, settings)
         else:
-            results[entry.label], answer = _run(name, index, settings, REPEATS)
+            results[entry.label], answer = runs[index]
             if entry.label == "bayeslin":
                 ours = answer
             elif ours is not None and answer is not None:
@@ -64,6 +65,24 @@ def run_contest(name: str, libraries: list[str], settings: Settings) -> dict[str
                 if contest.kind == "sampling":
                     found["lead"] = own["ess_per_second"] / found["ess_per_second"]
     return results
+
+
+def _in_turns(name: str, entries: list[int], settings: Settings) -> dict[int, tuple]:
+    """Return each entry's median process.
+
+    A shared machine's speed drifts, and a quick contestant sees only a moment of it. So the quick
+    ones take turns in several processes.
+    """
+    runs = {index: [_run(name, index, settings, REPEATS)] for index in entries}
+
+    def seconds(run: tuple) -> float:
+        return run[0].measures.get("seconds", np.inf)
+
+    for _ in range(settings.processes - 1):
+        for index, done in runs.items():
+            if seconds(done[0]) < QUICK:
+                done.append(_run(name, index, settings, REPEATS))
+    return {index: sorted(done, key=seconds)[len(done) // 2] for index, done in runs.items()}
 
 
 @cache
@@ -87,12 +106,12 @@ def _lacking(contest: Contest, entry: Entry) -> str | None:
 def _first_fits(name: str, index: int, settings: Settings) -> Result:
     warm, fits = CONTESTS[name].entries[index].warm_cache, []
     with tempfile.TemporaryDirectory() as folder:
-        for _ in range(FRESH_PROCESSES + warm):
+        for _ in range(settings.processes + warm):
             result = _run(name, index, settings, 0, folder if warm else None)[0]
             if result.status != "ok":
                 return Result(result.status, result.note)
             fits += result.fits
-    fits = fits[-FRESH_PROCESSES:]  # one more filled the cache
+    fits = fits[-settings.processes :]  # one more filled the cache
     return Result("ok", measures={"first": median(fit["seconds"] for fit in fits)}, fits=fits)
 
 
@@ -101,6 +120,7 @@ def _run(
 ) -> tuple[Result, np.ndarray | None]:
     """Return the scores, and the last fit's answer."""
     contest, log = CONTESTS[name], settings.logs / f"{name}-{index}.log"
+    print(f"{name}: {contest.entries[index].label}", file=sys.stderr, flush=True)
     environment = {k: v for k, v in os.environ.items() if k != "JAX_COMPILATION_CACHE_DIR"}
     environment |= {"JAX_PLATFORMS": "cpu", "BAYESLIN_REFERENCE": str(problems.REFERENCE.resolve())}
     if jax_cache:

@@ -10,8 +10,10 @@ loading <- now() - start
 
 work <- function(seed) {
   warmup <- min(500, task$draws)
+  # Forking a process for each chain takes longer than a plain linear model's sampling.
+  cores <- if (task$kind == "linear") 1 else task$cores
   common <- list(
-    data = quote(table), chains = task$chains, cores = task$cores, seed = seed, refresh = 0,
+    data = quote(table), chains = task$chains, cores = cores, seed = seed, refresh = 0,
     warmup = warmup, iter = warmup + task$draws
   )
   # mean_PPD would simulate every row at every draw. Without it a plain linear model's steps
