@@ -1,4 +1,7 @@
 site_name: bayeslin
+exclude_docs: |
+  *.py
+  __pycache__/
 theme:
   name: material
   font: false
@@ -10,6 +13,7 @@ plugins:
       handlers:
         python:
           options:
+            extensions: [docs/fence_examples.py]
             show_root_heading: true
             show_source: false
             show_bases: false
