@@ -105,24 +105,16 @@ def test_a_missing_extra_is_named(monkeypatch):
 
 
 @pytest.fixture(scope="module")
-def client():
+def cluster():
     options = {"threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
-    with (
-        distributed.LocalCluster(
-            n_workers=2,
-            scheduler_kwargs={"dashboard_address": "127.0.0.1:0", "dashboard": False},
-            **options,
-        ) as cluster,
-        distributed.Client(cluster, set_as_default=False) as client,
-    ):
-        yield client
+    scheduler = {"dashboard_address": "127.0.0.1:0", "dashboard": False}
+    with distributed.LocalCluster(n_workers=2, scheduler_kwargs=scheduler, **options) as cluster:
+        yield cluster
 
 
 @pytest.fixture
-def on_cluster(client):
-    import dask
-
-    with dask.config.set(scheduler=client):
+def on_cluster(cluster):
+    with distributed.Client(cluster) as client:
         yield client
 
 
@@ -155,3 +147,5 @@ def test_a_killed_worker_changes_nothing(on_cluster, tmp_path):
     frame = dd.from_map(partial(load_or_die, tmp_path), range(len(PARTS)), meta=TABLE[:0])
     assert_same_fit(bl.fit(FORMULA, frame), bl.fit(FORMULA, TABLE))
     assert (tmp_path / "6").read_text() == "..."
+    # So that the cluster does not close while the replacement is still starting.
+    on_cluster.wait_for_workers(2, timeout=60)
