@@ -53,6 +53,7 @@ def run_chains(
 
     def run(seed: np.random.SeedSequence) -> list[np.ndarray]:
         rng, parts = np.random.default_rng(seed), list[np.ndarray]()
+        # Keys have a stream of their own, or the legs' lengths, which are timed, would alter draws.
         key_rng, start = rng.spawn(1)[0], rng.uniform(-2, 2, dimension)
         state, done, count = np.zeros(room), 0, _FIRST_LEG
         with float64():

@@ -72,9 +72,10 @@ def resolve_priors(
         *_slope_blocks(design, prior, defaults),
         *_learnt_blocks(design, scale_prior, defaults),
     )
+    names = [INTERCEPT] * design.intercept + list(design.names)
     for block in blocks:
         check_size(block)
-        _check_labels(block, [INTERCEPT] * design.intercept + list(design.names))
+        _check_labels(block, names)
     return Priors(blocks, at_means, sigma, _resolve_likelihood(likelihood))
 
 

@@ -57,6 +57,7 @@ def as_coefficient_prior(prior: Any, option: str) -> Prior:
     if isinstance(prior, StudentT) and not isinstance(prior.df, float | np.ndarray):
         raise TypeError(f"As {option}, StudentT needs a number for `df`, as in StudentT(3, 0, 1).")
     if isinstance(prior, Normal) and not isinstance(prior.scale, float | np.ndarray):
+        # A new Normal would lose the labels of `loc`.
         prior, scale = copy(prior), as_scale_prior(prior.scale, f"the scale of {option}")
         object.__setattr__(prior, "scale", scale)
     return prior
