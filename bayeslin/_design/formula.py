@@ -3,6 +3,7 @@
 import re
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from itertools import chain
 from typing import Any
 
@@ -54,10 +55,18 @@ def parse_formula(
     text: str, columns: Sequence[str], functions: Collection[str], exclude: Collection[str] = ()
 ) -> Formula:
     """Read a formula. Its ``.`` is ``columns`` less the response's and ``exclude``."""
-    from formulaic.errors import FormulaicError
-
     if len(text) > _MAX_LENGTH:
         raise ValueError(f"A formula has at most {_MAX_LENGTH:,} characters. Use `.`, or X and y.")
+    return _parse(text, tuple(columns), tuple(functions), frozenset(exclude))
+
+
+# A fit asks twice, for the columns to read and for the terms, and loops of fits ask again.
+@lru_cache(maxsize=16)
+def _parse(
+    text: str, columns: tuple[str, ...], functions: tuple[str, ...], exclude: frozenset[str]
+) -> Formula:
+    from formulaic.errors import FormulaicError
+
     try:
         return _Reader(columns, functions, exclude).read(text)
     except FormulaicError as error:
