@@ -21,7 +21,9 @@ from bayeslin._progress import progress_bar
 _STATS = ("lp", "energy", "diverging", "n_steps", "acceptance_rate", "step_size")
 # A chain returns to Python about this often, for the progress bar and Ctrl-C.
 _LEG_SECONDS = 0.3
-_FIRST_LEG, _LONGEST_LEG, _LEG_CELLS = 40, 1280, 2**17
+_SHORT_LEG, _LONGEST_LEG, _LEG_CELLS = 40, 1280, 2**17
+# Steps times the target's numbers in an untimed leg: a second or two if every tree is full.
+_FIRST_LEG_WORK = 2**19
 
 
 class Tuning(NamedTuple):
@@ -39,8 +41,9 @@ def run_chains(
         whitened.dimension,
         tuning.warmup + settings.draws,
     )
-    target, accept = jax.device_put((whitened.target, tuning.target_accept))
-    longest = int(np.clip(_LEG_CELLS // size, _FIRST_LEG, _LONGEST_LEG))
+    target, accept = whitened.target, tuning.target_accept
+    longest = int(np.clip(_LEG_CELLS // size, _SHORT_LEG, _LONGEST_LEG))
+    first_leg = max(_FIRST_LEG_WORK // sum(map(np.size, jax.tree.leaves(target))), _SHORT_LEG)
     # A step's noise is for its momentum, and for any coefficients that were integrated out.
     noise_shape = (longest, dimension + size * (target.joint is None))
     # Room for the kernel's state: a few vectors, and a few matrices under a dense mass.
@@ -55,7 +58,7 @@ def run_chains(
         rng, parts = np.random.default_rng(seed), list[np.ndarray]()
         # Keys have a stream of their own, or the legs' lengths, which are timed, would alter draws.
         key_rng, start = rng.spawn(1)[0], rng.uniform(-2, 2, dimension)
-        state, done, count = np.zeros(room), 0, _FIRST_LEG
+        state, done, count = np.zeros(room), 0, first_leg
         with float64():
             while done < steps and not stop.is_set():
                 count, began = min(count, longest, steps - done), time.perf_counter()
