@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 
 from bayeslin._compress import Dataset
-from bayeslin._compress.threads import in_threads, serial_blas
 from bayeslin._inference import Settings, check_method, infer
 from bayeslin._model import Priors, Problem, build_problem, resolve_priors
 from bayeslin._model.problem import Observations
 from bayeslin._posterior import Draws, Mode, Posterior
 from bayeslin._posterior.diagnostics import batches_of, diagnose
+from bayeslin._threads import on_all_cores
 
 PRIOR_OPTIONS = ("prior", "intercept_prior", "sigma", "scale_prior", "likelihood")
 
@@ -79,10 +79,9 @@ class Fitted:
         """For Markov chains: a row for each coefficient and learnt hyper parameter."""
         if not isinstance(chains := self.posterior, Draws):
             return None
-        with serial_blas() as threads:
-            parts = [self.coefficients(chains.phi), chains.hyper[..., list(self.hyper_names)]]
-            draws = np.concatenate([part.transpose(2, 0, 1) for part in parts])
-            return np.vstack(in_threads(diagnose, batches_of(draws), threads))
+        parts = [self.coefficients(chains.phi), chains.hyper[..., list(self.hyper_names)]]
+        draws = np.concatenate([part.transpose(2, 0, 1) for part in parts])
+        return np.vstack(on_all_cores(diagnose, batches_of(draws)))
 
     @property
     def is_point(self) -> bool:

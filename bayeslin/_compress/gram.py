@@ -10,7 +10,7 @@ from scipy.linalg import solve_triangular
 from scipy.linalg.lapack import dpotrf, dtrtri, dtrtrs
 
 from bayeslin._compress.blocks import Matrix, Ranges
-from bayeslin._compress.threads import in_threads
+from bayeslin._threads import in_threads
 
 # Limits on `_condition`. Below the first, columns count as orthogonal enough. Above the second they
 # may be exactly dependent, which only QR leaves visible at the level of rounding.

@@ -7,7 +7,7 @@ import numpy as np
 from bayeslin._compress.blocks import Matrix, Ranges
 from bayeslin._compress.factor import Factor, absorb, positive
 from bayeslin._compress.gram import gram_factor
-from bayeslin._compress.threads import blas_for
+from bayeslin._threads import blas_for
 
 _SAMPLE_ROWS = 1024
 _SAMPLE_ROWS_PER_COLUMN = 4

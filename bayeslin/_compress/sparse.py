@@ -6,7 +6,7 @@ from scipy.sparse import csr_array, hstack, vstack
 from bayeslin._compress.blocks import Matrix
 from bayeslin._compress.factor import Factor, absorb, positive
 from bayeslin._compress.kernel import totals, weight_of
-from bayeslin._compress.threads import serial_blas
+from bayeslin._threads import serial_blas
 
 _BLOCK_ROWS = 1024
 

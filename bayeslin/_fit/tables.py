@@ -5,13 +5,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayeslin._compress.threads import blas_for
 from bayeslin._fit.convergence import checked
 from bayeslin._fitted import Fitted, run
 from bayeslin._model import Block
 from bayeslin._posterior import Interval, Tails
 from bayeslin._posterior.diagnostics import COLUMNS
 from bayeslin._priors import AtMeans, Foreign, MultivariateNormal
+from bayeslin._threads import blas_for
 from bayeslin._warnings import warn
 
 

@@ -6,12 +6,12 @@ from functools import cache
 from importlib import import_module
 from types import ModuleType
 
-from bayeslin._compress.threads import blas_for
 from bayeslin._inference.exact import log_evidence, obstacle
 from bayeslin._inference.settings import Settings, check_seed
 from bayeslin._model import Problem
 from bayeslin._model.propriety import check_problem
 from bayeslin._posterior import Posterior
+from bayeslin._threads import blas_for
 
 __all__ = ["Settings", "check_method", "check_seed", "infer", "log_evidence"]
 

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from bayeslin._compress.threads import in_threads, serial_blas
 from bayeslin._local.estimates import Estimates
 from bayeslin._local.kernels import Gaussian, Tricube
+from bayeslin._threads import in_threads, serial_blas
 
 _BLOCK = 2**17  # numbers in one block's basis
 _DEPENDENT = 1e-10  # a term with less than this share of its square left is redundant

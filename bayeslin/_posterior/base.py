@@ -12,6 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from bayeslin._posterior.marginals import Marginal
+from bayeslin._threads import on_all_cores
 
 # Rows times nodes held at once: small enough to stay in cache.
 _BLOCK_CELLS = 1 << 17
@@ -108,7 +109,10 @@ class Posterior(ABC):
     def interval(self, rows: np.ndarray, prob: float, extra: np.ndarray | None = None) -> Interval:
         """Summarise ``rows @ phi``, for any number of rows."""
         table = np.empty((4, len(rows)))
-        for block in self.blocks(len(rows)):
+
+        def fill(block: slice) -> None:
             marginal = self.marginal(rows[block], None if extra is None else extra[block])
             table[:, block] = marginal.mean, marginal.sd, *marginal.interval(prob)
+
+        on_all_cores(fill, list(self.blocks(len(rows))))
         return Tails.censor(Interval(*table), self.tails.order_of(rows, extra))

@@ -33,7 +33,8 @@ class Nodes:
         if f:
             direct = (rows[:, None, :q] * self.coupling.T).reshape(-1, q) @ self.gain.T
             loading = rows[:, q:, None] - direct.reshape(len(rows), f, len(self.gain))
-            variance += ((loading.transpose(2, 0, 1) @ self.root) ** 2).sum(axis=2).T
+            spread = self.root.mT @ np.ascontiguousarray(loading.T)
+            variance += np.einsum("kjn,kjn->nk", spread, spread)
         return variance
 
     def covariance(self, weights: np.ndarray) -> np.ndarray:

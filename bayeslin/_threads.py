@@ -48,3 +48,9 @@ def in_threads(work: Callable[[Item], Result], items: Sequence[Item], threads: i
         return [work(item) for item in items]
     with ThreadPoolExecutor(threads) as pool:
         return list(pool.map(work, items))
+
+
+def on_all_cores(work: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
+    """Return ``work`` of each item. A lone item is spared the cost of limiting BLAS."""
+    with serial_blas() if len(items) > 1 else nullcontext(1) as threads:
+        return in_threads(work, items, threads)
