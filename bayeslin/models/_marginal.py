@@ -44,25 +44,27 @@ class Marginal:
 
 
 class Eliminated(NamedTuple):
-    """The factorised precision of u, times sigma²."""
+    """The precision of u, times sigma², with its waves eliminated."""
 
     waves: list[Wave]  # with each diagonal replaced by its pivot
-    lower: Any  # (f + 1, f): the Cholesky factor, and below it the solved right side
-    squares: Any  # the least sum of squares
-    log_determinant: Any
+    log_pivots: Any  # their sum
+    dense: Any  # (f + 1, f + 1): what is left of the dense columns and y
 
 
 def marginal_model(laws: ScaleLaws, marginal: Marginal) -> None:
     """The density of the scales, up to a constant. It has no funnel."""
     scales = sample_scales(laws)
     found = eliminate(marginal, scales)
-    size = sum(len(wave.diagonal) for wave in marginal.waves) + found.lower.shape[1]
-    fit = _laws.normal_log_likelihood(found.squares, marginal.count - size, scales.sigma)
+    squares, log_determinant = _solve_dense(found.dense)
+    # The least sum is a difference, whose rounding must not pass for a perfect fit.
+    squares = jnp.abs(squares) + 1e-15 * marginal.scaled[-1, -1]
+    size = sum(len(wave.diagonal) for wave in marginal.waves) + len(found.dense) - 1
+    fit = _laws.normal_log_likelihood(squares, marginal.count - size, scales.sigma)
     prior = sum(
         size * jnp.mean(jnp.log(scales.sds[k]))
         for k, size in zip(marginal.order, marginal.sizes, strict=True)
     )
-    numpyro.factor("y", fit - prior - 0.5 * found.log_determinant)
+    numpyro.factor("y", fit - prior - 0.5 * (found.log_pivots + log_determinant))
 
 
 def eliminate(marginal: Marginal, scales: Scales) -> Eliminated:
@@ -75,17 +77,33 @@ def eliminate(marginal: Marginal, scales: Scales) -> Eliminated:
     dense = marginal.scaled + scales.sigma**2 * marginal.fixed
     if len(ridges) > count:
         dense += jnp.diag(jnp.concatenate([*ridges[count:], unlearnt]))
-    log_determinant = jnp.zeros(())
+    log_pivots = jnp.zeros(())
     for k in range(count):
         wave = waves[k] = waves[k]._replace(diagonal=waves[k].diagonal + ridges[k])
-        log_determinant += jnp.log(wave.diagonal).sum()
+        log_pivots += jnp.log(wave.diagonal).sum()
         dense -= _cross(wave.dense, wave.dense / wave.diagonal[:, None])
         for j, later in enumerate(waves[k + 1 :]):
             waves[k + 1 + j] = _after(wave, j, later)
-    lower, squares = _cholesky(dense)
-    # The least sum is a difference, whose rounding must not pass for a perfect fit.
-    squares = jnp.abs(squares) + 1e-15 * marginal.scaled[-1, -1]
-    return Eliminated(waves, lower, squares, log_determinant + 2 * jnp.log(jnp.diag(lower)).sum())
+    return Eliminated(waves, log_pivots, dense)
+
+
+@jax.custom_jvp
+def _solve_dense(matrix: Any) -> tuple[Any, Any]:
+    """Return the least sum of squares, and the log determinant of the dense columns."""
+    lower, squares = _cholesky(matrix)
+    return squares, 2 * jnp.log(jnp.diag(lower)).sum()
+
+
+@_solve_dense.defjvp
+def _solve_dense_slopes(primals: Any, tangents: Any) -> tuple[Any, Any]:
+    """By hand, which saves a fifth of a sampler's step over differentiating the factorisation."""
+    (matrix,), (change,) = primals, tangents
+    lower, squares = _cholesky(matrix)
+    root = _solve_transposed(lower[:-1], jnp.eye(lower.shape[1]))
+    best = jnp.append((root * lower[-1]).sum(axis=1), -1.0)
+    inverse = _cross(root.T, root.T)
+    slopes = (best[:, None] * best * change).sum(), (inverse * change[:-1, :-1]).sum()
+    return (squares, 2 * jnp.log(jnp.diag(lower)).sum()), slopes
 
 
 def _cross(a: Any, b: Any) -> Any:
@@ -126,8 +144,9 @@ def _cholesky(matrix: Any) -> tuple[Any, Any]:
 
 def coefficients(found: Eliminated, sigma: Any, z: Any) -> tuple[Any, Any]:
     """Map standard Normal ``z`` to u given the scales; return it and the log Jacobian."""
-    stop = len(z) - found.lower.shape[1]
-    last = _solve_transposed(found.lower[:-1], found.lower[-1] + sigma * z[stop:])
+    lower = _cholesky(found.dense)[0]
+    stop = len(z) - lower.shape[1]
+    last = _solve_transposed(lower[:-1], lower[-1] + sigma * z[stop:])
     parts: list[Any] = []
     for wave in reversed(found.waves):
         target = wave.dense[:, -1] - (wave.dense[:, :-1] * last).sum(axis=1)
@@ -136,7 +155,8 @@ def coefficients(found: Eliminated, sigma: Any, z: Any) -> tuple[Any, Any]:
         noise = z[stop - len(target) : stop] * jax.lax.rsqrt(wave.diagonal)
         parts.insert(0, target / wave.diagonal + sigma * noise)
         stop -= len(target)
-    return jnp.concatenate([*parts, last]), len(z) * jnp.log(sigma) - 0.5 * found.log_determinant
+    shrinkage = 0.5 * found.log_pivots + jnp.log(jnp.diag(lower)).sum()
+    return jnp.concatenate([*parts, last]), len(z) * jnp.log(sigma) - shrinkage
 
 
 def _solve_transposed(lower: Any, target: Any) -> Any:
@@ -145,5 +165,5 @@ def _solve_transposed(lower: Any, target: Any) -> Any:
     solved = [target[:0]]
     for j in reversed(range(len(lower))):
         solved.insert(0, target[j : j + 1] / lower[j, j])
-        target -= lower[j] * solved[0]
+        target -= jnp.multiply.outer(lower[j], solved[0][0])
     return jnp.concatenate(solved)
