@@ -72,12 +72,13 @@ def as_labels(name: str, column: Any) -> Labels:
     declared = isinstance(column.dtype, pd.CategoricalDtype)
     try:
         codes, found = (
-            (column.cat.codes, column.cat.categories) if declared else pd.factorize(column)
+            (column.array.codes, column.dtype.categories) if declared else pd.factorize(column)
         )
     except TypeError:
         raise TypeError(f"`{name}` holds lists or the like. Put one value in each cell.") from None
-    merged, names = pd.factorize(np.array([label_of(v) for v in found.tolist()], dtype=object))
-    return Labels(merged[np.asarray(codes)], tuple(names), declared)
+    names: dict[str, int] = {}
+    merged = [names.setdefault(label_of(value), len(names)) for value in found.tolist()]
+    return Labels(np.array(merged, np.intp).take(codes), tuple(names), declared)
 
 
 def as_numbers(name: str, column: pd.Series, kind: str | None = None) -> np.ndarray:

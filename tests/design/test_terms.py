@@ -145,3 +145,17 @@ def test_explosions_are_refused_with_their_size():
 def test_dates_as_text_are_not_levels():
     with pytest.raises(ValueError, match="to_datetime"):
         bl.fit("y ~ x", TABLE.assign(x=pd.date_range("2020", periods=50).astype(str)))
+
+
+def test_one_formula_is_read_anew_for_other_columns_roles_and_functions():
+    rng = np.random.default_rng(0)
+    data = {name: rng.uniform(1, 2, 20) for name in "yab"}
+    assert list(bl.fit("y ~ .", data).coef.index) == ["Intercept", "a", "b"]
+    assert list(bl.fit("y ~ .", data, weights="b").coef.index) == ["Intercept", "a"]
+    assert list(bl.fit("y ~ .", data | {"c": data["a"] ** 2}).coef.index)[-1] == "c"
+    once, twice = (
+        bl.fit("y ~ f(a)", data, functions={"f": f}).coef.iloc[1] for f in (np.abs, lambda a: 2 * a)
+    )
+    assert once == pytest.approx(2 * twice)
+    with pytest.raises(ValueError, match="`f"):
+        bl.fit("y ~ f(a)", data)
