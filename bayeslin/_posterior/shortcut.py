@@ -12,10 +12,11 @@ import numpy as np
 
 from bayeslin._posterior.conditionals import Nodes
 from bayeslin._posterior.marginals import Mixed
+from bayeslin._threads import on_all_cores
 
 _TOLERANCE = 5e-6  # of a quantile, in sds
 _NEGLIGIBLE = 1e-6
-_BLOCK_CELLS = 1 << 15
+_BLOCK_CELLS = 1 << 17
 
 
 class _Expansion(NamedTuple):
@@ -62,7 +63,8 @@ class Shortcut:
         largest = (2 * _TOLERANCE / (1 + terms.z**2)) ** (2 / 3)
         table, rough = np.empty((4, len(rows))), np.empty(len(rows), bool)
         step = max(_BLOCK_CELLS // rows.shape[1], 256)
-        for at in (slice(start, start + step) for start in range(0, len(rows), step)):
+
+        def fill(at: slice) -> None:
             linear = terms.of_rows @ rows[at].T
             sums = terms.of_squares[:, :-1] @ np.square(self._basis.T @ rows[at].T)
             if noise is not None:
@@ -75,6 +77,8 @@ class Shortcut:
             sd = root * np.sqrt(1 + _form(a, terms.between, a))
             table[:, at] = linear[0], sd, middle - half, middle + half
             rough[at] = np.einsum("ij,ij->j", a, a) + np.einsum("ij,ij->j", b, b) > largest
+
+        on_all_cores(fill, [slice(start, start + step) for start in range(0, len(rows), step)])
         return table, np.flatnonzero(rough)
 
     def _expand(self, prob: float) -> _Expansion:

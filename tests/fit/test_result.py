@@ -226,3 +226,17 @@ def test_refit_refuses_what_needs_the_rows(five_rows, options):
 def test_bad_priors(make):
     with pytest.raises(ValueError, match="must be"):
         make()
+
+
+@pytest.mark.parametrize(
+    ("right", "method", "size"),
+    [("x", "exact", 300_000), ("s(x, k=6)", "exact", 2000), ("x + (1 | g)", "nuts", 2000)],
+)
+def test_a_row_is_predicted_alike_alone_and_among_many(right, method, size):
+    """Many rows are cut into blocks, which run in threads."""
+    fit = bl.fit(f"y ~ {right}", groups(n=600), method=method, seed=0)
+    rng = np.random.default_rng(0)
+    new = pd.DataFrame({"x": rng.uniform(-2, 2, size), "g": rng.integers(12, size=size)})
+    together = fit.predict(new)
+    for at in np.linspace(0, size - 1, 12, dtype=int):
+        assert_allclose(together.iloc[[at]], fit.predict(new.iloc[[at]]), rtol=1e-9, atol=1e-9)
