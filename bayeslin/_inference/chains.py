@@ -41,7 +41,8 @@ def run_chains(
         whitened.dimension,
         tuning.warmup + settings.draws,
     )
-    target, accept = whitened.target, tuning.target_accept
+    # Once, or every leg would copy a large target.
+    target, accept = jax.device_put((whitened.target, tuning.target_accept))
     longest = int(np.clip(_LEG_CELLS // size, _SHORT_LEG, _LONGEST_LEG))
     first_leg = max(_FIRST_LEG_WORK // sum(map(np.size, jax.tree.leaves(target))), _SHORT_LEG)
     # A step's noise is for its momentum, and for any coefficients that were integrated out.
