@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-# Cells in one batch of small QR factorisations.
+# Cells in one batch of the nodes' small matrices.
 _BATCH_CELLS = 1 << 21
 
 
@@ -30,11 +30,15 @@ class Nodes:
         """Return the variance of ``rows @ u`` at each node, (N, K)."""
         q, f = self.coupling.shape
         variance = rows[:, :q] ** 2 @ self.variances.T
-        if f:
-            direct = (rows[:, None, :q] * self.coupling.T).reshape(-1, q) @ self.gain.T
-            loading = rows[:, q:, None] - direct.reshape(len(rows), f, len(self.gain))
+        if not f:
+            return variance
+        step = max(_BATCH_CELLS // (f * len(self.gain)), 16)
+        for start in range(0, len(rows), step):
+            part = rows[start : start + step]
+            direct = (part[:, None, :q] * self.coupling.T).reshape(-1, q) @ self.gain.T
+            loading = part[:, q:, None] - direct.reshape(len(part), f, len(self.gain))
             spread = self.root.mT @ np.ascontiguousarray(loading.T)
-            variance += np.einsum("kjn,kjn->nk", spread, spread)
+            variance[start : start + step] += np.einsum("kjn,kjn->nk", spread, spread)
         return variance
 
     def covariance(self, weights: np.ndarray) -> np.ndarray:

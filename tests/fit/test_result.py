@@ -230,7 +230,11 @@ def test_bad_priors(make):
 
 @pytest.mark.parametrize(
     ("right", "method", "size"),
-    [("x", "exact", 300_000), ("s(x, k=6)", "exact", 2000), ("x + (1 | g)", "nuts", 2000)],
+    [
+        ("x", "exact", 300_000),
+        ("fourier(x, 8, 12) + (1 | g)", "exact", 2000),
+        ("x + (1 | g)", "nuts", 2000),
+    ],
 )
 def test_a_row_is_predicted_alike_alone_and_among_many(right, method, size):
     """Many rows are cut into blocks, which run in threads."""
