@@ -9,7 +9,7 @@ import numpy as np
 
 from bayeslin._local.estimates import Estimates
 from bayeslin._local.kernels import Gaussian, Tricube
-from bayeslin._threads import in_threads, serial_blas
+from bayeslin._threads import on_all_cores
 
 _BLOCK = 2**17  # numbers in one block's basis
 _DEPENDENT = 1e-10  # a term with less than this share of its square left is redundant
@@ -52,8 +52,7 @@ class Polynomial:
             for whole, part in zip(out, parts, strict=True):
                 whole[block] = part
 
-        with serial_blas() as threads:
-            in_threads(fill, list(self._blocks(queries, nearest, _BLOCK // len(terms))), threads)
+        on_all_cores(fill, list(self._blocks(queries, nearest, _BLOCK // len(terms))))
         return out
 
     def _blocks(
