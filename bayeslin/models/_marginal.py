@@ -91,7 +91,7 @@ def eliminate(marginal: Marginal, scales: Scales) -> Eliminated:
 def _solve_dense(matrix: Any) -> tuple[Any, Any]:
     """Return the least sum of squares, and the log determinant of the dense columns."""
     lower, squares = _cholesky(matrix)
-    return squares, 2 * jnp.log(jnp.diag(lower)).sum()
+    return squares, _log_determinant(lower)
 
 
 @_solve_dense.defjvp
@@ -103,7 +103,11 @@ def _solve_dense_slopes(primals: Any, tangents: Any) -> tuple[Any, Any]:
     best = jnp.append((root * lower[-1]).sum(axis=1), -1.0)
     inverse = _cross(root.T, root.T)
     slopes = (best[:, None] * best * change).sum(), (inverse * change[:-1, :-1]).sum()
-    return (squares, 2 * jnp.log(jnp.diag(lower)).sum()), slopes
+    return (squares, _log_determinant(lower)), slopes
+
+
+def _log_determinant(lower: Any) -> Any:
+    return 2 * jnp.log(jnp.diag(lower)).sum()
 
 
 def _cross(a: Any, b: Any) -> Any:
@@ -155,7 +159,7 @@ def coefficients(found: Eliminated, sigma: Any, z: Any) -> tuple[Any, Any]:
         noise = z[stop - len(target) : stop] * jax.lax.rsqrt(wave.diagonal)
         parts.insert(0, target / wave.diagonal + sigma * noise)
         stop -= len(target)
-    shrinkage = 0.5 * found.log_pivots + jnp.log(jnp.diag(lower)).sum()
+    shrinkage = 0.5 * (found.log_pivots + _log_determinant(lower))
     return jnp.concatenate([*parts, last]), len(z) * jnp.log(sigma) - shrinkage
 
 
