@@ -57,7 +57,7 @@ class Fitted:
 
     @cached_property
     def names(self) -> list[str]:
-        return coefficient_names(self.dataset)
+        return self.dataset.design.coefficient_names
 
     @cached_property
     def hyper_names(self) -> dict[int, str]:
@@ -93,10 +93,6 @@ class Fitted:
         return infer(problem, self.names, self.method, self.options.settings)[2]
 
 
-def coefficient_names(dataset: Dataset) -> list[str]:
-    return ["Intercept"] * dataset.design.intercept + list(dataset.design.names)
-
-
 def run(dataset: Dataset, options: Options, observations: Observations | None = None) -> Fitted:
     """Fit the model. ``observations`` are for a Student-t likelihood, and are not kept."""
     given = {name: getattr(options, name) for name in PRIOR_OPTIONS}
@@ -107,7 +103,7 @@ def run(dataset: Dataset, options: Options, observations: Observations | None = 
             "Call bl.fit with all the rows, or pass likelihood=None to `refit` for Gaussian noise."
         )
     problem = build_problem(dataset.design, dataset.factor, priors, observations)
-    names = coefficient_names(dataset)
+    names = dataset.design.coefficient_names
     for name in set(names) & set(_hyper_names(problem).values()):
         raise ValueError(f"The column `{name}` has the name of a parameter. Rename the column.")
     method, problem, posterior = infer(problem, names, options.method, options.settings)

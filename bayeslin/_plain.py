@@ -27,7 +27,7 @@ def plain_dataset(
 
 def coefficient_names(dataset: Dataset) -> pd.Index:
     """Return the coefficients' labels, intercept first."""
-    return pd.Index(["Intercept"] * dataset.design.intercept + list(dataset.design.names))
+    return pd.Index(dataset.design.coefficient_names)
 
 
 def new_blocks(dataset: Dataset, new: Any) -> Iterator[tuple[np.ndarray, np.ndarray, pd.Index]]:

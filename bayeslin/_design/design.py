@@ -39,6 +39,10 @@ class Design:
     columns: tuple[str, ...]  # every column of a table that is read, the response's too
 
     @property
+    def coefficient_names(self) -> list[str]:
+        return ["Intercept"] * self.intercept + list(self.names)
+
+    @property
     def numeric(self) -> bool:
         """Whether every predictor held plain numbers."""
         return all(variable.kind == "number" for variable in self.variables.values())

@@ -72,7 +72,7 @@ def resolve_priors(
         *_slope_blocks(design, prior, defaults),
         *_learnt_blocks(design, scale_prior, defaults),
     )
-    names = [INTERCEPT] * design.intercept + list(design.names)
+    names = design.coefficient_names
     for block in blocks:
         check_size(block)
         _check_labels(block, names)

@@ -9,7 +9,7 @@ import numpy as np
 from bayeslin._compress import Dataset, Factor
 from bayeslin._compress.roles import Roles
 from bayeslin._design.evaluate import Functions
-from bayeslin._fitted import Fitted, Options, coefficient_names
+from bayeslin._fitted import Fitted, Options
 from bayeslin._inference import infer
 from bayeslin._model import Priors, Problem, build_problem
 from bayeslin._model.propriety import check_problem
@@ -69,7 +69,7 @@ class Decoded:
     result: results.Result | None
 
     def fitted(self) -> Fitted:
-        names = coefficient_names(self.dataset)
+        names = self.dataset.design.coefficient_names
         if self.result is None:
             _, problem, posterior = infer(self.problem, names, self.method, self.options.settings)
         else:
