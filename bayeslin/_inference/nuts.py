@@ -14,6 +14,7 @@ from bayeslin._priors import Foreign, Horseshoe
 # With fewer spare rows than this, sigma's posterior is far from Normal on any scale.
 _FEW_ROWS = 20
 _DENSE_MASS_LIMIT = 30
+NEAR_NORMAL = Tuning(100, 0.8, None)
 
 
 def infer(problem: Problem, settings: Settings) -> Draws:
@@ -44,7 +45,7 @@ def _tuning(problem: Problem, whitened: Whitened, settings: Settings) -> Tuning:
     elif problem.learnt or few_rows or not problem.gaussian:
         tuning = Tuning(300, 0.95, "diagonal")
     else:
-        tuning = Tuning(100, 0.8, None)
+        tuning = NEAR_NORMAL
     return tuning._replace(
         warmup=tuning.warmup if settings.warmup is None else settings.warmup,
         target_accept=settings.target_accept or tuning.target_accept,

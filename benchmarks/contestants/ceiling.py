@@ -5,8 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bayeslin._inference.chains import Tuning, run_chains
+from bayeslin._inference.chains import run_chains
 from bayeslin._inference.compiled import float64
+from bayeslin._inference.nuts import NEAR_NORMAL
 from bayeslin._inference.settings import Settings
 from benchmarks.contestants import CHAINS, Job
 from benchmarks.problems import Problem
@@ -31,6 +32,6 @@ def nuts(problem: Problem, draws: int, dimension: int) -> Job:
     def work(seed):
         with float64():
             settings = Settings(draws, CHAINS, seed=seed, progress=False)
-            return run_chains(whitened, settings, Tuning(100, 0.8, None))[0]
+            return run_chains(whitened, settings, NEAR_NORMAL)[0]
 
     return Job(work, np.asarray)
