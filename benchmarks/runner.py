@@ -48,11 +48,12 @@ class Settings(NamedTuple):
 def run_contest(name: str, libraries: list[str], settings: Settings) -> dict[str, Result]:
     contest, results, ours = CONTESTS[name], {}, None
     entries = {k: entry for k, entry in enumerate(contest.entries) if entry.library in libraries}
-    ready = [k for k, entry in entries.items() if not _lacking(contest, entry)]
+    lacking = {k: _lacking(contest, entry) for k, entry in entries.items()}
+    ready = [k for k in entries if not lacking[k]]
     runs = {} if contest.kind == "first" else _in_turns(name, ready, settings)
     for index, entry in entries.items():
-        if index not in ready:
-            results[entry.label] = Result("skipped", _lacking(contest, entry))
+        if reason := lacking[index]:
+            results[entry.label] = Result("skipped", reason)
         elif contest.kind == "first":
             results[entry.label] = _first_fits(name, index, settings)
         else:
