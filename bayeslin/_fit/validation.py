@@ -1,7 +1,5 @@
 """Leave-one-out predictions of the training rows."""
 
-import warnings
-
 import numpy as np
 import pandas as pd
 
@@ -9,12 +7,12 @@ from bayeslin._compress import Rows
 from bayeslin._fit.queries import observations_of
 from bayeslin._fitted import Fitted
 from bayeslin._inference.leave_out import LeftOut, leave_out
-from bayeslin._warnings import ConvergenceWarning, DataWarning, warn
+from bayeslin._warnings import ConvergenceWarning, DataWarning, silenced, warn
 
 
 def left_out(fitted: Fitted, rows: Rows) -> LeftOut:
     # What a fit without one row has to say of its data is no news of the user's.
-    with warnings.catch_warnings(action="ignore", category=DataWarning):
+    with silenced(DataWarning):
         found = leave_out(fitted.problem, fitted.posterior, observations_of(rows), fitted.solve)
     return found._replace(mean=found.mean + rows.offset)
 

@@ -9,11 +9,10 @@ from scipy.special import logsumexp
 from bayeslin._compress import Factor, factor_of
 from bayeslin._model import Problem
 from bayeslin._model.problem import Observations
-from bayeslin._posterior import Conjugate, Draws, Mixture, Mode, Posterior
+from bayeslin._posterior import Conjugate, Draws, Mixture, Mode, Posterior, pareto
 from bayeslin._posterior.marginals import Mixed, Scaled, standard_log_density
 
 _CANCELLED = 1e-8  # a difference this small a share of its terms has too few digits left
-_MAX_PARETO_K = 0.7
 
 
 class LeftOut(NamedTuple):
@@ -123,11 +122,9 @@ def _mixture(posterior: Mixture, at: _Rows) -> tuple[Any, np.ndarray]:
 
 
 def _importance(posterior: Draws, at: _Rows) -> tuple[Any, np.ndarray]:
-    from bayeslin._arviz import leave_out_weights
-
     each = posterior.marginal(at.rows, at.noise)
-    log_weights, shape = leave_out_weights(each.log_densities(at.y))
-    return _Reweighted(np.exp(log_weights), each), ~(shape < _MAX_PARETO_K)
+    log_weights, shape = pareto.smooth(-each.log_densities(at.y))
+    return _Reweighted(np.exp(log_weights), each), ~(shape < pareto.MAX_K)
 
 
 @dataclass(frozen=True, eq=False)

@@ -5,7 +5,6 @@ import os
 import secrets
 import shutil
 import stat
-import warnings
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
@@ -18,7 +17,7 @@ from bayeslin._fitted import Fitted
 from bayeslin._storage import netcdf, record
 from bayeslin._storage.arrays import Packer
 from bayeslin._storage.fields import Unreadable
-from bayeslin._warnings import BayeslinWarning
+from bayeslin._warnings import silenced
 
 
 def write(path: str | os.PathLike[str], fitted: Fitted, tree: Any) -> None:
@@ -69,10 +68,7 @@ def _name_of(path: Any) -> str:
 @contextmanager
 def _quiet() -> Iterator[None]:
     """What there was to say of the data was said when they were fitted."""
-    with (
-        np.errstate(all="ignore"),
-        warnings.catch_warnings(action="ignore", category=BayeslinWarning),
-    ):
+    with np.errstate(all="ignore"), silenced():
         yield
 
 
