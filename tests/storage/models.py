@@ -93,4 +93,10 @@ MODELS = {
     "horseshoe": _formula("y ~ x + z + u + w", prior=bl.Horseshoe(1)),
     "numpyro": _numpyro,
     "own": _formula("y ~ waves(x, 2) + z", functions=FUNCTIONS),
+    "dated": _formula("y ~ day * h + x * z * u"),
+    "powers": _formula("y ~ x + I(x**2) + poly(u, 3, raw=True) + (1 | g)"),
+    "cells": _formula("y ~ 0 + g + day + g:x", method="map"),
+    "crossed_nuts": _formula("y ~ s(x, k=5) + z * u + (1 | g) + (1 | h)"),
+    "groups_map": _formula("y ~ x * z + (x || g)", method="map"),
+    "large_errors": _formula("y ~ x", sigma=20.0),
 }

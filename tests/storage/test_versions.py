@@ -14,7 +14,8 @@ from bayeslin._arviz import _arviz
 from tests.storage.editing import VERSION1, record_of
 from tests.storage.models import FUNCTIONS, MODELS, answers, new_rows
 
-SAMPLED = ("groups_nuts", "horseshoe", "numpyro", "student")  # these have no exact posterior
+# These have no exact posterior.
+SAMPLED = ("groups_nuts", "horseshoe", "numpyro", "student", "crossed_nuts", "groups_map")
 
 
 def load(name):
