@@ -13,6 +13,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.csv
 
+from bayeslin._data.formats import foreign
 from bayeslin._data.layout import (
     Layout,
     Row,
@@ -44,6 +45,9 @@ class Block:
             return self
         return Block([c.filter(mask) for c in self.cells], self.lines[mask], self.lengths[mask])
 
+    def last(self, n: int) -> "Block":
+        return Block([c[-n:] for c in self.cells], self.lines[-n:], self.lengths[-n:])
+
     def join(self, other: "Block") -> "Block":
         return Block(
             [pa.concat_arrays(pair) for pair in zip(self.cells, other.cells, strict=True)],
@@ -68,6 +72,8 @@ def _block_of(rows: Iterable[Row], layout: Layout) -> Block:
 class TextFile:
     """Delimited text, perhaps compressed."""
 
+    note = ""
+
     def __init__(self, path: Path, options: Options) -> None:
         self.path, self.encoding = path, options.encoding
         with self._open() as file:
@@ -82,7 +88,8 @@ class TextFile:
 
     def _not_text(self) -> ValueError:
         return ValueError(
-            f"The file is not {self.encoding} text. Name its encoding: Excel on Windows often "
+            foreign(self.path)
+            or f"The file is not {self.encoding} text. Name its encoding: Excel on Windows often "
             f"needs {hint('encoding', 'cp1252')}, and its 'Unicode text' is utf-16."
         )
 
@@ -98,6 +105,7 @@ class TextFile:
         with self._open() as file:
             line = 1 + sum(1 for _ in islice(file, self.layout.first_line - 1))
             while text := file.read(BLOCK_SIZE) + file.readline():
+                text = text.replace("\ufeff", "")  # joined files each bring a byte-order mark
                 count = text.count("\n") + (not text.endswith("\n"))
                 block = self._even_block(text, line, count)
                 if block is None:
@@ -163,7 +171,8 @@ class Sheet:
     def __init__(self, path: Path, options: Options) -> None:
         from bayeslin._data.workbooks import read_sheet
 
-        self.rows = list(enumerate(read_sheet(path, options), start=1))
+        rows, self.note = read_sheet(path, options)
+        self.rows = list(enumerate(rows, start=1))
         head = self.rows[: HEAD_LINES + (options.header_line or 0)]
         self.layout = find_layout(head, None, options)
         self.decimals: tuple[str, ...] = (".", ",")

@@ -1,7 +1,7 @@
 """Decide what a column of text holds, then read it by that rule."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
@@ -11,10 +11,12 @@ import pyarrow.compute as pc
 
 from bayeslin._data import spelling
 from bayeslin._data.options import Options, hint, quote
+from bayeslin._data.tables import as_series
 
 Marks = Callable[[], tuple[str, ...]]
 
 _TRUTH = pa.array(["false", "true"])
+_SHORT_YEAR = r"^(?:[^\d:]*\d\d?[^\d:]+){1,2}\d\d(?:$|(?:T|,? +)\d\d?:)"
 _FULL_WIDTH_NUMBER = "[-+.,0-9＋－．，０-９]+"
 
 
@@ -23,10 +25,19 @@ class Rule:
     """How to read one column."""
 
     kind: Literal["number", "date", "truth", "label"]
-    style: str = "."  # a number's decimal mark, or a date's order
+    style: str = ""  # a number's decimal mark or a date's order, once a cell has shown it
     unit: str = ""
     gaps: frozenset[str] = spelling.VALUE_GAPS
-    note: str = ""  # what the user should know of this reading
+    note: str = ""  # what the user should know of this reading,
+    cue: str = ""  # if a cell has this pattern
+
+    def leaves_open(self, cells: pa.Array) -> bool:
+        """Whether some of these cells may need the style that no earlier one did."""
+        if self.style or self.kind not in ("number", "date"):
+            return False
+        if self.kind == "number":
+            return spelling.holds(cells, ".", ",")
+        return bool(spelling.matches(cells, r"(?:^|\s)\d\d?[-/.]\d\d?[-/.]").any())
 
 
 class AmbiguousError(ValueError):
@@ -58,33 +69,32 @@ def decimal_of(columns: Iterable[pa.Array]) -> str | None:
     return marks.pop() if len(marks) == 1 else None
 
 
-def choose_rule(
-    name: str, cells: pa.Array, lines: np.ndarray, options: Options, usual: Marks
-) -> Rule | None:
-    """Return the rule for these cells, or None if they are all gaps.
-
-    `usual()` lists the decimal marks that the rest of the file makes likely.
-    """
+def choose_rule(name: str, cells: pa.Array, options: Options) -> Rule | None:
+    """Return the rule for these cells, before `settle`; or None if they are all gaps."""
     if name in options.labels:
         return Rule("label", gaps=frozenset({""}))
-    values = spelling.blank_out(cells, spelling.VALUE_GAPS)
-    lines = lines[values.is_valid().to_numpy(zero_copy_only=False)]
-    values = values.drop_null()
+    values = spelling.blank_out(cells, spelling.VALUE_GAPS).drop_null()
     if not len(values):
         return None
     if spelling.plain_numbers(values, ".") is not None:
-        mark = options.decimal or spelling.evident_mark(values[:100])
-        return Rule("number", mark or _decimal_mark(name, values, lines, "", usual))
+        return Rule("number", options.decimal or spelling.evident_mark(values[:100]) or "")
     if pc.all(pc.is_in(pc.utf8_lower(values), _TRUTH)).as_py():
         return Rule("truth")
     if _mostly(values, spelling.DATE):
-        return _date_rule(name, values, lines, options)
+        note = f"Column {name!r} has two-digit years, which were read as 1969 to 2068."
+        return Rule("date", options.date_order or "", note=note, cue=_SHORT_YEAR)
     unit = spelling.shared_unit(values)
     if unit or _mostly(values, spelling.NUMBER):
-        mark = options.decimal or _decimal_mark(name, values, lines, unit, usual)
         note = f"Column {name!r} was read as numbers, without the {unit!r}." if unit else ""
-        return Rule("number", mark, unit, note=note)
-    return _label_rule(name, cells, values)
+        return Rule("number", options.decimal or "", unit, note=note)
+    # `NA` is R's gap, unless it stands among codes such as EU and APAC.
+    if not spelling.matches(values, "^[A-Z]{2,5}$").all():
+        return Rule("label", gaps=spelling.GAPS | {"na"})
+    note = (
+        f"'NA' in column {name!r} was read as a label, like {quote(values[0].as_py())}. "
+        f"If it marks a gap, use {hint('missing_marks', ['NA'])}."
+    )
+    return Rule("label", gaps=spelling.GAPS, note=note, cue="^NA$")
 
 
 def _mostly(values: pa.Array, pattern: str) -> bool:
@@ -93,67 +103,42 @@ def _mostly(values: pa.Array, pattern: str) -> bool:
     return share >= 0.5 or (share > 0 and spelling.matches(pc.unique(values), pattern).mean() > 0.5)
 
 
-def _readings(parsed: dict[str, pa.Array]) -> tuple[list[str], int]:
-    """Return the styles that read the most cells, and the first cell on which two differ."""
-    fewest = min(values.null_count for values in parsed.values())
-    styles = [style for style, values in parsed.items() if values.null_count == fewest]
-    first, last = parsed[styles[0]], parsed[styles[-1]]
-    if first.type != last.type:
-        first, last = (values.cast(pa.float64(), safe=False) for values in (first, last))
-    return styles, pc.index(pc.not_equal(first, last), True).as_py()
+def settle(name: str, cells: pa.Array, lines: np.ndarray, rule: Rule, usual: Marks) -> Rule:
+    """Give the rule the style that reads the most cells. It stays open if both read them alike.
 
-
-def _decimal_mark(name: str, values: pa.Array, lines: np.ndarray, unit: str, usual: Marks) -> str:
-    marks, at = _readings({mark: spelling.numbers(values, mark, unit) for mark in ".,"})
-    if len(marks) == 1:
-        return marks[0]
-    if at < 0 or len(usual()) == 1:
-        return usual()[0]
-    cell = values[at].as_py()
-    if "," not in cell and usual()[0] == ".":
-        return "."
+    `usual()` lists the decimal marks that the rest of the file makes likely.
+    """
+    cells = spelling.blank_out(cells, rule.gaps)
+    styles = (".", ",") if rule.kind == "number" else ("dmy", "mdy")
+    one, other = (_parse(cells, replace(rule, style=style)) for style in styles)
+    if one.null_count != other.null_count:
+        return replace(rule, style=styles[one.null_count > other.null_count])
+    if one.type != other.type:
+        one, other = (values.cast(pa.float64(), safe=False) for values in (one, other))
+    if (at := pc.index(pc.not_equal(one, other), True).as_py()) < 0:
+        return rule
+    cell = cells[at].as_py()
+    if rule.kind == "date":
+        option, doubt = "date_order", "the day or the month may come first"
+    elif len(usual()) == 1 or (usual()[0] == "." and not spelling.matches(cells, ",").any()):
+        return replace(rule, style=usual()[0])
+    else:
+        option, doubt = "decimal", "its mark may set off decimals or thousands"
     raise AmbiguousError(
-        f"{quote(cell)} in column {name!r}, line {lines[at]}, is ambiguous: its mark may set off "
-        f"decimals or thousands. Name the decimal mark with {hint('decimal', '.')} or "
-        f"{hint('decimal', ',')}."
+        f"{quote(cell)} in column {name!r}, line {lines[at]}, is ambiguous: {doubt}. "
+        f"Use {hint(option, styles[0])} or {hint(option, styles[1])}."
     )
-
-
-def _date_rule(name: str, values: pa.Array, lines: np.ndarray, options: Options) -> Rule:
-    order = options.date_order
-    if order is None:
-        orders, at = _readings({order: spelling.dates(values, order) for order in ("dmy", "mdy")})
-        if at >= 0:
-            raise AmbiguousError(
-                f"{quote(values[at].as_py())} in column {name!r}, line {lines[at]}, is ambiguous: "
-                f"the day or the month may come first. Use {hint('date_order', 'dmy')} or "
-                f"{hint('date_order', 'mdy')}."
-            )
-        order = orders[0]
-    short = spelling.matches(values, spelling.DATE) & ~spelling.matches(values, r"^[^:]*\d{4}")
-    note = f"Column {name!r} has two-digit years, which were read as 1969 to 2068."
-    return Rule("date", order, note=note if short.any() else "")
-
-
-def _label_rule(name: str, cells: pa.Array, values: pa.Array) -> Rule:
-    """`NA` is R's gap, unless it stands among codes such as EU and APAC."""
-    if not spelling.matches(values, "^[A-Z]{2,5}$").all():
-        return Rule("label", gaps=spelling.GAPS | {"na"})
-    note = (
-        f"'NA' in column {name!r} was read as a label, like {quote(values[0].as_py())}. "
-        f"If it marks a gap, use {hint('missing_marks', ['NA'])}."
-    )
-    return Rule("label", gaps=spelling.GAPS, note=note * (pc.index(cells, "NA").as_py() >= 0))
 
 
 def read_column(
     name: str, cells: pa.Array, lines: np.ndarray, rule: Rule, options: Options
 ) -> pd.Series:
     """Convert the cells; one that breaks the rule is an error that quotes it."""
+    rule = replace(rule, style=rule.style or ("dmy" if rule.kind == "date" else "."))
     if rule.kind == "number" and not (rule.unit or options.missing_marks):
         values = spelling.plain_numbers(cells, rule.style)
         if values is not None:
-            return values.to_pandas()
+            return as_series(values)
     cells = spelling.blank_out(tidy(cells, options), rule.gaps)
     if rule.kind == "label":
         return cells.to_pandas()
@@ -163,7 +148,7 @@ def read_column(
         raise ValueError(_complaint(name, cells[bad[0]].as_py(), lines[bad], rule))
     if rule.kind == "truth" and values.null_count:
         return values.to_pandas().astype("boolean")
-    return values.to_pandas()
+    return as_series(values)
 
 
 def _parse(cells: pa.Array, rule: Rule) -> pa.Array:
@@ -178,7 +163,7 @@ def _complaint(name: str, cell: str, lines: np.ndarray, rule: Rule) -> str:
     expected = {"number": "a number", "date": "a date", "truth": "true or false"}[rule.kind]
     advice = ""
     if rule.kind == "date":
-        advice = " Dates written like 2024-01-31 are always read."
+        advice = " Write it like 2024-01-31, or with a time and a zone like 2024-01-31 10:00+02:00."
     elif rule.kind == "number":
         other = "," if rule.style == "." else "."
         expected += f" in {rule.unit!r}" * bool(rule.unit)

@@ -1,33 +1,35 @@
 """Read tables from files, as people save them."""
 
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Generator, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache
-from itertools import chain
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any, Literal
 
 import pandas as pd
 import pyarrow as pa
 
+from bayeslin._data import spelling
 from bayeslin._data.blocks import Block, Sheet, TextFile
 from bayeslin._data.columns import (
     AmbiguousError,
+    Marks,
     Rule,
     choose_rule,
     decimal_of,
     read_column,
+    settle,
     tidy,
 )
+from bayeslin._data.formats import WORKBOOKS, is_parquet
 from bayeslin._data.labels import Labels
-from bayeslin._data.layout import Row
+from bayeslin._data.layout import Row, describe
 from bayeslin._data.options import Options, find_columns
-from bayeslin._data.rows import data_rows, describe
+from bayeslin._data.rows import data_rows
+from bayeslin._data.tables import stacked
 from bayeslin._warnings import warn
-
-_PARQUET = (".parquet", ".pq", ".parq")
-_WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 
 
 def read_table(
@@ -54,9 +56,11 @@ def read_table(
         path: The file. Text may be compressed (``.gz``, ``.bz2``, ``.zst``).
         columns: Read only these, in this order. Faults in other columns then do not matter.
         encoding: Of a text file. A byte-order mark is allowed.
-        sheet: A workbook's sheet, by name or counted from 1. Default: the first with a table.
+        sheet: A workbook's sheet, by name or counted from 1. Default: the first visible
+            one with a table.
         separator: One character; ``" "`` means any white space.
-        header_line: The line of the column names, counted from 1.
+        header_line: The line of the column names, counted from 1. With 0 there is none, and the
+            columns are called ``column_1``, ``column_2``, ...
         skip_lines: Lines to leave out, counted from 1.
         totals: What to do with rows that look like totals.
         decimal: The decimal mark. The other of the two then sets off thousands.
@@ -88,7 +92,7 @@ def read_table(
         missing_marks=_strings(missing_marks),
         labels=_strings(labels),
     )
-    return pd.concat(list(chunks))  # a list, or warnings would point into pandas
+    return stacked(chunks)
 
 
 def read_chunks(
@@ -96,6 +100,7 @@ def read_chunks(
     *,
     columns: Sequence[str] | None = None,
     by_line: bool = False,
+    quiet: bool = False,
     **options: Any,
 ) -> Iterator[pd.DataFrame]:
     """Yield `read_table`'s rows a few megabytes at a time; there is at least one chunk.
@@ -104,25 +109,27 @@ def read_chunks(
     faster, and a typo or an ambiguity in another column does not stop the fit. A column has one
     kind in all chunks, but whole numbers are int64 only in chunks where they have no gap. The index
     runs on from chunk to chunk; `by_line` makes it the file's line numbers (Parquet's rows from 1).
-    Each pass repeats the DataWarning about skipped lines.
+    `quiet` gives no warnings, for a pass after the first.
     """
     settings = Options(**options)
     wanted = None if columns is None else _strings(columns)
     with _reading(path) as file:
-        if file.suffix.lower() in _PARQUET:
+        if is_parquet(file):
             from bayeslin._data.parquet import parquet_chunks
 
             for frame in parquet_chunks(file, wanted):
                 yield frame.set_axis(frame.index + 1) if by_line else frame
         else:
-            yield from _cell_chunks(_open(file, settings), wanted, settings, file.name, by_line)
+            notes = yield from _cell_chunks(_open(file, settings, quiet), wanted, settings, by_line)
+            for note in () if quiet else notes:
+                warn(f"{file.name}: {note}")
 
 
 def read_header(path: str | os.PathLike[str], **options: Any) -> tuple[str, ...]:
     """Return the names of `read_table`'s columns, from only the top of a text or Parquet file."""
     settings = Options(**options)
     with _reading(path) as file:
-        if file.suffix.lower() in _PARQUET:
+        if is_parquet(file):
             from bayeslin._data.parquet import parquet_names
 
             return parquet_names(file)
@@ -149,8 +156,11 @@ def _reading(path: str | os.PathLike[str]) -> Iterator[Path]:
         raise ValueError(f"{file}: {error}") from None
 
 
-def _open(path: Path, options: Options) -> TextFile | Sheet:
-    return (Sheet if path.suffix.lower() in _WORKBOOKS else TextFile)(path, options)
+def _open(path: Path, options: Options, quiet: bool = False) -> TextFile | Sheet:
+    source = (Sheet if path.suffix.lower() in WORKBOOKS else TextFile)(path, options)
+    if source.note and not quiet:
+        warn(source.note)
+    return source
 
 
 def _names(source: TextFile | Sheet) -> list[str]:
@@ -163,9 +173,9 @@ def _cell_chunks(
     source: TextFile | Sheet,
     wanted: tuple[str, ...] | None,
     options: Options,
-    title: str,
     by_line: bool,
-) -> Iterator[pd.DataFrame]:
+) -> Generator[pd.DataFrame, None, list[str]]:
+    """Yield the rows, then return what the user should know of how they were read."""
     names = _names(source)
     find_columns(names, options.labels)
     positions = find_columns(names, filter(None, names) if wanted is None else wanted)
@@ -174,10 +184,29 @@ def _cell_chunks(
     first = next(blocks, None)
     if first is None or not len(first.lines):
         raise ValueError("There are column names, but no rows below them.")
-    rules = _choose_rules(source, first, positions, options)
-    labels = {n: Labels(n) for n, rule in rules.items() if rule.kind == "label"}
+
+    def onward(block: Block, number: int) -> Iterator[Block]:
+        again = data_rows(source.blocks(), source.layout, options, [])
+        return chain([block], islice(again, number + 1, None))
+
+    @cache
+    def usual() -> tuple[str, ...]:
+        mark = decimal_of(tidy(cells, options) for cells in first.cells[:50])
+        return (mark,) if mark else source.decimals
+
+    rules = _choose_rules(onward(first, 0), positions, options)
+    labels = {
+        n: Labels(n) for n, r in rules.items() if r.kind == "label" and n not in options.labels
+    }
+    notes: dict[str, str] = {}
     start = 0
-    for block in chain([first], blocks):
+    for number, block in enumerate(chain([first], blocks)):
+        for name, i in positions.items():
+            if (rule := rules[name]).leaves_open(block.cells[i]):
+                rules[name] = _settled(name, i, onward(block, number), rule, options, usual)
+            unsaid = rule.note and name not in notes
+            if unsaid and spelling.matches(tidy(block.cells[i], options), rule.cue).any():
+                notes[name] = rule.note
         frame = pd.DataFrame(
             {
                 name: read_column(name, block.cells[i], block.lines, rules[name], options)
@@ -193,9 +222,8 @@ def _cell_chunks(
         for name, seen in labels.items():
             seen.add(frame[name], block.lines)
         yield frame
-    notes = [rule.note for rule in rules.values()]
-    notes += [seen.note() for name, seen in labels.items() if name not in options.labels]
-    _report(title, skipped, notes)
+    said = [_skipped_note(skipped), *notes.values(), *(seen.note() for seen in labels.values())]
+    return list(filter(None, said))
 
 
 def _row_names(cells: pa.Array) -> pd.Index:
@@ -206,42 +234,34 @@ def _row_names(cells: pa.Array) -> pd.Index:
 
 
 def _choose_rules(
-    source: TextFile | Sheet, first: Block, positions: dict[str, int], options: Options
+    blocks: Iterable[Block], positions: dict[str, int], options: Options
 ) -> dict[str, Rule]:
-    """Settle each column on the first block that can, which is nearly always the first."""
-
-    def later() -> Iterator[Block]:
-        blocks = data_rows(source.blocks(), source.layout, options, [])
-        next(blocks)
-        yield from blocks
-
-    @cache
-    def usual() -> tuple[str, ...]:
-        mark = decimal_of(tidy(cells[:1000], options) for cells in first.cells[:50])
-        return (mark,) if mark else source.decimals
-
-    rules: dict[str, Rule] = {}
-    doubts: dict[str, AmbiguousError] = {}
-    for block in chain([first], later()):
-        for name in [name for name in positions if name not in rules]:
-            cells = tidy(block.cells[positions[name]], options)
-            try:
-                if rule := choose_rule(name, cells, block.lines, options, usual):
-                    rules[name] = rule
-                    doubts.pop(name, None)
-            except AmbiguousError as doubt:
-                doubts.setdefault(name, doubt)
-        if len(rules) == len(positions):
+    """Take each column's kind from the first block in which it is not all gaps."""
+    rules: dict[str, Rule | None] = dict.fromkeys(positions)
+    for block in blocks:
+        for name, i in positions.items():
+            rules[name] = rules[name] or choose_rule(name, tidy(block.cells[i], options), options)
+        if all(rules.values()):
             break
-    if doubts:
-        raise next(iter(doubts.values()))
-    return {name: rules.get(name, Rule("number")) for name in positions}
+    return {name: rule or Rule("number") for name, rule in rules.items()}
 
 
-def _report(title: str, skipped: list[Row], notes: Iterable[str]) -> None:
-    if skipped:
-        shown = [f"line {line} ({describe(cells)})" for line, cells in sorted(skipped)[:5]]
-        more = f" and {len(skipped) - 5} more" if len(skipped) > 5 else ""
-        warn(f"{title}: skipped as not data: {', '.join(shown)}{more}.")
-    for note in filter(None, notes):
-        warn(f"{title}: {note}")
+def _settled(
+    name: str, at: int, blocks: Iterable[Block], rule: Rule, options: Options, usual: Marks
+) -> Rule:
+    """Settle a style on the first of the blocks; if that is ambiguous, on any later one."""
+    doubts: list[AmbiguousError] = []
+    for block in blocks:
+        try:
+            rule = settle(name, tidy(block.cells[at], options), block.lines, rule, usual)
+        except AmbiguousError as doubt:
+            doubts = doubts or [doubt]
+        if rule.style or not doubts:
+            return rule
+    raise doubts[0]
+
+
+def _skipped_note(skipped: list[Row]) -> str:
+    shown = [f"line {line} ({describe(cells)})" for line, cells in sorted(skipped)[:5]]
+    more = f" and {len(skipped) - 5} more" if len(skipped) > 5 else ""
+    return f"skipped as not data: {', '.join(shown)}{more}." if skipped else ""

@@ -13,6 +13,7 @@ Row = tuple[int, list[str]]  # the line on which a row starts, and its cells
 
 _SEPARATORS = "\t;|, "  # a tie goes to the one least likely to occur inside a cell
 _VALUE = (re.compile(spelling.NUMBER), re.compile(spelling.DATE))
+_PERIOD = re.compile(rf"{spelling.DATE}|^(?:1[89]|20)\d\d$")
 
 
 @dataclass(frozen=True)
@@ -35,6 +36,10 @@ def is_text(cell: str) -> bool:
     return cell.strip().lower() not in spelling.VALUE_GAPS and not is_value(cell)
 
 
+def as_name(cell: str) -> str:
+    return unicodedata.normalize("NFC", " ".join(cell.split()))
+
+
 def filled_length(cells: list[str]) -> int:
     """The number of cells up to the last that is not empty."""
     return next((i for i in range(len(cells), 0, -1) if cells[i - 1].strip()), 0)
@@ -52,8 +57,7 @@ def split(lines: list[str], separator: str) -> list[Row]:
     rows, line = [], 1
     try:
         for cells in reader:
-            # NumPy's savetxt writes its header as a comment.
-            rows.append((line, cells[1:] if separator == " " and cells[:1] == ["#"] else cells))
+            rows.append((line, cells))
             line = reader.line_num + 1
     except csv.Error:
         pass
@@ -67,9 +71,9 @@ def find_separator(lines: list[str], options: Options) -> str:
     scores, first = {}, {}
     for separator in _SEPARATORS:
         rows = _from_header(split(lines, separator), options)
-        first[separator] = len(rows[0][1]) if rows else 0
+        first[separator] = len(rows[_below_comments(rows)][1]) if rows else 0
         length, body = _body(rows)
-        if length < 2 or _find_header(rows, separator) is None:
+        if length < 2 or (_find_header(rows, separator) is None and first[separator] != length):
             continue
         cells = [cell for _, row in body[-10:] for cell in row[:50] if cell.strip()]
         values = sum(not is_text(cell) for cell in cells) / len(cells)
@@ -84,23 +88,30 @@ def find_separator(lines: list[str], options: Options) -> str:
 def find_layout(rows: list[Row], separator: str | None, options: Options) -> Layout:
     """Find the header, and the titles above it and the units below it."""
     table = _from_header(rows, options)
-    if not table or options.header_line not in (None, table[0][0]):
+    if not table or options.header_line not in (None, 0, table[0][0]):
         where = f"Line {options.header_line}" if options.header_line else "The file"
         raise ValueError(f"{where} is empty, so there are no column names.")
-    at = 0 if options.header_line else _find_header(table, separator) or 0
+    at = 0 if options.header_line else _find_header(table, separator)
+    if at is None or options.header_line == 0:
+        at = _below_comments(table)
     (line, header), below = table[at], table[at + 1 :]
-    if not options.header_line and all(is_value(cell) for cell in header if cell.strip()):
-        raise ValueError(
-            f"Line {line} holds values ({quote(header[0])}), not column names. Add a header, "
-            f"or say where it is with {hint('header_line', line)}."
-        )
+    titles = [row for row in rows if row[0] < line and filled_length(row[1])]
+    skipped = [] if options.header_line else [r for r in titles if r[0] not in options.skip_lines]
+    if options.header_line == 0:
+        length, _ = _body(table[at:])
+        width = max(filled_length(cells[:length]) for _, cells in table[at:])
+        return Layout(tuple(f"column_{i + 1}" for i in range(width)), length, line, tuple(skipped))
     length, body = _body(below)
-    names = [unicodedata.normalize("NFC", " ".join(cell.split())) for cell in header]
+    if options.header_line is None and _is_data(header, body):
+        raise ValueError(
+            f"There is no header: line {line} holds values ({describe(header)}), not column names. "
+            f"Use {hint('header_line', 0)} to call the columns column_1, column_2, ...; or "
+            f"{hint('header_line', line)} if those are their names."
+        )
+    names = list(map(as_name, header))
     if _has_row_names(header, body, separator):
         names.insert(0, "")
     width = max([filled_length(names), *(filled_length(row[: len(names)]) for _, row in body)])
-    titles = [row for row in rows if row[0] < line and filled_length(row[1])]
-    skipped = [] if options.header_line else [r for r in titles if r[0] not in options.skip_lines]
     if len(below) > 1 and _is_units(below[0][1], _value_columns(_body(below[1:])[1])):
         skipped.append(below[0])
         line = below[0][0]
@@ -111,7 +122,36 @@ def find_layout(rows: list[Row], separator: str | None, options: Options) -> Lay
 
 def _from_header(rows: list[Row], options: Options) -> list[Row]:
     start = options.header_line or 1
-    return [r for r in rows if r[0] >= start and r[0] not in options.skip_lines and _filled(r[1])]
+    rows = [r for r in rows if r[0] >= start and r[0] not in options.skip_lines and _filled(r[1])]
+    # NumPy's savetxt writes its header as a comment.
+    marked = 0 if options.header_line == 0 else _body(rows)[0] + 1
+    return [(line, cells[cells[0] == "#" and len(cells) == marked :]) for line, cells in rows]
+
+
+def _below_comments(rows: list[Row]) -> int:
+    return next((i for i, (_, cells) in enumerate(rows) if not cells[0].startswith("#")), 0)
+
+
+def _is_data(header: list[str], body: list[Row]) -> bool:
+    """Whether the supposed names are like the rows below. Years or dates may name other numbers."""
+    header = [cell.strip() for cell in header]
+    if all(is_value(cell) for cell in header if cell):
+        return True
+    if not body or len(header) != len(body[0][1]):
+        return False
+    columns = [[cell.strip() for cell in c] for c in zip(*(row for _, row in body), strict=True)]
+    numeric = _value_columns(body)
+    values = [k for k in numeric if is_value(header[k])]
+    periods = [k for k in values if _PERIOD.match(header[k])]
+    if len(periods) > 1 and periods == values:
+        return all(_PERIOD.match(cell) for cell in columns[periods[0]] if is_value(cell))
+    words = [k for k, cell in enumerate(header) if is_text(cell)]
+    recurs = any(columns[k].count(header[k]) > 1 for k in words if k not in numeric)
+    return bool(values) and (recurs or not set(words) & set(numeric))
+
+
+def describe(cells: list[str]) -> str:
+    return quote(", ".join(cell.strip() for cell in cells if cell.strip()))
 
 
 def _filled(cells: list[str]) -> set[int]:

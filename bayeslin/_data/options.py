@@ -36,8 +36,8 @@ class Options:
             raise ValueError(
                 f"`separator` must be one character, such as ';', not {self.separator!r}."
             )
-        if self.header_line is not None and self.header_line < 1:
-            raise ValueError(f"`header_line` counts from 1, so it cannot be {self.header_line}.")
+        if self.header_line is not None and self.header_line < 0:
+            raise ValueError(f"`header_line` counts from 1, or is 0; not {self.header_line}.")
         try:
             "".encode(codecs.lookup(self.encoding).name)
         except LookupError:
@@ -48,8 +48,10 @@ class Options:
 
 def hint(name: str, value: object) -> str:
     """Spell an option both for the command line and for Python."""
-    word = str(value[0] if isinstance(value, list) else value)
-    if not word.replace("_", "").isalnum():
+    word = ",".join(map(str, value)) if isinstance(value, list) else str(value)
+    if isinstance(value, range):
+        word = f"{value[0]}-{value[-1]}"
+    elif not word.replace("_", "").isalnum():
         word = f'"{word}"'
     return f"--{name.replace('_', '-')} {word} (read_table: {name}={value!r})"
 

@@ -4,10 +4,10 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import pandas as pd
-import pyarrow as pa
 import pyarrow.parquet as pq
 
 from bayeslin._data.options import find_columns
+from bayeslin._data.tables import as_series
 
 _CHUNK_CELLS = 1 << 21
 
@@ -24,13 +24,6 @@ def parquet_chunks(path: Path, wanted: tuple[str, ...] | None) -> Iterator[pd.Da
         batches = file.iter_batches(max(1000, _CHUNK_CELLS // max(1, len(names))), columns=names)
         start, declared = 0, file.schema_arrow.pandas_metadata is not None
         for batch in batches if file.metadata.num_rows else [file.read(names)]:
-            frame = batch.to_pandas(date_as_object=False, ignore_metadata=True)
-            for field in batch.schema:
-                if pa.types.is_decimal(field.type):
-                    frame[field.name] = frame[field.name].astype(float)
-                elif pa.types.is_dictionary(field.type) and not (field.type.ordered or declared):
-                    # Labels are listed as they were met, which would let row order pick a baseline.
-                    labels = frame[field.name].cat
-                    frame[field.name] = labels.reorder_categories(labels.categories.sort_values())
+            frame = pd.DataFrame({n: as_series(batch[n], declared) for n in names}, copy=False)
             frame.index = pd.RangeIndex(start, start := start + len(batch))
             yield frame

@@ -1,8 +1,6 @@
 """Tables, files, iterables of either and Dask DataFrames, all read as a run of pandas frames."""
 
-import glob
 import os
-import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain
 from pathlib import Path
@@ -10,8 +8,8 @@ from typing import Any
 
 import pandas as pd
 
+from bayeslin._data.formats import find_files
 from bayeslin._data.tables import as_frame, is_table
-from bayeslin._warnings import DataWarning
 
 
 def is_dask(value: Any) -> bool:
@@ -74,29 +72,8 @@ class Source:
     def _read(self, path: Path, columns: Sequence[str]) -> Iterator[pd.DataFrame]:
         from bayeslin._data.files import read_chunks
 
-        chunks = read_chunks(path, columns=columns)
-        yield from _quietly(chunks) if path in self._reported else chunks
+        yield from read_chunks(path, columns=columns, quiet=path in self._reported)
         self._reported.add(path)
-
-
-def find_files(path: str | os.PathLike[str]) -> list[Path]:
-    """Return the file of that name if there is one; else a folder's Parquet files, or a glob's."""
-    literal = Path(path).expanduser()
-    if literal.is_dir():
-        found = [file for file in literal.rglob("*.parquet") if file.is_file()]
-        if not found:
-            raise ValueError(
-                f"{literal} is a folder with no .parquet files. "
-                f"Name a file, or a pattern such as {str(literal / '*.csv')!r}."
-            )
-    elif literal.exists():
-        found = [literal]
-    else:
-        matches = map(Path, glob.glob(str(literal), recursive=True))
-        found = [file for file in matches if file.is_file()]
-        if not found:
-            raise FileNotFoundError(f"No file is named, or matches, {str(literal)!r}.")
-    return sorted(found)
 
 
 class _Partitions:
@@ -121,16 +98,6 @@ def _header(path: Path) -> tuple[str, ...]:
     from bayeslin._data.files import read_header
 
     return read_header(path)
-
-
-def _quietly(chunks: Iterator[pd.DataFrame]) -> Iterator[pd.DataFrame]:
-    """Silence what the reader has already said on an earlier pass."""
-    while True:
-        with warnings.catch_warnings(action="ignore", category=DataWarning):
-            chunk = next(chunks, None)
-        if chunk is None:
-            return
-        yield chunk
 
 
 def _not_a_table(found: Any, inside: str = "") -> TypeError:

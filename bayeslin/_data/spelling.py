@@ -32,7 +32,14 @@ _DAY = (
     r"|[12]\d{3}[-/](?:0[1-9]|1[0-2])|(?:0?[1-9]|1[0-2])/[12]\d{3}"
     rf"|(?:\d\d?[-/. ]{{0,2}})?{_MONTH}[-/., ]{{0,2}}(?:\d\d?,? )?(?:\d{{4}}|\d\d)"
 )
-DATE = rf"(?i)^(?P<day>{_DAY})(?:(?:T|,? +)(?P<time>\d\d?:\d\d.*))?$"
+_WEEKDAY = "(?:mon|tue|wed|thu|fri|sat|sun)[a-z]{0,6},? "
+DATE = rf"(?i)^(?:{_WEEKDAY})?(?P<day>{_DAY})(?:(?:T|,? +)(?P<time>\d\d?:\d\d.*))?$"
+# A zone's name alone is not read: CST, IST and BST each stand for several.
+TIME = (
+    r"(?i)^(?P<hour>[01]?\d|2[0-3]):(?P<minute>[0-5]\d)(?::(?P<second>[0-5]\d(?:[.,]\d+)?))?"
+    r" *(?:(?P<half>[ap])\.?m\.?)? *\(?(?:Z|UTC|GMT)? *"
+    r"(?:(?P<sign>[+−-])(?P<hours>0?\d|1[0-4]):?(?P<minutes>[0-5]\d)?(?: [a-z]+| \(.*)?)?\)?$"
+)
 # Wider than what can be read, so that "<0.5" or "3 kg" is an error and not a category.
 NUMBER = rf"^(?:[<>~≤≥(+−-] ?|{_CURRENCY} ?){{0,3}}{_ANY}(?: {_UNIT}|[%€)-])?$|^[+-]?(?i:inf)$"
 
@@ -42,6 +49,12 @@ _ORDERS = {"dmy": ("%d-%m-%Y", "%d-%m-%y"), "mdy": ("%m-%d-%Y", "%m-%d-%y"), "ym
 
 def matches(cells: pa.Array, pattern: str) -> np.ndarray:
     return pc.match_substring_regex(cells, pattern).fill_null(False).to_numpy(zero_copy_only=False)
+
+
+def holds(cells: pa.Array, *texts: str) -> bool:
+    """Whether a cell may hold one of the texts: a quick look at the bytes, before a search."""
+    data = bytes(cells.buffers()[2] or b"")
+    return any(text.encode() in data for text in texts)
 
 
 def blank_out(cells: pa.Array, marks: frozenset[str]) -> pa.Array:
@@ -71,7 +84,7 @@ def evident_mark(cells: pa.Array) -> str | None:
 
 
 def numbers(cells: pa.Array, decimal: str, unit: str = "") -> pa.Array:
-    """Return int64 or float64 values, null where a cell is not a number."""
+    """Return whole numbers or float64 values, null where a cell is not a number."""
     if unit and not re.fullmatch(_CURRENCY, unit):  # 900 among 5k and 7k is on another scale.
         cells = pc.if_else(pc.ends_with(cells, unit), cells, None)
     if (values := plain_numbers(cells, decimal)) is not None:
@@ -99,8 +112,12 @@ def plain_numbers(cells: pa.Array, decimal: str) -> pa.Array | None:
         cells[:20].cast(pa.float64())  # Arrow is slow to fail on a long column.
         values = cells.cast(pa.float64())
         if pc.all(pc.equal(values, pc.floor(values))).as_py():
-            cells[:20].cast(pa.int64())
-            values = cells.cast(pa.int64())
+            with suppress(pa.ArrowInvalid):
+                cells[:20].cast(pa.int64())
+                return cells.cast(pa.int64())
+            if pc.max(pc.abs(values)).as_py() >= 2**53 and not matches(cells, "[.eEiI]").any():
+                # Long ids keep their digits.
+                values = cells.cast(pa.decimal256(76))
     return values
 
 
@@ -115,7 +132,18 @@ def dates(cells: pa.Array, order: str) -> pa.Array:
     days = pd.Series(pd.NaT, index=day.index, dtype="datetime64[us]")
     for form in (*_ORDERS[order], *_FORMATS):
         days = days.fillna(pd.to_datetime(day[days.isna()], format=form, errors="coerce"))
-    clock = "1970-01-01 " + time.to_pandas().fillna("").replace("", "00:00")
-    times = pd.to_datetime(clock, format="mixed", utc=True, errors="coerce").dt.tz_localize(None)
-    stamps = days + (times - pd.Timestamp(0)).dt.as_unit("us")
+    stamps = days + _since_midnight(pc.if_else(pc.equal(time, ""), "0:00", time))
     return pa.array(stamps.dt.as_unit("us")).take(coded.indices)
+
+
+def _since_midnight(times: pa.Array) -> pd.Series:
+    """Parsed here because pandas reads GMT+2 as POSIX does: two hours behind Greenwich."""
+    *clock, half, sign, hours, minutes = pc.extract_regex(times, TIME).flatten()
+    hour, minute, second, hours, minutes = (
+        pc.utf8_lpad(pc.replace_substring(part, ",", "."), 1, "0").cast(pa.float64()).to_pandas()
+        for part in (*clock, hours, minutes)
+    )
+    hour = hour.mask(matches(half, "."), hour.where(hour <= 12) % 12 + 12 * matches(half, "[pP]"))
+    ahead = np.where(matches(sign, "[−-]"), -1, 1) * (60 * hours + minutes)
+    seconds = 60 * (60 * hour + minute - ahead) + second
+    return pd.Series((seconds * 1e6).round().to_numpy().astype("timedelta64[us]"))

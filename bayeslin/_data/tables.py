@@ -1,10 +1,12 @@
 """Tables in memory, of whichever library, as pandas frames."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
 import pandas as pd
+
+_EXACT = np.float64(2**53)  # floats hold every whole number below this
 
 
 def is_table(value: Any) -> bool:
@@ -20,6 +22,9 @@ def is_table(value: Any) -> bool:
 
 def as_frame(table: Any) -> pd.DataFrame:
     """Return a frame whose column names are text; unnamed columns become x0, x1, ..."""
+    if isinstance(table, list) and is_table(table):
+        keys = dict.fromkeys(key for row in table for key in row)
+        table = {key: [row.get(key, np.nan) for row in table] for key in keys}
     if isinstance(table, Mapping):
         table = _from_mapping(table)
     elif _is_arrow(table):
@@ -32,6 +37,46 @@ def as_frame(table: Any) -> pd.DataFrame:
         return table
     prefix = "x" if set(names) == set(range(len(names))) else ""
     return table.set_axis([f"{prefix}{name}" for name in names], axis=1)
+
+
+def as_series(values: Any, declared: bool = False) -> pd.Series:
+    """Convert an Arrow column. ``declared`` says that a user chose its categories' order."""
+    import pyarrow as pa
+
+    column, kind = values.to_pandas(date_as_object=False), values.type
+    if pa.types.is_decimal(kind):
+        column = column.astype(float)
+    elif pa.types.is_dictionary(kind) and not (kind.ordered or declared):
+        # Arrow lists labels as it met them, which would let row order pick the baseline.
+        return column.cat.reorder_categories(column.cat.categories.sort_values())
+    whole = pa.types.is_integer(kind) or (pa.types.is_decimal(kind) and not kind.scale)
+    if whole and _is_rounded(column):
+        return _unrounded([v if v is None else int(v) for v in values.to_pylist()], column)
+    return column
+
+
+def stacked(frames: Iterable[pd.DataFrame]) -> pd.DataFrame:
+    """Join frames with the same columns, end to end, rounding no long whole number."""
+    parts = list(frames)
+    table = pd.concat(parts)
+    for name in table:
+        if any(part[name].dtype.kind in "iu" for part in parts) and _is_rounded(table[name]):
+            cells = [cell for part in parts for cell in part[name].tolist()]
+            table[name] = _unrounded(cells, table[name]).array
+    return table
+
+
+def _is_rounded(column: Any) -> bool:
+    return column.dtype.kind == "f" and bool((abs(column) >= _EXACT).any())
+
+
+def _unrounded(cells: list[Any], floats: pd.Series) -> pd.Series:
+    """Return long ids whole: for one gap, pandas makes floats of them, which merges neighbours."""
+    known = [cell for cell in cells if not pd.isna(cell)]
+    if not all(isinstance(c, int | np.integer) or (abs(c) < _EXACT and not c % 1) for c in known):
+        return floats
+    column = pd.Series([None if pd.isna(c) else int(c) for c in cells], floats.index, object)
+    return column.astype("Int64") if floats.abs().max() < 2**63 else column
 
 
 def _with_nan_as_gap(table: pd.DataFrame) -> pd.DataFrame:
@@ -61,11 +106,11 @@ def _from_arrow(table: Any) -> pd.DataFrame:
         table = table.collect()
     table = pa.table(table.to_arrow() if hasattr(table, "to_arrow") else table)
     frame = table.to_pandas(date_as_object=False)
-    if table.schema.pandas_metadata is None:
-        for name, dtype in frame.dtypes.items():
-            if isinstance(dtype, pd.CategoricalDtype) and not dtype.ordered:
-                # Arrow lists labels as it met them, which would let row order pick the baseline.
-                frame[name] = frame[name].cat.reorder_categories(dtype.categories.sort_values())
+    declared = table.schema.pandas_metadata is not None
+    for k, (name, dtype) in enumerate(frame.dtypes.items()):
+        at = table.schema.get_field_index(str(name))
+        if at >= 0 and (dtype == "category" or pa.types.is_integer(table.field(at).type)):
+            frame.isetitem(k, as_series(table[at], declared).array)
     return frame
 
 
@@ -86,13 +131,23 @@ def _from_mapping(table: Mapping[Any, Any]) -> pd.DataFrame:
 def _column(name: Any, values: Any) -> Any:
     if isinstance(values, pd.Series | pd.Index | pd.api.extensions.ExtensionArray):
         return values
-    if isinstance(values, Mapping):
-        return pd.Series(dict(values))  # by row label, as `DataFrame.to_dict` gives
+    if isinstance(values, Mapping):  # by row label, as `DataFrame.to_dict` gives
+        return pd.Series(_column(name, list(values.values())), pd.Series(dict(values)).index)
     if isinstance(values, set | frozenset):
         raise TypeError(f"Column {name!r} is a set, whose values have no order. Pass a list.")
-    if not hasattr(values, "__array__"):
-        return list(values) if pd.api.types.is_list_like(values) else values
-    array = np.asanyarray(values)
-    if array.shape[1:] not in ((), (1,)):
-        raise ValueError(f"Column {name!r} has shape {array.shape}. Give each column its own name.")
-    return array.reshape(-1) if array.ndim else array[()]
+    if hasattr(values, "null_count") and _is_rounded(np.asarray(values)):  # Polars, Arrow
+        values = values.to_list() if hasattr(values, "to_list") else values.to_pylist()
+    if hasattr(values, "__array__"):
+        array = np.asanyarray(values)
+        if array.shape[1:] not in ((), (1,)):
+            raise ValueError(
+                f"Column {name!r} has shape {array.shape}. Give each column its own name."
+            )
+        values = array.reshape(-1) if array.ndim else array[()]
+        if not (np.ma.is_masked(values) and array.ndim and array.dtype.kind in "iu"):
+            return values
+        values = values.tolist()
+    if not pd.api.types.is_list_like(values):
+        return values
+    column = pd.Series(cells := list(values))
+    return (_unrounded(cells, column) if _is_rounded(column) else column).array

@@ -12,8 +12,9 @@ import click
 import pandas as pd
 
 from bayeslin._data.files import read_chunks, read_header
-from bayeslin._data.sources import find_files
+from bayeslin._data.formats import find_files
 from bayeslin._data.spelling import GAPS
+from bayeslin._data.tables import stacked
 
 _STDIN = "-"
 
@@ -57,9 +58,9 @@ class Rows:
     def whole(self) -> pd.DataFrame:
         """Return all the rows, each labelled by its line, which is how messages then name it."""
         if len(self.paths) == 1:
-            return pd.concat(list(self))
+            return stacked(self)
         tables = ((path, replace(self, paths=[path]).whole()) for path in self.paths)
-        return pd.concat([t.set_axis(t.index.astype(str) + f" of {path}") for path, t in tables])
+        return stacked(t.set_axis(t.index.astype(str) + f" of {path}") for path, t in tables)
 
     def __iter__(self) -> Iterator[pd.DataFrame]:
         # Alone in a new file, the level "01" of a fit's ["01", "A"] would be read as a number.

@@ -18,7 +18,9 @@ _KEYWORDS = (
 _VALUE = r"""(?:"\w*"|'\w*'|[\w.]*\((?:[^()]|\([^()]*\))*\)|[\w.]*\w)?"""
 _SETTING = rf"\b({_KEYWORDS})=({_VALUE})"
 _SETTINGS = re.compile(rf"`?(?<![\w(]){_SETTING}(?:, {_SETTING})*`?")
-_PYTHON_FORM = re.compile(r""" \(read_table: \w+=(?:\[?(?:'[^']*'|"[^"]*"|\d+)\]?)\)""")
+_PYTHON_FORM = re.compile(
+    r""" \(read_table: \w+=(?:\[?(?:'[^']*'|"[^"]*"|[\d, ]+)\]?|range\(.*?\))\)"""
+)
 # Advice that only a Python user could follow.
 _PHRASES = {
     r"`(intercept|scale|target)_(prior|accept)`": r"--\1-\2",

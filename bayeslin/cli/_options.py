@@ -124,7 +124,7 @@ READING = [
     _flag("--encoding", "NAME", "Of a text file (utf-8). Excel on Windows often writes cp1252."),
     _flag("--sheet", "NAME", "A workbook's sheet, by name or counted from 1."),
     _flag("--separator", "CHAR", "One character, tab or space.", callback=_parsed(_separator)),
-    _flag("--header-line", "N", "The line with the column names.", type=click.IntRange(1)),
+    _flag("--header-line", "N", "The line with the names; 0 for none.", type=click.IntRange(0)),
     _flag(
         "--skip-lines",
         "LINES",

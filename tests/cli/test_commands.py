@@ -295,3 +295,19 @@ def test_column_that_is_taken_away_is_not_read(shell, five_rows):
     assert_allclose(shell.json("predict", "f.nc", "d.csv")[0]["mean"], 1.4)
     assert shell.json("update", "f.nc", "ids.csv")["n"] == 10
     assert shell.json("compare", "ids.csv", "y ~ . - id", "y ~ 1")["n"] == 5
+
+
+def test_a_file_with_no_header(shell):
+    text = "1,0,ford\n3,1,vw\n2,2,fiat\n5,3,ford\n4,4,vw\n"
+    command = ("fit", "-", "column_1 ~ column_2", "--prior", "flat")
+    assert "Use --header-line 0 to call" in shell.error(*command, input=text)
+    assert shell.means(*command, "--header-line", 0, input=text)["column_2"] == pytest.approx(0.8)
+
+
+def test_a_second_table_is_left_out_as_the_error_says(shell):
+    text = "y,x\n1,0\n3,1\n2,2\n5,3\n4,4\n\nSums\ny,x\n15,10\n90,20\n"
+    command = ("fit", "-", "y ~ x", "--prior", "flat")
+    error = shell.error(*command, input=text)
+    assert 'use --skip-lines 8-11; if they are one table, --skip-lines "8,9".' in error
+    assert shell.means(*command, "--skip-lines", "8-11", input=text)["x"] == pytest.approx(0.8)
+    assert shell.json(*command, "--skip-lines", "8,9", input=text)["n"] == 7

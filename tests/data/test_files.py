@@ -12,7 +12,7 @@ import pytest
 from pandas.testing import assert_frame_equal
 
 from bayeslin import DataWarning
-from bayeslin._data import blocks, parquet
+from bayeslin._data import parquet
 from bayeslin._data.files import read_chunks, read_header, read_table
 
 CLEAN = pd.DataFrame(
@@ -24,15 +24,6 @@ SPACED = 'site  n y\n"Côte, est" 1200 1234.5\n  b\t15   -.25 \nc -3 2\nb 7 .125
 
 
 @pytest.fixture
-def write(tmp_path):
-    def write(text, name="table.csv", encoding="utf-8"):
-        (tmp_path / name).write_bytes(text.encode(encoding))
-        return tmp_path / name
-
-    return write
-
-
-@pytest.fixture
 def column(write):
     """Read one column of cells from a tab-separated file."""
 
@@ -41,11 +32,6 @@ def column(write):
         return read_table(write(text), **options)["v"]
 
     return column
-
-
-@pytest.fixture
-def small_blocks(monkeypatch):
-    monkeypatch.setattr(blocks, "BLOCK_SIZE", 4000)
 
 
 SAME = {
@@ -178,6 +164,25 @@ def test_dates_that_need_care(column):
         column("2020-01-01", "2020-02-30")
     with pytest.warns(DataWarning, match="two-digit"):
         assert column("31/01/99")[0] == pd.Timestamp("1999-01-31")
+
+
+@pytest.mark.parametrize(
+    "time",
+    [
+        *("10:00:00 GMT+0200", "10:00 UTC+2", "10:00 UTC+02:00", "10:00 (GMT +2)", "10:00+02"),
+        *("03:00 GMT-5", "13:30 utc+5:30", "13:30 GMT+530", "3:00 AM UTC−05", "8:00 p.m. +1200"),
+        *("08:00:00.000Z", "08:00 GMT", "10:00:00 +0200 CEST", "10:00:00 GMT+0200 (Athens time)"),
+    ],
+)
+def test_a_zone_is_hours_ahead_of_greenwich(column, time):
+    read = column(f"2024-01-31 {time}", f"Wed Jan 31 2024 {time}")
+    assert read.tolist() == [pd.Timestamp("2024-01-31 08:00")] * 2
+
+
+@pytest.mark.parametrize("time", ["10:00 CST", "10:00 Etc/GMT+2", "13:00 AM", "25:00", "10:00+15"])
+def test_a_time_in_doubt_is_refused(column, time):
+    with pytest.raises(ValueError, match=r"line 3, is not a date.*zone"):
+        column("2024-01-31 12:00 AM", f"2024-01-31 {time}")
 
 
 def test_gaps_among_numbers(column):
