@@ -28,6 +28,7 @@ class Options:
     likelihood: Any = None
     method: str = "auto"
     settings: Settings = field(default_factory=Settings)
+    old_defaults: bool = False  # a fit saved by the first release keeps that release's defaults
 
     def __post_init__(self) -> None:
         check_method(self.method)
@@ -43,6 +44,8 @@ class Options:
                 f"`refit` takes {', '.join(known)}."
             )
         sampling = {name: changes.pop(name) for name in asdict(self.settings).keys() & changes}
+        if "prior" in changes:
+            changes["old_defaults"] = False
         return replace(self, settings=replace(self.settings, **sampling), **changes)
 
 
@@ -96,7 +99,9 @@ class Fitted:
 def run(dataset: Dataset, options: Options, observations: Observations | None = None) -> Fitted:
     """Fit the model. ``observations`` are for a Student-t likelihood, and are not kept."""
     given = {name: getattr(options, name) for name in PRIOR_OPTIONS}
-    priors = resolve_priors(dataset.design, dataset.factor, **given)
+    priors = resolve_priors(
+        dataset.design, dataset.factor, **given, old_defaults=options.old_defaults
+    )
     if priors.likelihood is not None and observations is None:
         raise ValueError(
             "A Student-t likelihood needs the rows themselves, and a fit keeps only their factor. "

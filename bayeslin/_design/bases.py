@@ -143,7 +143,7 @@ class Polynomial(Basis):
             before, now = now, after / b[-1]
         return [a, b]
 
-    def _powers(self, inputs: int) -> list[dict[int, int]]:
+    def powers(self, inputs: int) -> list[dict[int, int]]:
         return [
             {k: chosen.count(k) for k in chosen}
             for degree in range(1, int(self.degree) + 1)
@@ -155,14 +155,14 @@ class Polynomial(Basis):
             return counted(int(self.degree), first=0 if self.raw else 1)  # as formulaic's
         return [
             "*".join(inputs[k] + f"^{power}" * (power > 1) for k, power in powers.items())
-            for powers in self._powers(len(inputs))
+            for powers in self.powers(len(inputs))
         ]
 
     def apply(self, state: State, *x: np.ndarray) -> np.ndarray:
         ladders = [self._ladder(state, k, column) for k, column in enumerate(x)]
         columns = [
             math.prod(ladders[k][power] for k, power in powers.items())
-            for powers in self._powers(len(x))
+            for powers in self.powers(len(x))
         ]
         return np.array(columns).T
 

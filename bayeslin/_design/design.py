@@ -14,6 +14,7 @@ from bayeslin._design.expressions import Call, Column, Own, walk
 from bayeslin._design.formula import Formula, columns_in, parse_formula
 from bayeslin._design.layout import Layout, Term, Unseen
 from bayeslin._design.limits import check_width
+from bayeslin._design.orders import Order
 from bayeslin._design.tallies import LevelCounts
 from bayeslin._design.values import Variable, as_numbers, column_of, kind_of, repeated_column
 
@@ -46,6 +47,11 @@ class Design:
     def numeric(self) -> bool:
         """Whether every predictor held plain numbers."""
         return all(variable.kind == "number" for variable in self.variables.values())
+
+    @property
+    def orders(self) -> dict[Order, list[int]]:
+        """The plain columns of each order, where that is known."""
+        return {}
 
     def encode(self, new: Any) -> Encoded:
         unnamed = self.names == _unnamed(len(self.names))
@@ -114,6 +120,10 @@ class FormulaDesign(Design):
     state: Mapping[str, State]  # what each call learnt, by its text
     functions: Functions
     layout: Layout = field(repr=False)
+
+    @property
+    def orders(self) -> dict[Order, list[int]]:
+        return self.layout.orders()
 
     def encode(self, new: Any) -> Encoded:
         missing = np.zeros(len(new), bool)

@@ -14,8 +14,9 @@ from bayeslin._design.bases import Basis, State, counted, row_products
 from bayeslin._design.categories import Category, codes_among, lookalike, warn_of_lookalike
 from bayeslin._design.evaluate import Evaluator, check_finite
 from bayeslin._design.expressions import Atom, Column, Own
-from bayeslin._design.formula import Formula, Group
+from bayeslin._design.formula import Formula, Group, columns_in
 from bayeslin._design.limits import check_width
+from bayeslin._design.orders import Order, orders_of
 from bayeslin._design.values import Variable
 
 Coded = tuple[tuple[Atom, bool], ...]  # factors, each with whether it gives up one column
@@ -69,6 +70,25 @@ class Layout:
                 warn_of_lookalike(name, dict.fromkeys(new[~known]), levels)
                 unseen[part.text] = new, np.where(known, 0, effect)
         return unseen
+
+    def orders(self) -> dict[Order, list[int]]:
+        """Return the plain columns of each order."""
+        plain = {k for term in self.terms if term.kind == "fixed" for k in term.columns}
+        found: dict[Order, list[int]] = {}
+        for part, at in self._parts:
+            if not isinstance(part, Group) and at.start in plain:
+                factors = [self._orders(atom, reduced) for atom, reduced in part]
+                for k, chosen in enumerate(product(*factors[::-1]), at.start):
+                    found.setdefault(reduce(Order.times, chosen), []).append(k)
+        return found
+
+    def _orders(self, atom: Atom, reduced: bool) -> list[Order]:
+        width = len(self._names(atom, reduced))
+        # Without its constraint, cr sums to 1 as a category's columns do.
+        whole = getattr(getattr(atom, "what", None), "constraints", True) is None
+        if whole or self._spans_constant(atom):
+            return [Order(categories=frozenset(columns_in([atom])))] * width
+        return orders_of(atom, width)
 
     def _add(self, name: str, kind: str, codings: list[Coded]) -> None:
         start = len(self.names)

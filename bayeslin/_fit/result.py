@@ -2,7 +2,7 @@
 
 import math
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Real
 from typing import Any
 
@@ -243,7 +243,7 @@ class Fit:
             {"weights": weights, "counts": counts, "sigma": sigma},
         )
         dataset = self._fitted.dataset.update(data, y, progress=options.settings.progress, **roles)
-        return Fit(checked(run(dataset, options)))
+        return Fit(checked(run(dataset, replace(options, old_defaults=False))))
 
     def to_arviz(
         self,

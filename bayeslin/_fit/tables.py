@@ -54,10 +54,13 @@ def summary(fitted: Fitted, prob: float) -> pd.DataFrame:
 def priors(fitted: Fitted) -> dict[str, Any]:
     found: dict[str, Any] = {}
     for block in sorted(fitted.priors.blocks, key=lambda block: block.columns[0]):
+        overall = [at in fitted.priors.overall for at in block.columns]
         if _is_joint(block):
-            found[block.name] = block.prior
-        else:
-            found |= {fitted.names[at]: _one_of(block, k) for k, at in enumerate(block.columns)}
+            found[block.name] = AtMeans(block.prior) if any(overall) else block.prior
+            continue
+        for k, at in enumerate(block.columns):
+            own = _one_of(block, k)
+            found[fitted.names[at]] = AtMeans(own) if overall[k] else own
     if fitted.priors.at_means:
         found["Intercept"] = AtMeans(found["Intercept"])
     sigma, per_row = fitted.priors.sigma, fitted.dataset.roles.sigma

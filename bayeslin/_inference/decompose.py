@@ -1,5 +1,7 @@
 """Factorise a Gaussian problem so that the coefficients are cheap to solve for at any scales."""
 
+from dataclasses import replace
+
 import numpy as np
 from scipy.linalg import solve_triangular, svd
 
@@ -55,6 +57,9 @@ def pencil(problem: Problem, sigma: float) -> Pencil:
 
 def arrow(problem: Problem, block: Block) -> Arrow:
     """Rotate the one learnt block's columns to be orthogonal, by their SVD."""
+    if apart := problem.apart():
+        found, turn = arrow(apart[0], block), apart[1]
+        return replace(found, centre=turn @ found.centre, basis=turn @ found.basis)
     q, p = len(block.columns), problem.size
     others = np.setdiff1d(np.arange(p + 1), block.columns)
     centre, basis = np.zeros(p), np.zeros((p, p))

@@ -15,6 +15,9 @@ _ORTHOGONAL = 1e-10
 
 def arrange(problem: Problem, sigma: float) -> tuple[Marginal, np.ndarray, np.ndarray]:
     """Return the marginal model's arrays, and the centre and basis of its coordinates u."""
+    if apart := problem.apart():
+        marginal, centre, basis = arrange(apart[0], sigma)
+        return marginal, apart[1] @ centre, apart[1] @ basis
     learnt, scaled, fixed = problem.learnt, problem.scaled_rows, problem.fixed_rows
     by_size = sorted(range(len(learnt)), key=lambda k: -len(learnt[k].columns))
     centre, rest, rest_basis = _centre(problem, sigma)

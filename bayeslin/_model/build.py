@@ -44,6 +44,7 @@ def build_problem(
         coordinates=coordinates,
         intercept_at=at,
         blocks=priors.blocks,
+        overall=priors.overall,
         sigma=priors.sigma,
         likelihood=priors.likelihood,
         observations=observations,

@@ -3,7 +3,6 @@
 from typing import Any
 
 import numpy as np
-from scipy.linalg import solve_triangular
 
 from bayeslin._model.problem import Block, Problem
 from bayeslin._priors import Foreign, Horseshoe, Laplace, Ridge, StudentT
@@ -32,8 +31,7 @@ def draw_prior(
         hyper.append(
             2 + rng.gamma(2, 10, size) if noise.df is None else _scale(noise.df, rng, size)
         )
-    matrix, shift = problem.prior_map
-    return solve_triangular(matrix, (values - shift).T, check_finite=False).T, np.array(hyper).T
+    return problem.phi_of((values - problem.prior_map[1]).T).T, np.array(hyper).T
 
 
 def _scale(prior: Any, rng: np.random.Generator, size: int) -> np.ndarray:

@@ -125,6 +125,7 @@ class Problem:
     coordinates: Coordinates
     intercept_at: np.ndarray  # the x at which the intercept's prior applies
     blocks: tuple[Block, ...]
+    overall: dict[int, np.ndarray]  # as in `Priors`
     sigma: float | ScalePrior
     likelihood: StudentT | None = None
     observations: Observations | None = None
@@ -149,7 +150,22 @@ class Problem:
     @cached_property
     def prior_map(self) -> tuple[np.ndarray, np.ndarray]:
         """The matrix and shift that take phi to the values that the priors describe."""
-        return self.coordinates.reported(self.intercept_at)
+        matrix, shift = self.coordinates.reported(self.intercept_at)
+        for k, shares in self.overall.items():
+            matrix[k, self.coordinates.intercept :] += shares
+        return matrix, shift
+
+    def phi_of(self, changes: np.ndarray) -> np.ndarray:
+        """Return the changes in phi, (p, k), that make these in the values that priors describe."""
+        at = [0, *self.overall.keys() - {0}]
+        shares, phi = self.prior_map[0][at], changes.copy()
+        shares[range(len(at)), at] = 0
+        # Shares only pass down the orders, so each round settles one more of them.
+        for _ in at:
+            if np.array_equal(phi[at], settled := changes[at] - shares @ phi):
+                break
+            phi[at] = settled
+        return phi
 
     @cached_property
     def scaled_rows(self) -> np.ndarray:
@@ -197,8 +213,23 @@ class Problem:
         """(p, k): the changes in phi that move one value of the block and no other prior's."""
         moves = np.zeros((self.size, len(block.columns)))
         moves[block.columns, np.arange(len(block.columns))] = 1
-        # The map is the identity plus one row, so this inverts it.
-        return 2 * moves - self.prior_map[0][:, block.columns]
+        return self.phi_of(moves)
+
+    def apart(self) -> tuple["Problem", np.ndarray] | None:
+        """Return the problem in coordinates where no other prior involves a learnt block.
+
+        The matrix takes those to phi. None if they are apart already.
+        """
+        learnt = [k for block in self.learnt for k in block.columns]
+        if not self.prior_map[0][np.ix_(list(self.overall), learnt)].any():
+            return None
+        turn = np.eye(self.size)
+        for block in self.learnt:
+            turn[:, block.columns] = self.directions(block)
+        data = np.column_stack([self.data[:, :-1] @ turn, self.data[:, -1]])
+        kept = ~np.isin(np.arange(self.coordinates.intercept, self.size), learnt)
+        overall = {k: shares * kept for k, shares in self.overall.items()}
+        return replace(self, data=np.linalg.qr(data, mode="r"), overall=overall), turn
 
     def typical_sd(self, block: Block) -> float:
         """The sd at which a learnt block would be as large as the response."""

@@ -4,6 +4,7 @@ import difflib
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from numbers import Real
 from typing import Any
 
@@ -11,6 +12,7 @@ import numpy as np
 
 from bayeslin._compress import Factor
 from bayeslin._design import Design
+from bayeslin._model.hierarchy import Hierarchy, hierarchy
 from bayeslin._model.moments import column_spreads
 from bayeslin._model.problem import Block
 from bayeslin._priors import (
@@ -41,6 +43,8 @@ class Priors:
     at_means: bool  # whether the intercept's prior applies at the predictors' means
     sigma: float | ScalePrior
     likelihood: StudentT | None
+    # By coefficient whose prior is on its overall effect: the shares of the others in that.
+    overall: dict[int, np.ndarray]
 
 
 def resolve_priors(
@@ -52,8 +56,12 @@ def resolve_priors(
     sigma: Any = None,
     scale_prior: Any = None,
     likelihood: Any = None,
+    old_defaults: bool = False,
 ) -> Priors:
-    """Check the options against the design and read the defaults off the factor."""
+    """Check the options against the design and read the defaults off the factor.
+
+    ``old_defaults`` are those of the first release, on each coefficient as it is written.
+    """
     if isinstance(prior, Mapping) and INTERCEPT in prior and design.intercept:
         if intercept_prior is not None:
             raise ValueError("The intercept has a prior in both `prior` and `intercept_prior`.")
@@ -66,17 +74,18 @@ def resolve_priors(
     _check_range(design, factor)
     defaults = _Defaults(design, factor)
     sigma = _resolve_sigma(sigma, defaults)
+    if old_defaults:
+        defaults.hierarchy = Hierarchy(defaults.spread[:-1], {})
+    elif isinstance(sigma, float):
+        defaults.known_error = sigma * np.exp(-factor.log_weight / factor.n / 2)
     first, at_means = _intercept_block(design, intercept_prior, defaults)
-    blocks = (
-        *first,
-        *_slope_blocks(design, prior, defaults),
-        *_learnt_blocks(design, scale_prior, defaults),
-    )
+    slopes, overall = _slope_blocks(design, prior, defaults)
+    blocks = (*first, *slopes, *_learnt_blocks(design, scale_prior, defaults))
     names = design.coefficient_names
     for block in blocks:
         check_size(block)
         _check_labels(block, names)
-    return Priors(blocks, at_means, sigma, _resolve_likelihood(likelihood))
+    return Priors(blocks, at_means, sigma, _resolve_likelihood(likelihood), overall)
 
 
 def _check_range(design: Design, factor: Factor) -> None:
@@ -95,23 +104,28 @@ class _Defaults:
         self.design, self.factor = design, factor
         self.spread = column_spreads(factor, design.intercept)
         self.rms = column_spreads(factor, centred=False)
+        self.known_error = 0.0  # of a typical row
+
+    @cached_property
+    def hierarchy(self) -> Hierarchy:
+        return hierarchy(self.design, self.factor)
 
     @property
     def y_spread(self) -> float:
-        if not self.spread[-1]:
+        if not (self.spread[-1] or self.known_error):
             found = "has one row" if self.factor.n == 1 else "is constant"
             raise ValueError(
                 f"The response `{self.design.response}` {found}, so it gives no scale for the "
                 "default priors or the noise. Check the column, or state both, as in "
                 "`prior=bl.Flat(), sigma=1`."
             )
-        return float(self.spread[-1])
+        return float(max(self.spread[-1], self.known_error))
 
     def intercept(self) -> Normal:
         return Normal(self.factor.means[-1], _WIDTH * self.y_spread)
 
     def slopes(self, columns: np.ndarray) -> Normal:
-        width, spread = _WIDTH * self.y_spread, self.spread[columns]
+        width, spread = _WIDTH * self.y_spread, self.hierarchy.spread[columns]
         if not spread.all():
             constant = ", ".join(f"`{self.design.names[k]}`" for k in columns[spread == 0][:8])
             warn(
@@ -177,10 +191,13 @@ def _intercept_block(design: Design, prior: Any, defaults: _Defaults) -> tuple[l
     return [block], at_means
 
 
-def _slope_blocks(design: Design, prior: Any, defaults: _Defaults) -> list[Block]:
+def _slope_blocks(
+    design: Design, prior: Any, defaults: _Defaults
+) -> tuple[list[Block], dict[int, np.ndarray]]:
     terms = {term.name: term.columns for term in design.terms if term.kind == "fixed"}
     free = np.array([k for columns in terms.values() for k in columns], dtype=int)
     chosen: list[tuple[str, np.ndarray, Prior]] = []
+    overall: list[int] = []
     if isinstance(prior, Mapping):
         known = {design.names[k]: (k,) for k in free} | terms
         hint = " Smooth and group terms take `scale_prior`." * (len(terms) < len(design.terms))
@@ -189,11 +206,19 @@ def _slope_blocks(design: Design, prior: Any, defaults: _Defaults) -> list[Block
         for name in sorted(named, key=lambda name: len(known[name])):
             columns = np.intersect1d(known[name], free)
             free = np.setdiff1d(free, columns)
-            chosen.append((name, columns, as_coefficient_prior(named[name], f"`prior[{name!r}]`")))
+            own, option = named[name], f"`prior[{name!r}]`"
+            if isinstance(own, AtMeans):
+                own, overall = own.prior, overall + columns.tolist()
+                if Block(name, columns, as_coefficient_prior(own, option)).learnt:
+                    raise ValueError(f"In {option}, AtMeans needs a prior with a fixed scale.")
+            chosen.append((name, columns, as_coefficient_prior(own, option)))
     if free.size:
         rest = prior if isinstance(prior, Prior) else defaults.slopes(free)
         chosen.append(("coef", free, rest))
-    return [Block(name, at + design.intercept, each) for name, at, each in chosen if at.size]
+        overall += [] if rest is prior else free.tolist()
+    blocks = [Block(name, at + design.intercept, each) for name, at, each in chosen if at.size]
+    shares = defaults.hierarchy.shares if overall else {}
+    return blocks, {k + design.intercept: shares[k] for k in sorted(overall) if k in shares}
 
 
 def _learnt_blocks(design: Design, scale_prior: Any, defaults: _Defaults) -> list[Block]:

@@ -148,6 +148,9 @@ class Horseshoe(Prior):
 class AtMeans(Prior):
     """As ``intercept_prior=``, puts ``prior`` on the mean response at the predictors' means.
 
+    In a dict given as ``prior=``, it puts ``prior`` on a term's overall effect: in ``x * z``, the
+    slope of x over all the rows, not where z is 0.
+
     >>> bl.AtMeans(bl.StudentT(3, 8, 10)).loc
     8.0
     """

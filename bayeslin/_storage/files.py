@@ -26,7 +26,8 @@ def write(path: str | os.PathLike[str], fitted: Fitted, tree: Any) -> None:
     try:
         with _quiet():
             groups = record.arviz_groups(fitted, tree)
-            image = netcdf.build(record.encode(fitted, groups, pack), pack.variables, groups)
+            encoded = record.encode(fitted, groups, pack)
+            image = netcdf.build(record.version_for(fitted), encoded, pack.variables, groups)
             # Better to refuse now than to leave a file that will not load.
             with netcdf.opened(image) as (saved, unpack):
                 record.decode(saved, unpack, getattr(fitted.dataset.design, "functions", {}))

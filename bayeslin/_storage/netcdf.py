@@ -14,7 +14,7 @@ import numpy as np
 from bayeslin._storage.arrays import GROUP, Unpacker
 from bayeslin._storage.fields import Unreadable, require
 
-VERSION = 1
+VERSION = 2
 _VERSION_NAME = "bayeslin_format_version"
 _SIGNATURE = b"\x89HDF\r\n\x1a\n"
 _LARGEST_RECORD = 1 << 27
@@ -24,7 +24,9 @@ _FILTERS = {h5py.h5z.FILTER_DEFLATE, h5py.h5z.FILTER_SHUFFLE}
 _FOREIGN = "It is not a fit saved by bayeslin. Only a file written by `Fit.save` can be loaded."
 
 
-def build(record: Any, arrays: Mapping[str, np.ndarray], groups: Mapping[str, Any]) -> io.BytesIO:
+def build(
+    version: int, record: Any, arrays: Mapping[str, np.ndarray], groups: Mapping[str, Any]
+) -> io.BytesIO:
     """Return the file's bytes. ``groups`` are xarray Datasets."""
     import h5netcdf
 
@@ -34,7 +36,7 @@ def build(record: Any, arrays: Mapping[str, np.ndarray], groups: Mapping[str, An
     image = io.BytesIO()
     # From this version on, HDF5 checksums its own indexes, so damage cannot lead it astray.
     with h5netcdf.File(image, "w", libver=("v110", "v110")) as file:
-        file.attrs[_VERSION_NAME] = np.int32(VERSION)
+        file.attrs[_VERSION_NAME] = np.int32(version)
         for name, dataset in groups.items():
             group = file.create_group(name)
             group.dimensions = dict(dataset.sizes)

@@ -39,6 +39,8 @@ def encode_options(options: Options, pack: Packer) -> dict[str, Any]:
         else:
             saved[name] = priors.encode(read(given), pack)
     settings = options.settings
+    if not options.old_defaults:
+        saved["defaults"] = 2
     return saved | {
         "method": options.method,
         **{name: getattr(settings, name) for name in _SETTINGS},
@@ -62,11 +64,13 @@ def decode_options(saved: Any, unpack: Unpacker) -> Options:
         seed=None if seed is None else int(seed, 16),
         progress=take(saved, "progress", bool, None),
     )
-    return Options(**given, method=take(saved, "method", str), settings=settings)
+    method, old = take(saved, "method", str), "defaults" not in saved
+    return Options(**given, method=method, settings=settings, old_defaults=old)
 
 
 def encode_priors(used: Priors, pack: Packer) -> dict[str, Any]:
-    return {
+    shares = {str(k): pack(row) for k, row in used.overall.items()}
+    return ({"overall": shares} if shares else {}) | {
         "blocks": [
             {"name": b.name, "columns": b.columns.tolist(), "prior": priors.encode(b.prior, pack)}
             for b in used.blocks
@@ -105,4 +109,7 @@ def decode_priors(saved: Any, unpack: Unpacker, design: Design) -> Priors:
     sigma = priors.on_sigma(priors.decode(saved, "sigma", unpack))
     require(sigma is not None, "sigma has no prior")
     likelihood = priors.on_noise(priors.decode(saved, "likelihood", unpack))
-    return Priors(blocks, take(saved, "at_means", bool), sigma, likelihood)
+    shares = take(saved, "overall", dict) if "overall" in saved else {}
+    overall = {int(k): unpack(shares, k, (len(design.names),)) for k in shares}
+    require(all(design.intercept <= k < size for k in overall), "a share is of no coefficient")
+    return Priors(blocks, take(saved, "at_means", bool), sigma, likelihood, overall)

@@ -14,6 +14,7 @@ from bayeslin._inference import infer
 from bayeslin._model import Priors, Problem, build_problem
 from bayeslin._model.propriety import check_problem
 from bayeslin._posterior import Draws
+from bayeslin._priors import AtMeans
 from bayeslin._storage import design, options, results
 from bayeslin._storage.arrays import Packer, Unpacker, reference
 from bayeslin._storage.fields import require, take, take_number
@@ -31,6 +32,13 @@ def arviz_groups(fitted: Fitted, tree: Any) -> dict[str, Any]:
         -max(_VIEW_CELLS // len(fitted.names), _FEWEST_DRAWS) // groups["posterior"].sizes["chain"]
     )
     return {name: group.isel(draw=slice(kept)) for name, group in groups.items()}
+
+
+def version_for(fitted: Fitted) -> int:
+    """Return the first format that can hold the fit, so that older releases open what they can."""
+    named = fitted.options.prior if isinstance(fitted.options.prior, Mapping) else {}
+    at_means = any(isinstance(named[key], AtMeans) for key in named.keys() - {"Intercept"})
+    return 2 if fitted.priors.overall or at_means else 1
 
 
 def encode(fitted: Fitted, groups: Mapping[str, Any], pack: Packer) -> dict[str, Any]:

@@ -1,0 +1,57 @@
+"""What each plain column adds to the lower-order ones. A prior on that ignores the origin."""
+
+from math import prod
+from typing import NamedTuple
+
+import numpy as np
+from scipy.linalg import lstsq
+
+from bayeslin._compress import Factor
+from bayeslin._design import Design
+from bayeslin._design.orders import Order, ladder
+from bayeslin._model.moments import column_spreads
+
+# A remainder this small beside the column is its rounding error.
+_ROUNDING = 1e-14
+
+
+class Hierarchy(NamedTuple):
+    """With each column replaced by what it adds, a coefficient becomes its *overall* effect."""
+
+    spread: np.ndarray  # of what each column adds
+    shares: dict[int, np.ndarray]  # by column: its overall effect is its own + shares @ slopes
+
+
+def hierarchy(design: Design, factor: Factor) -> Hierarchy:
+    spread, orders = column_spreads(factor, design.intercept)[:-1], design.orders
+    steps = {order: lower for order, lower in ladder(orders, design.intercept).items() if lower}
+    if not steps:
+        return Hierarchy(spread, {})
+    added = factor.r[:, 1:-1].copy()
+    added[0] = 0 if design.intercept else factor.r[0, 0] * factor.means[:-1]
+    sizes = np.linalg.norm(added, axis=0)
+    per_length = spread / np.where(sizes > 0, sizes, 1)
+    noise = _ROUNDING * factor.r[0, 0] * column_spreads(factor, centred=False)[:-1]
+    sizes[spread == 0] = 0
+    shares: dict[int, np.ndarray] = {}
+    for order, lower in steps.items():
+        own = np.array(orders[order])
+        base = [k for each in lower for k in orders[each] if sizes[k]]
+        if base:
+            weights = lstsq(added[:, base] / sizes[base], added[:, own], 1e-11)[0]
+            weights /= sizes[base, None]
+            added[:, own] -= added[:, base] @ weights
+            noise[own] += noise[base] @ np.abs(weights)
+            for k, row in zip(base, weights, strict=True):
+                shares.setdefault(k, np.zeros(len(spread)))[own] = row
+        left = np.linalg.norm(added[:, own], axis=0)
+        sizes[own] = np.where(left > noise[own], left, 0)
+        # Where the data say nothing, as of a level's slope from one row, go by the factors.
+        guess = _from_factors(order, orders, spread) or spread[own]
+        spread[own] = np.where(sizes[own] > 0, left * per_length[own], guess * (spread[own] > 0))
+    return Hierarchy(spread, shares)
+
+
+def _from_factors(order: Order, orders: dict[Order, list[int]], spread: np.ndarray) -> float:
+    alone = (orders.get(Order(frozenset({(name,)}))) for name in max(order.powers))
+    return prod(float(spread[columns[0]]) if columns else 0.0 for columns in alone)
