@@ -1,6 +1,7 @@
 """The operators of a formula, expanded into terms within limits of size."""
 
 from collections.abc import Iterable
+from contextlib import suppress
 from itertools import chain, pairwise
 from typing import Any
 
@@ -11,6 +12,17 @@ Product = tuple[Atom, ...]  # the factors of one term; none for the intercept
 
 _MAX_PRODUCTS = 250_000
 _MAX_FACTORS = 8
+
+# Where the operators mean what they do in formulaic, and not what they do in R.
+_NESTED = (
+    "`a %in% b` means `b / a` here, which also adds the term `b`; in R it means `a:b` alone. "
+    "Write whichever of the two you want."
+)
+_BRACKETED = (
+    "A 0 or 1 in brackets acts only inside them, so this formula {} the intercept, where R would "
+    "not. Move it outside, as in y ~ 0 + x + z or y ~ 1 + x + z."
+)
+_CROSSED_ONE = "`a:(1 + b)` means `a + a:b` here; in R it means `a:b` alone. Write the terms out."
 
 
 def name_of(product: Product) -> str:
@@ -23,6 +35,7 @@ class Algebra:
     def __init__(self, spare: tuple[str, ...]) -> None:
         self._spare, self.products = spare, 0
         self.dot: tuple[str, ...] = ()  # empty unless `.` was used
+        self.cautions: list[str] = []
 
     def terms(self, tokens: list[Any]) -> list[Product]:
         """Expand the operators; lower-order terms come first."""
@@ -42,15 +55,26 @@ class Algebra:
         while pending:
             ordered.append(node := pending.pop())
             pending += getattr(node, "args", ())
+        asks: list[bool | None] = []  # in R the last 0 or 1 decides the intercept, at any depth
         for node in reversed(ordered):
             if hasattr(node, "operator"):
                 arguments = [done.pop() for _ in node.args][::-1]
                 done.append(self._operate(node.operator.symbol, arguments))
+                asks.append(_last_ask(node.operator.symbol, [asks.pop() for _ in node.args]))
             elif node.token.startswith("v"):
                 done.append(_set([(atoms[int(node.token[1:])],)]))
+                asks.append(None)
             else:
                 done.append(int(node.token))
-        return sorted(_as_terms(done[0]).values(), key=len)
+                asks.append(True)
+        terms = _as_terms(done[0])
+        if asks[0] != (kept := frozenset() in terms):
+            self.cautions.append(_BRACKETED.format("keeps" if kept else "drops"))
+        if "%in%" in tokens:
+            with suppress(ValueError):  # `g %in% g` has no such twin
+                plain = Algebra(self._spare).terms([":" if t == "%in%" else t for t in tokens])
+                self.cautions += [_NESTED] * (_set(plain).keys() != terms.keys())
+        return sorted(terms.values(), key=len)
 
     def _operate(self, symbol: str, arguments: list[Any]) -> dict[frozenset[Atom], Product]:
         if symbol == ".":
@@ -72,6 +96,8 @@ class Algebra:
         else:
             if len(left) == 1 and left == right:
                 raise _no_powers(left)
+            if symbol == ":" and frozenset() in left | right:
+                self.cautions.append(_CROSSED_ONE)
             crossed = self._cross(left, right)
             left = crossed if symbol == ":" else left | right | crossed
         check_width("The formula", len(left) - 1)
@@ -102,6 +128,15 @@ class Algebra:
                 f"An interaction has at most {_MAX_FACTORS} factors. Cross fewer terms."
             )
         return crossed
+
+
+def _last_ask(symbol: str, asks: list[bool | None]) -> bool | None:
+    """Return whether an operation asks for the intercept. Its operands' asks come last first."""
+    if symbol in ("**", "^"):
+        return asks[1]
+    if symbol == "-" and asks[0] is not None:
+        return not asks[0]
+    return next((ask for ask in asks if ask is not None), None)
 
 
 def _is_operand(token: Any, bracket: str) -> bool:

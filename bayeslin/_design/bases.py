@@ -14,6 +14,7 @@ from bayeslin._design.tallies import Histogram, Moments
 State = dict[str, Any]
 
 _MAX_DEGREE = 50
+_MAX_GROWTH = 1e4  # of a column's mean square, which divides its default prior's variance
 _PERIODS = {"hour": 1 / 24, "day": 1.0, "week": 7.0, "month": 365.25 / 12, "year": 365.25}
 
 
@@ -142,6 +143,16 @@ class Polynomial(Basis):
             b.append(math.sqrt(x.counts @ (after * after)))
             before, now = now, after / b[-1]
         return [a, b]
+
+    def outgrown(self, state: State, *x: np.ndarray) -> bool:
+        """Whether more rows would leave the columns far from orthonormal. A line does not mind."""
+        for k, values in enumerate(() if self.raw or self.degree == 1 else x):
+            first_rows = state["recurrences"][k][1][0] ** 2
+            with np.errstate(all="ignore"):
+                squares = 1 + np.square(self._ladder(state, k, values)[-1]).sum()
+            if squares > _MAX_GROWTH * (1 + len(values) / first_rows):
+                return True
+        return False
 
     def powers(self, inputs: int) -> list[dict[int, int]]:
         return [

@@ -16,7 +16,14 @@ from bayeslin._design.layout import Layout, Term, Unseen
 from bayeslin._design.limits import check_width
 from bayeslin._design.orders import Order
 from bayeslin._design.tallies import LevelCounts
-from bayeslin._design.values import Variable, as_numbers, column_of, kind_of, repeated_column
+from bayeslin._design.values import (
+    Variable,
+    as_numbers,
+    column_of,
+    kind_of,
+    repeated_column,
+    zones_in,
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,6 +77,7 @@ class Design:
         x = np.empty((len(new), len(self.names)), order="F")
         for k, (name, column) in enumerate(zip(self.names, columns, strict=True)):
             x[:, k] = as_numbers(name, column, self.variables[name].kind)
+            self.variables[name].check_zone(name, column)
         return Encoded(x, None, np.isnan(x).any(axis=1), {})
 
     def observe(self, frame: pd.DataFrame) -> np.ndarray:
@@ -82,29 +90,27 @@ class Design:
 
     def to_state(self) -> dict[str, Any]:
         """Return plain data, fit for JSON, from which `from_state` rebuilds the design."""
+        variables = {name: asdict(variable) for name, variable in self.variables.items()}
+        # Kept apart, since earlier releases refuse a variable with a field that they do not know.
+        zoned = {n: z for n, fields in variables.items() if (z := fields.pop("zoned")) is not None}
         return {
             "formula": self.formula,
             "intercept": self.intercept,
             "names": list(self.names),
-            "variables": {name: asdict(variable) for name, variable in self.variables.items()},
-        }
+            "variables": variables,
+        } | ({"zoned": zoned} if zoned else {})
 
     @staticmethod
     def from_state(saved: Mapping[str, Any], functions: Functions | None = None) -> "Design":
+        zoned = saved.get("zoned", {})
         variables = {
-            name: Variable(**{**fields, "levels": tuple(fields["levels"])})
+            name: Variable(**{**fields, "levels": tuple(fields["levels"])}, zoned=zoned.get(name))
             for name, fields in saved["variables"].items()
         }
         if saved["formula"] is None:
             design = _plain_design(tuple(saved["names"]), bool(saved["intercept"]))
             return replace(design, variables=variables)
-        functions = functions or {}
-        if absent := [name for name in saved["functions"] if name not in functions]:
-            raise ValueError(
-                f"Its formula calls your own function `{absent[0]}`, and a file holds no code. "
-                f"Pass it again: load(path, functions={{{absent[0]!r}: ...}})."
-            )
-        functions = {name: functions[name] for name in saved["functions"]}
+        functions = {name: (functions or {})[name] for name in saved["functions"]}
         columns = (*saved["dot"], *saved["columns"])
         exclude = set(columns) - set(saved["dot"])
         parsed = parse_formula(saved["formula"], columns, functions, exclude)
@@ -127,8 +133,9 @@ class FormulaDesign(Design):
 
     def encode(self, new: Any) -> Encoded:
         missing = np.zeros(len(new), bool)
-        for name in self.variables:
-            missing |= pd.isna(column_of(new, name).array)
+        for name, variable in self.variables.items():
+            missing |= pd.isna((column := column_of(new, name)).array)
+            variable.check_zone(name, column)
         complete = new.loc[~missing, list(self.variables)] if missing.any() else new
         x, unseen = np.zeros((len(complete), len(self.names)), order="F"), {}
         offset = np.zeros(len(complete)) if self.parsed.offsets else None
@@ -167,6 +174,8 @@ class FormulaDesign(Design):
                 seen = LevelCounts.of(name, values.labels(atom), None)
                 grown = with_levels(levels, seen) if atom in groups else None
                 state[atom.text] = {"levels": grown or atom.what.grown(name, levels, seen)}
+        for node in dict.fromkeys(node for atom in self.parsed.atoms for node in walk(atom)):
+            values.check_outgrown(node)
         assert self.formula is not None
         return formula_design(self.formula, self.parsed, variables, state, self.functions)
 
@@ -223,9 +232,12 @@ def array_design(X: Any, *, intercept: bool = True) -> Design:
         if isinstance(column.dtype, pd.CategoricalDtype):
             raise TypeError(f"`{name}` is a category. Use a formula, such as 'y ~ .', to code it.")
     design = _plain_design(tuple(X.columns), intercept)
-    dates = [name for name in design.names if kind_of(X[name]) == "date"]
-    variables = {**design.variables, **dict.fromkeys(dates, Variable("date", 0.0, 0.0, 0.0))}
-    return replace(design, variables=variables)
+    dates = {
+        name: Variable("date", 0.0, 0.0, 0.0, (), max(zones_in(X[name]), default=None))
+        for name in design.names
+        if kind_of(X[name]) == "date"
+    }
+    return replace(design, variables={**design.variables, **dates})
 
 
 def _plain_design(names: tuple[str, ...], intercept: bool) -> Design:

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayeslin._design.bases import Basis, State, days
+from bayeslin._design.bases import Basis, Polynomial, State, days
 from bayeslin._design.categories import Category, crossed
-from bayeslin._design.expressions import Atom, Call, Column, Constant, Node, Own
+from bayeslin._design.expressions import COMPARISONS, Atom, Call, Column, Constant, Node, Own
 from bayeslin._design.values import Labels, as_labels, as_numbers, column_of, kind_of, label_of
 from bayeslin._warnings import ExtrapolationWarning, warn
 
@@ -70,6 +70,13 @@ class Evaluator:
             )
         return result.astype(float)
 
+    def check_outgrown(self, node: Node) -> None:
+        """Warn of rows to add that a polynomial was not made for; other bases warn of any rows."""
+        if isinstance(node, Call) and isinstance(node.what, Polynomial):
+            inputs = map(self.number, node.inputs)
+            if node.what.outgrown(self.state.get(node.text, {}), *inputs):
+                _warn_outside(node, "The fitted curve may be far off.")
+
     def _column(self, node: Column) -> np.ndarray | Labels:
         column = column_of(self.frame, node.text)
         kind = self.kinds.get(node.text) or kind_of(column)
@@ -102,10 +109,8 @@ class Evaluator:
         for x, (low, high) in zip(inputs, state.get("range", ()), strict=False):
             margin = _MARGIN * (high - low)
             if ((x < low - margin) | (x > high + margin)).any():
-                warn(
-                    f"Some rows lie well outside the range on which `{node.text}` was set up. "
-                    "The curve there is an extrapolation, whose band may be too narrow.",
-                    ExtrapolationWarning,
+                _warn_outside(
+                    node, "The curve there is an extrapolation, whose band may be too narrow."
                 )
         return node.what.apply(state, *inputs)
 
@@ -118,7 +123,24 @@ class Evaluator:
                     for n in node.inputs
                 ]
                 return np.equal(text[0] == text[1], node.what is np.equal).astype(float)
-        return node.what(*map(self.number, node.inputs)).astype(float, copy=False)
+        numbers = [self.number(child) for child in node.inputs]
+        for constant, x in (numbers, numbers[::-1]) if node.what in COMPARISONS else ():
+            single = float(np.float32(constant)) if isinstance(constant, float) else constant
+            if single is not constant and single % 1 and single != constant and single in x:
+                warn(
+                    f"In `{node.text}`, some rows hold {constant} in single precision, which is "
+                    f"{single} and so not equal to it. Round the column as float64 first."
+                )
+        return node.what(*numbers).astype(float, copy=False)
+
+
+def _warn_outside(node: Call, effect: str) -> None:
+    warn(
+        f"Some rows lie well outside the range on which `{node.text}` was set up. {effect} Rows "
+        "added by `update` or a stream keep the basis of that narrow range, and default priors "
+        "follow it: to learn from such rows, refit with all of them in one call of `fit`.",
+        ExtrapolationWarning,
+    )
 
 
 def check_finite(text: str, values: np.ndarray, index: pd.Index) -> None:

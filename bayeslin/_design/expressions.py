@@ -1,7 +1,6 @@
 """The Python inside a formula, turned into a tree of allowed operations and never run as code."""
 
 import ast
-import difflib
 import inspect
 import math
 import re
@@ -13,6 +12,7 @@ import numpy as np
 
 from bayeslin._design import bases, splines
 from bayeslin._design.categories import CODINGS, Category, Coding
+from bayeslin._design.hints import unknown_function
 
 _MAX_DEPTH = 100
 
@@ -53,6 +53,9 @@ _OPERATORS: dict[type, Any] = {
     ast.Gt: np.greater,
     ast.GtE: np.greater_equal,
 }
+COMPARISONS = (np.equal, np.not_equal, np.less, np.less_equal, np.greater, np.greater_equal)
+LOGICAL = (*COMPARISONS, np.logical_and, np.logical_or)
+_BRACKETS = "Put each comparison in brackets, as in I((x > 0) & (z < 1))."
 _CONSTANTS = {"True": True, "TRUE": True, "False": False, "FALSE": False, "None": None}
 _CONSTANTS_UNLESS_COLUMNS = {"pi": math.pi, "np.pi": math.pi, "np.e": math.e}
 _PIECES = re.compile(
@@ -60,13 +63,6 @@ _PIECES = re.compile(
     r"|(?P<name>`[^`]*`|[^\W\d][\w.]*)|\^"
 )
 _ALIAS = re.compile(r"""("(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*')|\b_(\d+)\b""")
-
-_FROM_R = {
-    "ln": "log",
-    "ns": "cr(x, df=4, constraints='center')",
-    "relevel": "C(g, contr.treatment('b'))",
-    "ifelse": "I(x > 0)",
-}
 
 OFFSET = "offset"
 
@@ -109,8 +105,10 @@ def walk(node: Node) -> Iterator[Node]:
     yield node
 
 
-def parse_expression(source: str, columns: Collection[str], functions: Collection[str]) -> Atom:
-    """Return the tree of one factor of a formula, such as ``log(x + 1)``."""
+def parse_expression(
+    source: str, columns: Collection[str], functions: Collection[str], cautions: list[str]
+) -> Atom:
+    """Return the tree of one factor, such as ``log(x + 1)``, and add to ``cautions``."""
     parser = _Parser(columns, functions)
     try:
         tree = ast.parse(_PIECES.sub(parser.alias, source).strip(), mode="eval").body
@@ -124,7 +122,22 @@ def parse_expression(source: str, columns: Collection[str], functions: Collectio
     node = parser.node(tree)
     if isinstance(node, Constant):
         raise ValueError(f"`{source:.200}` uses no column. For a constant term, use the intercept.")
+    if any(map(_swallows_logic, ast.walk(tree))):
+        cautions.append(
+            f"In `{source:.200}`, & and | act before the comparison, as in Python: x > 0 & b means "
+            f"x > (0 & b), where R means (x > 0) & b. {_BRACKETS}"
+        )
     return node
+
+
+def _swallows_logic(tree: ast.AST) -> bool:
+    """Whether this is a comparison with & or | on one side, outside brackets."""
+    return isinstance(tree, ast.Compare) and any(
+        isinstance(side, ast.BinOp)
+        and isinstance(side.op, ast.BitAnd | ast.BitOr)
+        and (side.col_offset == tree.col_offset or side.end_col_offset == tree.end_col_offset)
+        for side in (tree.left, *tree.comparators)
+    )
 
 
 def _depth(tree: ast.AST) -> int:
@@ -171,6 +184,8 @@ class _Parser:
         raise ValueError(
             f"`{self.text(tree):.200}` is not allowed in a formula, which may hold only columns, "
             "constants, arithmetic, single comparisons and calls of known functions."
+            + f" {_BRACKETS}"
+            * isinstance(tree, ast.Compare)
         )
 
     def _name(self, name: str) -> Node:
@@ -210,7 +225,7 @@ class _Parser:
         plain = re.sub(r"^(np|numpy)\.", "", name)
         known = name in self.functions or name in _BASES or name in CODINGS
         if not known and plain not in ELEMENTWISE and name not in ("c", "Q", OFFSET):
-            raise self._unknown(name)
+            raise unknown_function(name, [*_BASES, *ELEMENTWISE, OFFSET, *self.functions])
         named = {self.text(ast.Name(k.arg or "")): k.value for k in tree.keywords}
         if name == "s" and name not in self.functions and "by" in named:
             raise ValueError(
@@ -266,14 +281,3 @@ class _Parser:
         except ValueError as error:
             raise ValueError(f"In `{text:.200}`: {error}") from None
         return Call(text, what, tuple(inputs))
-
-    def _unknown(self, name: str) -> ValueError:
-        known = [*_BASES, *ELEMENTWISE, OFFSET, *self.functions]
-        close = _FROM_R.get(name) or next(iter(difflib.get_close_matches(name, known)), None)
-        hint = f" Did you mean `{close}`?" if close else ""
-        if name.rpartition(".")[2] in ("mean", "std", "sd", "min", "max", "median", "sum"):
-            hint = " It would change with the rows predicted: center(x) and scale(x) do not."
-        return ValueError(
-            f"`{name:.200}` is not a function that formulas allow.{hint} Pass one of your own as "
-            "functions={'name': callable}. If it is part of a column's name, use backticks."
-        )

@@ -38,6 +38,7 @@ class Formula:
     offsets: tuple[Atom, ...]
     dot: tuple[str, ...]  # the columns that `.` stood for
     mentioned: tuple[str, ...]  # every column named, even in a term that is taken away
+    cautions: tuple[str, ...]  # where R would read it otherwise
 
     @property
     def atoms(self) -> list[Atom]:
@@ -86,6 +87,7 @@ class _Reader:
     ) -> None:
         self.columns, self.functions, self.exclude = dict.fromkeys(columns), functions, set(exclude)
         self.atoms: list[Atom] = []
+        self.cautions: list[str] = []
 
     def read(self, text: str) -> Formula:
         tokens = list(self._tokens(text)) if "~" in text else []
@@ -114,7 +116,8 @@ class _Reader:
         for token in tokenize(text):
             kind, piece = token.kind.value if token.kind else "", token.token
             if kind == "python":
-                self.atoms.append(parse_expression(piece, self.columns, self.functions))
+                atom = parse_expression(piece, self.columns, self.functions, self.cautions)
+                self.atoms.append(atom)
             elif piece == "." and "`.`" not in text:
                 yield piece
                 continue
@@ -183,7 +186,8 @@ class _Reader:
             else:
                 fixed.append(term)
         parts = (tuple(dict.fromkeys(fixed)), tuple(smooths), tuple(groups), tuple(offsets))
-        return Formula(response, () in terms, *parts, self.algebra.dot, columns_in(self.atoms))
+        dot, cautions = self.algebra.dot, (*self.cautions, *self.algebra.cautions)
+        return Formula(response, () in terms, *parts, dot, columns_in(self.atoms), cautions)
 
 
 def _check_placement(formula: Formula) -> None:

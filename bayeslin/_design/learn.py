@@ -11,12 +11,21 @@ import pandas as pd
 
 from bayeslin._design.bases import Basis, State
 from bayeslin._design.categories import Category, check_blanks, check_text
+from bayeslin._design.cautions import cautions
 from bayeslin._design.design import Design, formula_design
 from bayeslin._design.evaluate import Evaluator, Functions
 from bayeslin._design.expressions import Call, Column, Own, walk
 from bayeslin._design.formula import Formula, columns_in, parse_formula
 from bayeslin._design.tallies import LevelCounts, Moments
-from bayeslin._design.values import Variable, column_of, kind_of, missing_column, repeated_column
+from bayeslin._design.values import (
+    Variable,
+    column_of,
+    kind_of,
+    missing_column,
+    repeated_column,
+    zones_in,
+)
+from bayeslin._warnings import warn
 
 
 def used_columns(
@@ -78,6 +87,8 @@ def learn_design_by(
         found = gather(Survey(asked, ready, dict(state), functions, counts))
         if variables is None:
             variables = {name: _variable(name, parsed, found) for name in asked}
+            for caution in dict.fromkeys(cautions(parsed, variables, found.booleans)):
+                warn(caution)
         state |= {call.text: _learn(call, found.tallies[call]) for call in ready}
         waiting = [call for call in waiting if call not in ready]
     return formula_design(formula, parsed, variables, state, functions)
@@ -87,6 +98,8 @@ def learn_design_by(
 class Findings:
     kinds: dict[str, str]
     tallies: dict[Any, list[Any]]  # by column name or call
+    booleans: set[str]
+    zoned: set[str]
 
     def merge(self, other: "Findings") -> "Findings":
         for name, kind in self.kinds.items():
@@ -99,7 +112,9 @@ class Findings:
             key: [a.merge(b) for a, b in zip(mine, other.tallies[key], strict=True)]
             for key, mine in self.tallies.items()
         }
-        return Findings(self.kinds, tallies)
+        return Findings(
+            self.kinds, tallies, self.booleans | other.booleans, self.zoned | other.zoned
+        )
 
 
 @dataclass(frozen=True)
@@ -135,7 +150,9 @@ class Survey:
                 tallies[name].append(Moments.of(values.number(Column(name)), counts))
             if kind == "category" or "label" in self.uses[name]:
                 tallies[name].append(LevelCounts.of(name, values.labels(Column(name)), counts))
-        return Findings(kinds, tallies)
+        numbers, dates = ([n for n in kinds if kinds[n] == kind] for kind in ("number", "date"))
+        booleans = {name for name in numbers if pd.api.types.infer_dtype(frame[name]) == "boolean"}
+        return Findings(kinds, tallies, booleans, {n for n in dates if any(zones_in(frame[n]))})
 
 
 def _checked(functions: Any) -> Functions:
@@ -198,14 +215,15 @@ def _learn(call: Call, tallies: list[Any]) -> State:
 
 def _variable(name: str, parsed: Formula, found: Findings) -> Variable:
     kind, first, last = found.kinds[name], found.tallies[name][0], found.tallies[name][-1]
+    zoned = name in found.zoned if kind == "date" else None
     if first is last and kind != "category":
-        return Variable(kind, first.low, first.high, first.mean)
+        return Variable(kind, first.low, first.high, first.mean, (), zoned)
     levels = tuple(last.levels())
     commonest = max(levels, key=last.counts.__getitem__)
     if kind != "category":
         # It is a label too, so its mean would be no level.
         typical = first.low if kind == "date" or commonest.isalpha() else float(commonest)
-        return Variable(kind, first.low, first.high, typical, levels)
+        return Variable(kind, first.low, first.high, typical, levels, zoned)
     check_blanks(last)
     if any(Column(name) in term for term in parsed.fixed):
         check_text(last)

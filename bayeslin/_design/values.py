@@ -2,6 +2,7 @@
 
 import datetime
 import difflib
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from decimal import Decimal
@@ -11,6 +12,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from bayeslin._warnings import warn
+
+_ZONE = re.compile(r"\d[T ]\d[\d:.]* ?(Z|[+-]\d[\d:]*)$")
 _DAY, _EPOCH = np.timedelta64(1, "D"), np.datetime64(0, "s")
 _INFERRED = {
     **dict.fromkeys(["floating", "integer", "mixed-integer-float", "decimal"], "number"),
@@ -28,12 +32,24 @@ class Variable:
     high: float
     typical: float | str  # the mean, or the commonest level
     levels: tuple[str, ...] = ()
+    zoned: bool | None = None  # whether its dates had a time zone, if that is known
 
     def column(self, values: Any) -> Any:
         """Return values on this variable's scale as a table would hold them."""
         if self.kind != "date":
             return values
-        return _EPOCH + np.round(np.asarray(values) * 86_400e6).astype("timedelta64[us]")
+        dates = _EPOCH + np.round(np.asarray(values) * 86_400e6).astype("timedelta64[us]")
+        return pd.to_datetime(dates, utc=True) if self.zoned else dates
+
+    def check_zone(self, name: str, column: pd.Series) -> None:
+        if self.zoned is not None and (not self.zoned) in zones_in(column):
+            warn(
+                f"The fit's times had a zone, and those in `{name}` have none, so they are taken "
+                "as UTC. Give them theirs with `.dt.tz_localize(zone)`."
+                if self.zoned
+                else f"The fit's times had no zone and were taken as UTC, but those in `{name}` "
+                "have one. To match them by the clock, remove it with `.dt.tz_localize(None)`."
+            )
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,6 +73,13 @@ def kind_of(column: pd.Series) -> str:
     if column.dtype.kind in "biufcmM":
         return "date" if column.dtype.kind == "M" else "number"
     return _INFERRED.get(pd.api.types.infer_dtype(column), "category")
+
+
+def zones_in(column: pd.Series) -> set[bool]:
+    """Return whichever occur of True, for a time with a zone, and False, for one without."""
+    times = column.dropna()
+    times = times.iloc[:1] if column.dtype.kind == "M" else times.unique()
+    return {bool(_ZONE.search(str(time))) for time in times}
 
 
 def label_of(value: Any) -> str:

@@ -1,11 +1,14 @@
 """``fit`` and ``load``."""
 
+import inspect
 import os
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
-from typing import Any
+from functools import wraps
+from typing import Any, ParamSpec
 
 from bayeslin._compress import compress
+from bayeslin._design.hints import unknown_argument
 from bayeslin._fit.convergence import checked
 from bayeslin._fit.queries import observations_of, split_sigma
 from bayeslin._fit.result import Fit
@@ -13,7 +16,23 @@ from bayeslin._fitted import Options, run
 from bayeslin._inference import Settings
 from bayeslin._warnings import warn
 
+_Arguments = ParamSpec("_Arguments")
 
+
+def _with_hints(function: Callable[_Arguments, Fit]) -> Callable[_Arguments, Fit]:
+    """Answer an unknown keyword with what to write instead, and leave the signature as it is."""
+    known = inspect.signature(function).parameters
+
+    @wraps(function)
+    def hinting(*args: _Arguments.args, **keywords: _Arguments.kwargs) -> Fit:
+        if unknown := [name for name in keywords if name not in known]:
+            raise unknown_argument(unknown[0], known)
+        return function(*args, **keywords)
+
+    return hinting
+
+
+@_with_hints
 def fit(
     formula: Any = None,
     data: Any = None,

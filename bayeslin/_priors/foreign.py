@@ -52,7 +52,8 @@ def as_coefficient_prior(prior: Any, option: str) -> Prior:
     if isinstance(prior, ScalePrior) and not isinstance(prior, Flat | Foreign):
         raise TypeError(
             f"{option} is {prior}, a prior on an sd. Pass it as `sigma=`, or learn the "
-            f"coefficients' sd with Normal(0, scale={prior})."
+            f"coefficients' sd with Normal(0, scale={prior}). To keep coefficients positive, "
+            "pass a NumPyro distribution, such as numpyro.distributions.HalfNormal(1)."
         )
     if isinstance(prior, StudentT) and not isinstance(prior.df, float | np.ndarray):
         raise TypeError(f"As {option}, StudentT needs a number for `df`, as in StudentT(3, 0, 1).")

@@ -44,6 +44,8 @@ def decode(saved: Any, unpack: Unpacker, functions: Functions) -> Design:
     require(len(_distinct(saved, "names")) <= MAX_COLUMNS, "there are too many coefficients")
     for variable in take(saved, "variables", dict).values():
         _check_variable(variable)
+    for name in take(saved, "zoned", dict) if "zoned" in saved else ():
+        take(saved["zoned"], name, bool)
     if take(saved, "formula", str, None) is not None:
         _check_formula_fields(saved, functions)
     design = Design.from_state(saved, functions)

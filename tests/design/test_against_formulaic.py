@@ -22,7 +22,7 @@ RIGHT_SIDES = [
     "(x + z + g)**2",
     "(x + z + g + h)^3 - x:z",
     "g / x",
-    "x %in% g",
+    "g + x %in% g",
     "flag + C(flag):x",
     "`a b` + np.log(`a b` + 1) + I(x**2) + {x + 1} + I(x > 0.5)",
     "poly(x, 4) + poly(z, 3, raw=True)",
