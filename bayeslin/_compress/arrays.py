@@ -34,7 +34,7 @@ from bayeslin._compress.roles import (
 from bayeslin._compress.rows import Rows, filled, joined
 from bayeslin._data.sources import is_dask
 from bayeslin._data.tables import as_frame, is_table
-from bayeslin._design import Design, Variable, array_design
+from bayeslin._design import Design, array_design
 
 _VIEW_CELLS = 2**26  # read in place between two steps of the progress bar
 _VIEW_ROWS = 2**21  # bounds the vectors that go with them
@@ -123,7 +123,7 @@ def with_ranges(design: Design, part: Part, old: bool) -> Design:
     for (name, was), low, high, mean in zip(design.variables.items(), *summary, strict=True):
         if old:
             low, high = min(low, was.low), max(high, was.high)
-        variables[name] = Variable(was.kind, low, high, min(max(mean, low), high), was.levels)
+        variables[name] = replace(was, low=low, high=high, typical=min(max(mean, low), high))
     return replace(design, variables=variables)
 
 

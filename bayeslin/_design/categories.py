@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from bayeslin._data.labels import folded
+from bayeslin._design.precision import spelt_as
 from bayeslin._design.tallies import LevelCounts, in_order, is_number
 from bayeslin._design.values import Labels, label_of
 from bayeslin._warnings import warn
@@ -50,7 +51,7 @@ class Category:
         levels = seen.levels()
         if self.levels is not None:
             levels = [label_of(level) for level in self.levels]
-            if unlisted := in_order(seen.counts.keys() - levels):
+            if unlisted := in_order({*spelt_as(levels, seen.counts)} - {*levels}):
                 raise ValueError(f"The data have the level {unlisted[0]!r}. Add it to `levels`.")
         if self.contrasts.reference is not None and self._baseline(levels) not in levels:
             raise ValueError(f"The reference {self.contrasts.reference!r} is not among {levels}.")
@@ -74,7 +75,8 @@ class Category:
         if not reduced:
             return levels
         if self.contrasts.name == "treatment":
-            return [f"T.{level}" for level in levels if level != self._baseline(levels)]
+            baseline = self._baseline(levels)
+            return [f"T.{level}" for level in levels if level != baseline]
         if self.contrasts.name == "poly":
             return [".L", ".Q", ".C", *(f"^{k}" for k in range(4, len(levels)))][: len(levels) - 1]
         kept = levels[:-1] if self.contrasts.name == "sum" else levels[1:]
@@ -86,22 +88,24 @@ class Category:
 
             coding = getattr(ContrastsRegistry, self.contrasts.name)()
             return np.asarray(coding.get_coding_matrix(levels), float)[codes]
-        kept = [k for k, v in enumerate(levels) if not reduced or v != self._baseline(levels)]
+        baseline = self._baseline(levels) if reduced else None
+        kept = [k for k, level in enumerate(levels) if level != baseline]
         return (np.array(kept, int)[:, None] == codes).T
 
     def _baseline(self, levels: list[str]) -> str:
-        return levels[0] if self.contrasts.reference is None else label_of(self.contrasts.reference)
+        reference = self.contrasts.reference
+        return levels[0] if reference is None else spelt_as(levels, [label_of(reference)])[0]
 
 
 def with_levels(levels: Sequence[str], seen: LevelCounts) -> list[str]:
     """Return the old levels and the new, in the order that one reading of all rows would give."""
-    new = seen.counts.keys() - levels
+    new = {*spelt_as(levels, seen.counts)} - {*levels}
     if not new:
         return list(levels)
     warn_of_lookalike(seen.name, in_order(new), levels)
     joined = {*levels, *new}
-    if seen.declared is not None and joined <= set(seen.declared):
-        return [level for level in seen.declared if level in joined]
+    if joined <= set(declared := spelt_as(levels, seen.declared or ())):
+        return [level for level in declared if level in joined]
     return in_order(joined)
 
 
@@ -131,7 +135,8 @@ def _meaning(label: str) -> Any:
 def codes_among(levels: Sequence[str], labels: Labels) -> np.ndarray:
     """Return each row's position in ``levels``, or -1."""
     position = {level: k for k, level in enumerate(levels)}
-    return np.array([position.get(name, -1) for name in labels.names], int)[labels.codes]
+    names = spelt_as(levels, labels.names)
+    return np.array([position.get(name, -1) for name in names], int)[labels.codes]
 
 
 def crossed(parts: Sequence[Labels]) -> Labels:

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from bayeslin._design.limits import MAX_COLUMNS
+from bayeslin._design.precision import shortened
 from bayeslin._design.values import Labels
 
 _MAX_BINS = 2**17
@@ -110,8 +111,11 @@ class LevelCounts:
     @classmethod
     def of(cls, name: str, labels: Labels, counts: np.ndarray | None) -> "LevelCounts":
         totals = np.bincount(labels.codes, counts, len(labels.names))
-        found = Counter({labels.names[k]: int(totals[k]) for k in np.flatnonzero(totals)})
-        return cls(name, found, labels.names if labels.declared else None, labels.declared)
+        names, found = [*map(shortened, labels.names)], Counter[str]()
+        for k in np.flatnonzero(totals):
+            found[names[k]] += int(totals[k])
+        declared = tuple(dict.fromkeys(names)) if labels.declared else None
+        return cls(name, found, declared, labels.declared)
 
     def merge(self, other: "LevelCounts") -> "LevelCounts":
         declared = self.declared if self.declared == other.declared else None

@@ -58,7 +58,7 @@ def inverse_predict(
     _warn(solve_for, curve, width, density[[0, -1]].max() * peak * found["sd"])
     if variable.kind != "date":
         return pd.Series(found)
-    dates = {name: pd.Timestamp(variable.column(value)) for name, value in found.items()}
+    dates = {k: pd.Timestamp(variable.column(v)).tz_localize(None) for k, v in found.items()}
     return pd.Series(dates | {"sd": pd.Timedelta(days=found["sd"])})
 
 
@@ -102,6 +102,7 @@ def _bounds(variable: Variable, bounds: Any) -> tuple[float, float]:
         if given.dtype.kind == "f" and np.isinf(given).any():
             raise ValueError(f"`bounds` must be finite to hold a flat prior; found {bounds}.")
         ends = as_numbers("bounds", given, variable.kind)
+        variable.check_zone("bounds", given)
     if len(ends) != 2 or not ends[0] < ends[1]:
         raise ValueError(f"`bounds` must be (low, high), with low below high; found {ends}.")
     return float(ends[0]), float(ends[1])

@@ -5,7 +5,9 @@ import json
 import numpy as np
 import pandas as pd
 import pytest
-from numpy.testing import assert_allclose
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose, assert_array_equal
 
 import bayeslin as bl
 from bayeslin._design import Design, learn_design
@@ -71,6 +73,56 @@ def test_a_difference_from_r_is_named_on_fitting_and_not_on_loading(right, messa
 )
 def test_no_warning_where_r_agrees(right, columns):
     assert len(design_of(right).coefficient_names) == columns
+
+
+@pytest.mark.parametrize(
+    "right",
+    [
+        "C(dose)",
+        "C(dose, contr.treatment(0.2), levels=[0.1, 0.2])",
+        "C(dose, contr.treatment(0.20000000298023224))",
+        "(1 | dose)",
+        "(1 | g:dose)",
+    ],
+)
+def test_a_label_is_one_level_in_either_precision(right):
+    double = DOSES.assign(dose=np.repeat([0.1, 0.2], 20))
+    expected = design_of(right, double)
+    for first, later in ((DOSES, double), (double, DOSES)):
+        design = design_of(right, first)
+        assert design.names == design.extend(later).names == expected.names
+        assert_array_equal(design.encode(later).x, expected.encode(double).x)
+
+
+@pytest.mark.parametrize("right", ["C(dose)", "(1 | g:dose)"])
+def test_levels_saved_with_all_their_digits_take_either_precision(right):
+    design = design_of(right, DOSES)
+    text = json.dumps(design.to_state())
+    for dose in (0.1, 0.2):
+        text = text.replace(str(dose), str(float(np.float32(dose))))
+    old = Design.from_state(json.loads(text))
+    assert "0.20000000298023224" in old.names[-1]
+    for rows in (DOSES, DOSES.assign(dose=np.repeat([0.1, 0.2], 20))):
+        assert old.extend(rows).names == old.names
+        assert_array_equal(old.encode(rows).x, design.encode(DOSES).x)
+
+
+@settings(derandomize=True, max_examples=50, deadline=None)
+@given(st.integers(1, 999_999), st.integers(1, 9))
+def test_any_six_digit_fraction_is_found_after_single_precision(digits, places):
+    value = digits / 10**places
+    design = design_of("0 + C(dose)", TABLE.assign(dose=np.float32([-1, value] * 20)))
+    assert design.encode(pd.DataFrame({"dose": [value]})).x.tolist() == [[0, 1]]
+
+
+@pytest.mark.filterwarnings("ignore:.*taken as a new level")
+@pytest.mark.parametrize(
+    "labels", [[1000000.5, 1000000.51], [0.1, 0.100000001], ["1.1", "1.10"], [2**-12, 0.0002441406]]
+)
+def test_close_labels_stay_apart(labels):
+    design = design_of("(1 | g)", TABLE.assign(g=labels[0]))
+    grown = design.extend(TABLE.assign(g=labels[1]))
+    assert set(grown.names) == {f"1|g[{label}]" for label in labels}
 
 
 def test_a_comparison_that_single_precision_upsets():
@@ -157,3 +209,11 @@ def test_functions_of_other_packages(formula, message):
 def test_arguments_of_other_packages(keywords, message):
     with pytest.raises(TypeError, match=message):
         bl.fit("y ~ x", TABLE, **keywords)
+
+
+def test_zones_of_x_and_of_an_inverse_prediction():
+    fit = bl.fit(ZONED[["t"]], np.arange(40) + Y)
+    with pytest.warns(bl.DataWarning, match="taken as UTC"):
+        fit.predict(NAIVE[["t"]])
+    found = fit.inverse_predict(20, "t")["mean"]
+    assert abs(found - pd.Timestamp("2024-01-01 11:00")) < pd.Timedelta(hours=1)

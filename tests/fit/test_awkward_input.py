@@ -65,7 +65,7 @@ def test_row_of_a_table_is_one_row():
         (["East", "West"], ["east "]),
         ([False, True], [1]),
         (["01", "02"], [1]),
-        ([0.1, 0.2], np.float32([0.1])),
+        ([0.3, 0.6], [0.1 + 0.2]),
         (NOON, NOON[:1].tz_convert("Asia/Tokyo")),
     ],
 )
