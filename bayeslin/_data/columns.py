@@ -37,7 +37,7 @@ class Rule:
             return False
         if self.kind == "number":
             return spelling.holds(cells, ".", ",")
-        return bool(spelling.matches(cells, r"(?:^|\s)\d\d?[-/.]\d\d?[-/.]").any())
+        return bool(spelling.matches(cells, r"^\D*\d\d?[-/.]\d\d?[-/.]").any())
 
 
 class AmbiguousError(ValueError):

@@ -124,7 +124,9 @@ def _from_header(rows: list[Row], options: Options) -> list[Row]:
     start = options.header_line or 1
     rows = [r for r in rows if r[0] >= start and r[0] not in options.skip_lines and _filled(r[1])]
     # NumPy's savetxt writes its header as a comment.
-    marked = 0 if options.header_line == 0 else _body(rows)[0] + 1
+    if options.header_line == 0 or not any(cells[0] == "#" for _, cells in rows):
+        return rows
+    marked = _body(rows)[0] + 1
     return [(line, cells[cells[0] == "#" and len(cells) == marked :]) for line, cells in rows]
 
 

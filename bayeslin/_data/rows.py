@@ -62,10 +62,11 @@ def _one_table(blocks: Iterator[Block], layout: Layout, options: Options) -> Ite
 def _table_starts(block: Block, layout: Layout) -> list[int]:
     """Return the rows that open another table: a title after a gap, or the header after either."""
     width = len(block.cells)
-    if width < 2:
-        return []
-    blank, uneven = _blank(block), block.lengths != width
+    uneven = block.lengths != width
     odd = _blank(block, start=1) | uneven
+    if width < 2 or not odd.any():
+        return []
+    blank = _blank(block)
     full, titles = np.flatnonzero(~odd), [cells[0].strip() for _, cells in layout.skipped]
     starts: set[int] = set()
     for i in _repeats(block, layout):
@@ -88,7 +89,8 @@ def _table_starts(block: Block, layout: Layout) -> list[int]:
 def _repeats(block: Block, layout: Layout) -> list[int]:
     """Return the rows that repeat the header, however they are padded or capitalised."""
     found = np.arange(len(block.lines) if len(layout.names) > 1 else 0)
-    for name, column in zip(_folded(pa.array(layout.names)), block.cells, strict=True):
+    # From the right, where numbers usually are: they are quick to fold, and rule out most rows.
+    for name, column in zip(_folded(pa.array(layout.names[::-1])), block.cells[::-1], strict=True):
         if len(found):
             cells = _folded(column if len(found) == len(column) else column.take(found))
             found = found[pc.equal(cells, name).to_numpy(zero_copy_only=False)]

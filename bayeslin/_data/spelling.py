@@ -54,7 +54,7 @@ def matches(cells: pa.Array, pattern: str) -> np.ndarray:
 def holds(cells: pa.Array, *texts: str) -> bool:
     """Whether a cell may hold one of the texts: a quick look at the bytes, before a search."""
     data = bytes(cells.buffers()[2] or b"")
-    return any(text.encode() in data for text in texts)
+    return any(text[0] in data and text in data for text in map(str.encode, texts))
 
 
 def blank_out(cells: pa.Array, marks: frozenset[str]) -> pa.Array:
