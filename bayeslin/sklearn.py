@@ -1,5 +1,6 @@
 """A scikit-learn regressor. It needs the ``sklearn`` extra."""
 
+from dataclasses import replace
 from numbers import Integral
 from typing import Any, Self
 
@@ -7,6 +8,8 @@ import numpy as np
 import pandas as pd
 
 import bayeslin as bl
+from bayeslin._fit.convergence import checked
+from bayeslin._fitted import run
 from bayeslin._warnings import warn
 
 try:
@@ -131,7 +134,7 @@ class BayesianLinearRegression(RegressorMixin, BaseEstimator):
         weight = check_array(weight, ensure_2d=False, dtype=np.float64, input_name="sample_weight")
         if weight.shape != y.shape:
             raise ValueError(f"`sample_weight` must have shape {y.shape}, not {weight.shape}.")
-        if (weight < 0).any() or not weight.any():
+        if (weight < 0).any() or (first and not weight.any()):
             raise ValueError("`sample_weight` must not be negative, nor zero for every row.")
         return X, y, weight
 
@@ -147,8 +150,13 @@ class BayesianLinearRegression(RegressorMixin, BaseEstimator):
         # A fit that once had weights or counts expects them with all later rows.
         roles: dict[str, Any] = dict.fromkeys(getattr(self, "_roles", ()), np.ones(len(y)))
         roles |= _as_roles(weight)
+        totals = getattr(self, "_totals", 0) + np.array([weight.sum(), (weight > 0).sum()])
         if self.__sklearn_is_fitted__():
-            fit = self.fit_.update(self._named(X), y, **roles)
+            old = self.fit_._fitted
+            dataset = old.dataset.update(self._named(X), y, **roles)
+            # Rounding each batch's weight to whole rows would add up to another number of them.
+            factor = replace(dataset.factor, n=_row_count(*totals))
+            fit = bl.Fit(checked(run(replace(dataset, factor=factor), old.options)))
         else:
             fit = bl.fit(self._named(X), y, **roles, **self._options())
         coef = fit.coef.to_numpy(copy=True)
@@ -156,9 +164,7 @@ class BayesianLinearRegression(RegressorMixin, BaseEstimator):
         self.coef_, self.sigma_ = coef[-X.shape[1] :], fit.sigma
         self.intercept_ = float(coef[0]) if len(coef) > X.shape[1] else 0.0
         self._roles = tuple(roles)
-        self._totals: Any = getattr(self, "_totals", 0) + np.array(
-            [weight.sum(), (weight > 0).sum()]
-        )
+        self._totals: Any = totals
         return self
 
     def _options(self) -> dict[str, Any]:
@@ -170,6 +176,11 @@ class BayesianLinearRegression(RegressorMixin, BaseEstimator):
         return options | {"intercept": intercept, "seed": seed}
 
 
+def _row_count(weight: float, rows: float) -> int:
+    # The inner rounding makes a sum that ends in a half the same in any order.
+    return max(round(round(weight, 6)), int(rows))
+
+
 def _as_roles(weight: np.ndarray) -> dict[str, np.ndarray]:
     """Split sample weights into whole counts and precisions whose product they are."""
     if (weight == 1).all():
@@ -177,6 +188,6 @@ def _as_roles(weight: np.ndarray) -> dict[str, np.ndarray]:
     if (weight == np.round(weight)).all():
         return {"counts": weight}
     # The likelihood sees only the sum of the counts, so one row can carry all the extra ones.
-    counts = np.ones(len(weight))
-    counts[weight.argmax()] += max(0, round(weight.sum()) - np.count_nonzero(weight))
+    counts, rows = np.ones(len(weight)), int(np.count_nonzero(weight))
+    counts[weight.argmax()] += _row_count(weight.sum(), rows) - rows
     return {"counts": counts, "weights": weight / counts}

@@ -89,3 +89,15 @@ def test_a_missing_extra_names_its_install_command(monkeypatch):
     monkeypatch.delitem(sys.modules, "bayeslin.sklearn")
     with pytest.raises(ImportError, match=r"pip install 'bayeslin\[sklearn\]'"):
         importlib.import_module("bayeslin.sklearn")
+
+
+@pytest.mark.parametrize(
+    "weight", [np.full(40, 1.4), FRACTIONS, FRACTIONS / 9, np.repeat([3, 0.1], 20), COUNTS]
+)
+def test_partial_fit_row_by_row_with_weights_equals_one_fit(weight):
+    model = BayesianLinearRegression().partial_fit(X[:8], Y[:8], weight[:8])
+    for k in range(8, 40):
+        model.partial_fit(X[[k]], Y[[k]], weight[[k]])
+    whole = BayesianLinearRegression().fit(X, Y, weight)
+    assert_allclose(model.sigma_, whole.sigma_, rtol=1e-7)
+    assert_allclose(model.predict(X, True), whole.predict(X, True), rtol=1e-7)

@@ -182,6 +182,7 @@ class _Slab:
             factor = factor_of(self.x, self.y, *self.weighing.take(slice(None)), ranges=seen)
             if np.isfinite(factor.r).all():
                 pile.merge(factor)
+                pile.tally(self.y, self.weighing.counts)
                 ranges.include(seen)
                 return Gaps(len(self.y))
         keep, gaps = self.usable()
@@ -191,6 +192,7 @@ class _Slab:
                 pile.add(self.x[rows], self.y[rows], *self.weighing.take(rows), ranges)
         else:
             pile.merge(factor_of(self.x, self.y[at], *self.weighing.take(at), ranges=ranges, at=at))
+            pile.tally(self.y[at], self.weighing.take(at)[1])
         return gaps
 
     def usable(self) -> tuple[np.ndarray, Gaps]:

@@ -6,6 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.linalg.lapack import dtpqrt
 
+from bayeslin._compress.response import Ends, both
+
 
 @dataclass(frozen=True, eq=False)
 class Factor:
@@ -19,6 +21,7 @@ class Factor:
     shift: np.ndarray  # (p + 1,)
     n: int  # sum of counts
     log_weight: float  # sum of count * log(precision)
+    ends: Ends | None = None  # of a response of whole numbers, as a `Pile` saw it; not saved
 
     @classmethod
     def empty(cls, p: int) -> "Factor":
@@ -42,7 +45,8 @@ class Factor:
         share = (other.r[0, 0] / np.hypot(self.r[0, 0], other.r[0, 0])) ** 2
         shift = self.shift + share * (other.shift - self.shift)
         r = absorb(self._about(shift), other._about(shift), triangular=True)
-        return Factor(positive(r), shift, self.n + other.n, self.log_weight + other.log_weight)
+        n, log_weight = self.n + other.n, self.log_weight + other.log_weight
+        return Factor(positive(r), shift, n, log_weight, both(self.ends, other.ends))
 
     def widen(self, positions: Sequence[int], p: int) -> "Factor":
         """Move column k to ``positions[k]`` among ``p`` columns, the others being all zero."""
@@ -51,7 +55,7 @@ class Factor:
         r[np.ix_(at, at)], shift[at[1:] - 1] = self.r, self.shift
         if (np.diff(at) < 0).any():
             r = positive(absorb(np.zeros_like(r), r))
-        return Factor(r, shift, self.n, self.log_weight)
+        return Factor(r, shift, self.n, self.log_weight, self.ends)
 
     def _about(self, shift: np.ndarray) -> np.ndarray:
         r = np.array(self.r, order="F")

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ import numpy as np
 from bayeslin._compress.blocks import Ranges
 from bayeslin._compress.factor import Factor
 from bayeslin._compress.kernel import factor_of
+from bayeslin._compress.response import Ends, both, ends_of
 from bayeslin._progress import progress_bar
 
 _CHUNK_CELLS = 2**22
@@ -39,7 +41,7 @@ class Pile:
     """Sparse chunks wait and are factored together, since each factoring costs O(p^3)."""
 
     def __init__(self, factor: Factor) -> None:
-        self._factor = factor
+        self._factor, self._ends = factor, factor.ends if factor.n else Ends()
         self._waiting: list[tuple[Any, np.ndarray, np.ndarray, np.ndarray]] = []
 
     def add(
@@ -49,8 +51,11 @@ class Pile:
         precision: np.ndarray | None,
         counts: np.ndarray | None,
         ranges: Ranges | None = None,
+        offset: np.ndarray | None = None,
     ) -> None:
         """Take rows whose values are all finite."""
+        self.tally(y, counts)
+        y = y if offset is None else y - offset
         if not is_sparse(x):
             self.merge(factor_of(x, y, precision, counts, ranges=ranges))
             return
@@ -63,6 +68,10 @@ class Pile:
         self._waiting.append((csr_array((x[at], at), x.shape, float), y, precision, counts))
         if sum(part.nnz + 4 * part.shape[0] for part, *_ in self._waiting) > _WAITING_CELLS:
             self.factor()
+
+    def tally(self, y: np.ndarray, counts: np.ndarray | None) -> None:
+        """Note the response of rows; `add` does, and `merge` does not."""
+        self._ends = self._ends and both(self._ends, ends_of(y, counts))
 
     def merge(self, factor: Factor) -> None:
         self._factor = self._factor.merge(factor)
@@ -82,7 +91,7 @@ class Pile:
             x, *columns = zip(*self._waiting, strict=True)
             self._waiting = []
             self.merge(sparse_factor(vstack(x, "csr"), *map(np.concatenate, columns)))
-        return self._factor
+        return replace(self._factor, ends=self._ends)
 
 
 def is_sparse(x: np.ndarray) -> bool:

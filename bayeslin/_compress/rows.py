@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 # By group term with a new level: each row's label (None if known) and what multiplies its effect.
 Unseen = dict[str, tuple[np.ndarray, np.ndarray]]
@@ -37,6 +38,13 @@ class NewRows:
 
 def filled(values: np.ndarray | None, n: int, default: float) -> np.ndarray:
     return np.full(n, default) if values is None else values
+
+
+def quantiles(values: np.ndarray, counts: np.ndarray, probs: ArrayLike) -> np.ndarray:
+    """Return the lower quantiles of the values, each repeated as often as its count."""
+    order = values.argsort()
+    ends = counts[order].cumsum()
+    return values[order[ends.searchsorted(np.multiply(probs, ends[-1] - 1), side="right")]]
 
 
 def joined(parts: Sequence[Rows]) -> Rows:

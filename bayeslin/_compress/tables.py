@@ -52,7 +52,7 @@ class Batch:
         for rows in self.encoded(design):
             precision = None if self.precision is None else rows.precision
             counts = None if self.counts is None else rows.counts
-            pile.add(rows.x, rows.y - rows.offset, precision, counts)
+            pile.add(rows.x, rows.y, precision, counts, offset=rows.offset)
             done(len(rows.y))
 
 

@@ -1,25 +1,31 @@
 """Tests, on leave-one-out residuals, of the assumptions that the intervals rest on.
 
-A check fails only on strong evidence of an effect large enough to matter.
+A check fails only on strong evidence of an effect large enough to matter. A row with a count is
+that many rows.
 """
 
+import re
 from collections.abc import Iterator
 
 import numpy as np
 import pandas as pd
-from scipy.special import bdtr, chdtrc, ndtri
+from scipy.special import betainc, chdtrc, ndtri
 
 from bayeslin._compress import Rows
+from bayeslin._compress.kernel import factor_of
+from bayeslin._compress.rows import quantiles
 from bayeslin._fit import tables
 from bayeslin._fit.queries import query_of
 from bayeslin._fit.validation import left_out, named
 from bayeslin._fitted import Fitted
-from bayeslin._model.conflict import prior_conflict
+from bayeslin._model.conflict import conflicts
 
 Finding = tuple[bool, str]
+Binnings = dict[str, np.ndarray]
 
 _FALSE_ALARM = 1e-3  # for each check
 _MAX_PREDICTORS, _BINS, _MIN_BIN_ROWS = 30, 5, 6
+_MAX_RATINGS = 11
 
 
 def check(fitted: Fitted, rows: Rows) -> pd.DataFrame:
@@ -31,15 +37,16 @@ def check(fitted: Fitted, rows: Rows) -> pd.DataFrame:
     root = np.linalg.qr(root.T, mode="r").T
     noise = query.noise * np.nan_to_num(hyper.mean[0] ** 2 + hyper.sd[0] ** 2, nan=scales[0] ** 2)
     leverage = np.minimum(((query.rows @ root) ** 2).sum(axis=1) / noise, 1)
-    bins = dict(_binnings(fitted, rows, query.rows @ mean + query.level))
+    fit, counts = query.rows @ mean + query.level, rows.counts
+    bins = dict(_binnings(fitted, rows, fit))
     findings = {
-        "coverage": _coverage(z, rows.counts),
-        "outliers": _outliers(z, rows),
+        "coverage": _coverage(z, counts),
+        "outliers": _missing_code(fitted, rows) or _outliers(z, rows),
         "leverage": _leverage(z, leverage, rows),
-        "shape": _shape(z, bins),
-        "constant noise": _constant_noise(z, bins),
-        "independence": _independence(z, leverage),
-        "prior": _prior(fitted, scales),
+        "shape": _shape(z, counts, bins),
+        "constant noise": _constant_noise(z, counts, bins, _noise_cure(fitted, rows, fit, z)),
+        "independence": _independence(z, counts, leverage),
+        "prior": _prior(fitted, rows, rows.y - fit, (mean, root, scales)),
     }
     table = pd.DataFrame.from_dict(findings, orient="index", columns=["ok", "finding"])
     return table.rename_axis("check")
@@ -47,12 +54,44 @@ def check(fitted: Fitted, rows: Rows) -> pd.DataFrame:
 
 def _coverage(z: np.ndarray, counts: np.ndarray) -> Finding:
     n, inside = int(counts.sum()), int(counts[np.abs(z) < ndtri(0.95)].sum())
-    chance = 2 * min(bdtr(inside, n, 0.9), bdtr(n - inside, n, 0.1))
+    chance = 2 * min(betainc(n - inside, inside + 1, 0.1), betainc(inside, n - inside + 1, 0.9))
     found = f"90% intervals hold {inside / n:.0%} of the rows when each is left out"
     if chance > _FALSE_ALARM or abs(inside / n - 0.9) < 0.025:
         return True, f"{found}."
     fault = "narrow" if inside < 0.9 * n else "wide"
     return False, f"{found}: they are too {fault}. Check the other findings, and any known sigma."
+
+
+def _missing_code(fitted: Fitted, rows: Rows) -> Finding | None:
+    """Find a value that repeats far from the rest. Many of them hide from a test of outliers."""
+    design = fitted.dataset.design
+    columns = {design.response: rows.y}
+    for name, variable in design.variables.items():
+        if variable.kind == "number" and name in design.names:
+            columns[name] = rows.x[:, design.names.index(name)]
+    for name, column in columns.items():
+        for value in (column.min(), column.max()):
+            times = rows.counts[column == value].sum()
+            if times > 2 and _is_code(value, np.unique(column), column is rows.y):
+                return False, (
+                    f"`{name}` is exactly {value:g} in {times:.0f} rows, far from its other "
+                    "values. If that stands for a missing value, set it to NaN, or read the file "
+                    f'with missing_marks=["{value:g}"].'
+                )
+    return None
+
+
+def _is_code(value: float, distinct: np.ndarray, is_response: bool) -> bool:
+    others = distinct[1:] if value == distinct[0] else distinct[-2::-1]  # the nearest first
+    if len(others) < 3:
+        return False
+    gap, many = abs(others[0] - value), len(others) >= 10
+    nines = bool(re.fullmatch(r"-?9(9+|9*[78])(\.9+)?", f"{value:.12g}"))
+    negative = value < 0 and value == round(value)
+    if gap > np.ptp(others):  # a predictor can be so by design, as doses are
+        return nines or negative or (is_response and many and value != 0)
+    apart = many and gap > abs(others[max(len(others) // 10, 5)] - others[0])
+    return apart and (nines or (negative and others[0] >= 0))
 
 
 def _outliers(z: np.ndarray, rows: Rows) -> Finding:
@@ -66,8 +105,9 @@ def _outliers(z: np.ndarray, rows: Rows) -> Finding:
 
 
 def _leverage(z: np.ndarray, leverage: np.ndarray, rows: Rows) -> Finding:
-    sways = (np.abs(z) > 3.3) & (z**2 * leverage > leverage.sum() * (1 - leverage))
-    alone = (leverage > 0.95) & (leverage.mean() < 0.15)
+    total = rows.counts @ leverage
+    sways = (np.abs(z) > 3.3) & (z**2 * leverage > total * (1 - leverage))
+    alone = (leverage > 0.95) & (total < 0.15 * rows.counts.sum())
     if not (sways | alone).any():
         return True, "No single row decides the fit."
     return False, (
@@ -80,29 +120,38 @@ def _binnings(fitted: Fitted, rows: Rows, mean: np.ndarray) -> Iterator[tuple[st
     """Yield the rows' bins along the fitted mean, then along each column that is a whole term."""
     terms = [term for term in fitted.dataset.design.terms if len(term.columns) == 1]
     along = {f"`{term.name}`": rows.x[:, term.columns[0]] for term in terms[:_MAX_PREDICTORS]}
-    count = min(_BINS, len(mean) // _MIN_BIN_ROWS)
+    count = min(_BINS, int(rows.counts.sum()) // _MIN_BIN_ROWS)
     for name, values in ({"the mean": mean} | along).items() if count > 1 else ():
-        edges = np.quantile(values, np.arange(1, count) / count, method="lower")
+        edges = quantiles(values, rows.counts, np.arange(1, count) / count)
         # Rows on an edge get a bin of their own only if there are many, as in a 0/1 column.
-        tied = [edge for edge in edges if (values == edge).sum() >= _MIN_BIN_ROWS]
+        tied = [edge for edge in edges if rows.counts[values == edge].sum() >= _MIN_BIN_ROWS]
         codes = np.searchsorted(edges, values) + np.searchsorted(tied, values, side="right")
         bins = np.unique(codes, return_inverse=True)[1]
         if bins.any():
             yield name, bins
 
 
-def _differing(values: np.ndarray, binnings: dict[str, np.ndarray]) -> Iterator[str]:
-    """Yield the binnings between whose bins the values' ranks differ (Kruskal and Wallis)."""
-    ranks = pd.Series(values).rank().to_numpy() - (len(values) + 1) / 2
-    for name, bins in binnings.items() if ranks.any() else ():
-        between = (np.bincount(bins, ranks) ** 2 / np.bincount(bins)).sum() / ranks.var()
+def _bin_means(values: np.ndarray, counts: np.ndarray, bins: np.ndarray) -> np.ndarray:
+    return np.bincount(bins, counts * values) / np.bincount(bins, counts)
+
+
+def _differing(
+    values: np.ndarray, counts: np.ndarray, binnings: Binnings
+) -> Iterator[tuple[str, np.ndarray]]:
+    """Yield the bins' means where the values' ranks differ between bins (Kruskal and Wallis)."""
+    which = np.unique(values, return_inverse=True)[1]
+    ties = np.bincount(which, counts)
+    ranks = (ties.cumsum() - (ties + counts.sum()) / 2)[which]
+    variance = np.average(ranks**2, weights=counts)
+    for name, bins in binnings.items() if variance else ():
+        between = np.bincount(bins, counts) @ _bin_means(ranks, counts, bins) ** 2 / variance
         if chdtrc(bins.max(), between) < _FALSE_ALARM / len(binnings):
-            yield name
+            yield name, _bin_means(values, counts, bins)
 
 
-def _shape(z: np.ndarray, binnings: dict[str, np.ndarray]) -> Finding:
-    for name in _differing(z, binnings):
-        if np.ptp(np.bincount(binnings[name], z) / np.bincount(binnings[name])) > 0.3:
+def _shape(z: np.ndarray, counts: np.ndarray, binnings: Binnings) -> Finding:
+    for name, means in _differing(z, counts, binnings):
+        if np.ptp(means) > 0.3:
             return False, (
                 f"The residuals follow a pattern along {name}, so the model misses some of the "
                 "curve. Try a smooth term s(x), a transform or an interaction."
@@ -110,18 +159,33 @@ def _shape(z: np.ndarray, binnings: dict[str, np.ndarray]) -> Finding:
     return True, "The residuals show no pattern along the mean or a predictor."
 
 
-def _constant_noise(z: np.ndarray, binnings: dict[str, np.ndarray]) -> Finding:
-    for name in _differing(np.abs(z), binnings):
-        sizes = np.bincount(binnings[name], np.abs(z)) / np.bincount(binnings[name])
+def _constant_noise(z: np.ndarray, counts: np.ndarray, binnings: Binnings, cure: str) -> Finding:
+    for name, sizes in _differing(np.abs(z), counts, binnings):
         if (ratio := sizes.max() / max(sizes.min(), 1e-3)) > 1.3:
             return False, (
                 f"The noise changes with {name}, by a factor of {ratio:.1f}, so intervals are too "
-                "narrow in some places and too wide in others. Try a log response, or `weights`."
+                f"narrow in some places and too wide in others. {cure}"
             )
     return True, "The noise does not change with the mean or a predictor."
 
 
-def _independence(z: np.ndarray, leverage: np.ndarray) -> Finding:
+def _noise_cure(fitted: Fitted, rows: Rows, mean: np.ndarray, z: np.ndarray) -> str:
+    """Offer a log only where it exists, was not taken already, and would even out the noise."""
+    if len(np.unique(rows.y)) <= _MAX_RATINGS:
+        return "That is usual for a response with few values, such as 0 and 1 or a rating."
+    name = fitted.dataset.design.response
+    logged = re.search(r"(?<![a-z])(log|ln|sqrt)|(log|ln)(?![a-z])", name, re.IGNORECASE)
+    upper = mean > np.average(mean, weights=rows.counts)
+    if rows.y.min() > 0 and not logged and 0 < upper.sum() < len(upper):
+        noise, size = (_bin_means(v, rows.counts, upper.astype(int)) for v in (np.abs(z), rows.y))
+        if 1.1 * noise[0] < noise[1] < noise[0] * (size[1] / size[0]) ** 3:
+            return "Try a log response, or `weights`."
+    return "Give the noisier rows smaller `weights`."
+
+
+def _independence(z: np.ndarray, counts: np.ndarray, leverage: np.ndarray) -> Finding:
+    if counts.max() > 1:
+        return True, "Not tested: rows with counts do not say in which order they occurred."
     centred = z - z.mean()
     correlation = centred[1:] @ centred[:-1] / max(centred @ centred, 1e-300)
     limit = max(-ndtri(_FALSE_ALARM / 2) / np.sqrt(len(z)), 0.1)
@@ -135,12 +199,29 @@ def _independence(z: np.ndarray, leverage: np.ndarray) -> Finding:
     )
 
 
-def _prior(fitted: Fitted, scales: np.ndarray) -> Finding:
-    name, chance = prior_conflict(fitted.problem, fitted.names, scales)
-    if chance > _FALSE_ALARM:
-        return True, "The data do not contradict the priors."
-    prior = tables.priors(fitted).get(name)
-    return False, (
-        f"The prior on `{name}`{f', {prior},' if prior else ''} is in conflict with the data and "
-        "pulls the fit away from them. Check its units, or widen it."
-    )
+def _prior(
+    fitted: Fitted, rows: Rows, residual: np.ndarray, posterior: tuple[np.ndarray, ...]
+) -> Finding:
+    problem, scales = fitted.problem, posterior[-1]
+    if problem.likelihood is not None:
+        # Student-t noise is Gaussian with these weights, so outliers do not pass for a pull.
+        weight = (scales[-1] + 1) / (scales[-1] / rows.precision + (residual / scales[0]) ** 2)
+        problem = problem.with_rows(factor_of(rows.x, rows.y - rows.offset, weight, rows.counts))
+    for chance, name, evidence in conflicts(problem, fitted.names, *posterior):
+        if chance > _FALSE_ALARM:
+            continue
+        if name is None:
+            return False, (
+                f"The priors pull the fit away from the data. {evidence} Check their units, or "
+                "widen them."
+            )
+        priors = tables.priors(fitted) | {
+            b.scale_name: getattr(b.prior, "scale", None) for b in problem.learnt
+        }
+        prior = priors.get(name)
+        return False, (
+            f"The prior on `{name}`{f', {prior},' if prior else ''} is in conflict with the data "
+            f"and pulls the fit away from them. {evidence}{' ' * bool(evidence)}Check its units, "
+            "or widen it."
+        )
+    return True, "The data do not contradict the priors."

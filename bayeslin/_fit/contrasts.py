@@ -11,10 +11,10 @@ from bayeslin._compress import NewRows
 from bayeslin._fit.queries import query_of
 from bayeslin._fitted import Fitted
 
+Counted = Iterable[tuple[NewRows, np.ndarray]]
 
-def contrast(
-    fitted: Fitted, a: Iterable[NewRows], b: Iterable[NewRows], threshold: float, prob: float
-) -> pd.Series:
+
+def contrast(fitted: Fitted, a: Counted, b: Counted, threshold: float, prob: float) -> pd.Series:
     row_a, level_a, new_a = _average(fitted, a, "rows_a")
     row_b, level_b, new_b = _average(fitted, b, "rows_b")
     row, level = (row_a - row_b)[None], level_a - level_b
@@ -29,23 +29,23 @@ def contrast(
 
 
 def _average(
-    fitted: Fitted, blocks: Iterable[NewRows], name: str
+    fitted: Fitted, blocks: Counted, name: str
 ) -> tuple[np.ndarray, float, dict[Any, float]]:
     """Return the mean row, the mean offset and the mean multiplier of each new label's effect."""
     row, offset, count = np.zeros(fitted.problem.size), 0.0, 0
     new: dict[Any, float] = defaultdict(float)
-    for block in blocks:
-        if block.missing.any():
+    for block, counts in blocks:
+        if (gaps := block.missing & (counts > 0) | np.isnan(counts)).any():
             raise ValueError(
-                f"`{name}` has a missing value in row {block.index[block.missing.argmax()]}. "
+                f"`{name}` has a missing value in row {block.index[gaps.argmax()]}. "
                 "Drop that row, or fill it in."
             )
         query = query_of(fitted, block)
-        row, count = row + query.rows.sum(axis=0), count + len(query.rows)
-        offset += 0.0 if block.offset is None else block.offset.sum()
+        row, count = row + counts @ query.rows, count + counts.sum()
+        offset += 0.0 if block.offset is None else np.nansum(counts * block.offset)
         for k, (labels, multipliers) in query.unseen.items():
-            for label, total in pd.Series(multipliers).groupby(labels).sum().items():
+            for label, total in pd.Series(counts * multipliers).groupby(labels).sum().items():
                 new[k, label] += total
     if not count:
-        raise ValueError(f"`{name}` has no rows. Check the condition that selected them.")
+        raise ValueError(f"`{name}` has no rows. Check what selected them, and their counts.")
     return row / count, offset / count, {key: total / count for key, total in new.items()}

@@ -9,6 +9,7 @@ from typing import Any, ParamSpec
 
 from bayeslin._compress import compress
 from bayeslin._design.hints import unknown_argument
+from bayeslin._fit.advice import advise
 from bayeslin._fit.convergence import checked
 from bayeslin._fit.queries import observations_of, split_sigma
 from bayeslin._fit.result import Fit
@@ -112,7 +113,9 @@ def fit(
     if likelihood is not None:
         source = (second,) if isinstance(first, str) else (first, second)
         observations = observations_of(dataset.rows(*source, **roles))
-    return Fit(checked(run(dataset, options, observations)))
+    fitted = run(dataset, options, observations)
+    advise(fitted)
+    return Fit(checked(fitted))
 
 
 def load(

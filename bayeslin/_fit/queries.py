@@ -8,6 +8,8 @@ import numpy as np
 import pandas as pd
 
 from bayeslin._compress import NewRows, Rows
+from bayeslin._compress.new_rows import _of_arrays, _of_tables
+from bayeslin._compress.roles import weigh
 from bayeslin._fitted import Fitted
 from bayeslin._model.problem import Observations
 
@@ -36,12 +38,29 @@ class Query:
 
 
 def new_rows(fitted: Fitted, new: Any, **roles: Any) -> Iterator[NewRows]:
-    """Encode rows to predict. A Series labelled by the predictors is one row, as from `iloc`."""
+    """Encode rows to predict."""
+    return fitted.dataset.new_rows(_as_table(fitted, new), **roles)
+
+
+def counted_rows(fitted: Fitted, new: Any, counts: Any) -> Iterator[tuple[NewRows, np.ndarray]]:
+    """Encode rows to average over, with their counts: those given, the fit's column, or 1."""
+    design, own = fitted.dataset.design, fitted.dataset.roles.counts
+    optional = {"counts"} if counts is None else set()
+    given = {"counts": (own if isinstance(own, str) else 1) if optional else counts}
+    blocks = _of_arrays if design.formula is None else _of_tables
+    for block, index, share in blocks(design, _as_table(fitted, new), given, optional):
+        absent = optional and not isinstance(share["counts"], str)
+        times = weigh({} if absent else share, block, index).counts
+        found = design.encode(block)
+        rows = NewRows(found.x, found.offset, found.missing, found.unseen, index, None)
+        yield rows, np.ones(len(index)) if times is None else times
+
+
+def _as_table(fitted: Fitted, new: Any) -> Any:
+    """A Series labelled by the predictors is one row, as from `iloc`."""
     predictors = fitted.dataset.design.variables
     is_row = isinstance(new, pd.Series) and predictors and new.name not in predictors
-    if is_row and all(name in new.index for name in predictors):
-        new = new.to_frame().T
-    return fitted.dataset.new_rows(new, **roles)
+    return new.to_frame().T if is_row and all(name in new.index for name in predictors) else new
 
 
 def query_of(fitted: Fitted, block: NewRows | Rows) -> Query:

@@ -11,7 +11,7 @@ import pandas as pd
 
 from bayeslin._fit import checks, contrasts, display, inverse, predictions, tables, validation
 from bayeslin._fit.convergence import checked
-from bayeslin._fit.queries import new_rows, split_sigma, training_rows
+from bayeslin._fit.queries import counted_rows, new_rows, split_sigma, training_rows
 from bayeslin._fitted import Fitted, run
 from bayeslin._inference import check_seed, log_evidence
 from bayeslin._scalars import check_count, check_prob
@@ -121,16 +121,25 @@ class Fit:
         return predictions.sample_predictive(self._fitted, blocks, rng, draws, noise, prior)
 
     def contrast(
-        self, rows_a: Any, rows_b: Any, threshold: float = 0, prob: float = 0.95
+        self,
+        rows_a: Any,
+        rows_b: Any,
+        threshold: float = 0,
+        prob: float = 0.95,
+        *,
+        counts: Any = None,
+        counts_b: Any = None,
     ) -> pd.Series:
         """Return the mean response over ``rows_a`` minus that over ``rows_b``.
 
         The Series has ``mean, sd, lower, upper`` and ``prob_greater``, the probability that the
-        difference exceeds ``threshold``.
+        difference exceeds ``threshold``. Rows weigh by their ``counts``, a column name or an array:
+        by default the fit's column, if they have it. ``counts_b`` gives ``rows_b`` their own.
         """
         if not isinstance(threshold, Real) or not math.isfinite(threshold):
             raise ValueError(f"`threshold` must be one finite number; found {threshold!r}.")
-        a, b = new_rows(self._fitted, rows_a), new_rows(self._fitted, rows_b)
+        a = counted_rows(self._fitted, rows_a, counts)
+        b = counted_rows(self._fitted, rows_b, counts if counts_b is None else counts_b)
         return contrasts.contrast(self._fitted, a, b, float(threshold), check_prob(prob))
 
     def inverse_predict(

@@ -9,7 +9,7 @@ from matplotlib.lines import Line2D
 from bayeslin._scalars import check_count, check_prob
 from bayeslin.plot import _look as look
 from bayeslin.plot._results import dataset_of
-from bayeslin.plot._rows import MOST_ROWS, noise_options, read_rows, split_y
+from bayeslin.plot._rows import MOST_ROWS, Shown, noise_options, read_rows, split_y
 
 _MOST_DRAWS = 1000
 
@@ -82,7 +82,7 @@ def predictive_check(
     if (draws := check_count("draws", draws)) > _MOST_DRAWS:
         raise ValueError(f"`draws` can be {_MOST_DRAWS} at most; found {draws}.")
     rows = read_rows(dataset, data, y, weights=weights, counts=counts, sigma=sigma)
-    each = _repeated(rows.counts)
+    each = _repeated(rows)
     noise = noise_options(dataset, rows.precision[each])
     simulated = np.asarray(fit.sample_predictive(rows.table.iloc[each], draws, seed, **noise))
     observed = rows.y[each]
@@ -102,13 +102,12 @@ def predictive_check(
     pale = Line2D([], [], color=look.BLUE, lw=1, alpha=0.6)
     look.legend(ax, [(line, "observed"), (pale, f"{draws} simulated from the fit")])
     ax.set(yticks=[], ylim=(0, None))
-    note = f"Showing {rows.description}" if len(rows.y) < rows.total else ""
+    note = f"Showing {rows.description}" if rows.sampled else ""
     look.label(ax, dataset.design.response, "density", note)
     return ax
 
 
-def _repeated(counts: np.ndarray) -> np.ndarray:
-    """Return row numbers, each as often as its count; past the limit, a sample of them."""
-    if counts.sum() <= MOST_ROWS:
-        return np.repeat(np.arange(len(counts)), counts.astype(int))
-    return np.random.default_rng(0).choice(len(counts), MOST_ROWS, p=counts / counts.sum())
+def _repeated(rows: Shown) -> np.ndarray:
+    """Return row numbers, each as often as its count; past the limit, evenly many of those."""
+    ends, n = rows.counts.cumsum(), min(rows.total, MOST_ROWS)
+    return ends.searchsorted((np.arange(n) + 0.5) * ends[-1] / n)

@@ -73,6 +73,7 @@ def term(
     *,
     y: Any = None,
     prob: float = 0.95,
+    counts: Any = None,
 ) -> Axes:
     """Draw what a term adds to the mean response, with its band.
 
@@ -104,7 +105,7 @@ def term(
         )
     terms = [t for t in design.terms if t.kind != "group" and set(reads[t.name]) <= set(own)]
     x, by = [*own, None, None][:2]
-    shown = None if data is None else read_places(fitted.dataset, data, y)
+    shown = None if data is None else read_places(fitted.dataset, data, y, counts)
     split, places = grid.split_by(design, by, shown), grid.places(design, x, shown)
 
     ax = look.axes(ax)

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from bayeslin._compress.rows import quantiles
 from bayeslin._design import Design, Variable
 from bayeslin._design.categories import codes_among
 from bayeslin._design.formula import columns_in, name_of
@@ -116,7 +117,8 @@ def split_by(design: Design, name: Any, rows: Shown | None) -> Split:
         return Split([cell(variable, v) for v in variable.levels], list(variable.levels), found)
     at = np.unique(found if found.size else np.linspace(variable.low, variable.high, 101))
     if len(at) > _FEW_VALUES:
-        at = np.unique(np.quantile(found if found.size else at, [0.1, 0.5, 0.9], method="nearest"))
+        among = (at, np.ones(len(at))) if rows is None else (found, rows.counts)
+        at = np.unique(quantiles(*among, [0.1, 0.5, 0.9]))
     values = [cell(variable, value) for value in at]
     return Split(values, [show(v) for v in values], np.abs(found[:, None] - at).argmin(axis=1))
 

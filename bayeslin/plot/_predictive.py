@@ -9,6 +9,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 
 from bayeslin._compress import Dataset
+from bayeslin._compress.rows import quantiles
 from bayeslin._design import Design
 from bayeslin._design.values import label_of
 from bayeslin._scalars import check_count, check_prob
@@ -34,6 +35,7 @@ def predictive(
     at: Mapping[str, Any] | None = None,
     prob: float = 0.95,
     seed: int | None = 0,
+    counts: Any = None,
 ) -> Axes:
     """Draw the data, the mean response, its band, and the wider band for a new observation.
 
@@ -49,6 +51,7 @@ def predictive(
         curves: How many mean curves to draw from the posterior, with ``seed``.
         at: Values at which to hold other predictors, by column.
         prob: The probability of both bands.
+        counts: Of the rows, if they are not in the fit's column.
 
     >>> data = bl.datasets.sine()
     >>> ax = bl.plot.predictive(bl.fit("y ~ poly(x, 3)", data), data, curves=10)
@@ -59,7 +62,7 @@ def predictive(
     design, (x, y) = dataset.design, split_y(dataset, x, y)
     prob, curves, at = check_prob(prob), _check_curves(fit, curves), dict(at or {})
     x, held = _arrange(design, x, by, at)
-    rows = None if data is None else read_places(dataset, data, y)
+    rows = None if data is None else read_places(dataset, data, y, counts)
     places, split = grid.places(design, x, rows), grid.split_by(design, by, rows)
     precision = _typical_precision(dataset, rows)
 
@@ -117,7 +120,7 @@ def _typical_precision(dataset: Dataset, rows: Shown | None) -> float:
     """Return the rows' median precision where their table holds it, and else the fit's mean."""
     if rows is None or True in (dataset.roles.weights, dataset.roles.sigma):
         return float(dataset.factor.r[0, 0] ** 2 / dataset.factor.n)
-    return float(np.median(rows.precision))
+    return float(quantiles(rows.precision, rows.counts, 0.5))
 
 
 def _predict(
@@ -151,7 +154,7 @@ def _note(
         parts.append(f"a new observation has noise sd {precision**-0.5:.3g}")
     elif dataset.roles.weights is not None:
         parts.append(f"a new observation has weight {precision:.3g}")
-    if rows is not None and len(rows.y) < rows.total:
+    if rows is not None and rows.sampled:
         parts.append(f"showing {rows.description}")
     text = "; ".join(parts)
     return text[:1].upper() + text[1:]

@@ -25,12 +25,13 @@ class Shown:
     table: pd.DataFrame  # holds the predictors, by name
     y: np.ndarray  # the formula's left side
     precision: np.ndarray
-    counts: np.ndarray
-    total: int  # usable rows in the data
+    counts: np.ndarray  # in a sample, also of the rows that each stands for
+    total: int  # usable rows in the data, each as often as its count
+    sampled: bool
 
     @property
     def description(self) -> str:
-        some = f"a random {len(self.y):,} of " if len(self.y) < self.total else ""
+        some = f"a random {len(self.y):,} of " if self.sampled else ""
         return f"{some}{self.total:,} rows"
 
 
@@ -43,34 +44,37 @@ def split_y(dataset: Dataset, third: Any, y: Any) -> tuple[Any, Any]:
 
 
 def read_rows(dataset: Dataset, data: Any, y: Any, **roles: Any) -> Shown:
-    """Read the rows as the fit did, keeping an even random sample as they stream past."""
+    """Read the rows as the fit did, keeping a random sample, by count, as they stream past."""
     if dataset.design.formula is None and y is None and isinstance(data, tuple) and len(data) == 2:
         data, y = data
     dataset._check_form(y)
     given = dataset.roles.require(**roles)
     blocks = _of_arrays if dataset.design.formula is None else _of_tables
-    rng, total = np.random.default_rng(0), 0
+    rng, total, bar = np.random.default_rng(0), 0, np.inf
     table, numbers = pd.DataFrame(), np.empty((0, 4))
     for frame, *columns in blocks(dataset, data, y, given):
-        total += len(frame)
+        total += int(columns[-1].sum())
         table = pd.concat([table, frame]) if len(table) else frame
-        numbers = np.vstack([numbers, np.column_stack([*columns, rng.random(len(frame))])])
+        keys = rng.random(len(frame)) / columns[-1]
+        numbers = np.vstack([numbers, np.column_stack([*columns, keys])])
         if len(numbers) > MOST_ROWS:
-            kept = np.sort(np.argpartition(numbers[:, 3], MOST_ROWS)[:MOST_ROWS])
+            order = np.argpartition(numbers[:, 3], MOST_ROWS)
+            kept, bar = np.sort(order[:MOST_ROWS]), min(bar, numbers[order[MOST_ROWS], 3])
             table, numbers = table.iloc[kept], numbers[kept]
     if not total:
         raise ValueError("The data have no usable rows. Fill in the columns that the model uses.")
     response, precision, counts = numbers.T[:3]
-    return Shown(table.reset_index(drop=True), response, precision, counts, total)
+    counts = np.maximum(counts, 1 / bar)  # priority sampling: sums over the sample are unbiased
+    return Shown(table.reset_index(drop=True), response, precision, counts, total, bar < np.inf)
 
 
-def read_places(dataset: Dataset, data: Any, y: Any) -> Shown:
+def read_places(dataset: Dataset, data: Any, y: Any, counts: Any) -> Shown:
     """Read rows whose places alone are drawn, so that arrays of weights need not be passed."""
     roles = {
         role: 1.0 if getattr(dataset.roles, role) is True else None
         for role in ("weights", "counts", "sigma")
     }
-    return read_rows(dataset, data, y, **roles)
+    return read_rows(dataset, data, y, **roles | ({} if counts is None else {"counts": counts}))
 
 
 def noise_options(dataset: Dataset, precision: Any) -> dict[str, Any]:

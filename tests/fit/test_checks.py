@@ -60,3 +60,38 @@ def test_a_row_that_decides_the_slope():
     data.loc[7, ["x", "y"]] = 400
     table = bl.fit("y ~ x", data).check(data)
     assert "row 7" in table.loc["leverage", "finding"]
+
+
+@pytest.mark.parametrize(("column", "code"), [("y", -200), ("y", 999), ("y", -9), ("x", -99)])
+def test_a_missing_value_code_is_named(column, code):
+    data = simulated().eval("y = 40 + 8 * x + 5 * e")
+    data.loc[::5, column] = code
+    ok, finding = bl.fit("y ~ x", data).check(data).loc["outliers"]
+    assert not ok
+    assert f"`{column}` is exactly {code} in 40 rows" in finding
+    assert "missing_marks" in finding
+
+
+def test_doses_and_ratings_are_no_codes():
+    data = simulated().assign(dose=lambda d: 10**d.g, side=lambda d: d.g - 2)
+    assert "outliers" not in failures("y ~ dose + side", data.assign(y=(3 + data.e).round()))
+
+
+@pytest.mark.filterwarnings("ignore:.*always 0 or 1")
+@pytest.mark.parametrize(
+    ("left", "y", "offered"),
+    [
+        ("y", lambda d: np.exp(d.x / 2 + d.e / 4), True),
+        ("y", lambda d: -np.exp(d.x / 2 + d.e / 4), False),
+        ("y", lambda d: 1.0 * (d.x + d.e > 3.5), False),
+        ("y", lambda d: 20 + 3 * d.x + (4 - d.x) * d.e, False),
+        ("y", lambda d: 100 + d.x + d.x * d.e, False),
+        ("log(y)", lambda d: np.exp(np.exp(d.x / 2 + d.e / 4)), False),
+        ("log_y", lambda d: np.exp(d.x / 2 + d.e / 4), False),
+    ],
+)
+def test_a_log_is_offered_only_where_it_would_help(left, y, offered):
+    data = simulated(500).assign(y=y, log_y=y)
+    ok, finding = bl.fit(f"{left} ~ x", data).check(data).loc["constant noise"]
+    assert not ok
+    assert ("log" in finding) == offered
