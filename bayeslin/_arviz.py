@@ -1,14 +1,12 @@
 """All that differs between ArviZ 0.23 and 1.x."""
 
-import warnings
 from typing import Any
+
+from bayeslin._warnings import imported
 
 
 def _arviz() -> Any:
-    # 0.23 announces 1.0 on import, which is no concern of our caller's.
-    with warnings.catch_warnings(action="ignore", category=FutureWarning):
-        import arviz
-    return arviz
+    return imported("arviz")
 
 
 def as_installed(tree: Any) -> Any:

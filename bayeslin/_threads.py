@@ -4,6 +4,7 @@ import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextvars import copy_context
 from functools import cache
 from typing import Any, TypeVar
 
@@ -47,7 +48,8 @@ def in_threads(work: Callable[[Item], Result], items: Sequence[Item], threads: i
     if min(threads, len(items)) < 2:
         return [work(item) for item in items]
     with ThreadPoolExecutor(threads) as pool:
-        return list(pool.map(work, items))
+        context = copy_context()  # which says what is silenced
+        return list(pool.map(lambda item: context.copy().run(work, item), items))
 
 
 def on_all_cores(work: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:

@@ -3,10 +3,20 @@
 import inspect
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
+from functools import cache
+from importlib import import_module
+from types import ModuleType
 
 _SILENCED: ContextVar[tuple[type[Warning], ...]] = ContextVar("silenced", default=())
+# Said on import, of no concern to our caller: tqdm's, for widgets that we do not use, and ArviZ's.
+_IMPORT_NOTICES = r"IProgress not found|\sArviZ is undergoing"
+# Filters that importing NumPyro and SciPy would leave behind.
+_IMPORT_FILTERS = (
+    ".*Attempting to hash a tracer.*",
+    "the matrix subclass is not the recommended way",
+)
 
 
 class BayeslinWarning(UserWarning):
@@ -33,6 +43,24 @@ def silenced(category: type[BayeslinWarning] = BayeslinWarning) -> Iterator[None
         yield
     finally:
         _SILENCED.reset(token)
+
+
+@cache
+def imported(name: str) -> ModuleType:
+    """Import a module without its libraries' notices, and leave the filters as they were.
+
+    Only the filters named above are touched, since another thread may be setting its own.
+    """
+    before = list(warnings.filters)
+    warnings.filterwarnings("ignore", _IMPORT_NOTICES)
+    try:
+        return import_module(name)
+    finally:
+        for each in list(warnings.filters):
+            ours = getattr(each[1], "pattern", None) in (_IMPORT_NOTICES, *_IMPORT_FILTERS)
+            if ours and each not in before:
+                with suppress(ValueError):  # another thread was first
+                    warnings.filters.remove(each)  # type: ignore[attr-defined]
 
 
 def warn(message: str, category: type[BayeslinWarning] = DataWarning) -> None:

@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 
 from bayeslin._compress import Rows
@@ -44,6 +45,16 @@ def _group(shape: tuple[int, int], values: dict[str, np.ndarray], **labels: Any)
     return xr.Dataset(variables, dict(zip(_DIMS, map(np.arange, shape), strict=True)) | labels)
 
 
+def _row_labels(index: pd.Index) -> np.ndarray:
+    """Return labels that netCDF can hold: numbers, times in UTC or text, or else positions."""
+    if isinstance(index, pd.DatetimeIndex) and index.tz is not None:
+        index = index.tz_convert(None)
+    labels = index.to_numpy()
+    if labels.dtype.kind not in "biufmM":
+        labels = np.array([str(label) for label in index], object)
+    return labels if index.nlevels == 1 and pd.Index(labels).is_unique else np.arange(len(index))
+
+
 def _row_groups(
     fitted: Fitted,
     rows: Rows,
@@ -63,8 +74,7 @@ def _row_groups(
     at, query = np.repeat(np.arange(len(rows.y)), rows.counts.astype(int)), query_of(fitted, rows)
     mean, y, noise = phi @ query.rows[at].T + query.level[at], rows.y[at], query.noise[at]
     sd, df = hyper[:, :1] * np.sqrt(noise), fitted.problem.likelihood and hyper[:, -1:]
-    index = rows.index[at]
-    labels = index.to_numpy() if index.is_unique and index.nlevels == 1 else np.arange(len(at))
+    labels = _row_labels(rows.index[at])
     name = fitted.dataset.design.response.replace("/", "÷")  # a slash is a path in a tree
     name += "_" * (name in (*_DIMS, "row"))
     density = standard_log_density((y - mean) / sd, df) - np.log(sd)

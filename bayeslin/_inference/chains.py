@@ -12,10 +12,11 @@ import numpy as np
 from jax.flatten_util import ravel_pytree
 from numpyro.infer.hmc import hmc
 
-from bayeslin._inference.compiled import compiled, float64
+from bayeslin._inference.compiled import compiled
 from bayeslin._inference.settings import Settings
 from bayeslin._inference.target import Target
 from bayeslin._inference.whiten import Whitened
+from bayeslin._jax import float64
 from bayeslin._progress import progress_bar
 
 _STATS = ("lp", "energy", "diverging", "n_steps", "acceptance_rate", "step_size")

@@ -1,4 +1,4 @@
-"""The mode of the NumPyro model's density, by Newton's method."""
+"""The highest mode of the density that NUTS samples, by Newton's method."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -8,10 +8,12 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from bayeslin._inference.compiled import compiled, float64
+from bayeslin._inference.compiled import compiled
 from bayeslin._inference.settings import Settings
+from bayeslin._inference.survey import survey
 from bayeslin._inference.target import Target
 from bayeslin._inference.whiten import whiten
+from bayeslin._jax import float64
 from bayeslin._model import Problem
 from bayeslin._model.propriety import fits_any_response
 from bayeslin._posterior import Mode, Tails
@@ -21,6 +23,7 @@ from bayeslin._warnings import ConvergenceWarning, warn
 _MAX_STEPS = 200
 _SETTLED = 1e-10  # of the gradient, in posterior sds
 _LEVEL, _ACCEPTABLE = 1e-7, 1e-4
+_RIVAL = 0.1  # the share of the posterior that makes another peak worth a warning
 
 
 def infer(problem: Problem, settings: Settings | None = None) -> Mode:
@@ -40,11 +43,16 @@ def infer(problem: Problem, settings: Settings | None = None) -> Mode:
         straight = replace(whitened.target, axes=whitened.target.axes._replace(knee=None))
         target = jax.device_put(straight)
         position, noise = np.zeros(whitened.dimension), np.zeros(problem.size)
+        found, axes = survey(problem, whitened.target), straight.axes
         if position.size:
+            starts = np.tile(position, (1 + len(found.peaks), 1))
+            for start, peak in zip(starts[1:], found.peaks, strict=True):
+                start[found.axes] = (peak.at - axes.start[found.axes]) / axes.step[found.axes]
             expand = compiled(_expansion, target, position)
-            position = _newton(lambda at: jax.device_get(expand(target, at)), position)
+            position = _highest(lambda at: jax.device_get(expand(target, at)), starts)
         describe = compiled(_describe, target, position, noise)
         u, hyper, root = jax.device_get(describe(target, position, noise))
+    found.check(hyper[None], "MAP", matters=_RIVAL)
     phi = whitened.centre + whitened.basis @ u
     return Mode(Tails((), ()), phi, whitened.basis @ root, hyper, problem.likelihood is not None)
 
@@ -80,12 +88,28 @@ def _describe(target: Target, position: Any, noise: Any) -> tuple[Any, Any, Any]
     u, hyper = target.parameters(position, noise)
     if target.joint is None:
         return u, hyper, jax.jacfwd(lambda z: target.parameters(position, z)[0])(noise)
-    curvature = -jax.hessian(target.joint_density, 1)(target.scales(position)[1], u)
+    curvature = -jax.hessian(target.joint.log_density, 1)(target.scales(position)[0], u)
     return u, hyper, jnp.linalg.inv(jnp.linalg.cholesky(curvature)).T
 
 
-def _newton(expand: Callable[[np.ndarray], Any], position: np.ndarray) -> np.ndarray:
-    """Minimise by damped Newton steps.
+def _highest(expand: Callable[[np.ndarray], Any], starts: np.ndarray) -> np.ndarray:
+    """Return the mode from the first start, unless another leads clearly higher."""
+    position, value, gradient = _newton(expand, starts[0])
+    for start in starts[1:]:
+        other = _newton(expand, start)
+        if other[1] < np.nan_to_num(value, nan=np.inf) - 1e-3 - 1e-14 * abs(other[1]):
+            position, value, gradient = other
+    if not np.abs(gradient).max() < _ACCEPTABLE:
+        warn(
+            "MAP stopped short of a mode, which may not exist under these priors. Use "
+            '`method="nuts"`, or priors that are smooth and bounded.',
+            ConvergenceWarning,
+        )
+    return position
+
+
+def _newton(expand: Callable[[np.ndarray], Any], position: np.ndarray) -> tuple[Any, Any, Any]:
+    """Minimise by damped Newton steps; return the position, the value and the gradient.
 
     SciPy's trust regions stop once the value no longer resolves a step, at half the digits.
     Here the gradient decides from there on.
@@ -111,10 +135,4 @@ def _newton(expand: Callable[[np.ndarray], Any], position: np.ndarray) -> np.nda
             radius = max(radius, 2 * np.linalg.norm(step))
         else:
             radius = np.linalg.norm(step) / 4
-    if not np.abs(gradient).max() < _ACCEPTABLE:
-        warn(
-            "MAP stopped short of a mode, which may not exist under these priors. Use "
-            '`method="nuts"`, or priors that are smooth and bounded.',
-            ConvergenceWarning,
-        )
-    return position
+    return position, value, gradient

@@ -1,11 +1,14 @@
 """The posterior by the No-U-Turn sampler."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from bayeslin._inference.chains import Tuning, run_chains
-from bayeslin._inference.compiled import float64
 from bayeslin._inference.settings import Settings
+from bayeslin._inference.survey import survey
 from bayeslin._inference.whiten import Whitened, whiten
+from bayeslin._jax import float64
 from bayeslin._model import Problem
 from bayeslin._model.propriety import find_tails
 from bayeslin._posterior import Draws
@@ -21,6 +24,8 @@ def infer(problem: Problem, settings: Settings) -> Draws:
     """Return draws. Their diagnostics belong to the caller, who knows the parameters' names."""
     with float64():
         whitened = whiten(problem)
+        found = survey(problem, target := whitened.target)
+        whitened = replace(whitened, target=replace(target, axes=found.centred(target.axes)))
         u, hyper, stats = run_chains(whitened, settings, _tuning(problem, whitened, settings))
     phi = whitened.centre + u @ whitened.basis.T
     if not (np.isfinite(phi).all() and np.isfinite(stats["lp"]).all()):
@@ -28,6 +33,7 @@ def infer(problem: Problem, settings: Settings) -> Draws:
             "NUTS found no point where the density is finite. Check that the priors allow values "
             "on the scale of the data."
         )
+    found.check(hyper.reshape(-1, hyper.shape[2]), "NUTS")
     heavy, plain = problem.likelihood is not None, problem.gaussian and not problem.learnt
     return Draws(find_tails(problem), phi, hyper, heavy, plain, stats)
 

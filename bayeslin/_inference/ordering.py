@@ -23,7 +23,10 @@ def arrange(problem: Problem, sigma: float) -> tuple[Marginal, np.ndarray, np.nd
     centre, rest, rest_basis = _centre(problem, sigma)
     gram = scaled[:, :-1].T @ scaled[:, :-1]
     size = np.sqrt(np.diag(gram))
-    linked = np.abs(gram) > _ORTHOGONAL * np.outer(size + 1e-4 * size.max(), size)
+    floor = np.zeros_like(size)
+    for block in learnt:  # only columns with one sd are in the same units
+        floor[block.columns] = 1e-4 * size[block.columns].max()
+    linked = np.abs(gram) > _ORTHOGONAL * np.outer(size + floor, size)
     linked &= linked.T
 
     basis = np.eye(problem.size)

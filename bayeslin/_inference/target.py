@@ -1,4 +1,4 @@
-"""The NumPyro model's density on an unconstrained vector whose posterior is near Normal(0, I).
+"""The model's density on an unconstrained vector whose posterior is near Normal(0, I).
 
 A position holds the scales, on a standardised log scale, and then any coefficients. Every map
 here is a change of variables with its Jacobian, so a poor one costs speed and nothing else.
@@ -9,14 +9,13 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
-from numpyro import handlers
 from numpyro.distributions import biject_to
-from numpyro.infer.util import log_density
 
 from bayeslin.models import _marginal
-from bayeslin.models._joint import Joint, joint_model
-from bayeslin.models._marginal import Marginal, marginal_model
-from bayeslin.models._scales import ScaleLaws, Scales, sample_scales
+from bayeslin.models._joint import Joint
+from bayeslin.models._laws import log_prob
+from bayeslin.models._marginal import Marginal
+from bayeslin.models._scales import ScaleLaws, Scales
 
 # How fast a log sd falls below its knee. From 0.3 to 1 mix alike, and less takes fewer steps.
 _BEND = 0.3
@@ -94,24 +93,23 @@ class Target:
     joint: Joint | None
     walls: tuple[Wall | None, ...]  # one for each of ``joint.others``
 
-    def scales(self, position: Any) -> tuple[Scales, dict[str, Any], Any]:
-        """Return the scales, their values by site, and the log Jacobian."""
+    def scales(self, position: Any) -> tuple[Scales, Any, Any]:
+        """Return the scales, their log prior density, and the log Jacobian."""
         free, jacobian = self.axes.unconstrained(position[: self.axes.size])
-        values: dict[str, Any] = {}
-        used = 0
+        used, prior = 0, 0.0
 
-        def take(site: dict[str, Any]) -> Any:
-            nonlocal jacobian, used
-            law = site["fn"]
+        def take(law: Any) -> Any:
+            nonlocal jacobian, used, prior
             size = law.shape()[0] if law.shape() else 1
             own, used = free[used : used + size].reshape(law.shape()), used + size
             transform = biject_to(law.support)
-            values[site["name"]] = value = transform(own)
+            value = transform(own)
             jacobian += jnp.sum(transform.log_abs_det_jacobian(own, value))
+            prior += log_prob(law, value).sum()
             return value
 
-        scales = handlers.substitute(sample_scales, substitute_fn=take)(self.laws)
-        return scales, values, jacobian
+        scales = self.laws.scales(take)
+        return scales, prior, jacobian
 
     def coefficients(self, scales: Scales, z: Any) -> tuple[Any, Any]:
         """Map ``z``, near standard Normal whatever the scales, to u; add the log Jacobian."""
@@ -129,16 +127,13 @@ class Target:
 
     def log_density(self, position: Any, with_jacobian: bool = True) -> Any:
         """Without the Jacobian, this is the model's density in its own parameters."""
-        scales, values, jacobian = self.scales(position)
+        scales, prior, jacobian = self.scales(position)
         if self.joint is None:
-            value = log_density(marginal_model, (self.laws, self.guide), {}, values)[0]
+            value = _marginal.log_likelihood(self.guide, scales)
         else:
             u, stretch = self.coefficients(scales, position[self.axes.size :])
-            value, jacobian = self.joint_density(values, u), jacobian + stretch
-        return value + jacobian if with_jacobian else value
-
-    def joint_density(self, values: dict[str, Any], u: Any) -> Any:
-        return log_density(joint_model, (self.laws, self.joint), {}, {**values, "u": u})[0]
+            value, jacobian = self.joint.log_density(scales, u), jacobian + stretch
+        return prior + value + (jacobian if with_jacobian else 0)
 
     def parameters(self, position: Any, noise: Any) -> tuple[Any, Any]:
         """Return u and the hyper parameters. ``noise`` draws u where it was integrated out."""

@@ -69,7 +69,7 @@ def _diagonal(family: Pencil) -> Diagonal:
 
 
 def _scale_laws(problem: Problem, sigma: float, width: float) -> tuple[ScaleLaws, Axes]:
-    """Return the laws, and an axis for each value that `sample_scales` draws."""
+    """Return the laws, and an axis for each value that `ScaleLaws.scales` takes."""
     guesses: list[tuple[float, float, float]] = []
 
     def law(prior: Any, typical: float, step: float, faint: float | None = None) -> Any:
@@ -133,7 +133,8 @@ def _joint(
         stops = np.cumsum(guide.sizes).tolist()
         spans = dict(zip(guide.order, zip([0, *stops], stops, strict=False), strict=True))
     joint = Joint(
-        scaled=_squares(scaled, centre, basis, sigma),
+        # Learnt columns keep the data's units, in which no size is negligible.
+        scaled=_squares(scaled, centre, basis, 0.0 if spans else sigma),
         count=float(count),
         fixed=_squares(problem.fixed_rows, centre, basis, 1.0),
         others=tuple(others),
@@ -147,7 +148,7 @@ def _squares(rows: np.ndarray, centre: np.ndarray, basis: np.ndarray, sd: float)
     matrix, left = rows[:, :-1] @ basis, residuals(rows, centre)
     gram = matrix.T @ matrix
     # Measured, not assumed: a basis that fails to diagonalise keeps the whole matrix.
-    if np.abs(np.triu(gram, 1)).max() < _NEGLIGIBLE * sd**2:
+    if np.abs(np.triu(gram, 1)).max() <= _NEGLIGIBLE * sd**2:
         gram = np.diag(gram).copy()
     return Squares(gram, matrix.T @ left, left @ left)
 

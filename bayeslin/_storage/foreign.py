@@ -7,6 +7,7 @@ import numpy as np
 import numpyro.distributions as dist
 from numpyro.distributions import constraints, transforms
 
+from bayeslin._jax import float64
 from bayeslin._priors import Foreign
 from bayeslin._storage.arrays import Packer, Unpacker
 from bayeslin._storage.fields import require, take, take_list
@@ -75,7 +76,7 @@ _CURE = "Use a family listed in the manual's page on the file format, or a bayes
 
 def encode(distribution: Any, pack: Packer) -> dict[str, Any]:
     """Return the distribution as data, once that is seen to give the same density back."""
-    with jax.enable_x64(True):
+    with float64():
         saved = _encode(distribution, pack)
         rebuilt = decode(saved, Unpacker(lambda path, _: pack.variables[path.split("/")[1]]))
         if not _same(distribution, rebuilt):
@@ -87,7 +88,7 @@ def encode(distribution: Any, pack: Packer) -> dict[str, Any]:
 
 
 def decode(saved: Any, unpack: Unpacker) -> Any:
-    with jax.enable_x64(True):  # or some families round their parameters to single precision
+    with float64():  # or some families round their parameters to single precision
         distribution = _decode(saved, unpack, 0)
         require(isinstance(distribution, dist.Distribution), "a prior is not a distribution")
         require(len(distribution.shape()) <= 1, "a prior has too many dimensions")

@@ -8,13 +8,11 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
-import numpyro
 import numpyro.distributions as dist
-from numpyro.distributions import constraints
 
 from bayeslin.models import _laws
-from bayeslin.models._laws import Law, static
-from bayeslin.models._scales import ScaleLaws, sample_scales
+from bayeslin.models._laws import Law, log_prob, static
+from bayeslin.models._scales import Scales
 
 
 class Squares(NamedTuple):
@@ -49,18 +47,16 @@ class Joint:
     rows: tuple[Affine, Any] | None  # Student-t residuals at weight 1, and their counts
     learnt: tuple[tuple[int, int], ...] = static()  # where each learnt block starts and stops
 
-
-def joint_model(laws: ScaleLaws, joint: Joint) -> None:
-    """The density of the scales and u, up to a constant."""
-    scales = sample_scales(laws)
-    u = numpyro.sample("u", dist.ImproperUniform(constraints.real, (), joint.fixed.cross.shape))
-    numpyro.factor("normal_priors", -0.5 * joint.fixed.at(u))
-    for k, ((start, stop), sd) in enumerate(zip(joint.learnt, scales.sds, strict=True)):
-        numpyro.sample(f"learnt_{k}", dist.Normal(0.0, sd), obs=u[start:stop])
-    for k, (law, values) in enumerate(joint.others):
-        numpyro.factor(f"prior_{k}", law.distribution().log_prob(values.at(u)))
-    numpyro.factor("y", _laws.normal_log_likelihood(joint.scaled.at(u), joint.count, scales.sigma))
-    if joint.rows is not None:
-        residuals, counts = joint.rows
-        noise = dist.StudentT(scales.df, 0.0, scales.sigma)
-        numpyro.factor("heavy_y", counts * noise.log_prob(residuals.at(u)))
+    def log_density(self, scales: Scales, u: Any) -> Any:
+        """The density of u and the data given the scales, up to a constant."""
+        total = _laws.normal_log_likelihood(self.scaled.at(u), self.count, scales.sigma)
+        total -= 0.5 * self.fixed.at(u)
+        for (start, stop), sd in zip(self.learnt, scales.sds, strict=True):
+            total += log_prob(dist.Normal(0.0, sd), u[start:stop]).sum()
+        for law, values in self.others:
+            total += log_prob(law.distribution(), values.at(u)).sum()
+        if self.rows is not None:
+            residuals, counts = self.rows
+            noise = dist.StudentT(scales.df, 0.0, scales.sigma)
+            total += (counts * log_prob(noise, residuals.at(u))).sum()
+        return total

@@ -10,12 +10,11 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
-import numpyro
 from jax.scipy.linalg import solve_triangular
 
 from bayeslin.models import _laws
 from bayeslin.models._laws import static
-from bayeslin.models._scales import ScaleLaws, Scales, sample_scales
+from bayeslin.models._scales import Scales
 
 # Up to this size, inline arithmetic beats calling LAPACK from the sampler's loop.
 _INLINE = 6
@@ -51,9 +50,8 @@ class Eliminated(NamedTuple):
     dense: Any  # (f + 1, f + 1): what is left of the dense columns and y
 
 
-def marginal_model(laws: ScaleLaws, marginal: Marginal) -> None:
-    """The density of the scales, up to a constant. It has no funnel."""
-    scales = sample_scales(laws)
+def log_likelihood(marginal: Any, scales: Scales) -> Any:
+    """The log likelihood of the scales, up to a constant. It has no funnel."""
     found = eliminate(marginal, scales)
     squares, log_determinant = _solve_dense(found.dense)
     # The least sum is a difference, whose rounding must not pass for a perfect fit.
@@ -64,7 +62,7 @@ def marginal_model(laws: ScaleLaws, marginal: Marginal) -> None:
         size * jnp.mean(jnp.log(scales.sds[k]))
         for k, size in zip(marginal.order, marginal.sizes, strict=True)
     )
-    numpyro.factor("y", fit - prior - 0.5 * (found.log_pivots + log_determinant))
+    return fit - prior - 0.5 * (found.log_pivots + log_determinant)
 
 
 def eliminate(marginal: Marginal, scales: Scales) -> Eliminated:

@@ -1,11 +1,15 @@
-"""The part of the model above the coefficients: sigma, the learnt sds and the noise's df."""
+"""The part of the model above the coefficients: sigma, the learnt sds and the noise's df.
 
+MAP and NUTS use NumPyro's distributions, but never its `sample` or its handlers. Those share one
+stack with every model in the process, so the user's would be compiled into ours.
+"""
+
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
-import numpyro
 import numpyro.distributions as dist
 
 from bayeslin.models._laws import Law
@@ -18,6 +22,20 @@ class HorseshoeLaw(NamedTuple):
     slab: Any  # the scale of the Student-t (4 df) that holds the largest effects
     spread: Any  # each column's sd
 
+    def scales(self, take: Callable[[Any], Any], sigma: Any) -> tuple[Any, Any]:
+        """Return the global scale, and each coefficient's sd."""
+        shared = self.ratio * sigma * take(dist.HalfCauchy(1.0))
+        local = take(dist.HalfCauchy(jnp.ones_like(self.spread)))
+        slab_variance = self.slab**2 * take(dist.InverseGamma(2.0, 2.0))
+        return shared, jax.lax.rsqrt((shared * local) ** -2 + 1 / slab_variance) / self.spread
+
+
+class Scales(NamedTuple):
+    sigma: Any
+    sds: tuple[Any, ...]  # for each learnt block: one sd, or one per coefficient
+    df: Any
+    hyper: Any  # as a posterior stores them
+
 
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True)
@@ -28,35 +46,17 @@ class ScaleLaws:
     learnt: tuple[Law | HorseshoeLaw, ...]
     df: Any
 
+    def scales(self, take: Callable[[Any], Any]) -> Scales:
+        """``take`` gives a value for each distribution: sigma's, then each block's, then df's."""
 
-class Scales(NamedTuple):
-    sigma: Any
-    sds: tuple[Any, ...]  # for each learnt block: one sd, or one per coefficient
-    df: Any
-    hyper: Any  # as a posterior stores them
+        def value(law: Any) -> Any:
+            return take(law.distribution()) if isinstance(law, Law) else law
 
-
-def sample_scales(laws: ScaleLaws) -> Scales:
-    """Sample sigma, then each block's scales, then df."""
-    sigma = _sample_or_known("sigma", laws.sigma)
-    sds, reported = [], []
-    for k, law in enumerate(laws.learnt):
-        if isinstance(law, HorseshoeLaw):
-            shared, sd = _horseshoe(k, law, sigma)
-        else:
-            shared = sd = numpyro.sample(f"sd_{k}", law.distribution())
-        sds.append(sd)
-        reported.append(shared)
-    df = _sample_or_known("df", laws.df)
-    return Scales(sigma, tuple(sds), df, jnp.stack([sigma, *reported, *([df] * (df is not None))]))
-
-
-def _sample_or_known(name: str, law: Any) -> Any:
-    return numpyro.sample(name, law.distribution()) if isinstance(law, Law) else law
-
-
-def _horseshoe(k: int, law: HorseshoeLaw, sigma: Any) -> tuple[Any, Any]:
-    shared = law.ratio * sigma * numpyro.sample(f"global_{k}", dist.HalfCauchy(1.0))
-    local = numpyro.sample(f"local_{k}", dist.HalfCauchy(jnp.ones_like(law.spread)))
-    slab_variance = law.slab**2 * numpyro.sample(f"slab_{k}", dist.InverseGamma(2.0, 2.0))
-    return shared, jax.lax.rsqrt((shared * local) ** -2 + 1 / slab_variance) / law.spread
+        sigma = value(self.sigma)
+        blocks = [
+            law.scales(take, sigma) if isinstance(law, HorseshoeLaw) else (value(law),) * 2
+            for law in self.learnt
+        ]
+        df = value(self.df)
+        hyper = [sigma, *(shared for shared, _ in blocks), *([df] * (df is not None))]
+        return Scales(sigma, tuple(sd for _, sd in blocks), df, jnp.stack(hyper))
