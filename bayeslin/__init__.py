@@ -3,8 +3,8 @@
 import importlib as _importlib
 import typing as _typing
 
-from bayeslin._comparison import compare
 from bayeslin._fit import Fit, fit, load
+from bayeslin._fit.comparison import compare
 from bayeslin._priors import (
     AtMeans,
     Exponential,
@@ -30,10 +30,10 @@ from bayeslin._warnings import (
 
 if _typing.TYPE_CHECKING:
     from bayeslin import basics, datasets, models, plot
-    from bayeslin._data.files import read_table
-    from bayeslin._descent import gradient_descent
-    from bayeslin._local import local, neighbors
-    from bayeslin._ridge_path import ridge_path
+    from bayeslin._classic.descent import gradient_descent
+    from bayeslin._classic.local import local, neighbors
+    from bayeslin._classic.ridge_path import ridge_path
+    from bayeslin._io.files import read_table
 
 __version__ = "0.1.0"
 
@@ -74,11 +74,11 @@ __all__ = [
 # Imported on first use, since several bring in JAX or Matplotlib.
 _MODULES = ("basics", "datasets", "models", "plot")
 _FUNCTIONS = {
-    "gradient_descent": "_descent",
-    "local": "_local",
-    "neighbors": "_local",
-    "read_table": "_data.files",
-    "ridge_path": "_ridge_path",
+    "gradient_descent": "_classic.descent",
+    "local": "_classic.local",
+    "neighbors": "_classic.local",
+    "read_table": "_io.files",
+    "ridge_path": "_classic.ridge_path",
 }
 
 

@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 
 import bayeslin as bl
+from bayeslin._engines.fitted import run
 from bayeslin._fit.convergence import checked
-from bayeslin._fitted import run
 from bayeslin._warnings import warn
 
 try:

@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose
 from sklearn.linear_model import Ridge
 
 from bayeslin import ConvergenceWarning
-from bayeslin._descent import gradient_descent
+from bayeslin._classic.descent import gradient_descent
 
 RNG = np.random.default_rng(0)
 X = RNG.normal(0.5, 1, (103, 3))

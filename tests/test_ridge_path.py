@@ -8,7 +8,7 @@ from sklearn.linear_model import Ridge
 from sklearn.model_selection import LeaveOneOut, cross_val_predict
 
 from bayeslin import DataWarning
-from bayeslin._ridge_path import ridge_path
+from bayeslin._classic.ridge_path import ridge_path
 
 
 @pytest.mark.parametrize("intercept", [True, False])

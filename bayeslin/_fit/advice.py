@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.linalg import svd
 
-from bayeslin._design.formula import columns_in
-from bayeslin._fitted import Fitted
+from bayeslin._engines.fitted import Fitted
+from bayeslin._terms.formula import columns_in
 from bayeslin._warnings import warn
 
 _FEW_ROWS = 5  # fewer show no pattern in a response

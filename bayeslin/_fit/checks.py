@@ -11,14 +11,14 @@ import numpy as np
 import pandas as pd
 from scipy.special import betainc, chdtrc, ndtri
 
-from bayeslin._compress import Rows
-from bayeslin._compress.kernel import factor_of
-from bayeslin._compress.rows import quantiles
+from bayeslin._engines.fitted import Fitted
 from bayeslin._fit import tables
 from bayeslin._fit.queries import query_of
 from bayeslin._fit.validation import left_out, named
-from bayeslin._fitted import Fitted
 from bayeslin._model.conflict import conflicts
+from bayeslin._summary import Rows
+from bayeslin._summary.kernel import factor_of
+from bayeslin._terms.rows import quantiles
 
 Finding = tuple[bool, str]
 Binnings = dict[str, np.ndarray]

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayeslin._compress import NewRows
+from bayeslin._engines.fitted import Fitted
 from bayeslin._fit.queries import query_of
-from bayeslin._fitted import Fitted
+from bayeslin._summary import NewRows
 
 Counted = Iterable[tuple[NewRows, np.ndarray]]
 

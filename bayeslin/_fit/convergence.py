@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from bayeslin._fitted import Fitted
+from bayeslin._engines.fitted import Fitted
 from bayeslin._posterior import Draws
 from bayeslin._warnings import ConvergenceWarning, warn
 

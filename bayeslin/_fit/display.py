@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from bayeslin._engines.fitted import Fitted
 from bayeslin._fit.tables import summary
-from bayeslin._fitted import Fitted
 from bayeslin._posterior import Draws, Mode
 
 _MAX_ROWS = 40

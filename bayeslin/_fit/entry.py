@@ -7,14 +7,14 @@ from dataclasses import replace
 from functools import wraps
 from typing import Any, ParamSpec
 
-from bayeslin._compress import compress
-from bayeslin._design.hints import unknown_argument
+from bayeslin._engines import Settings
+from bayeslin._engines.fitted import Options, run
 from bayeslin._fit.advice import advise
 from bayeslin._fit.convergence import checked
 from bayeslin._fit.queries import observations_of, split_sigma
 from bayeslin._fit.result import Fit
-from bayeslin._fitted import Options, run
-from bayeslin._inference import Settings
+from bayeslin._summary import compress
+from bayeslin._terms.hints import unknown_argument
 from bayeslin._warnings import warn
 
 _Arguments = ParamSpec("_Arguments")

@@ -6,12 +6,12 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from bayeslin._compress import Rows
+from bayeslin._engines.fitted import Fitted
 from bayeslin._fit.predictions import noise_draws
 from bayeslin._fit.queries import query_of
-from bayeslin._fitted import Fitted
 from bayeslin._posterior import Draws
 from bayeslin._posterior.marginals import standard_log_density
+from bayeslin._summary import Rows
 
 _DIMS = ("chain", "draw")
 _MAX_CELLS = 2.5e8

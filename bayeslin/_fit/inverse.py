@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayeslin._data.tables import as_frame, is_table
-from bayeslin._design import Variable
-from bayeslin._design.values import as_numbers, missing_column
+from bayeslin._engines.fitted import Fitted
 from bayeslin._fit.queries import Query, query_of
-from bayeslin._fitted import Fitted
-from bayeslin._inference.replicates import joint_log_density
+from bayeslin._io.tables import as_frame, is_table
+from bayeslin._posterior.replicates import joint_log_density
+from bayeslin._terms import Variable
+from bayeslin._terms.values import as_numbers, missing_column
 from bayeslin._warnings import ExtrapolationWarning, warn
 
 _FIRST_POINTS, _MAX_POINTS = 401, 20_000

@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayeslin._compress import NewRows, Rows
+from bayeslin._engines.fitted import Fitted
 from bayeslin._fit.queries import Query, query_of
-from bayeslin._fitted import Fitted
 from bayeslin._model.prior_draws import draw_prior
+from bayeslin._summary import NewRows, Rows
 from bayeslin._warnings import warn
 
 COLUMNS = ["mean", "mean_sd", "mean_lower", "mean_upper", "obs_sd", "obs_lower", "obs_upper"]

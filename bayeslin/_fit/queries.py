@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayeslin._compress import NewRows, Rows
-from bayeslin._compress.new_rows import _of_arrays, _of_tables
-from bayeslin._compress.roles import weigh
-from bayeslin._fitted import Fitted
+from bayeslin._engines.fitted import Fitted
+from bayeslin._io.roles import weigh
 from bayeslin._model.problem import Observations
+from bayeslin._summary import NewRows, Rows
+from bayeslin._summary.new_rows import _of_arrays, _of_tables
 
 _PROBES = 4
 

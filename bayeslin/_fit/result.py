@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from bayeslin._engines import check_seed, log_evidence
+from bayeslin._engines.fitted import Fitted, run
 from bayeslin._fit import checks, contrasts, display, inverse, predictions, tables, validation
 from bayeslin._fit.convergence import checked
 from bayeslin._fit.queries import counted_rows, new_rows, split_sigma, training_rows
-from bayeslin._fitted import Fitted, run
-from bayeslin._inference import check_seed, log_evidence
 from bayeslin._scalars import check_count, check_prob
 
 

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from bayeslin._engines.fitted import Fitted, run
 from bayeslin._fit.convergence import checked
-from bayeslin._fitted import Fitted, run
 from bayeslin._model import Block
 from bayeslin._posterior import Interval, Tails
 from bayeslin._posterior.diagnostics import COLUMNS

@@ -3,10 +3,10 @@
 import numpy as np
 import pandas as pd
 
-from bayeslin._compress import Rows
+from bayeslin._engines.fitted import Fitted
 from bayeslin._fit.queries import observations_of
-from bayeslin._fitted import Fitted
-from bayeslin._inference.leave_out import LeftOut, leave_out
+from bayeslin._posterior.leave_out import LeftOut, leave_out
+from bayeslin._summary import Rows
 from bayeslin._warnings import ConvergenceWarning, DataWarning, silenced, warn
 
 

@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from bayeslin._compress import Factor
-from bayeslin._design import Design
 from bayeslin._model.moments import column_spreads
 from bayeslin._model.problem import Coordinates, Observations, Problem
 from bayeslin._model.resolve import Priors
 from bayeslin._priors import Flat
+from bayeslin._summary import Factor
+from bayeslin._terms import Design
 
 
 def build_problem(

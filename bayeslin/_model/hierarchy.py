@@ -6,10 +6,10 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg import lstsq
 
-from bayeslin._compress import Factor
-from bayeslin._design import Design
-from bayeslin._design.orders import Order, ladder
 from bayeslin._model.moments import column_spreads
+from bayeslin._summary import Factor
+from bayeslin._terms import Design
+from bayeslin._terms.orders import Order, ladder
 
 # A remainder this small beside the column is its rounding error.
 _ROUNDING = 1e-14

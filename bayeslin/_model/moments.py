@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from bayeslin._compress import Factor
+from bayeslin._summary import Factor
 
 # A spread this small beside the mean is the rounding error of a constant.
 _ROUNDING = 4 * np.finfo(float).eps

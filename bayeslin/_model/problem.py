@@ -11,7 +11,6 @@ from typing import Any
 import numpy as np
 from scipy.linalg import solve_triangular
 
-from bayeslin._compress import Factor
 from bayeslin._priors import (
     Flat,
     Horseshoe,
@@ -22,6 +21,7 @@ from bayeslin._priors import (
     ScalePrior,
     StudentT,
 )
+from bayeslin._summary import Factor
 
 
 @dataclass(frozen=True, eq=False)

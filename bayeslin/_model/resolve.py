@@ -10,8 +10,6 @@ from typing import Any
 
 import numpy as np
 
-from bayeslin._compress import Factor
-from bayeslin._design import Design
 from bayeslin._model.hierarchy import Hierarchy, hierarchy
 from bayeslin._model.moments import column_spreads
 from bayeslin._model.problem import Block
@@ -29,6 +27,8 @@ from bayeslin._priors import (
     as_coefficient_prior,
     as_scale_prior,
 )
+from bayeslin._summary import Factor
+from bayeslin._terms import Design
 from bayeslin._warnings import warn
 
 INTERCEPT = "Intercept"

@@ -9,10 +9,10 @@ import numpy as np
 from scipy.special import logsumexp
 
 from bayeslin._posterior.base import Interval, Posterior, Tails
-from bayeslin._posterior.conditionals import Arrow, Nodes, Pencil
 from bayeslin._posterior.grid import Grid, grid_points
 from bayeslin._posterior.marginals import Mixed
 from bayeslin._posterior.shortcut import Shortcut
+from bayeslin._solve.conditionals import Arrow, Nodes, Pencil
 
 _QUANTILE_TOLERANCE = 1e-10
 _NEGLIGIBLE = 1e-13

@@ -10,8 +10,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bayeslin._posterior.conditionals import Nodes
 from bayeslin._posterior.marginals import Mixed
+from bayeslin._solve.conditionals import Nodes
 from bayeslin._threads import on_all_cores
 
 _TOLERANCE = 5e-6  # of a quantile, in sds

@@ -6,16 +6,16 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayeslin._design import Design
-from bayeslin._design.bases import Basis
-from bayeslin._design.categories import Category
-from bayeslin._design.design import FormulaDesign
-from bayeslin._design.evaluate import Functions
-from bayeslin._design.expressions import Call, Own, walk
-from bayeslin._design.formula import columns_in
-from bayeslin._design.limits import MAX_COLUMNS
 from bayeslin._storage.arrays import Packer, Unpacker
 from bayeslin._storage.fields import Unreadable, require, take, take_list, take_number
+from bayeslin._terms import Design
+from bayeslin._terms.bases import Basis
+from bayeslin._terms.categories import Category
+from bayeslin._terms.design import FormulaDesign
+from bayeslin._terms.evaluate import Functions
+from bayeslin._terms.expressions import Call, Own, walk
+from bayeslin._terms.formula import columns_in
+from bayeslin._terms.limits import MAX_COLUMNS
 
 # What a call may have learnt, and how deeply the lists of numbers nest.
 _DEPTHS = {

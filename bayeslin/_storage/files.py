@@ -12,11 +12,11 @@ from typing import Any
 
 import numpy as np
 
-from bayeslin._design.evaluate import Functions
-from bayeslin._fitted import Fitted
+from bayeslin._engines.fitted import Fitted
 from bayeslin._storage import netcdf, record
 from bayeslin._storage.arrays import Packer
 from bayeslin._storage.fields import Unreadable
+from bayeslin._terms.evaluate import Functions
 from bayeslin._warnings import silenced
 
 

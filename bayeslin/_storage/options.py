@@ -5,15 +5,15 @@ from typing import Any
 
 import numpy as np
 
-from bayeslin._design import Design
-from bayeslin._fitted import Options
-from bayeslin._inference import Settings
+from bayeslin._engines import Settings
+from bayeslin._engines.fitted import Options
 from bayeslin._model import Block, Priors
 from bayeslin._model.resolve import check_size
 from bayeslin._priors import Normal, as_coefficient_prior
 from bayeslin._storage import priors
 from bayeslin._storage.arrays import Packer, Unpacker
 from bayeslin._storage.fields import require, take, take_list
+from bayeslin._terms import Design
 
 _PRIOR_OPTIONS: dict[str, Callable[[Any], Any]] = {
     "prior": priors.on_coefficients,

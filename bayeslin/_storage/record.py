@@ -6,11 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from bayeslin._compress import Dataset, Factor
-from bayeslin._compress.roles import Roles
-from bayeslin._design.evaluate import Functions
-from bayeslin._fitted import Fitted, Options
-from bayeslin._inference import infer
+from bayeslin._engines import infer
+from bayeslin._engines.fitted import Fitted, Options
+from bayeslin._io.roles import Roles
 from bayeslin._model import Priors, Problem, build_problem
 from bayeslin._model.propriety import check_problem
 from bayeslin._posterior import Draws
@@ -18,6 +16,8 @@ from bayeslin._priors import AtMeans
 from bayeslin._storage import design, options, results
 from bayeslin._storage.arrays import Packer, Unpacker, reference
 from bayeslin._storage.fields import require, take, take_number
+from bayeslin._summary import Dataset, Factor
+from bayeslin._terms.evaluate import Functions
 
 _ROLES = ("weights", "counts", "sigma")
 # Draws that are only there for ArviZ are cut to this many numbers, but to no fewer draws.

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from bayeslin._fitted import Fitted, Options
+from bayeslin._engines.fitted import Fitted, Options
 from bayeslin._model import Problem
 from bayeslin._model.propriety import find_tails
 from bayeslin._posterior import Draws, Mode, Posterior, Tails

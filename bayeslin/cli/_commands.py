@@ -9,8 +9,8 @@ import click
 import pandas as pd
 
 import bayeslin as bl
-from bayeslin._data.options import find_columns
-from bayeslin._design import used_columns
+from bayeslin._io.options import find_columns
+from bayeslin._terms import used_columns
 from bayeslin._warnings import warn
 from bayeslin.cli._files import check_outputs, replacing, write_plot
 from bayeslin.cli._frame import Program
@@ -85,7 +85,7 @@ def fit(file: str, formula: str, **options: Any) -> None:
     if options["plot"]:
         write_plot(options["plot"], result, data, x=x, by=by, prob=options["prob"])
     if options["report"]:
-        from bayeslin._report.page import render
+        from bayeslin.cli._report.page import render
 
         page = render(
             result,

@@ -11,10 +11,10 @@ from typing import Any
 import click
 import pandas as pd
 
-from bayeslin._data.files import read_chunks, read_header
-from bayeslin._data.formats import find_files
-from bayeslin._data.spelling import GAPS
-from bayeslin._data.tables import stacked
+from bayeslin._io.files import read_chunks, read_header
+from bayeslin._io.formats import find_files
+from bayeslin._io.spelling import GAPS
+from bayeslin._io.tables import stacked
 
 _STDIN = "-"
 

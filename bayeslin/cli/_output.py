@@ -12,8 +12,8 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from bayeslin._report.numbers import rounded
 from bayeslin.cli._messages import printable
+from bayeslin.cli._report.numbers import rounded
 
 _PART_ROWS = 50_000  # printed at a time
 

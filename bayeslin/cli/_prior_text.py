@@ -8,7 +8,7 @@ from dataclasses import fields
 from typing import Any
 
 from bayeslin import _priors
-from bayeslin._data.options import find_columns, quote
+from bayeslin._io.options import find_columns, quote
 
 FAMILIES: dict[str, type[_priors.Prior]] = {
     "flat": _priors.Flat,

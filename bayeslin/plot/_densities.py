@@ -9,8 +9,8 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 from scipy.special import ndtr
 
-from bayeslin._fitted import Fitted
-from bayeslin._inference import check_seed
+from bayeslin._engines import check_seed
+from bayeslin._engines.fitted import Fitted
 from bayeslin._model.prior_draws import draw_prior
 from bayeslin._posterior import Draws
 from bayeslin.plot import _look as look

@@ -9,9 +9,9 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
-from bayeslin._design import Design, Term
-from bayeslin._fitted import Fitted
+from bayeslin._engines.fitted import Fitted
 from bayeslin._scalars import check_prob
+from bayeslin._terms import Design, Term
 from bayeslin.plot import _grid as grid
 from bayeslin.plot import _look as look
 from bayeslin.plot._picture import Picture

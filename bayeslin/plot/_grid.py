@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayeslin._compress.rows import quantiles
-from bayeslin._design import Design, Variable
-from bayeslin._design.categories import codes_among
-from bayeslin._design.formula import columns_in, name_of
-from bayeslin._design.values import as_labels, as_numbers, label_of
+from bayeslin._terms import Design, Variable
+from bayeslin._terms.categories import codes_among
+from bayeslin._terms.formula import columns_in, name_of
+from bayeslin._terms.rows import quantiles
+from bayeslin._terms.values import as_labels, as_numbers, label_of
 from bayeslin.plot._look import short
 from bayeslin.plot._rows import Shown
 

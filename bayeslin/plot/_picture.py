@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 
-from bayeslin._design import Design, Variable
+from bayeslin._terms import Design, Variable
 from bayeslin.plot import _look as look
 from bayeslin.plot._rows import Shown
 

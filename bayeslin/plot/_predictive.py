@@ -8,11 +8,11 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
-from bayeslin._compress import Dataset
-from bayeslin._compress.rows import quantiles
-from bayeslin._design import Design
-from bayeslin._design.values import label_of
 from bayeslin._scalars import check_count, check_prob
+from bayeslin._summary import Dataset
+from bayeslin._terms import Design
+from bayeslin._terms.rows import quantiles
+from bayeslin._terms.values import label_of
 from bayeslin._warnings import BayeslinWarning
 from bayeslin.plot import _grid as grid
 from bayeslin.plot import _look as look

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayeslin._compress import Dataset
+from bayeslin._classic.local import LocalFit, NeighborsFit
+from bayeslin._engines.fitted import Fitted
 from bayeslin._fit import Fit
-from bayeslin._fitted import Fitted
-from bayeslin._local import LocalFit, NeighborsFit
+from bayeslin._summary import Dataset
 
 
 def is_fit(result: Any) -> bool:

@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayeslin._compress import Dataset
-from bayeslin._compress.arrays import Arrays
-from bayeslin._compress.roles import Given
-from bayeslin._compress.rows import filled
-from bayeslin._compress.tables import Tables
+from bayeslin._io.roles import Given
+from bayeslin._summary import Dataset
+from bayeslin._summary.arrays import Arrays
+from bayeslin._summary.tables import Tables
+from bayeslin._terms.rows import filled
 
 MOST_ROWS = 5000
 

@@ -7,8 +7,8 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter
 
-from bayeslin._descent import Descent
-from bayeslin._ridge_path import RidgePath
+from bayeslin._classic.descent import Descent
+from bayeslin._classic.ridge_path import RidgePath
 from bayeslin.plot import _look as look
 from bayeslin.plot._results import check_names, dataset_of, is_fit
 

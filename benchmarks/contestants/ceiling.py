@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bayeslin._inference.chains import run_chains
-from bayeslin._inference.nuts import NEAR_NORMAL
-from bayeslin._inference.settings import Settings
+from bayeslin._engines.nuts.chains import run_chains
+from bayeslin._engines.nuts.engine import NEAR_NORMAL
+from bayeslin._engines.settings import Settings
 from bayeslin._jax import float64
 from benchmarks.contestants import CHAINS, Job
 from benchmarks.problems import Problem

@@ -17,7 +17,7 @@ from numpy.testing import assert_allclose
 
 import bayeslin as bl
 from bayeslin import cli
-from bayeslin._data import blocks
+from bayeslin._io import blocks
 
 CLASSICAL = ("--prior", "flat", "--sigma", "jeffreys")
 READING = (

@@ -1,6 +1,6 @@
 import pytest
 
-from bayeslin._data.options import hint
+from bayeslin._io.options import hint
 from bayeslin.cli._messages import translate
 
 

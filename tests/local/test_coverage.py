@@ -3,7 +3,7 @@ from functools import partial
 import numpy as np
 import pytest
 
-from bayeslin._local import local, neighbors
+from bayeslin._classic.local import local, neighbors
 
 
 @pytest.mark.parametrize("method", [local, partial(local, span=0.25), neighbors])

@@ -5,7 +5,7 @@ from sklearn.model_selection import LeaveOneOut, cross_val_predict
 from sklearn.neighbors import KNeighborsRegressor
 
 from bayeslin import DataWarning, ExtrapolationWarning
-from bayeslin._local import neighbors
+from bayeslin._classic.local import neighbors
 
 RNG = np.random.default_rng(0)
 X, NEW = RNG.uniform(size=(24, 3)), RNG.uniform(size=(10, 3))

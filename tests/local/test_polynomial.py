@@ -11,7 +11,7 @@ from numpy.testing import assert_allclose
 from statsmodels.nonparametric.kernel_regression import KernelReg
 
 from bayeslin import DataWarning, ExtrapolationWarning
-from bayeslin._local import local
+from bayeslin._classic.local import local
 from bayeslin.datasets import sine
 
 

@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from bayeslin.models._marginal import _solve_dense
+from bayeslin._engines.nuts.marginal import _solve_dense
 
 
 @pytest.mark.parametrize("columns", [0, 1, 6, 7, 20])  # both sides of the switch to LAPACK

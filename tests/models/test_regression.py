@@ -7,7 +7,7 @@ from numpyro.infer.util import log_density
 from scipy import stats
 
 import bayeslin as bl
-from tests.inference.test_exact import rows
+from tests.engines.test_exact import rows
 from tests.oracles import assert_draws_match
 
 PRIORS = {"prior": bl.Normal(0, 1), "intercept_prior": bl.Normal(0, 10), "sigma": bl.Exponential(1)}

@@ -1,0 +1,1 @@
+"""Methods beside the main path: gradient descent, ridge paths and local fits."""

@@ -1,0 +1,37 @@
+"""Formula handling for the methods that have no learnt scales: descent, ridge paths, local fits."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bayeslin._summary import Dataset, compress
+
+
+def plain_dataset(
+    caller: str, formula: Any, data: Any, **options: Any
+) -> tuple[Dataset, tuple[Any, ...]]:
+    """Return the dataset, and the arguments with which ``Dataset.rows`` gives its rows."""
+    if isinstance(data, Iterator):
+        data = list(data)  # it is read twice
+    dataset = compress(formula, data, **options)
+    for term in dataset.design.terms:
+        if term.kind != "fixed":
+            raise ValueError(
+                f"`{caller}` cannot fit the {term.kind} term {term.name}, whose scale must be "
+                "learnt. Use plain columns, or bl.fit."
+            )
+    return dataset, (data,) if isinstance(formula, str) else (formula, data)
+
+
+def coefficient_names(dataset: Dataset) -> pd.Index:
+    """Return the coefficients' labels, intercept first."""
+    return pd.Index(dataset.design.coefficient_names)
+
+
+def new_blocks(dataset: Dataset, new: Any) -> Iterator[tuple[np.ndarray, np.ndarray, pd.Index]]:
+    """Yield the design, offset and index of blocks of new rows; a gap makes the offset NaN."""
+    for block in dataset.new_rows(new):
+        offset = 0.0 if block.offset is None else block.offset
+        yield block.x, np.where(block.missing, np.nan, offset), block.index

@@ -1,0 +1,120 @@
+"""Closed forms, and quadrature over at most two scales. No JAX, and no code of the models."""
+
+from functools import partial
+from math import lgamma
+
+import numpy as np
+
+from bayeslin._engines import quadrature
+from bayeslin._engines.settings import Settings
+from bayeslin._model import Problem
+from bayeslin._model.propriety import find_tails
+from bayeslin._posterior import Conjugate, Mixture, Posterior
+from bayeslin._posterior.grid import Axis
+from bayeslin._priors import Flat, Foreign, Horseshoe, InverseGammaOnVariance, Jeffreys
+from bayeslin._solve.conditionals import Arrow, Pencil
+from bayeslin._solve.decompose import arrow, pencil
+
+# Within this factor of its reference sigma, a pencil keeps all but a few of its digits.
+_NEAR = 30.0
+
+
+def obstacle(problem: Problem) -> str | None:
+    """Return why the problem has no exact posterior, if it has none."""
+    if problem.likelihood is not None:
+        return "a Student-t likelihood has no closed form"
+    for block in problem.blocks:
+        if not block.gaussian or isinstance(block.prior, Horseshoe):
+            return f"the prior {block.prior} on `{block.name}` has no closed form"
+    if len(problem.learnt) > 1:
+        names = ", ".join(block.scale_name for block in problem.learnt)
+        return f"quadrature covers sigma and one learnt scale, and this model learns {names}"
+    for prior in _scale_priors(problem):
+        if isinstance(prior, Foreign):
+            return f"only NumPyro can evaluate {prior}"
+    return None
+
+
+def infer(problem: Problem, settings: Settings | None = None) -> Conjugate | Mixture:
+    """Return the exact posterior."""
+    if reason := obstacle(problem):
+        raise ValueError(f'There is no exact posterior: {reason}. Use `method="nuts"`.')
+    conjugate = isinstance(problem.sigma, Flat | Jeffreys | InverseGammaOnVariance)
+    if not problem.learnt and (
+        isinstance(problem.sigma, float) or (conjugate and not len(problem.fixed_rows))
+    ):
+        return _closed_form(problem)
+    family, axes = locate(problem)
+    tails = find_tails(problem)
+    log_joint = partial(_log_density, problem, family)
+    return Mixture(tails, family, *quadrature.integrate(log_joint, axes, tails.orders), log_joint)
+
+
+def log_evidence(problem: Problem, posterior: Posterior) -> float:
+    """Return log p(y), whichever method gave ``posterior``."""
+    improper = [prior for prior in _scale_priors(problem) if isinstance(prior, Flat | Jeffreys)]
+    if improper or problem.flat_directions.size:
+        what = f"{improper[0]} on an sd" if improper else "a flat prior on a coefficient"
+        raise ValueError(
+            f"The evidence is undefined under an improper prior, and the model has {what}. "
+            "Use proper priors, or compare fits by leave-one-out with bl.compare."
+        )
+    if reason := obstacle(problem):
+        raise ValueError(f"The evidence needs an exact posterior, but {reason}. Use `loo` instead.")
+    solved = posterior if isinstance(posterior, Conjugate | Mixture) else infer(problem)
+    return float(solved.log_evidence)
+
+
+def locate(problem: Problem) -> tuple[Pencil | Arrow, tuple[Axis, ...]]:
+    """Factorise the problem near the peak of its scales' posterior, and return axes through it."""
+    guess = np.array([problem.typical_sigma(), *map(problem.typical_sd, problem.learnt)])
+    free = [k for k, prior in enumerate(_scale_priors(problem)) if not isinstance(prior, float)]
+    family = arrow(problem, problem.learnt[0]) if problem.learnt else pencil(problem, guess[0])
+    for _ in range(12):
+        axes = quadrature.find_peak(partial(_log_density, problem, family), guess, free)
+        peak = np.array([axis.centre for axis in axes])
+        if np.abs(np.log(peak / guess)).max() < np.log(_NEAR):
+            break
+        guess = np.where(peak == guess, guess, 2.0 ** np.round(np.log2(peak)))
+        if not problem.learnt:
+            family = pencil(problem, guess[0])
+    return family, axes
+
+
+def _scale_priors(problem: Problem) -> list:
+    return [problem.sigma, *(block.prior.scale for block in problem.learnt)]
+
+
+def _log_density(problem: Problem, family: Pencil | Arrow, sds: np.ndarray) -> np.ndarray:
+    total = family.log_likelihood(sds)
+    for prior, sd in zip(_scale_priors(problem), sds.T, strict=True):
+        if not isinstance(prior, float):
+            total += prior._log_density(sd) + np.log(sd)
+    return total
+
+
+def _closed_form(problem: Problem) -> Conjugate:
+    prior, tails = problem.sigma, find_tails(problem)
+    family = pencil(problem, problem.typical_sigma())
+    at_reference = np.array([[family.reference]])
+    centre = family.centre + family.basis @ family.at(at_reference).means[0]
+    if isinstance(prior, float):
+        evidence = float(family.log_likelihood(at_reference)[0])
+        return Conjugate(tails, centre, family.basis, prior, None, evidence)
+    power = problem.scaled_count - problem.size
+    df, squares, evidence = power + prior._tail - 1, family.data_rest * family.reference**2, np.nan
+    if isinstance(prior, InverseGammaOnVariance):
+        squares += 2 * prior.rate
+        evidence = (
+            family.constant
+            + power * np.log(family.reference)
+            + (prior.concentration * np.log(prior.rate) - lgamma(prior.concentration))
+            - (df / 2 * np.log(squares / 2) - lgamma(df / 2))
+        )
+    if not squares:
+        raise ValueError(
+            "The posterior is improper: the prior's mean passes through every row, which leaves "
+            f"nothing to keep sigma from 0 under {prior}. Give sigma a proper prior."
+        )
+    scale = float(np.sqrt(squares / df))
+    return Conjugate(tails, centre, family.basis * (scale / family.reference), scale, df, evidence)

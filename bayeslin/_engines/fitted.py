@@ -1,0 +1,123 @@
+"""What a fit holds, and how it is made from a dataset and options."""
+
+from dataclasses import asdict, dataclass, field, fields, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from bayeslin._engines import Settings, check_method, infer
+from bayeslin._model import Priors, Problem, build_problem, resolve_priors
+from bayeslin._model.problem import Observations
+from bayeslin._posterior import Draws, Mode, Posterior
+from bayeslin._posterior.diagnostics import batches_of, diagnose
+from bayeslin._summary import Dataset
+from bayeslin._threads import on_all_cores
+
+PRIOR_OPTIONS = ("prior", "intercept_prior", "sigma", "scale_prior", "likelihood")
+
+
+@dataclass(frozen=True, eq=False)
+class Options:
+    """The choices that need no rows, as the user gave them: None is a default not yet read."""
+
+    prior: Any = None
+    intercept_prior: Any = None
+    sigma: Any = None
+    scale_prior: Any = None
+    likelihood: Any = None
+    method: str = "auto"
+    settings: Settings = field(default_factory=Settings)
+    old_defaults: bool = False  # a fit saved by the first release keeps that release's defaults
+
+    def __post_init__(self) -> None:
+        check_method(self.method)
+        for name in ("prior", "scale_prior"):
+            if isinstance(value := getattr(self, name), dict):
+                object.__setattr__(self, name, dict(value))  # the caller may change theirs
+
+    def changed(self, **changes: Any) -> "Options":
+        known = [*PRIOR_OPTIONS, "method", *(each.name for each in fields(Settings))]
+        if unknown := changes.keys() - known:
+            raise TypeError(
+                f"`{min(unknown)}` cannot be changed without the rows: call bl.fit again. "
+                f"`refit` takes {', '.join(known)}."
+            )
+        sampling = {name: changes.pop(name) for name in asdict(self.settings).keys() & changes}
+        if "prior" in changes:
+            changes["old_defaults"] = False
+        return replace(self, settings=replace(self.settings, **sampling), **changes)
+
+
+@dataclass(frozen=True, eq=False)
+class Fitted:
+    dataset: Dataset
+    options: Options
+    priors: Priors
+    problem: Problem
+    method: str
+    posterior: Posterior
+
+    @cached_property
+    def names(self) -> list[str]:
+        return self.dataset.design.coefficient_names
+
+    @cached_property
+    def hyper_names(self) -> dict[int, str]:
+        """The hyper parameters that are learnt, by their place in the posterior."""
+        return _hyper_names(self.problem)
+
+    @cached_property
+    def reported(self) -> tuple[np.ndarray, np.ndarray]:
+        """The matrix and shift that take phi to the coefficients."""
+        return self.problem.coordinates.reported()
+
+    def coefficients(self, phi: np.ndarray) -> np.ndarray:
+        """Apply `reported` along the last axis."""
+        matrix, shift = self.reported
+        return np.concatenate([(phi @ matrix[0] + shift[0])[..., None], phi[..., 1:]], axis=-1)
+
+    @cached_property
+    def diagnostics(self) -> np.ndarray | None:
+        """For Markov chains: a row for each coefficient and learnt hyper parameter."""
+        if not isinstance(chains := self.posterior, Draws):
+            return None
+        parts = [self.coefficients(chains.phi), chains.hyper[..., list(self.hyper_names)]]
+        draws = np.concatenate([part.transpose(2, 0, 1) for part in parts])
+        return np.vstack(on_all_cores(diagnose, batches_of(draws)))
+
+    @property
+    def is_point(self) -> bool:
+        """Whether the result is one estimate, not a distribution."""
+        return isinstance(self.posterior, Mode)
+
+    def solve(self, problem: Problem) -> Posterior:
+        """Return the posterior of another problem by this fit's method."""
+        return infer(problem, self.names, self.method, self.options.settings)[2]
+
+
+def run(dataset: Dataset, options: Options, observations: Observations | None = None) -> Fitted:
+    """Fit the model. ``observations`` are for a Student-t likelihood, and are not kept."""
+    given = {name: getattr(options, name) for name in PRIOR_OPTIONS}
+    priors = resolve_priors(
+        dataset.design, dataset.factor, **given, old_defaults=options.old_defaults
+    )
+    if priors.likelihood is not None and observations is None:
+        raise ValueError(
+            "A Student-t likelihood needs the rows themselves, and a fit keeps only their factor. "
+            "Call bl.fit with all the rows, or pass likelihood=None to `refit` for Gaussian noise."
+        )
+    problem = build_problem(dataset.design, dataset.factor, priors, observations)
+    names = dataset.design.coefficient_names
+    for name in set(names) & set(_hyper_names(problem).values()):
+        raise ValueError(f"The column `{name}` has the name of a parameter. Rename the column.")
+    method, problem, posterior = infer(problem, names, options.method, options.settings)
+    if observations is not None:
+        problem = replace(problem, observations=None)
+    return Fitted(dataset, options, priors, problem, method, posterior)
+
+
+def _hyper_names(problem: Problem) -> dict[int, str]:
+    names = {} if isinstance(problem.sigma, float) else {0: "sigma"}
+    names |= {k: block.scale_name for k, block in enumerate(problem.learnt, 1)}
+    return names | ({len(problem.learnt) + 1: "df"} if problem.learns_df else {})

@@ -1,0 +1,138 @@
+"""The highest mode of the density that NUTS samples, by Newton's method."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from bayeslin._engines.nuts.compiled import compiled
+from bayeslin._engines.nuts.survey import survey
+from bayeslin._engines.nuts.target import Target
+from bayeslin._engines.nuts.whiten import whiten
+from bayeslin._engines.settings import Settings
+from bayeslin._jax import float64
+from bayeslin._model import Problem
+from bayeslin._model.propriety import fits_any_response
+from bayeslin._posterior import Mode, Tails
+from bayeslin._priors import Horseshoe, InverseGammaOnVariance, Laplace
+from bayeslin._warnings import ConvergenceWarning, warn
+
+_MAX_STEPS = 200
+_SETTLED = 1e-10  # of the gradient, in posterior sds
+_LEVEL, _ACCEPTABLE = 1e-7, 1e-4
+_RIVAL = 0.1  # the share of the posterior that makes another peak worth a warning
+
+
+def infer(problem: Problem, settings: Settings | None = None) -> Mode:
+    """Return the joint mode or, where that is degenerate, the scales' marginal mode."""
+    unbounded = not isinstance(problem.sigma, float | InverseGammaOnVariance)
+    unbounded = unbounded and fits_any_response(problem)
+    _check_has_mode(problem, unbounded)
+    if unbounded and not problem.learnt:
+        warn(
+            "The model can pass through every row, so the joint density has no peak above "
+            "sigma = 0. Sigma is at its marginal mode, which may be 0 too, and the coefficients at "
+            'theirs given it. For intervals, use method="exact".'
+        )
+    with float64():
+        whitened = whiten(problem, integrate=unbounded)
+        # Below a knee, one Newton step could leap past the mode to the plateau near a scale of 0.
+        straight = replace(whitened.target, axes=whitened.target.axes._replace(knee=None))
+        target = jax.device_put(straight)
+        position, noise = np.zeros(whitened.dimension), np.zeros(problem.size)
+        found, axes = survey(problem, whitened.target), straight.axes
+        if position.size:
+            starts = np.tile(position, (1 + len(found.peaks), 1))
+            for start, peak in zip(starts[1:], found.peaks, strict=True):
+                start[found.axes] = (peak.at - axes.start[found.axes]) / axes.step[found.axes]
+            expand = compiled(_expansion, target, position)
+            position = _highest(lambda at: jax.device_get(expand(target, at)), starts)
+        describe = compiled(_describe, target, position, noise)
+        u, hyper, root = jax.device_get(describe(target, position, noise))
+    found.check(hyper[None], "MAP", matters=_RIVAL)
+    phi = whitened.centre + whitened.basis @ u
+    return Mode(Tails((), ()), phi, whitened.basis @ root, hyper, problem.likelihood is not None)
+
+
+def _check_has_mode(problem: Problem, unbounded: bool) -> None:
+    for block in problem.blocks:
+        if isinstance(block.prior, Laplace | Horseshoe):
+            raise ValueError(
+                f"MAP is not offered under {block.prior}: its density has a corner at 0 (for "
+                "Laplace the mode is the lasso), which Newton's method cannot find. Use "
+                '`method="nuts"` for the posterior, or scikit-learn\'s Lasso for the point.'
+            )
+    if (problem.learnt or unbounded) and not problem.gaussian:
+        raise ValueError(
+            "MAP is not offered here: the joint density is highest at a scale of 0, and only "
+            'Gaussian coefficients and noise can be integrated out. Use `method="nuts"`.'
+        )
+
+
+def _expansion(target: Target, position: Any) -> tuple[Any, Any, Any]:
+    """Return minus the log density, with its gradient and Hessian."""
+
+    def slope(at: Any) -> tuple[Any, Any]:
+        value, gradient = jax.value_and_grad(lambda x: -target.log_density(x, False))(at)
+        return gradient, (value, gradient)
+
+    hessian, (value, gradient) = jax.jacfwd(slope, has_aux=True)(position)
+    return value, gradient, hessian
+
+
+def _describe(target: Target, position: Any, noise: Any) -> tuple[Any, Any, Any]:
+    """Return u, the hyper parameters, and a root of u's inverse curvature with those held."""
+    u, hyper = target.parameters(position, noise)
+    if target.joint is None:
+        return u, hyper, jax.jacfwd(lambda z: target.parameters(position, z)[0])(noise)
+    curvature = -jax.hessian(target.joint.log_density, 1)(target.scales(position)[0], u)
+    return u, hyper, jnp.linalg.inv(jnp.linalg.cholesky(curvature)).T
+
+
+def _highest(expand: Callable[[np.ndarray], Any], starts: np.ndarray) -> np.ndarray:
+    """Return the mode from the first start, unless another leads clearly higher."""
+    position, value, gradient = _newton(expand, starts[0])
+    for start in starts[1:]:
+        other = _newton(expand, start)
+        if other[1] < np.nan_to_num(value, nan=np.inf) - 1e-3 - 1e-14 * abs(other[1]):
+            position, value, gradient = other
+    if not np.abs(gradient).max() < _ACCEPTABLE:
+        warn(
+            "MAP stopped short of a mode, which may not exist under these priors. Use "
+            '`method="nuts"`, or priors that are smooth and bounded.',
+            ConvergenceWarning,
+        )
+    return position
+
+
+def _newton(expand: Callable[[np.ndarray], Any], position: np.ndarray) -> tuple[Any, Any, Any]:
+    """Minimise by damped Newton steps; return the position, the value and the gradient.
+
+    SciPy's trust regions stop once the value no longer resolves a step, at half the digits.
+    Here the gradient decides from there on.
+    """
+    value, gradient, hessian = expand(position)
+    radius = 4.0
+    for _ in range(_MAX_STEPS):
+        steepness = np.abs(gradient).max()
+        if not steepness > _SETTLED or radius < _SETTLED:
+            break
+        bends, vectors = np.linalg.eigh(hessian)
+        step = -vectors @ (vectors.T @ gradient / np.maximum(np.abs(bends), 1e-12))
+        if steepness < _LEVEL and np.linalg.norm(step) > 0.1:
+            break  # the mode is at a scale of 0, and going nearer would only lose digits
+        step *= min(1.0, radius / np.linalg.norm(step))
+        trial = expand(position + step)
+        blur = 1e-11 * (1 + abs(value))
+        better = trial[0] < value - blur or (
+            trial[0] < value + blur and np.abs(trial[1]).max() < steepness
+        )
+        if better and np.isfinite(trial[2]).all():
+            position, (value, gradient, hessian) = position + step, trial
+            radius = max(radius, 2 * np.linalg.norm(step))
+        else:
+            radius = np.linalg.norm(step) / 4
+    return position, value, gradient

@@ -1,0 +1,1 @@
+"""The No-U-Turn sampler, on JAX densities that share no code with the other engines."""

@@ -1,0 +1,144 @@
+"""Run NumPyro's NUTS kernel on a target, a thread to a chain."""
+
+import os
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.flatten_util import ravel_pytree
+from numpyro.infer.hmc import hmc
+
+from bayeslin._engines.nuts.compiled import compiled
+from bayeslin._engines.nuts.target import Target
+from bayeslin._engines.nuts.whiten import Whitened
+from bayeslin._engines.settings import Settings
+from bayeslin._jax import float64
+from bayeslin._progress import progress_bar
+
+_STATS = ("lp", "energy", "diverging", "n_steps", "acceptance_rate", "step_size")
+# A chain returns to Python about this often, for the progress bar and Ctrl-C.
+_LEG_SECONDS = 0.3
+_SHORT_LEG, _LONGEST_LEG, _LEG_CELLS = 40, 1280, 2**17
+# Steps times the target's numbers in an untimed leg: a second or two if every tree is full.
+_FIRST_LEG_WORK = 2**19
+
+
+class Tuning(NamedTuple):
+    warmup: int
+    target_accept: float
+    mass: str | None  # "diagonal" or "dense" to adapt it; None where whitening is enough
+
+
+def run_chains(
+    whitened: Whitened, settings: Settings, tuning: Tuning
+) -> tuple[np.ndarray, np.ndarray, dict[str, np.ndarray]]:
+    """Return u and the hyper parameters, (chains, draws, ·), and the sampler's statistics."""
+    size, dimension, steps = (
+        len(whitened.centre),
+        whitened.dimension,
+        tuning.warmup + settings.draws,
+    )
+    # Once, or every leg would copy a large target.
+    target, accept = jax.device_put((whitened.target, tuning.target_accept))
+    longest = int(np.clip(_LEG_CELLS // size, _SHORT_LEG, _LONGEST_LEG))
+    first_leg = max(_FIRST_LEG_WORK // sum(map(np.size, jax.tree.leaves(target))), _SHORT_LEG)
+    # A step's noise is for its momentum, and for any coefficients that were integrated out.
+    noise_shape = (longest, dimension + size * (target.joint is None))
+    # Room for the kernel's state: a few vectors, and a few matrices under a dense mass.
+    room = 32 + 12 * dimension + 5 * dimension**2 * (tuning.mass == "dense")
+    no_keys = np.zeros((longest, 1), np.uint32)
+    shapes = (np.zeros(dimension), np.zeros(room), np.zeros(noise_shape), no_keys)
+    constants = {"warmup": tuning.warmup, "mass": tuning.mass}
+    advance = compiled(_advance, target, accept, *shapes, np.int32(0), **constants)
+    stop = threading.Event()
+
+    def run(seed: np.random.SeedSequence) -> list[np.ndarray]:
+        rng, parts = np.random.default_rng(seed), list[np.ndarray]()
+        # Keys have a stream of their own, or the legs' lengths, which are timed, would alter draws.
+        key_rng, start = rng.spawn(1)[0], rng.uniform(-2, 2, dimension)
+        state, done, count = np.zeros(room), 0, first_leg
+        with float64():
+            while done < steps and not stop.is_set():
+                count, began = min(count, longest, steps - done), time.perf_counter()
+                noise, keys = np.zeros(noise_shape), no_keys.copy()
+                rng.standard_normal(out=noise[:count])
+                keys[:count, 0] = key_rng.integers(2**32, size=count, dtype=np.uint32)
+                state, part = advance(target, accept, start, state, noise, keys, np.int32(count))
+                parts.append(np.asarray(part)[:count])
+                bar.update(count)
+                done += count
+                count = 1 + int(count * _LEG_SECONDS / (time.perf_counter() - began))
+        return parts
+
+    seeds = np.random.SeedSequence(settings.seed).spawn(settings.chains)
+    with (
+        progress_bar(settings.progress, "NUTS", " steps", steps * len(seeds)) as bar,
+        ThreadPoolExecutor(min(len(seeds), os.cpu_count() or 1)) as pool,
+    ):
+        try:
+            record = np.array([np.vstack(parts)[tuning.warmup :] for parts in pool.map(run, seeds)])
+        finally:
+            stop.set()
+    u, hyper, rest = np.split(record, [size, record.shape[2] - len(_STATS)], axis=2)
+    stats = {name: rest[..., k].copy() for k, name in enumerate(_STATS)}
+    stats |= {"diverging": stats["diverging"] > 0, "n_steps": stats["n_steps"].astype(int)}
+    return u, hyper.copy(), stats
+
+
+def _advance(
+    target: Target,
+    accept: Any,
+    start: Any,
+    saved: Any,
+    noise: Any,
+    keys: Any,
+    count: Any,
+    *,
+    warmup: int,
+    mass: str | None,
+) -> tuple[Any, Any]:
+    """Take ``count`` steps from a ``saved`` state, or from ``start`` if that is all zeros.
+
+    The state travels as one flat vector, so starting and going on need one compilation, not two.
+    """
+    # This generator compiles fastest. A chain of its 32-bit keys would soon cycle, so each step
+    # gets a fresh one, which only grows the tree.
+    keys = jax.random.wrap_key_data(keys, impl="philox2x32")
+    begin, step = hmc(jax.jit(lambda at: -target.log_density(at)))
+    first = begin(
+        start,
+        warmup,
+        step_size=len(start) ** -0.25,
+        adapt_mass_matrix=mass is not None,
+        dense_mass=mass == "dense",
+        target_accept_prob=accept,
+        trajectory_length=None,
+        rng_key=keys[0],
+    )
+    # The first energy is never read, and dropping it spares compiling a momentum for it.
+    fresh, unflatten = ravel_pytree(_with_key(first, None)._replace(energy=jnp.zeros(())))
+
+    def body(k: Any, carried: tuple[Any, Any]) -> tuple[Any, Any]:
+        state, push, rest = carried[0], noise[k, : len(start)], noise[k, len(start) :]
+        root = state.adapt_state.mass_matrix_sqrt
+        momentum = root @ push if mass == "dense" else root * push
+        state = _with_key(step(_with_key(state, keys[k])._replace(r=momentum)), None)
+        stats = [-state.potential_energy, state.energy, state.diverging, state.num_steps]
+        stats += [state.accept_prob, state.adapt_state.step_size]
+        # Not batched after the loop: batched LAPACK in several chains can deadlock XLA's pool.
+        parameters = target.parameters(state.z, rest)
+        return state._replace(r=None), carried[1].at[k].set(jnp.hstack([*parameters, *stats]))
+
+    state = unflatten(jnp.where(saved.any(), saved[: len(fresh)], fresh))
+    parts = jax.eval_shape(target.parameters, start, noise[0, len(start) :])
+    blank = jnp.zeros((len(noise), sum(part.size for part in parts) + len(_STATS)))
+    state, record = jax.lax.fori_loop(0, count, body, (state, blank))
+    return saved.at[: len(fresh)].set(ravel_pytree(state)[0]), record
+
+
+def _with_key(state: Any, key: Any) -> Any:
+    return state._replace(rng_key=key, adapt_state=state.adapt_state._replace(rng_key=key))

@@ -1,0 +1,58 @@
+"""The posterior by the No-U-Turn sampler."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from bayeslin._engines.nuts.chains import Tuning, run_chains
+from bayeslin._engines.nuts.survey import survey
+from bayeslin._engines.nuts.whiten import Whitened, whiten
+from bayeslin._engines.settings import Settings
+from bayeslin._jax import float64
+from bayeslin._model import Problem
+from bayeslin._model.propriety import find_tails
+from bayeslin._posterior import Draws
+from bayeslin._priors import Foreign, Horseshoe
+
+# With fewer spare rows than this, sigma's posterior is far from Normal on any scale.
+_FEW_ROWS = 20
+_DENSE_MASS_LIMIT = 30
+NEAR_NORMAL = Tuning(100, 0.8, None)
+
+
+def infer(problem: Problem, settings: Settings) -> Draws:
+    """Return draws. Their diagnostics belong to the caller, who knows the parameters' names."""
+    with float64():
+        whitened = whiten(problem)
+        found = survey(problem, target := whitened.target)
+        whitened = replace(whitened, target=replace(target, axes=found.centred(target.axes)))
+        u, hyper, stats = run_chains(whitened, settings, _tuning(problem, whitened, settings))
+    phi = whitened.centre + u @ whitened.basis.T
+    if not (np.isfinite(phi).all() and np.isfinite(stats["lp"]).all()):
+        raise ValueError(
+            "NUTS found no point where the density is finite. Check that the priors allow values "
+            "on the scale of the data."
+        )
+    found.check(hyper.reshape(-1, hyper.shape[2]), "NUTS")
+    heavy, plain = problem.likelihood is not None, problem.gaussian and not problem.learnt
+    return Draws(find_tails(problem), phi, hyper, heavy, plain, stats)
+
+
+def _tuning(problem: Problem, whitened: Whitened, settings: Settings) -> Tuning:
+    """Spend on adaptation in proportion to how far the target may be from a standard Normal."""
+    priors = [problem.sigma, *(block.prior for block in problem.blocks)]
+    few_rows = problem.n - problem.size < _FEW_ROWS and not isinstance(problem.sigma, float)
+    if any(isinstance(prior, Horseshoe) for prior in priors):
+        tuning = Tuning(500, 0.95, "diagonal")
+    elif any(isinstance(prior, Foreign) for prior in priors):
+        tuning = Tuning(
+            1000, 0.95, "dense" if whitened.dimension <= _DENSE_MASS_LIMIT else "diagonal"
+        )
+    elif problem.learnt or few_rows or not problem.gaussian:
+        tuning = Tuning(300, 0.95, "diagonal")
+    else:
+        tuning = NEAR_NORMAL
+    return tuning._replace(
+        warmup=tuning.warmup if settings.warmup is None else settings.warmup,
+        target_accept=settings.target_accept or tuning.target_accept,
+    )

@@ -1,0 +1,161 @@
+"""Line up a Dask collection with the values that go with its rows, and reduce over it in a tree.
+
+Tasks are pure, so one that the scheduler runs again after losing a worker counts no row twice.
+"""
+
+import operator
+from bisect import bisect_left, bisect_right
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial, reduce
+from itertools import accumulate, pairwise
+from typing import Any, TypeVar
+from uuid import uuid4
+
+import numpy as np
+import pandas as pd
+
+try:
+    import dask
+    import dask.array as da
+except ImportError:
+    raise ImportError('Dask input needs an extra: pip install "bayeslin[dask]".') from None
+from tqdm.dask import TqdmCallback
+
+from bayeslin._io.numbers import as_array, as_column, check_length
+from bayeslin._io.sources import is_dask
+from bayeslin._progress import progress_bar
+
+Result = TypeVar("Result")
+
+_FAN_IN = 4  # a worker holds this many results at once
+
+
+@dataclass(frozen=True, eq=False)
+class Partition:
+    """What a task is given."""
+
+    rows: Any
+    beside: dict[str, Any]
+    number: int
+    start: int  # how many rows come before, or 0 if they were not counted
+
+
+class Partitions:
+    """The rows of a Dask DataFrame or array, with ``beside``: by name, a value for each row.
+
+    Values are paired with rows by position, since Dask's own alignment silently mixes up rows whose
+    index repeats. Column names and single numbers go to every partition as they are.
+    """
+
+    def __init__(self, data: Any, beside: Mapping[str, Any], progress: bool | None) -> None:
+        self._progress, self._parts = progress, _parts(data)
+        (self._common,) = dask.compute({k: v for k, v in beside.items() if _is_one_value(k, v)})
+        by_row = {k: v for k, v in beside.items() if k not in self._common}
+        self._starts = _starts(data, self._parts) if by_row else [0] * len(self._parts)
+        self._shares = {k: _cut(f"`{k}`", v, self._starts) for k, v in by_row.items()}
+
+    def reduce(
+        self,
+        label: str,
+        work: Callable[[Partition], Result],
+        merge: Callable[[Result, Result], Result],
+    ) -> Result:
+        """Merge the results of ``work``, earlier partitions on the left."""
+        task = self._task(work)
+        level = [task(number) for number in range(len(self._parts))]
+        fold = dask.delayed(partial(reduce, merge), name=f"merge-{uuid4().hex}")
+        while len(level) > 1:
+            level = [fold(level[k : k + _FAN_IN]) for k in range(0, len(level), _FAN_IN)]
+        with TqdmCallback(tqdm_class=partial(progress_bar, self._progress, label, " tasks")):
+            return level[0].compute()
+
+    def carry(
+        self, work: Callable[[Partition, Result], Result], value: Result, numbers: Sequence[int]
+    ) -> Result:
+        """Pass a value through ``work`` on some of the partitions in turn."""
+        if not numbers:
+            return value
+        task, carried = self._task(work), _datum(value)
+        for number in numbers:
+            carried = task(number, carried)
+        return carried.compute()
+
+    def _task(self, work: Callable[..., Any]) -> Callable[..., Any]:
+        """Return a function from a partition's number, and more arguments, to its lazy result."""
+        shared = _datum(partial(_call, work, self._common))
+
+        def task(k: int, *more: Any) -> Any:
+            shares = {name: values[k] for name, values in self._shares.items()}
+            arguments = self._parts[k], shares, k, self._starts[k], *more
+            return dask.delayed(operator.call)(shared, *arguments)
+
+        return task
+
+
+def _parts(data: Any) -> list[Any]:
+    if not isinstance(data, da.Array):
+        return data.to_delayed()
+    if data.npartitions > data.numblocks[0]:
+        data = data.rechunk(dict.fromkeys(range(1, data.ndim), -1))
+    # Optimising X and y apart would compute twice whatever they share.
+    return list(data.to_delayed(optimize_graph=False).flat)
+
+
+def _starts(data: Any, parts: list[Any]) -> list[int]:
+    """Return the number of rows before each part, and then of all."""
+    known = isinstance(data, da.Array) and not np.isnan(data.shape[0])
+    lengths = data.chunks[0] if known else dask.compute(*map(dask.delayed(len), parts))
+    return [0, *accumulate(lengths)]
+
+
+def _cut(name: str, values: Any, starts: list[int]) -> list[Any]:
+    """Return the values from each start to the next."""
+    if not is_dask(values):
+        values = values if isinstance(values, pd.Series) else as_column(name, values)
+        check_length(name, len(values), starts[-1])
+        return [_datum(_rows(values, start, stop)) for start, stop in pairwise(starts)]
+    parts = _parts(values)
+    edges = _starts(values, parts)
+    check_length(name, edges[-1], starts[-1])
+    shares = []
+    for start, stop in pairwise(starts):
+        first = min(bisect_right(edges, start), len(parts)) - 1
+        covering = parts[first : max(bisect_left(edges, stop), first + 1)]
+        shares.append(dask.delayed(_joined)(covering, start - edges[first], stop - edges[first]))
+    return shares
+
+
+def _joined(parts: list[Any], start: int, stop: int) -> Any:
+    if len(parts) == 1:
+        return _rows(parts[0], start, stop)
+    if hasattr(parts[0], "iloc"):
+        return _rows(pd.concat(parts), start, stop)
+    return (np.ma if any(map(np.ma.isMaskedArray, parts)) else np).concatenate(parts)[start:stop]
+
+
+def _rows(values: Any, start: int, stop: int) -> Any:
+    return getattr(values, "iloc", values)[start:stop]
+
+
+def _is_one_value(name: str, value: Any) -> bool:
+    if isinstance(value, str):
+        return True
+    return not (value if is_dask(value) else as_array(f"`{name}`", value)).ndim
+
+
+def _datum(value: Any) -> Any:
+    """Put a value in the graph once, whole and unhashed."""
+    return dask.delayed(value, name=f"bayeslin-{uuid4().hex}", traverse=False)
+
+
+def _call(
+    work: Callable[..., Result],
+    common: dict[str, Any],
+    rows: Any,
+    shares: dict[str, Any],
+    number: int,
+    start: int,
+    *more: Any,
+) -> Result:
+    return work(Partition(rows, common | shares, number, start), *more)

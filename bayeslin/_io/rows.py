@@ -1,0 +1,205 @@
+"""Tell a table's rows from the blank lines, notes and totals that people put among them."""
+
+import re
+from collections.abc import Iterable, Iterator
+from itertools import chain
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from bayeslin._io import spelling
+from bayeslin._io.blocks import Block
+from bayeslin._io.layout import Layout, Row, as_name, describe, is_text, is_value
+from bayeslin._io.options import Options, hint, quote
+
+_TAIL = 200  # rows at the end that are searched for footers
+_NOTE = re.compile(r"(?i)(sources?|notes?) ?:|[#*]+ \w")
+_TOTAL = (
+    r"(?i)^\s*(?:(?:(?:grand |sub-? ?)?totals?|totaal|totale|gesamt|summe|合计|合計|итого)"
+    r"(?:[ :(].*)?|(?:sum|mean|average|avg|median|overall):?\s*)$"
+)
+
+
+def data_rows(
+    blocks: Iterable[Block], layout: Layout, options: Options, skipped: list[Row]
+) -> Iterator[Block]:
+    """Yield the rows that hold data, and add to `skipped` the others that say anything."""
+    held, whole = None, True
+    for block in _one_table(iter(blocks), layout, options):
+        if held is not None and len(block.lines) > _TAIL:
+            held = _even(held, layout, skipped)
+            yield _without_totals(held, _named_totals(held, last=False), options, skipped)
+            held, whole = None, False
+        held = block if held is None else held.join(block)
+    if held is not None:
+        held = _even(_without_footer(held, skipped), layout, skipped)
+        totals = _named_totals(held, last=True) if len(held.lines) > 2 else []
+        if not totals and whole and len(held.lines) > 2 and _sums_up(held):
+            totals = [len(held.lines) - 1]
+        yield _without_totals(held, totals, options, skipped)
+
+
+def _one_table(blocks: Iterator[Block], layout: Layout, options: Options) -> Iterator[Block]:
+    """Yield the rows that are not blank or skipped, and refuse a second table below the first."""
+    before = None
+    for block in blocks:
+        block = block.keep(~np.isin(block.lines, options.skip_lines))
+        seen = block if before is None else before.join(block)
+        if starts := _table_starts(seen, layout):
+            lines = seen.lines[starts].tolist()
+            end = max(int(later.lines[-1]) for later in chain([seen], blocks))
+            raise ValueError(
+                f"A second table seems to start on line {lines[0]}: "
+                f"{describe(seen.row(starts[0]))}. To read only the first, use "
+                f"{hint('skip_lines', range(lines[0], end + 1))}; if they are one table, "
+                f"{hint('skip_lines', lines[:40])}."
+            )
+        before = seen.last(_TAIL)
+        yield block.keep(~_blank(block))
+
+
+def _table_starts(block: Block, layout: Layout) -> list[int]:
+    """Return the rows that open another table: a title after a gap, or the header after either."""
+    width = len(block.cells)
+    uneven = block.lengths != width
+    odd = _blank(block, start=1) | uneven
+    if width < 2 or not odd.any():
+        return []
+    blank = _blank(block)
+    full, titles = np.flatnonzero(~odd), [cells[0].strip() for _, cells in layout.skipped]
+    starts: set[int] = set()
+    for i in _repeats(block, layout):
+        top = full[at - 1] + 1 if (at := np.searchsorted(full, i)) else 0
+        if top == i > 1 and blank[i - 2]:  # a title that fills several cells
+            top -= 2
+        above = [k for k in range(top, i) if not blank[k]]
+        # Exports that were joined end to end repeat their titles too.
+        if top < i and not (above and {block.row(k)[0] for k in above} <= set(titles)):
+            starts.update([*above, i])
+    if len(full) > 1:
+        for i in np.flatnonzero(blank[:-1] & (odd & ~blank & (uneven | (width > 2)))[1:]) + 1:
+            first, *rest = block.row(i)
+            titled = is_text(first) and not (_NOTE.match(first) or first in titles)
+            if titled and full[0] < i < full[-2] and not any(map(is_value, rest)):
+                starts.add(int(i))
+    return sorted(starts)
+
+
+def _repeats(block: Block, layout: Layout) -> list[int]:
+    """Return the rows that repeat the header, however they are padded or capitalised."""
+    found = np.arange(len(block.lines) if len(layout.names) > 1 else 0)
+    # From the right, where numbers usually are: they are quick to fold, and rule out most rows.
+    for name, column in zip(_folded(pa.array(layout.names[::-1])), block.cells[::-1], strict=True):
+        if len(found):
+            cells = _folded(column if len(found) == len(column) else column.take(found))
+            found = found[pc.equal(cells, name).to_numpy(zero_copy_only=False)]
+    return found.tolist()
+
+
+def _folded(cells: pa.Array) -> pa.Array:
+    if pc.all(pc.string_is_ascii(cells)).as_py() and not spelling.holds(cells, "  ", "\t", "\n"):
+        return pc.ascii_lower(_trim(cells))
+    coded = pc.dictionary_encode(cells)
+    names = [as_name(cell).lower() for cell in coded.dictionary.to_pylist()]
+    return pa.array(names, pa.string()).take(coded.indices)
+
+
+def _blank(block: Block, start: int = 0) -> np.ndarray:
+    blank = np.ones(len(block.lines), dtype=bool)
+    for column in block.cells[start:]:
+        if blank.any():
+            blank &= pc.binary_length(_trim(column)).to_numpy() == 0
+    # A long row may have something in the cells that were cut off.
+    return blank & (block.lengths <= len(block.cells))
+
+
+def _drop(block: Block, rows: Iterable[int], skipped: list[Row]) -> Block:
+    keep = np.ones(len(block.lines), dtype=bool)
+    for i in rows:
+        keep[i] = False
+        skipped.append((int(block.lines[i]), block.row(i)))
+    return block.keep(keep)
+
+
+def _without_footer(block: Block, skipped: list[Row]) -> Block:
+    """A footer begins with words, and is uneven, alone on its row or headed like a note."""
+    n = end = len(block.lines)
+    while end > max(1, n - _TAIL):
+        first, *rest = block.row(end - 1)
+        if block.lengths[end - 1] != len(block.cells):
+            prose = " " in first or not any(map(is_value, rest))
+        else:  # A lone label may as well start a row of gaps.
+            unlike = " " in first or is_value(block.cells[0][0].as_py())
+            new = pc.index(block.cells[0], first).as_py() in (end - 1, -1)
+            prose = bool(rest) and not any(rest) and unlike and new
+        if not (is_text(first) and (prose or _NOTE.match(first))):
+            break
+        end -= 1
+    return _drop(block, range(end, n), skipped)
+
+
+def _even(block: Block, layout: Layout, skipped: list[Row]) -> Block:
+    """Drop comments and repeats of the header. Any other uneven row is an error."""
+    width = len(layout.names)
+    drop = _repeats(block, layout)
+    for i in np.flatnonzero(block.lengths != width).tolist():
+        first, length, line = block.row(i)[0], block.lengths[i], int(block.lines[i])
+        if not (first.startswith("#") or (length == 1 and is_text(first) and width > 2)):
+            raise ValueError(
+                f"Line {line}, which starts with {quote(first)}, has {length} cells, but the "
+                f"header has {width}. Correct it (a cell that holds the separator needs quotes), "
+                f"or leave it out with {hint('skip_lines', [line])}."
+            )
+        drop.append(i)
+    return _drop(block, drop, skipped)
+
+
+def _without_totals(block: Block, rows: list[int], options: Options, skipped: list[Row]) -> Block:
+    if options.totals == "keep":
+        return block
+    if rows and options.totals is None:
+        raise ValueError(
+            f"Line {block.lines[rows[0]]} looks like a totals row: {describe(block.row(rows[0]))}. "
+            f"Use {hint('totals', 'drop')}, or {hint('totals', 'keep')} if it is data."
+        )
+    return _drop(block, rows, skipped)
+
+
+def _named_totals(block: Block, last: bool) -> list[int]:
+    """Rows labelled as totals. A word like 'Average' on many rows is a category."""
+    rows: set[int] = set()
+    n = len(block.lines)
+    for column in block.cells[:10]:
+        if not (last or spelling.holds(column, "otal", "OTAL")):
+            continue
+        found = np.flatnonzero(spelling.matches(column, _TOTAL))
+        labels = column.take(found)
+        at_end = last and len(pc.unique(labels)) == len(found) and all(found >= n - len(found) - 2)
+        exact = spelling.matches(labels, r"(?i)^\s*(?:grand |sub-? ?)?totals?:?\s*$")
+        rows.update((found if at_end else found[exact & (2 * len(found) < n)]).tolist())
+    return sorted(rows)
+
+
+def _sums_up(block: Block) -> bool:
+    """Whether the last row, though it is not called a total, is the sum of those above."""
+    last, sums, others = block.row(-1), 0, 0
+    for column, cell in zip(block.cells[:50], last, strict=False):
+        if is_value(cell):
+            found = any(_is_sum(spelling.numbers(_trim(column), mark)) for mark in ".,")
+            sums, others = sums + found, others + (not found)
+    # One column can add up by chance, as 1, 2, 3 does.
+    unlabelled = not last[0] and bool(block.row(-2)[0])
+    return (sums >= 1 and unlabelled) or (sums >= 2 and sums > others and len(block.lines) > 4)
+
+
+def _trim(column: pa.Array) -> pa.Array:
+    return pc.utf8_trim_whitespace(column)
+
+
+def _is_sum(numbers: pa.Array) -> bool:
+    values = numbers.to_numpy(zero_copy_only=False).astype(float)
+    above = values[:-1][np.isfinite(values[:-1])]
+    if np.count_nonzero(above) < 2 or not values[-1] or np.abs(above).max() > 1e300:
+        return False
+    return bool(np.isclose(values[-1], above.sum(), rtol=1e-6, atol=0))

@@ -1,6 +1,0 @@
-"""Regression on the rows near each query: local polynomials and nearest neighbours."""
-
-from bayeslin._local.entry import local, neighbors
-from bayeslin._local.results import LocalFit, NeighborsFit
-
-__all__ = ["LocalFit", "NeighborsFit", "local", "neighbors"]

@@ -1,0 +1,179 @@
+"""A design with the factor of its rows: made by `compress`, grown by `Dataset.update`."""
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from bayeslin._io.gaps import Gaps
+from bayeslin._io.roles import Given, Roles
+from bayeslin._io.sources import is_dask, is_dask_frame
+from bayeslin._summary.arrays import (
+    Arrays,
+    Part,
+    compress_arrays,
+    design_for,
+    rows_of_arrays,
+    with_ranges,
+)
+from bayeslin._summary.factor import Factor
+from bayeslin._summary.new_rows import new_rows
+from bayeslin._summary.pile import row_counter
+from bayeslin._summary.tables import Tables, compress_tables, rows_of_tables, update_tables
+from bayeslin._terms import Design
+from bayeslin._terms.rows import NewRows, Rows
+
+
+@dataclass(frozen=True, eq=False)
+class Dataset:
+    """Everything that a fit keeps of its data. It holds no rows.
+
+    Methods take rows as `compress` did. ``weights``, ``counts`` and ``sigma`` are column names or
+    arrays, and default to the columns that the first rows used.
+    """
+
+    design: Design
+    factor: Factor
+    roles: Roles
+
+    def update(
+        self,
+        data: Any,
+        y: Any = None,
+        *,
+        weights: Any = None,
+        counts: Any = None,
+        sigma: Any = None,
+        progress: bool | None = None,
+    ) -> "Dataset":
+        """Return the dataset of the old rows and the new, with the old knots and centring."""
+        self._check_form(y)
+        given = self.roles.require(weights=weights, counts=counts, sigma=sigma)
+        design, missing = self.design, self.roles.missing
+        if design.formula is None:
+            _, part = _from_arrays(lambda _: design, data, y, given, missing, progress)
+            part = replace(part, factor=self.factor.merge(part.factor))
+            result = with_ranges(design, part, old=True), part.factor, part.gaps
+        elif is_dask_frame(data):
+            from bayeslin._summary import cluster
+
+            result = cluster.update_partitions(design, self.factor, data, given, missing, progress)
+        else:
+            result = update_tables(design, self.factor, Tables(data, given), missing, progress)
+        # Counts only stand in for repeated rows, so later rows need not have any.
+        return _finish(*result, self.roles.including(weights=weights))
+
+    def rows(
+        self,
+        data: Any,
+        y: Any = None,
+        *,
+        weights: Any = None,
+        counts: Any = None,
+        sigma: Any = None,
+    ) -> Rows:
+        """Return the usable rows, in memory; the others are dropped without a warning."""
+        self._check_form(y)
+        given = self.roles.require(weights=weights, counts=counts, sigma=sigma)
+        if self.design.formula is None:
+            return rows_of_arrays(self.design, Arrays(data, y, given), self.roles.missing)
+        return rows_of_tables(self.design, Tables(data, given), self.roles.missing)
+
+    def new_rows(self, new: Any, *, weights: Any = None, sigma: Any = None) -> Iterator[NewRows]:
+        """Yield blocks of rows to predict, row for row; there is at least one."""
+        passed = {"weights": weights, "sigma": sigma}
+        optional = {role for role, value in passed.items() if value is None}
+        return new_rows(self.design, new, self.roles.resolve(**passed), optional)
+
+    def _check_form(self, y: Any) -> None:
+        if self.design.formula is None and y is None:
+            raise TypeError("This fit was made from `X` and `y`, so it needs both: pass `y` too.")
+        if self.design.formula is not None and y is not None:
+            raise TypeError(
+                f"This fit was made from a formula, which reads `{self.design.response}` from the "
+                "table. Pass the table alone, without `y`."
+            )
+
+
+def compress(
+    formula_or_X: Any,
+    data_or_y: Any,
+    *,
+    weights: Any = None,
+    counts: Any = None,
+    sigma: Any = None,
+    intercept: bool = True,
+    missing: str = "drop",
+    functions: Mapping[str, Callable[..., Any]] | None = None,
+    progress: bool | None = None,
+) -> Dataset:
+    """Read the rows of a formula's data, or of X and y. ``sigma`` is a known sd for each row."""
+    passed = {"weights": weights, "counts": counts, "sigma": sigma}
+    roles = Roles(missing=missing).including(**passed)
+    given = roles.require(**passed)
+    _check_call(formula_or_X, data_or_y, intercept, functions)
+    if not isinstance(formula_or_X, str):
+        design, part = _from_arrays(
+            lambda x: design_for(x, given, bool(intercept)),
+            formula_or_X,
+            data_or_y,
+            given,
+            missing,
+            progress,
+        )
+        if not part.factor.n:
+            raise part.gaps.nothing_usable()
+        return _finish(with_ranges(design, part, old=False), part.factor, part.gaps, roles)
+    formula, data = formula_or_X, data_or_y
+    if is_dask_frame(data):
+        from bayeslin._summary import cluster
+
+        result = cluster.compress_partitions(formula, data, given, missing, functions, progress)
+    else:
+        result = compress_tables(formula, Tables(data, given), missing, functions, progress)
+    return _finish(*result, roles)
+
+
+def _check_call(first: Any, second: Any, intercept: Any, functions: Any) -> None:
+    if not isinstance(intercept, bool | np.bool_):
+        raise TypeError(f"`intercept` must be True or False; found {intercept!r}.")
+    if isinstance(first, str):
+        if not intercept:
+            raise ValueError(
+                "`intercept=False` is for the X, y form. In a formula, start the right side with "
+                '`0 +`, as in "y ~ 0 + x".'
+            )
+    elif isinstance(second, str) or second is None:
+        raise TypeError(
+            f"`y` must be an array; found {second!r}. To name the columns of a table, put a "
+            'formula first, as in fit("y ~ x", data).'
+        )
+    elif functions:
+        raise ValueError("`functions` are for a formula. With X and y, apply them to X yourself.")
+
+
+def _from_arrays(
+    design_of: Callable[[Any], Design],
+    X: Any,
+    y: Any,
+    given: Given,
+    missing: str,
+    progress: bool | None,
+) -> tuple[Design, Part]:
+    if is_dask(X):
+        from bayeslin._summary import cluster
+
+        return cluster.compress_blocks(design_of, X, y, given, missing, progress)
+    arrays = Arrays(X, y, given)
+    design = design_of(arrays.x)
+    with row_counter(progress, len(arrays.x)) as done:
+        return design, compress_arrays(design, arrays, missing, done)
+
+
+def _finish(design: Design, factor: Factor, gaps: Gaps, roles: Roles) -> Dataset:
+    if not (finite := np.isfinite(factor.r).all(axis=0)).all():
+        name = ("the weights", *design.names, design.response)[finite.argmin()]
+        raise ValueError(f"Sums over `{name}` overflow. Give it, or the weights, in larger units.")
+    gaps.warn()
+    return Dataset(design, factor, roles)

@@ -1,0 +1,213 @@
+"""The route from a formula and tables."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import reduce
+from itertools import chain
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bayeslin._io.gaps import Gaps, sift
+from bayeslin._io.numbers import check_length, shared_index
+from bayeslin._io.roles import Given, check_named, cut, named_columns, weigh, with_arrays
+from bayeslin._io.sources import Source
+from bayeslin._progress import progress_bar
+from bayeslin._summary.factor import Factor
+from bayeslin._summary.pile import Pile, chunk_slices, row_counter
+from bayeslin._terms import Design, learn_design_by, used_columns
+from bayeslin._terms.rows import Rows, filled, joined
+from bayeslin._terms.values import column_of
+
+COUNTS = "<counts>"  # the column in which a design learns of repeated rows
+_KEPT_CELLS = 2**22  # a source this small is read only once
+
+
+@dataclass(frozen=True, eq=False)
+class Batch:
+    """The usable rows of one frame."""
+
+    frame: pd.DataFrame
+    precision: np.ndarray | None
+    counts: np.ndarray | None
+    gaps: Gaps
+
+    def for_learning(self) -> pd.DataFrame:
+        return self.frame if self.counts is None else self.frame.assign(**{COUNTS: self.counts})
+
+    def encoded(self, design: Design) -> Iterator[Rows]:
+        """Yield the design's rows in chunks of bounded size."""
+        for rows in chunk_slices(len(self.frame), len(design.names)):
+            n = rows.stop - rows.start
+            frame = self.frame if n == len(self.frame) else self.frame.iloc[rows]
+            encoded = design.encode(frame)
+            precision, counts = (
+                np.ones(n) if v is None else v[rows] for v in (self.precision, self.counts)
+            )
+            y, offset = design.observe(frame), filled(encoded.offset, n, 0.0)
+            yield Rows(encoded.x, y, offset, precision, counts, frame.index, encoded.unseen)
+
+    def add_to(self, pile: Pile, design: Design, done: Callable[[int], object] = int) -> None:
+        for rows in self.encoded(design):
+            precision = None if self.precision is None else rows.precision
+            counts = None if self.counts is None else rows.counts
+            pile.add(rows.x, rows.y, precision, counts, offset=rows.offset)
+            done(len(rows.y))
+
+
+def usable(frame: pd.DataFrame, used: Sequence[str], given: Given, missing: str) -> Batch:
+    """Drop the rows that have a gap in a used column or a role, or a weight or count of zero."""
+    if not len(frame):
+        return Batch(frame, None, None, Gaps())
+    check_named(given, tuple(frame.columns) if given else ())
+    weighing = weigh(given, frame, frame.index)
+    holes = {name: np.flatnonzero(pd.isna(column_of(frame, name).array)) for name in used}
+    keep, gaps = sift(holes | weighing.holes, weighing.wanted, frame.index, missing)
+    if keep.all():
+        return Batch(frame, weighing.precision, weighing.counts, gaps)
+    return Batch(frame[list(used)].iloc[keep], *weighing.take(keep), gaps)
+
+
+class Tables:
+    """A source with its roles."""
+
+    def __init__(self, data: Any, given: Given) -> None:
+        shared_index(data=data, **given)
+        self.source = Source(data)
+        self.given = with_arrays(given, self.source.rows)
+
+    def frames(self, used: Sequence[str]) -> Iterator[tuple[pd.DataFrame, Given]]:
+        """Yield each frame with its share of the roles."""
+        check_named(self.given, self.source.columns)
+        start = 0
+        for frame in self.source.frames(tuple(dict.fromkeys((*used, *named_columns(self.given))))):
+            yield frame, cut(self.given, slice(start, start := start + len(frame)))
+        for role, value in self.given.items():
+            if not isinstance(value, str) and value.ndim:
+                check_length(f"`{role}`", len(value), start)
+
+    def batches(self, used: Sequence[str], missing: str) -> Iterator[Batch]:
+        return (usable(frame, used, given, missing) for frame, given in self.frames(used))
+
+
+def columns_read(
+    formula: str, columns: Sequence[str], given: Given, functions: Any
+) -> tuple[str, ...]:
+    """Return the columns that a formula uses. Its `.` leaves out those that hold a role."""
+    return used_columns(formula, columns, functions, exclude=named_columns(given))
+
+
+def learn(
+    formula: str, columns: Sequence[str], given: Given, functions: Any, gather: Any
+) -> Design:
+    """Learn a design. ``gather`` merges a survey of each batch's `Batch.for_learning`."""
+    counts, exclude = COUNTS if "counts" in given else None, named_columns(given)
+    return learn_design_by(formula, columns, gather, functions, counts=counts, exclude=exclude)
+
+
+def compress_tables(
+    formula: str, tables: Tables, missing: str, functions: Any, progress: bool | None
+) -> tuple[Design, Factor, Gaps]:
+    """Learn the design from all the rows, or from the first ones if they can be read only once."""
+    columns = tables.source.columns
+    used = columns_read(formula, columns, tables.given, functions)
+    head, rest = _head(tables.batches(used, missing), tables.source)
+
+    def learn_from(frames: Callable[[], Iterable[pd.DataFrame]]) -> Design:
+        def gather(survey: Callable[[pd.DataFrame], Any]) -> Any:
+            return reduce(lambda a, b: a.merge(b), map(survey, frames()))
+
+        return learn(formula, columns, tables.given, functions, gather)
+
+    if rest is None or not tables.source.repeatable:
+        design = learn_from(lambda: [batch.for_learning() for batch in head if len(batch.frame)])
+        total = None if rest else sum(batch.gaps.rows for batch in head)
+        batches: Iterator[Batch] = chain(head, rest or ())
+        learnt = len(head)
+    else:
+        del head, rest
+        passes = _Passes(lambda: tables.batches(used, missing), progress)
+        design = learn_from(passes.frames)
+        total, batches, learnt = passes.rows, passes.batches(), None
+    return _add(design, Factor.empty(len(design.names)), batches, learnt, total, progress)
+
+
+def update_tables(
+    design: Design, factor: Factor, tables: Tables, missing: str, progress: bool | None
+) -> tuple[Design, Factor, Gaps]:
+    batches = tables.batches(design.columns, missing)
+    return _add(design, factor, batches, 0, tables.source.rows, progress)
+
+
+def rows_of_tables(design: Design, tables: Tables, missing: str) -> Rows:
+    parts, gaps = list[Rows](), Gaps()
+    for batch in tables.batches(design.columns, missing):
+        gaps += batch.gaps
+        parts += batch.encoded(design) if len(batch.frame) else ()
+    if not parts:
+        raise gaps.nothing_usable()
+    return joined(parts)
+
+
+def _head(batches: Iterator[Batch], source: Source) -> tuple[list[Batch], Iterator[Batch] | None]:
+    """Read until some rows are usable and, if repeatable, too many to keep; None if that is all."""
+    head, cells = [], 0
+    for batch in batches:
+        head.append(batch)
+        cells += batch.frame.size
+        if source.rows is None and cells > _KEPT_CELLS * source.repeatable:
+            return head, batches
+    if not cells:
+        raise sum((batch.gaps for batch in head), Gaps()).nothing_usable()
+    return head, None
+
+
+class _Passes:
+    """Repeated reads of a source, which must give as many rows each time."""
+
+    def __init__(self, read: Callable[[], Iterator[Batch]], progress: bool | None) -> None:
+        self._read, self._progress = read, progress
+        self.rows: int | None = None
+
+    def batches(self) -> Iterator[Batch]:
+        rows = 0
+        for batch in self._read():
+            rows += batch.gaps.rows
+            yield batch
+        if self.rows not in (None, rows):
+            raise ValueError(
+                f"The data gave {self.rows} rows when first read and {rows} when read again. "
+                "If they can be read only once, pass `iter(data)`."
+            )
+        self.rows = rows
+
+    def frames(self) -> Iterator[pd.DataFrame]:
+        with progress_bar(self._progress, "Scanning", " rows", self.rows) as bar:
+            for batch in self.batches():
+                if len(batch.frame):
+                    yield batch.for_learning()
+                bar.update(batch.gaps.rows)
+
+
+def _add(
+    design: Design,
+    factor: Factor,
+    batches: Iterable[Batch],
+    learnt: int | None,
+    total: int | None,
+    progress: bool | None,
+) -> tuple[Design, Factor, Gaps]:
+    """Add the batches to a factor. The design knows the first ``learnt``, or all if None."""
+    pile, gaps = Pile(factor), Gaps()
+    with row_counter(progress, total) as done:
+        for number, batch in enumerate(batches):
+            gaps += batch.gaps
+            done(batch.gaps.rows - len(batch.frame))
+            if not len(batch.frame):
+                continue
+            if learnt is not None and number >= learnt:
+                old, design = design, design.extend(batch.frame)
+                pile.rename(old.names, design.names)
+            batch.add_to(pile, design, done)
+    return design, pile.factor(), gaps

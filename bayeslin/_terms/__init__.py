@@ -1,0 +1,19 @@
+"""Formulas, bases, smooths and groups: from a table's columns to a design matrix."""
+
+from bayeslin._terms.design import Design, Encoded, array_design
+from bayeslin._terms.layout import Term
+from bayeslin._terms.learn import learn_design, learn_design_by, used_columns
+from bayeslin._terms.limits import MAX_COLUMNS
+from bayeslin._terms.values import Variable
+
+__all__ = [
+    "MAX_COLUMNS",
+    "Design",
+    "Encoded",
+    "Term",
+    "Variable",
+    "array_design",
+    "learn_design",
+    "learn_design_by",
+    "used_columns",
+]

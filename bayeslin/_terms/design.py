@@ -1,0 +1,262 @@
+"""A design: the fixed recipe that turns rows into a matrix."""
+
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bayeslin._terms.bases import State
+from bayeslin._terms.categories import Category, with_levels
+from bayeslin._terms.evaluate import Evaluator, Functions
+from bayeslin._terms.expressions import Call, Column, Own, walk
+from bayeslin._terms.formula import Formula, columns_in, parse_formula
+from bayeslin._terms.layout import Layout, Term, Unseen
+from bayeslin._terms.limits import check_width
+from bayeslin._terms.orders import Order
+from bayeslin._terms.tallies import LevelCounts
+from bayeslin._terms.values import (
+    Variable,
+    as_numbers,
+    column_of,
+    kind_of,
+    repeated_column,
+    zones_in,
+)
+
+
+@dataclass(frozen=True, eq=False)
+class Encoded:
+    x: np.ndarray  # (n, p), with NaN in the rows that have a gap
+    offset: np.ndarray | None
+    missing: np.ndarray
+    unseen: Unseen  # by group term: each row's new label (else None), and what multiplies it
+
+
+@dataclass(frozen=True, eq=False)
+class Design:
+    """The design of X and y, whose columns are used as they come."""
+
+    formula: str | None
+    response: str
+    intercept: bool
+    names: tuple[str, ...]  # of the matrix's columns; the intercept is not one of them
+    terms: tuple[Term, ...]
+    variables: Mapping[str, Variable]  # the predictors
+    columns: tuple[str, ...]  # every column of a table that is read, the response's too
+
+    @property
+    def coefficient_names(self) -> list[str]:
+        return ["Intercept"] * self.intercept + list(self.names)
+
+    @property
+    def numeric(self) -> bool:
+        """Whether every predictor held plain numbers."""
+        return all(variable.kind == "number" for variable in self.variables.values())
+
+    @property
+    def orders(self) -> dict[Order, list[int]]:
+        """The plain columns of each order, where that is known."""
+        return {}
+
+    def encode(self, new: Any) -> Encoded:
+        unnamed = self.names == _unnamed(len(self.names))
+        if isinstance(new, pd.DataFrame) and (not unnamed or set(self.names) <= set(new.columns)):
+            columns = [column_of(new, name) for name in self.names]
+        elif new.shape[1] != len(self.names):
+            raise ValueError(
+                f"The fit has {len(self.names)} column(s), but these rows have shape {new.shape}. "
+                f"Pass shape (n, {len(self.names)}), even for one row."
+            )
+        elif self.numeric and _is_finite_or_missing(new):
+            x = np.ma.filled(new.astype(float, copy=False), np.nan)
+            return Encoded(x, None, np.isnan(x).any(axis=1), {})
+        else:
+            columns = [column for _, column in pd.DataFrame(new).items()]
+        x = np.empty((len(new), len(self.names)), order="F")
+        for k, (name, column) in enumerate(zip(self.names, columns, strict=True)):
+            x[:, k] = as_numbers(name, column, self.variables[name].kind)
+            self.variables[name].check_zone(name, column)
+        return Encoded(x, None, np.isnan(x).any(axis=1), {})
+
+    def observe(self, frame: pd.DataFrame) -> np.ndarray:
+        """Return the response of rows that have no gaps."""
+        raise NotImplementedError
+
+    def extend(self, frame: pd.DataFrame) -> "Design":
+        """Return the design with the levels and ranges of more rows, and the same bases."""
+        return self
+
+    def to_state(self) -> dict[str, Any]:
+        """Return plain data, fit for JSON, from which `from_state` rebuilds the design."""
+        variables = {name: asdict(variable) for name, variable in self.variables.items()}
+        # Kept apart, since earlier releases refuse a variable with a field that they do not know.
+        zoned = {n: z for n, fields in variables.items() if (z := fields.pop("zoned")) is not None}
+        return {
+            "formula": self.formula,
+            "intercept": self.intercept,
+            "names": list(self.names),
+            "variables": variables,
+        } | ({"zoned": zoned} if zoned else {})
+
+    @staticmethod
+    def from_state(saved: Mapping[str, Any], functions: Functions | None = None) -> "Design":
+        zoned = saved.get("zoned", {})
+        variables = {
+            name: Variable(**{**fields, "levels": tuple(fields["levels"])}, zoned=zoned.get(name))
+            for name, fields in saved["variables"].items()
+        }
+        if saved["formula"] is None:
+            design = _plain_design(tuple(saved["names"]), bool(saved["intercept"]))
+            return replace(design, variables=variables)
+        functions = {name: (functions or {})[name] for name in saved["functions"]}
+        columns = (*saved["dot"], *saved["columns"])
+        exclude = set(columns) - set(saved["dot"])
+        parsed = parse_formula(saved["formula"], columns, functions, exclude)
+        design = formula_design(saved["formula"], parsed, variables, saved["state"], functions)
+        if list(design.names) != saved["names"]:
+            raise ValueError("Its formula does not give the coefficients that it lists.")
+        return design
+
+
+@dataclass(frozen=True, eq=False)
+class FormulaDesign(Design):
+    parsed: Formula
+    state: Mapping[str, State]  # what each call learnt, by its text
+    functions: Functions
+    layout: Layout = field(repr=False)
+
+    @property
+    def orders(self) -> dict[Order, list[int]]:
+        return self.layout.orders()
+
+    def encode(self, new: Any) -> Encoded:
+        missing = np.zeros(len(new), bool)
+        for name, variable in self.variables.items():
+            missing |= pd.isna((column := column_of(new, name)).array)
+            variable.check_zone(name, column)
+        complete = new.loc[~missing, list(self.variables)] if missing.any() else new
+        x, unseen = np.zeros((len(complete), len(self.names)), order="F"), {}
+        offset = np.zeros(len(complete)) if self.parsed.offsets else None
+        if len(complete):
+            values = self._evaluator(complete)
+            unseen = self.layout.fill(x, values)
+            for atom in self.parsed.offsets:
+                offset += values.number(atom)
+        if missing.any():
+            x, offset = _spread(x, missing, np.nan), _spread(offset, missing, np.nan)
+            unseen = {
+                term: (_spread(labels, missing, None), _spread(effect, missing, 0.0))
+                for term, (labels, effect) in unseen.items()
+            }
+        return Encoded(x, offset, missing, unseen)
+
+    def observe(self, frame: pd.DataFrame) -> np.ndarray:
+        return self._evaluator(frame).number(self.parsed.response)
+
+    def extend(self, frame: pd.DataFrame) -> "Design":
+        values, variables, state = self._evaluator(frame), dict(self.variables), dict(self.state)
+        for name, old in self.variables.items():
+            if old.kind == "category":
+                seen = LevelCounts.of(name, values.labels(Column(name)), None)
+                variables[name] = replace(
+                    old, levels=tuple(Category().grown(name, [*old.levels], seen))
+                )
+            else:
+                x = values.number(Column(name))
+                low, high = min(old.low, float(x.min())), max(old.high, float(x.max()))
+                variables[name] = replace(old, low=low, high=high)
+        groups = {group.by for group in self.parsed.groups}
+        for atom in self.parsed.atoms:
+            if isinstance(atom, Call) and isinstance(atom.what, Category):
+                name, levels = atom.text.removeprefix("|"), state[atom.text]["levels"]
+                seen = LevelCounts.of(name, values.labels(atom), None)
+                grown = with_levels(levels, seen) if atom in groups else None
+                state[atom.text] = {"levels": grown or atom.what.grown(name, levels, seen)}
+        for node in dict.fromkeys(node for atom in self.parsed.atoms for node in walk(atom)):
+            values.check_outgrown(node)
+        assert self.formula is not None
+        return formula_design(self.formula, self.parsed, variables, state, self.functions)
+
+    def to_state(self) -> dict[str, Any]:
+        return super().to_state() | {
+            "columns": list(self.columns),
+            "dot": list(self.parsed.dot),
+            "functions": list(self.functions),
+            "state": self.state,
+        }
+
+    def _evaluator(self, frame: pd.DataFrame) -> Evaluator:
+        kinds = {name: variable.kind for name, variable in self.variables.items()}
+        return Evaluator(frame, kinds, self.state, self.functions)
+
+
+def formula_design(
+    text: str,
+    parsed: Formula,
+    variables: Mapping[str, Variable],
+    state: Mapping[str, State],
+    functions: Functions,
+) -> FormulaDesign:
+    layout, atoms = Layout(parsed, variables, state), [parsed.response, *parsed.atoms]
+    calls = (getattr(node, "what", None) for atom in atoms for node in walk(atom))
+    used = {what.name: functions[what.name] for what in calls if isinstance(what, Own)}
+    return FormulaDesign(
+        formula=text,
+        response=parsed.response.text,
+        intercept=parsed.intercept,
+        names=tuple(layout.names),
+        terms=tuple(layout.terms),
+        variables=variables,
+        columns=columns_in(atoms),
+        parsed=parsed,
+        state=state,
+        functions=used,
+        layout=layout,
+    )
+
+
+def array_design(X: Any, *, intercept: bool = True) -> Design:
+    """Return the design of a matrix or frame, whose variables have no ranges yet."""
+    check_width("`X`", X.shape[1])
+    if not (X.shape[1] or intercept):
+        raise ValueError("`X` has no columns and there is no intercept, so nothing can be fitted.")
+    if not isinstance(X, pd.DataFrame):
+        return _plain_design(_unnamed(X.shape[1]), intercept)
+    if X.columns.has_duplicates:
+        raise repeated_column(X.columns[X.columns.duplicated()][0])
+    if intercept and "Intercept" in X.columns:
+        raise ValueError("`X` has a column named Intercept. Drop it, or pass intercept=False.")
+    for name, column in X.items():
+        if isinstance(column.dtype, pd.CategoricalDtype):
+            raise TypeError(f"`{name}` is a category. Use a formula, such as 'y ~ .', to code it.")
+    design = _plain_design(tuple(X.columns), intercept)
+    dates = {
+        name: Variable("date", 0.0, 0.0, 0.0, (), max(zones_in(X[name]), default=None))
+        for name in design.names
+        if kind_of(X[name]) == "date"
+    }
+    return replace(design, variables={**design.variables, **dates})
+
+
+def _plain_design(names: tuple[str, ...], intercept: bool) -> Design:
+    terms = tuple(Term(name, "fixed", (k,)) for k, name in enumerate(names))
+    variables = dict.fromkeys(names, Variable("number", 0.0, 0.0, 0.0))
+    return Design(None, "y", intercept, names, terms, variables, names)
+
+
+def _is_finite_or_missing(x: Any) -> bool:
+    return isinstance(x, np.ndarray) and x.dtype.kind in "biuf" and not np.isinf(x).any()
+
+
+def _unnamed(count: int) -> tuple[str, ...]:
+    return tuple(f"x{k}" for k in range(count))
+
+
+def _spread(values: Any, missing: np.ndarray, gap: Any) -> Any:
+    if values is None:
+        return None
+    whole = np.full((len(missing), *values.shape[1:]), gap, values.dtype)
+    whole[~missing] = values
+    return whole

@@ -1,0 +1,283 @@
+"""The Python inside a formula, turned into a tree of allowed operations and never run as code."""
+
+import ast
+import inspect
+import math
+import re
+from collections.abc import Callable, Collection, Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from bayeslin._terms import bases, splines
+from bayeslin._terms.categories import CODINGS, Category, Coding
+from bayeslin._terms.hints import unknown_function
+
+_MAX_DEPTH = 100
+
+_UFUNCS = """abs arccos arcsin arctan ceil cos cosh exp exp2 expm1 floor log log10 log1p log2
+    maximum minimum power sign sin sinh sqrt square tan tanh"""
+ELEMENTWISE: dict[str, Any] = {name: getattr(np, name) for name in _UFUNCS.split()}
+ELEMENTWISE |= {"I": np.positive, "pmax": np.maximum, "pmin": np.minimum}
+_BASES: dict[str, Callable[..., Any]] = {
+    "C": Category,
+    "factor": Category,
+    "scale": bases.Scale,
+    "center": bases.center,
+    "poly": bases.Polynomial,
+    "rbf": bases.Gaussians,
+    "sigmoid": bases.Sigmoids,
+    "exp_basis": bases.Exponentials,
+    "fourier": bases.Fourier,
+    "bs": splines.BSpline,
+    "cr": splines.NaturalSpline,
+    "s": splines.Smooth,
+}
+_OPERATORS: dict[type, Any] = {
+    ast.Add: np.add,
+    ast.Sub: np.subtract,
+    ast.Mult: np.multiply,
+    ast.Div: np.divide,
+    ast.FloorDiv: np.floor_divide,
+    ast.Mod: np.mod,
+    ast.Pow: np.power,
+    ast.USub: np.negative,
+    ast.UAdd: np.positive,
+    ast.BitAnd: np.logical_and,
+    ast.BitOr: np.logical_or,
+    ast.Eq: np.equal,
+    ast.NotEq: np.not_equal,
+    ast.Lt: np.less,
+    ast.LtE: np.less_equal,
+    ast.Gt: np.greater,
+    ast.GtE: np.greater_equal,
+}
+COMPARISONS = (np.equal, np.not_equal, np.less, np.less_equal, np.greater, np.greater_equal)
+LOGICAL = (*COMPARISONS, np.logical_and, np.logical_or)
+_BRACKETS = "Put each comparison in brackets, as in I((x > 0) & (z < 1))."
+_CONSTANTS = {"True": True, "TRUE": True, "False": False, "FALSE": False, "None": None}
+_CONSTANTS_UNLESS_COLUMNS = {"pi": math.pi, "np.pi": math.pi, "np.e": math.e}
+_PIECES = re.compile(
+    r"""(?P<literal>"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'|\d+\.?\d*(?:[eE][-+]?\d+)?)"""
+    r"|(?P<name>`[^`]*`|[^\W\d][\w.]*)|\^"
+)
+_ALIAS = re.compile(r"""("(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*')|\b_(\d+)\b""")
+
+OFFSET = "offset"
+
+
+@dataclass(frozen=True)
+class Column:
+    text: str
+
+
+@dataclass(frozen=True)
+class Constant:
+    value: Any
+
+
+@dataclass(frozen=True)
+class Own:
+    """A call of one of the user's functions."""
+
+    name: str
+    keywords: dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Call:
+    """Calls with the same text are the same call, and share what is learnt."""
+
+    text: str
+    what: Any = field(compare=False)  # a ufunc, a Basis, a Category, an Own, or OFFSET
+    inputs: tuple["Column | Constant | Call", ...] = field(compare=False)
+
+
+Node = Column | Constant | Call
+Atom = Column | Call
+
+
+def walk(node: Node) -> Iterator[Node]:
+    """Yield every node, inputs before the calls that use them."""
+    for child in node.inputs if isinstance(node, Call) else ():
+        yield from walk(child)
+    yield node
+
+
+def parse_expression(
+    source: str, columns: Collection[str], functions: Collection[str], cautions: list[str]
+) -> Atom:
+    """Return the tree of one factor, such as ``log(x + 1)``, and add to ``cautions``."""
+    parser = _Parser(columns, functions)
+    try:
+        tree = ast.parse(_PIECES.sub(parser.alias, source).strip(), mode="eval").body
+    except (SyntaxError, ValueError, RecursionError, MemoryError):
+        raise ValueError(
+            f"Cannot read `{source:.200}` in the formula. It may hold columns, numbers, "
+            "arithmetic and function calls; put a name with spaces or symbols in backticks."
+        ) from None
+    if _depth(tree) > _MAX_DEPTH:
+        raise ValueError(f"`{source:.60}...` nests more than {_MAX_DEPTH} operations. Split it.")
+    node = parser.node(tree)
+    if isinstance(node, Constant):
+        raise ValueError(f"`{source:.200}` uses no column. For a constant term, use the intercept.")
+    if any(map(_swallows_logic, ast.walk(tree))):
+        cautions.append(
+            f"In `{source:.200}`, & and | act before the comparison, as in Python: x > 0 & b means "
+            f"x > (0 & b), where R means (x > 0) & b. {_BRACKETS}"
+        )
+    return node
+
+
+def _swallows_logic(tree: ast.AST) -> bool:
+    """Whether this is a comparison with & or | on one side, outside brackets."""
+    return isinstance(tree, ast.Compare) and any(
+        isinstance(side, ast.BinOp)
+        and isinstance(side.op, ast.BitAnd | ast.BitOr)
+        and (side.col_offset == tree.col_offset or side.end_col_offset == tree.end_col_offset)
+        for side in (tree.left, *tree.comparators)
+    )
+
+
+def _depth(tree: ast.AST) -> int:
+    level, depth = [tree], 0
+    while level := [child for node in level for child in ast.iter_child_nodes(node)]:
+        depth += 1
+    return depth
+
+
+class _Parser:
+    """Python sees aliases for all names, so a column may be called `yield` or `Sepal.Length`."""
+
+    def __init__(self, columns: Collection[str], functions: Collection[str]) -> None:
+        self.columns, self.functions = columns, functions
+        self.names: list[str] = []
+
+    def alias(self, match: re.Match[str]) -> str:
+        if match["name"] is None:
+            return match["literal"] or "**"  # ^ is a power, as in R
+        self.names.append(match["name"])
+        return f" _{len(self.names) - 1} "
+
+    def text(self, tree: ast.AST) -> str:
+        return _ALIAS.sub(lambda match: match[1] or self.names[int(match[2])], ast.unparse(tree))
+
+    def node(self, tree: ast.AST) -> Node:
+        match tree:
+            case ast.Constant(str() as value):
+                return Constant(value)
+            case ast.Constant(int() | float() as number) if number < 1e308:
+                return Constant(number)
+            case ast.Name():
+                return self._name(self.text(tree))
+            case ast.List(items) | ast.Tuple(items):
+                return Constant(tuple(map(self._constant, items)))
+            case ast.UnaryOp(op, operand) if type(op) in _OPERATORS:
+                return self._elementwise(tree, _OPERATORS[type(op)], [operand])
+            case ast.BinOp(left, op, right) if type(op) in _OPERATORS:
+                return self._elementwise(tree, _OPERATORS[type(op)], [left, right])
+            case ast.Compare(left, [op], [right]) if type(op) in _OPERATORS:
+                return self._elementwise(tree, _OPERATORS[type(op)], [left, right])
+            case ast.Call(ast.Name(), _, keywords) if all(keyword.arg for keyword in keywords):
+                return self._call(tree)
+        raise ValueError(
+            f"`{self.text(tree):.200}` is not allowed in a formula, which may hold only columns, "
+            "constants, arithmetic, single comparisons and calls of known functions."
+            + f" {_BRACKETS}"
+            * isinstance(tree, ast.Compare)
+        )
+
+    def _name(self, name: str) -> Node:
+        if name in _CONSTANTS:
+            return Constant(_CONSTANTS[name])
+        if name in _CONSTANTS_UNLESS_COLUMNS and name not in self.columns:
+            return Constant(_CONSTANTS_UNLESS_COLUMNS[name])
+        return Column(name.strip("`"))
+
+    def _constant(self, tree: ast.AST) -> Any:
+        if self.text(tree) in CODINGS:
+            return Coding(CODINGS[self.text(tree)])
+        if not isinstance(node := self.node(tree), Constant):
+            raise ValueError(
+                f"`{self.text(tree):.200}` stands where a constant is needed. A formula cannot see "
+                "Python variables: write the value in, as with an f-string."
+            )
+        return node.value
+
+    def _elementwise(self, tree: ast.AST, ufunc: Any, arguments: list[Any]) -> Node:
+        inputs, text = tuple(map(self.node, arguments)), self.text(tree)
+        constants = [node.value for node in inputs if isinstance(node, Constant)]
+        folded = len(constants) == len(inputs)
+        kinds = (int, float, bool) if folded else (int, float, bool, str)
+        if len(inputs) != ufunc.nin or not all(type(value) in kinds for value in constants):
+            raise ValueError(f"`{text:.200}` takes {ufunc.nin} number(s) or column(s).")
+        if not folded:
+            return Call(text, ufunc, inputs)
+        with np.errstate(all="ignore"):
+            value = float(ufunc(*map(float, constants)))
+        if not math.isfinite(value):
+            raise ValueError(f"`{text:.200}` is not a finite number.")
+        return Constant(value)
+
+    def _call(self, tree: ast.Call) -> Node:
+        name, text = self.text(tree.func), self.text(tree)
+        plain = re.sub(r"^(np|numpy)\.", "", name)
+        known = name in self.functions or name in _BASES or name in CODINGS
+        if not known and plain not in ELEMENTWISE and name not in ("c", "Q", OFFSET):
+            raise unknown_function(name, [*_BASES, *ELEMENTWISE, OFFSET, *self.functions])
+        named = {self.text(ast.Name(k.arg or "")): k.value for k in tree.keywords}
+        if name == "s" and name not in self.functions and "by" in named:
+            raise ValueError(
+                f"`{text:.200}`: a smooth cannot differ by category. Cross a fixed basis, as in "
+                "g * bs(x, df=5)."
+            )
+        keywords = {key: self._constant(value) for key, value in named.items()}
+        if name in self.functions:
+            inputs = tuple(map(self.node, tree.args))
+            if all(isinstance(node, Constant) for node in inputs):
+                raise ValueError(f"`{text:.200}` uses no column.")
+            return Call(text, Own(name, keywords), inputs)
+        if name in _BASES:
+            return self._basis(tree, name, keywords)
+        if name in CODINGS:
+            given = [*map(self._constant, tree.args), *keywords.values()]
+            if len(given) > (CODINGS[name] == "treatment"):
+                raise ValueError(f"`{text:.200}`: only treatment takes an argument, its reference.")
+            return Constant(Coding(CODINGS[name], *given))
+        if keywords:
+            raise ValueError(f"`{text:.200}`: {name} takes no keyword arguments.")
+        if name == "c":
+            return Constant(tuple(map(self._constant, tree.args)))
+        if name == "Q" and len(tree.args) == 1:
+            return Column(str(self._constant(tree.args[0])))
+        node = self._elementwise(tree, ELEMENTWISE.get(plain, np.positive), tree.args)
+        return (
+            Call(text, OFFSET, node.inputs) if name == OFFSET and isinstance(node, Call) else node
+        )
+
+    def _basis(self, tree: ast.Call, name: str, keywords: dict[str, Any]) -> Call:
+        text, inputs, make = self.text(tree), [], _BASES[name]
+        several = getattr(make, "several", False)
+        for argument in tree.args if several else tree.args[:1]:
+            if isinstance(node := self.node(argument), Constant):
+                break
+            inputs.append(node)
+        options = ", ".join(inspect.signature(make).parameters)
+        usage = (
+            f"{name} takes {'columns' if several else 'one column'}"
+            + f", then {options}" * bool(options)
+        )
+        try:
+            constants = [self._constant(argument) for argument in tree.args[len(inputs) :]]
+            if not inputs:
+                raise ValueError("It has no column.")
+            inspect.signature(make).bind(*constants, **keywords)
+        except (TypeError, ValueError) as error:
+            raise ValueError(f"In `{text:.200}`: {str(error).rstrip('.')}. {usage}.") from None
+        what = make(*constants, **keywords)
+        try:
+            what.check(len(inputs))
+        except ValueError as error:
+            raise ValueError(f"In `{text:.200}`: {error}") from None
+        return Call(text, what, tuple(inputs))

@@ -1,0 +1,214 @@
+"""A formula's text, read into its response and terms."""
+
+import re
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from itertools import chain
+from typing import Any
+
+from bayeslin._terms.algebra import Algebra, Product, name_of, stray
+from bayeslin._terms.categories import Category
+from bayeslin._terms.expressions import OFFSET, Atom, Call, Column, parse_expression, walk
+from bayeslin._terms.limits import check_width
+from bayeslin._terms.splines import Smooth
+
+_MAX_LENGTH = 200_000
+
+
+@dataclass(frozen=True)
+class Group:
+    """A coefficient on ``effect`` for each level of ``by``."""
+
+    effect: Product
+    by: Call
+
+    @property
+    def text(self) -> str:
+        return f"{name_of(self.effect) or 1}|{self.by.text.removeprefix('|')}"
+
+
+@dataclass(frozen=True, eq=False)
+class Formula:
+    response: Atom
+    intercept: bool
+    fixed: tuple[Product, ...]
+    smooths: tuple[Call, ...]
+    groups: tuple[Group, ...]
+    offsets: tuple[Atom, ...]
+    dot: tuple[str, ...]  # the columns that `.` stood for
+    mentioned: tuple[str, ...]  # every column named, even in a term that is taken away
+    cautions: tuple[str, ...]  # where R would read it otherwise
+
+    @property
+    def atoms(self) -> list[Atom]:
+        """Whatever the right side evaluates."""
+        grouped = (atom for group in self.groups for atom in (*group.effect, group.by))
+        return list(dict.fromkeys(chain(*self.fixed, self.smooths, grouped, self.offsets)))
+
+
+def columns_in(atoms: Iterable[Atom]) -> tuple[str, ...]:
+    nodes = chain.from_iterable(map(walk, atoms))
+    return tuple(dict.fromkeys(node.text for node in nodes if isinstance(node, Column)))
+
+
+def parse_formula(
+    text: str, columns: Sequence[str], functions: Collection[str], exclude: Collection[str] = ()
+) -> Formula:
+    """Read a formula. Its ``.`` is ``columns`` less the response's and ``exclude``."""
+    if len(text) > _MAX_LENGTH:
+        raise ValueError(f"A formula has at most {_MAX_LENGTH:,} characters. Use `.`, or X and y.")
+    return _parse(text, tuple(columns), tuple(functions), frozenset(exclude))
+
+
+# A fit asks twice, for the columns to read and for the terms, and loops of fits ask again.
+@lru_cache(maxsize=16)
+def _parse(
+    text: str, columns: tuple[str, ...], functions: tuple[str, ...], exclude: frozenset[str]
+) -> Formula:
+    from formulaic.errors import FormulaicError
+
+    try:
+        return _Reader(columns, functions, exclude).read(text)
+    except FormulaicError as error:
+        reason = str(error).partition("\n")[0].rstrip(".")
+        reason = re.sub(r"`v\d+`", "a term", reason)
+        raise ValueError(
+            f"Cannot read the formula {text!r:.300}: {reason}. Join terms with +, and put a name "
+            "that has spaces or symbols in backticks, as in y ~ x + `wind speed`."
+        ) from None
+
+
+class _Reader:
+    """Formulaic cuts the text into tokens, and never sees code to run."""
+
+    def __init__(
+        self, columns: Sequence[str], functions: Collection[str], exclude: Collection[str]
+    ) -> None:
+        self.columns, self.functions, self.exclude = dict.fromkeys(columns), functions, set(exclude)
+        self.atoms: list[Atom] = []
+        self.cautions: list[str] = []
+
+    def read(self, text: str) -> Formula:
+        tokens = list(self._tokens(text)) if "~" in text else []
+        if tokens.count("~") != 1 or "~" in (tokens[0], tokens[-1]):
+            raise ValueError(
+                f"A formula is a response, ~ and predictors, as in 'y ~ x'; found {text!r:.300}."
+            )
+        response = tokens[0]
+        if tokens[1] != "~" or isinstance(response, str):
+            raise ValueError(
+                f"The left side of {text!r:.300} must be one column or function of columns. Put "
+                "arithmetic in I(...), and a name that has spaces or symbols in backticks."
+            )
+        self.exclude.update(columns_in([response]))
+        self.algebra = Algebra(tuple(name for name in self.columns if name not in self.exclude))
+        rest, groups = self._take_groups(tokens[2:])
+        terms = self.algebra.terms(rest)
+        formula = self._sort(response, terms, groups)
+        _check_placement(formula)
+        return formula
+
+    def _tokens(self, text: str) -> Iterator[Any]:
+        """Yield atoms, and everything else as text."""
+        from formulaic.parser.algos import tokenize
+
+        for token in tokenize(text):
+            kind, piece = token.kind.value if token.kind else "", token.token
+            if kind == "python":
+                atom = parse_expression(piece, self.columns, self.functions, self.cautions)
+                self.atoms.append(atom)
+            elif piece == "." and "`.`" not in text:
+                yield piece
+                continue
+            elif kind == "name":
+                self.atoms.append(Column(piece))
+            elif kind == "operator" and re.fullmatch(r"[-+*/:^~|]+|in", piece):
+                yield from filter(None, re.split(r"(~|\|\|?)", "%in%" if piece == "in" else piece))
+                continue
+            elif re.fullmatch(r"[()]|[0-9]{1,4}", piece):
+                yield piece
+                continue
+            else:
+                raise stray(piece)
+            yield self.atoms[-1]
+
+    def _take_groups(self, tokens: list[Any]) -> tuple[list[Any], list[Group]]:
+        """Return the tokens that are left when each ``+ (effects | levels)`` is taken out."""
+        rest: list[Any] = []
+        groups, opened = list[Group](), list[int]()
+        for at, token in enumerate(tokens):
+            rest.append(token)
+            if token == "(":
+                opened.append(len(rest) - 1)
+            elif token == ")" and opened:
+                start = opened.pop()
+                inside = [] if opened else rest[start + 1 : -1]
+                after = tokens[at + 1] if at + 1 < len(tokens) else "+"
+                added = (start == 0 or rest[start - 1] == "+") and after in ("+", "-")
+                if added and inside.count("|") + inside.count("||") == 1:
+                    groups += self._groups(inside)
+                    del rest[max(start - 1, 0) :]
+        if "|" in rest or "||" in rest:
+            raise ValueError("A group term stands alone in brackets, as in y ~ x + (1 | g).")
+        return rest, list(dict.fromkeys(groups))
+
+    def _groups(self, tokens: list[Any]) -> list[Group]:
+        bar = tokens.index("|" if "|" in tokens else "||")
+        effects = self.algebra.terms(tokens[:bar])
+        levels = [term for term in self.algebra.terms(tokens[bar + 1 :]) if term]
+        if not (bar and effects and levels):
+            raise ValueError("A group term needs an effect and a column of labels, as in (1 | g).")
+        if tokens[bar] == "|" and len(effects) > 1:
+            slopes = " + ".join(name_of(effect) for effect in effects if effect)
+            written = f"({'' if () in effects else '0 + '}{slopes} {{}} {name_of(levels[0])})"
+            raise ValueError(
+                f"{written.replace('{}', '|')} asks for correlated effects, which bayeslin does "
+                f"not fit. For independent ones write {written.replace('{}', '||')}."
+            )
+        check_width("A group term", len(effects) * len(levels))
+        return [
+            Group(effect, Call(f"|{name_of(by)}", Category(), by))
+            for by in levels
+            for effect in effects
+        ]
+
+    def _sort(self, response: Atom, terms: list[Product], groups: list[Group]) -> Formula:
+        fixed, smooths, offsets = list[Product](), list[Call](), list[Atom]()
+        for term in filter(None, terms):
+            first: Any = term[0]
+            what = getattr(first, "what", None) if len(term) == 1 else None
+            if what is OFFSET:
+                offsets += first.inputs
+            elif isinstance(what, Smooth):
+                smooths.append(first)
+                fixed.append(first.inputs)
+            else:
+                fixed.append(term)
+        parts = (tuple(dict.fromkeys(fixed)), tuple(smooths), tuple(groups), tuple(offsets))
+        dot, cautions = self.algebra.dot, (*self.cautions, *self.algebra.cautions)
+        return Formula(response, () in terms, *parts, dot, columns_in(self.atoms), cautions)
+
+
+def _check_placement(formula: Formula) -> None:
+    if (formula.response,) in formula.fixed:
+        raise ValueError(f"`{formula.response.text}` is on both sides of the formula.")
+    if not (formula.intercept or formula.fixed or formula.groups):
+        raise ValueError("The formula has no coefficient to fit. Add a term or the intercept.")
+    for atom in (formula.response, *formula.atoms):
+        for node in walk(atom):
+            what = getattr(node, "what", None)
+            alone = node is atom and node in formula.smooths
+            crossed = alone and any(node in term for term in _products(formula))
+            if what is OFFSET or (isinstance(what, Smooth) and (crossed or not alone)):
+                assert isinstance(node, Call)
+                raise ValueError(
+                    f"`{node.text}` must be a term of its own, not part of another. For a curve "
+                    "that differs by category, cross a fixed basis, as in g * bs(x, df=5)."
+                )
+
+
+def _products(formula: Formula) -> Iterator[Product]:
+    yield from formula.fixed
+    for group in formula.groups:
+        yield (*group.effect, *group.by.inputs)  # type: ignore[arg-type]

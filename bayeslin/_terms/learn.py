@@ -1,0 +1,230 @@
+"""Learn a design's levels, knots and centres from rows that may come in chunks."""
+
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import reduce
+from itertools import chain
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bayeslin._terms.bases import Basis, State
+from bayeslin._terms.categories import Category, check_blanks, check_text
+from bayeslin._terms.cautions import cautions
+from bayeslin._terms.design import Design, formula_design
+from bayeslin._terms.evaluate import Evaluator, Functions
+from bayeslin._terms.expressions import Call, Column, Own, walk
+from bayeslin._terms.formula import Formula, columns_in, parse_formula
+from bayeslin._terms.tallies import LevelCounts, Moments
+from bayeslin._terms.values import (
+    Variable,
+    column_of,
+    kind_of,
+    missing_column,
+    repeated_column,
+    zones_in,
+)
+from bayeslin._warnings import warn
+
+
+def used_columns(
+    formula: str,
+    available: Sequence[str],
+    functions: Functions | None = None,
+    exclude: Collection[str] = (),
+) -> tuple[str, ...]:
+    """Return the columns that the formula reads, after checking that the table has each once."""
+    parsed = parse_formula(formula, available, _checked(functions), exclude)
+    used, counts = columns_in([parsed.response, *parsed.atoms]), pd.Index(available)
+    for name in (*parsed.mentioned, *used):
+        if name not in counts:
+            raise missing_column(name, available)
+        if not counts.is_unique and not isinstance(counts.get_loc(name), int):
+            raise repeated_column(name)
+    return used
+
+
+def learn_design(
+    formula: str,
+    chunks: Callable[[], Iterable[pd.DataFrame]],
+    functions: Functions | None = None,
+    *,
+    counts: str | None = None,
+    exclude: Collection[str] = (),
+) -> Design:
+    """Learn from frames with no gaps. ``chunks`` is called once, and again for nested bases."""
+    started = iter(chunks())
+    first = next(started)
+    passes = [chain([first], started)]
+
+    def gather(survey: "Survey") -> "Findings":
+        return reduce(Findings.merge, map(survey, passes.pop() if passes else chunks()))
+
+    columns = tuple(first.columns)
+    return learn_design_by(formula, columns, gather, functions, counts=counts, exclude=exclude)
+
+
+def learn_design_by(
+    formula: str,
+    columns: Sequence[str],
+    gather: Callable[["Survey"], "Findings"],
+    functions: Functions | None = None,
+    *,
+    counts: str | None = None,
+    exclude: Collection[str] = (),
+) -> Design:
+    """Learn through ``gather``, which surveys every chunk and merges the findings in any order."""
+    functions = _checked(functions)
+    parsed = parse_formula(formula, columns, functions, exclude)
+    nodes = chain.from_iterable(map(walk, [parsed.response, *parsed.atoms]))
+    waiting = [node for node in dict.fromkeys(nodes) if isinstance(node, Call) and _learns(node)]
+    state: dict[str, State] = {}
+    variables: dict[str, Variable] | None = None
+    while waiting or variables is None:
+        ready = [call for call in waiting if not set(list(walk(call))[:-1]) & set(waiting)]
+        asked = _uses(parsed) if variables is None else {}
+        found = gather(Survey(asked, ready, dict(state), functions, counts))
+        if variables is None:
+            variables = {name: _variable(name, parsed, found) for name in asked}
+            for caution in dict.fromkeys(cautions(parsed, variables, found.booleans)):
+                warn(caution)
+        state |= {call.text: _learn(call, found.tallies[call]) for call in ready}
+        waiting = [call for call in waiting if call not in ready]
+    return formula_design(formula, parsed, variables, state, functions)
+
+
+@dataclass(frozen=True, eq=False)
+class Findings:
+    kinds: dict[str, str]
+    tallies: dict[Any, list[Any]]  # by column name or call
+    booleans: set[str]
+    zoned: set[str]
+
+    def merge(self, other: "Findings") -> "Findings":
+        for name, kind in self.kinds.items():
+            if kind != other.kinds[name]:
+                raise ValueError(
+                    f"`{name}` is a {kind} in some of the tables and a {other.kinds[name]} in "
+                    "others. Give it one type in all, and look for a typo among its numbers."
+                )
+        tallies = {
+            key: [a.merge(b) for a, b in zip(mine, other.tallies[key], strict=True)]
+            for key, mine in self.tallies.items()
+        }
+        return Findings(
+            self.kinds, tallies, self.booleans | other.booleans, self.zoned | other.zoned
+        )
+
+
+@dataclass(frozen=True)
+class _Shape:
+    columns: tuple[int, ...]
+
+    def merge(self, other: "_Shape") -> "_Shape":
+        return self  # encoding checks every chunk against it
+
+
+@dataclass(frozen=True, eq=False)
+class Survey:
+    """One pass's questions, put to a chunk by calling it."""
+
+    uses: Mapping[str, set[str]]
+    calls: Sequence[Call]
+    state: Mapping[str, State]
+    functions: Functions
+    counts: str | None
+
+    def __call__(self, frame: pd.DataFrame) -> Findings:
+        counts = None if self.counts is None else frame[self.counts].to_numpy(float)
+        kinds = {
+            name: kind_of(column_of(frame, name)) if "value" in uses else "category"
+            for name, uses in self.uses.items()
+        }
+        values, tallies = Evaluator(frame, kinds, self.state, self.functions), dict[Any, Any]()
+        for call in self.calls:
+            tallies[call] = _tally(call, values, counts)
+        for name, kind in kinds.items():
+            tallies[name] = []
+            if kind != "category":
+                tallies[name].append(Moments.of(values.number(Column(name)), counts))
+            if kind == "category" or "label" in self.uses[name]:
+                tallies[name].append(LevelCounts.of(name, values.labels(Column(name)), counts))
+        numbers, dates = ([n for n in kinds if kinds[n] == kind] for kind in ("number", "date"))
+        booleans = {name for name in numbers if pd.api.types.infer_dtype(frame[name]) == "boolean"}
+        return Findings(kinds, tallies, booleans, {n for n in dates if any(zones_in(frame[n]))})
+
+
+def _checked(functions: Any) -> Functions:
+    if functions is None:
+        return {}
+    if not isinstance(functions, Mapping) or not all(map(callable, functions.values())):
+        raise TypeError("`functions` must be a dict from name to function, such as {'f': np.cbrt}.")
+    return functions
+
+
+def _learns(call: Call) -> bool:
+    what = call.what
+    return what.tally() is not None if isinstance(what, Basis) else isinstance(what, Category | Own)
+
+
+def _uses(parsed: Formula) -> dict[str, set[str]]:
+    """Say of each predictor whether it is asked for as a "label", as a "value", or both."""
+    uses = {name: set[str]() for name in columns_in(parsed.atoms)}
+    plain = chain(*parsed.fixed, parsed.offsets, *(group.effect for group in parsed.groups))
+    pairs: list[tuple[Any, Any]] = [(None, atom) for atom in plain]
+    for node in chain.from_iterable(map(walk, parsed.atoms)):
+        pairs += ((node.what, child) for child in node.inputs) if isinstance(node, Call) else ()
+    for what, node in pairs:
+        if isinstance(node, Column):
+            uses[node.text].add("label" if isinstance(what, Category) else "value")
+    return uses
+
+
+def _tally(call: Call, values: Evaluator, counts: np.ndarray | None) -> list[Any]:
+    if isinstance(call.what, Category):
+        return [LevelCounts.of(call.text.removeprefix("|"), values.labels(call), counts)]
+    if isinstance(call.what, Basis):
+        summary: Any = call.what.tally()
+        return [summary.of(values.number(node), counts) for node in call.inputs]
+    together, arguments = np.asarray(values.value(call)), values.own_arguments(call)
+    for row in {0, len(together) // 2, len(together) - 1}:
+        one = [a[row : row + 1] if isinstance(a, np.ndarray) else a for a in arguments]
+        with np.errstate(all="ignore"):
+            alone = values.call_own(call, one, 1)[0]
+        size = 1e-6 * np.abs(together).max(axis=0)  # allows for single precision
+        if alone.shape != size.shape or not (np.abs(alone - together[row]) <= size).all():
+            raise ValueError(
+                f"`{call.text}` gives a row another value alone than among the others, so its "
+                "predictions would be wrong. Use constants in place of means, ranges or ranks."
+            )
+    return [_Shape(together.shape[1:])]
+
+
+def _learn(call: Call, tallies: list[Any]) -> State:
+    if isinstance(call.what, Own):
+        return {"shape": list(tallies[0].columns)}
+    try:
+        with np.errstate(all="raise", under="ignore"):
+            return call.what.learn(*tallies)
+    except (ArithmeticError, np.linalg.LinAlgError):
+        raise ValueError(f"`{call.text}` is out of floating-point range. Rescale it.") from None
+    except ValueError as error:
+        raise ValueError(f"In `{call.text}`: {error}") from None
+
+
+def _variable(name: str, parsed: Formula, found: Findings) -> Variable:
+    kind, first, last = found.kinds[name], found.tallies[name][0], found.tallies[name][-1]
+    zoned = name in found.zoned if kind == "date" else None
+    if first is last and kind != "category":
+        return Variable(kind, first.low, first.high, first.mean, (), zoned)
+    levels = tuple(last.levels())
+    commonest = max(levels, key=last.counts.__getitem__)
+    if kind != "category":
+        # It is a label too, so its mean would be no level.
+        typical = first.low if kind == "date" or commonest.isalpha() else float(commonest)
+        return Variable(kind, first.low, first.high, typical, levels, zoned)
+    check_blanks(last)
+    if any(Column(name) in term for term in parsed.fixed):
+        check_text(last)
+    return Variable(kind, 0.0, 0.0, commonest, levels)

@@ -1,0 +1,141 @@
+"""Small summaries of a column that merge in any order, so that chunking cannot change a design."""
+
+import math
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+
+from bayeslin._terms.limits import MAX_COLUMNS
+from bayeslin._terms.precision import shortened
+from bayeslin._terms.values import Labels
+
+_MAX_BINS = 2**17
+
+
+@dataclass(frozen=True)
+class Moments:
+    n: float
+    mean: float
+    squares: float  # about the mean
+    low: float
+    high: float
+
+    @classmethod
+    def of(cls, x: np.ndarray, counts: np.ndarray | None) -> "Moments":
+        low, high = float(x.min()), float(x.max())
+        n = len(x) if counts is None else float(counts.sum())
+        with np.errstate(over="ignore", invalid="ignore"):
+            mean = min(max(float(x.sum() if counts is None else x @ counts) / n, low), high)
+            centred = x - mean
+            squares = float(centred @ (centred if counts is None else centred * counts))
+        return cls(n, mean, squares, low, high)
+
+    def merge(self, other: "Moments") -> "Moments":
+        n, gap = self.n + other.n, other.mean - self.mean
+        squares = self.squares + other.squares + gap * gap * self.n * other.n / n
+        low, high = min(self.low, other.low), max(self.high, other.high)
+        return Moments(n, self.mean + gap * other.n / n, squares, low, high)
+
+
+@dataclass(frozen=True, eq=False)
+class Histogram:
+    """The distinct values with their counts.
+
+    Past `_MAX_BINS` of them, values that differ only in their last ``dropped`` bits share a bin
+    at their mean. Such bins nest, so the result depends on the values and not on their order.
+    """
+
+    values: np.ndarray  # ascending
+    counts: np.ndarray
+    keys: np.ndarray  # the bits of one value of each bin
+    dropped: int
+    low: float
+    high: float
+
+    @classmethod
+    def of(cls, x: np.ndarray, counts: np.ndarray | None) -> "Histogram":
+        x = x + 0.0  # turns -0.0 into 0.0
+        counts = np.ones(len(x)) if counts is None else counts
+        return cls(x, counts, x.view(np.uint64), 0, float(x.min()), float(x.max()))._binned()
+
+    def merge(self, other: "Histogram") -> "Histogram":
+        return Histogram(
+            np.append(self.values, other.values),
+            np.append(self.counts, other.counts),
+            np.append(self.keys, other.keys),
+            max(self.dropped, other.dropped),
+            min(self.low, other.low),
+            max(self.high, other.high),
+        )._binned()
+
+    def _binned(self) -> "Histogram":
+        order = np.argsort(self.keys.view(float))
+        values, counts, keys = self.values[order], self.counts[order], self.keys[order]
+        changes, dropped = keys[1:] ^ keys[:-1], self.dropped
+        if len(changes) >= _MAX_BINS:
+            dropped = max(dropped, int(np.partition(changes, -_MAX_BINS)[-_MAX_BINS]).bit_length())
+        first = np.append(True, changes >> np.uint64(dropped) != 0)
+        starts = np.flatnonzero(first)
+        totals = np.add.reduceat(counts, starts)
+        excess = np.add.reduceat(counts * (values - values[starts][first.cumsum() - 1]), starts)
+        means = values[starts] + excess / totals
+        return Histogram(means, totals, keys[starts], dropped, self.low, self.high)
+
+    def quantiles(self, probabilities: np.ndarray) -> np.ndarray:
+        """Return what `numpy.quantile` would on the repeated values."""
+        ends = self.counts.cumsum()
+        at = probabilities * (ends[-1] - 1)
+        below, above = (
+            self.values[np.searchsorted(ends, f(at), side="right")] for f in (np.floor, np.ceil)
+        )
+        return below + (at - np.floor(at)) * (above - below)
+
+
+@dataclass(frozen=True, eq=False)
+class LevelCounts:
+    name: str
+    counts: Counter[str]
+    declared: tuple[str, ...] | None  # the user's order, if every chunk gave the same one
+    typed: bool  # whether the column's type says that it holds labels
+
+    def __post_init__(self) -> None:
+        if len(self.counts) > MAX_COLUMNS:
+            raise ValueError(
+                f"`{self.name}` has at least {len(self.counts):,} levels, each a column, and the "
+                f"limit is {MAX_COLUMNS:,} columns. If it is an ID, leave it out; if it holds "
+                "numbers or dates as text, convert it; or merge its rare levels."
+            )
+
+    @classmethod
+    def of(cls, name: str, labels: Labels, counts: np.ndarray | None) -> "LevelCounts":
+        totals = np.bincount(labels.codes, counts, len(labels.names))
+        names, found = [*map(shortened, labels.names)], Counter[str]()
+        for k in np.flatnonzero(totals):
+            found[names[k]] += int(totals[k])
+        declared = tuple(dict.fromkeys(names)) if labels.declared else None
+        return cls(name, found, declared, labels.declared)
+
+    def merge(self, other: "LevelCounts") -> "LevelCounts":
+        declared = self.declared if self.declared == other.declared else None
+        return LevelCounts(self.name, self.counts + other.counts, declared, self.typed)
+
+    def levels(self) -> list[str]:
+        """Return the levels that occur, in order."""
+        if self.declared is None:
+            return in_order(self.counts)
+        return [level for level in self.declared if level in self.counts]
+
+
+def in_order(labels: Iterable[str]) -> list[str]:
+    """Sort labels: by value if they are all numbers, else as text."""
+    labels = sorted(labels)
+    return sorted(labels, key=float) if all(map(is_number, labels)) else labels
+
+
+def is_number(label: str) -> bool:
+    try:
+        return math.isfinite(float(label)) and "_" not in label
+    except ValueError:
+        return False
