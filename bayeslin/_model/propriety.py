@@ -7,7 +7,7 @@ import numpy as np
 from scipy.linalg import qr, solve_triangular
 
 from bayeslin._model.problem import Block, Problem
-from bayeslin._posterior import Tails
+from bayeslin._model.tails import Tails
 from bayeslin._priors import Flat, Horseshoe, Jeffreys, Ridge
 from bayeslin._warnings import warn
 

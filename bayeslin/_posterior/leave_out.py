@@ -8,7 +8,8 @@ from scipy.special import logsumexp
 
 from bayeslin._model import Problem
 from bayeslin._model.problem import Observations
-from bayeslin._posterior import Conjugate, Draws, Mixture, Mode, Posterior, pareto
+from bayeslin._numerics import pareto
+from bayeslin._posterior import Conjugate, Draws, Mixture, Mode, Posterior
 from bayeslin._posterior.marginals import Mixed, Scaled, standard_log_density
 from bayeslin._summary import Factor, factor_of
 

@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose
 from scipy import stats
 
 import bayeslin as bl
-from bayeslin._posterior.pareto import smooth
+from bayeslin._numerics.pareto import smooth
 
 
 @pytest.mark.parametrize("draws", [100, 1024])  # where both versions take tails of one length

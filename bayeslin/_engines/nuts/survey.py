@@ -10,8 +10,8 @@ from scipy.special import softmax
 
 from bayeslin._engines.nuts.compiled import compiled
 from bayeslin._engines.nuts.target import Axes, Target
-from bayeslin._engines.peaks import Peak, find_peaks, nearest
 from bayeslin._model import Problem
+from bayeslin._numerics.peaks import Peak, find_peaks, nearest
 from bayeslin._priors import Horseshoe
 from bayeslin._warnings import ConvergenceWarning, warn
 
