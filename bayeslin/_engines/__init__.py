@@ -13,7 +13,7 @@ from bayeslin._warnings import imported
 __all__ = ["Settings", "check_method", "check_seed", "infer", "log_evidence"]
 
 # Imported on demand, since some bring in JAX.
-_ENGINES = {"exact": "exact", "map": "map", "nuts": "nuts.engine"}
+_ENGINES = {"exact": "exact", "map": "nuts.mode", "nuts": "nuts.engine"}
 _METHODS = ("auto", *_ENGINES)
 
 
