@@ -2,8 +2,9 @@
 
 from bayeslin.plot._checks import predictive_check, residuals
 from bayeslin.plot._densities import methods, prior_posterior
-from bayeslin.plot._effects import coefficients, term
+from bayeslin.plot._effects import coefficients
 from bayeslin.plot._predictive import predictive
+from bayeslin.plot._terms import term
 from bayeslin.plot._toolkit import complexity, descent, ridge_path
 
 __all__ = [
