@@ -1,0 +1,141 @@
+"""A density to draw from in place of a skewed one: a mixture of Normals, bent along each axis."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from scipy.special import gammaln, ndtr, ndtri
+
+from bayeslin._numerics.weighted import effective_size, quantiles
+
+SCORES = np.linspace(-4, 4, 33)
+_FAR = 1e4
+_KNOTS = np.concatenate([[-_FAR], SCORES, [_FAR]])
+# A share of each Normal is a wider Student-t with 2 degrees of freedom, to bound the weights.
+_HEAVY, _WIDER = 0.15, 1.2
+
+
+@dataclass(frozen=True, eq=False)
+class Bend:
+    """A rising map on each axis, from Normal scores to values, straight between knots."""
+
+    values: np.ndarray  # (d, knots)
+
+    @classmethod
+    def through(cls, values: np.ndarray) -> Self:
+        """Take the values (d, `SCORES`), and go straight on past both ends."""
+        gaps = np.diff(values)
+        gaps = np.maximum(gaps, 1e-3 * gaps.mean(axis=1, keepdims=True) + 1e-12)
+        rest = (_FAR - SCORES[-1]) / (SCORES[1] - SCORES[0])
+        sums = np.cumsum(np.hstack([0 * gaps[:, :1], gaps]), axis=1)
+        inner = sums + (values - sums)[:, [len(SCORES) // 2]]
+        ends = inner[:, :1] - rest * gaps[:, :1], inner[:, -1:] + rest * gaps[:, -1:]
+        return cls(np.hstack([ends[0], inner, ends[1]]))
+
+    @classmethod
+    def fitted(cls, points: np.ndarray, weights: np.ndarray) -> Self:
+        """Match a weighted sample's margins, as far out as it can tell them."""
+        reach = np.clip(-ndtri(min(5 / effective_size(weights), 0.5)), 1, 3.5)
+        scores = np.linspace(-reach, reach, 2 * int(1.6 * reach + 0.5) + 1)
+        found = quantiles(points, weights, ndtr(scores)).T
+        slopes = np.log(np.diff(found) / np.diff(scores) + 1e-12)
+        middles, wanted = (scores[1:] + scores[:-1]) / 2, (SCORES[1:] + SCORES[:-1]) / 2
+        gaps = np.exp([np.interp(wanted, middles, row) for row in slopes]) * np.diff(SCORES)
+        sums = np.cumsum(np.hstack([0 * gaps[:, :1], gaps]), axis=1)
+        return cls.through(sums - sums[:, [len(SCORES) // 2]] + found[:, [len(scores) // 2]])
+
+    def to_values(self, scores: np.ndarray) -> np.ndarray:
+        pairs = zip(scores.T, self.values, strict=True)
+        return np.array([np.interp(column, _KNOTS, row) for column, row in pairs]).T
+
+    def to_scores(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return the scores (N, d), and the log of the map's Jacobian there (N,)."""
+        scores, log_jacobian = np.empty(points.T.shape), np.zeros(len(points))
+        for k, row in enumerate(self.values):
+            slopes = np.diff(_KNOTS) / np.diff(row)
+            piece = np.searchsorted(row[1:-1], points[:, k])
+            scores[k] = (_KNOTS[:-1] - slopes * row[:-1])[piece] + slopes[piece] * points[:, k]
+            log_jacobian += np.log(slopes)[piece]
+        return scores.T, log_jacobian
+
+
+@dataclass(frozen=True, eq=False)
+class Proposal:
+    bend: Bend
+    shares: np.ndarray  # (C,)
+    means: np.ndarray  # (C, d), of the scores
+    covariances: np.ndarray  # (C, d, d)
+
+    @classmethod
+    def fitted(cls, points: np.ndarray, weights: np.ndarray, parts: int) -> Self:
+        """Fit up to ``parts`` Normals to a weighted sample, by splitting and EM."""
+        bend = Bend.fitted(points, weights)
+        scores = bend.to_scores(points)[0].clip(-5, 5)
+        size, d = effective_size(weights), points.shape[1]
+        whole = (size * _moments(scores, weights)[1] + 2 * d * np.eye(d)) / (size + 2 * d)
+        belongs = _first_split(scores, weights, parts)
+        for _ in range(12 if len(belongs) > 1 else 1):
+            shares = belongs @ weights + 1e-12
+            fits = [_moments(scores, w) for w in belongs * weights / shares[:, None]]
+            means, covariances = (np.array(each) for each in zip(*fits, strict=True))
+            trust = (shares * size / (shares * size + 3 * d))[:, None, None]
+            covariances = trust * covariances + (1 - trust) * whole
+            distances, log_scales = _distances(scores, means, covariances)
+            logs = (np.log(shares) - log_scales)[:, None] - distances / 2
+            belongs = np.exp(logs - logs.max(axis=0))
+            belongs /= belongs.sum(axis=0)
+        return cls(bend, shares / shares.sum(), means, covariances)
+
+    def draw(self, uniform: np.ndarray) -> np.ndarray:
+        """Take (N, d + 2) points of the unit cube to (N, d) draws."""
+        part = np.searchsorted(np.cumsum(self.shares)[:-1], uniform[:, 1])
+        heavy = uniform[:, 0] < _HEAVY
+        normal = ndtri(uniform[:, 2:])
+        normal[heavy] *= _WIDER / np.sqrt(-np.log1p(-uniform[heavy, :1] / _HEAVY))
+        for k, (mean, covariance) in enumerate(zip(self.means, self.covariances, strict=True)):
+            # The symmetric root keeps each axis close to one of the cube's, which are the evenest.
+            variances, axes = np.linalg.eigh(covariance)
+            normal[part == k] = mean + normal[part == k] @ (axes * np.sqrt(variances) @ axes.T)
+        return self.bend.to_values(normal)
+
+    def log_density(self, points: np.ndarray) -> np.ndarray:
+        scores, log_jacobian = self.bend.to_scores(points)
+        distances, log_scales = _distances(scores, self.means, self.covariances)
+        d = points.shape[1]
+        heavy = gammaln(1 + d / 2) - d * np.log(_WIDER)
+        heavy = heavy - (1 + d / 2) * np.log1p(distances / (2 * _WIDER**2))
+        each = (1 - _HEAVY) * np.exp(-np.minimum(distances, 1200) / 2) + _HEAVY * np.exp(heavy)
+        total = (self.shares * np.exp(-log_scales)) @ each
+        return np.log(total) - d / 2 * np.log(2 * np.pi) + log_jacobian
+
+
+def _moments(scores: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    mean = weights @ scores
+    centred = scores - mean
+    return mean, centred.T * weights @ centred
+
+
+def _distances(
+    scores: np.ndarray, means: np.ndarray, covariances: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return the squared Mahalanobis distances (C, N), and the logs of the roots' determinants."""
+    roots = np.linalg.cholesky(covariances)
+    squares = np.empty((len(means), len(scores)))
+    for k, inverse in enumerate(np.linalg.inv(roots)):
+        white = inverse @ (scores.T - means[k, :, None])
+        squares[k] = np.einsum("ij,ij->j", white, white)
+    return squares, np.log(np.diagonal(roots, axis1=1, axis2=2)).sum(axis=1)
+
+
+def _first_split(scores: np.ndarray, weights: np.ndarray, parts: int) -> np.ndarray:
+    """Return (parts, N) memberships: cut across the axes along which the others' shape changes."""
+    label = np.zeros(len(scores), int)
+    for new in range(1, parts):
+        own = np.flatnonzero(label == np.bincount(label, weights).argmax())
+        share = weights[own] / weights[own].sum()
+        mean, covariance = _moments(scores[own], share)
+        centred = scores[own] - mean
+        white = centred @ np.linalg.inv(np.linalg.cholesky(covariance + 1e-6 * np.eye(len(mean)))).T
+        skews = [np.sum((white.T * (share * column) @ white) ** 2) for column in centred.T]
+        label[own[centred[:, np.argmax(skews / (np.diag(covariance) + 1e-6))] > 0]] = new
+    return (label == np.unique(label)[:, None]).astype(float)
