@@ -6,15 +6,22 @@ INSTALL_demo = -e .
 INSTALL_test = -e '.[dask,sklearn]' --group test --group lint --group docs
 INSTALL_bench = -e '.[dask,sklearn]' --group bench
 TEST := $(call VENV,test)
+# Whoever can write to JAX's cache can run code, so it lives beside the environment's own code.
+PYTEST = JAX_COMPILATION_CACHE_DIR="$(CURDIR)/$(TEST)/jax-cache" \
+	JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS=0 $(TEST)/bin/pytest -n auto
 
-.PHONY: demo test lint manual docs bench calibration
+.PHONY: demo test slow lint manual docs bench calibration
 .PRECIOUS: .venv-%-$(VERSION)/ready
 
 demo: $(call VENV,demo)/ready
 	$(<D)/bin/bayeslin demo --out demo-output
 
 test: $(TEST)/ready
-	$(TEST)/bin/pytest -n auto --dist worksteal
+	$(PYTEST) --dist loadfile
+
+# Calibration, bulk property tests and the Dask cluster.
+slow: $(TEST)/ready
+	$(PYTEST) --dist worksteal -m slow tests
 
 lint: $(TEST)/ready
 	$(TEST)/bin/ruff check .
@@ -24,7 +31,7 @@ lint: $(TEST)/ready
 
 # Runs the notebooks, and the code blocks of the README and the docs.
 manual: $(TEST)/ready
-	$(TEST)/bin/pytest -n auto -m manual tests
+	$(PYTEST) -m manual tests
 
 docs: $(TEST)/ready
 	$(TEST)/bin/mkdocs build --strict

@@ -1,12 +1,16 @@
-"""Public names and signatures are promises. `api.txt` may gain lines, and never loses one.
+"""Public names and signatures are promises. Every call in `api.txt` must still mean the same.
 
-Add to it with ``python -m tests.test_api``.
+A new name needs a line there, which ``python -m tests.test_api`` adds. A new keyword does not.
 """
 
+import ast
 import dataclasses
 import inspect
 import pkgutil
+import re
 from pathlib import Path
+
+import pytest
 
 import bayeslin as bl
 import bayeslin.sklearn
@@ -48,8 +52,66 @@ def public_api():
     return [*describe("bl", bl), *describe("bl.sklearn", bayeslin.sklearn)]
 
 
-def test_names_and_signatures():
-    assert public_api() == PINNED.read_text("utf-8").splitlines()
+def by_name(lines):
+    """Split `bl.local().predict(self, new)` into the name and the signature, if it has one."""
+    found = (re.fullmatch(r"([\w.]+(?:\(\)\.\w+)?)(\(.*\))?", line) for line in lines)
+    return {match[1]: match[2] for match in found}
+
+
+def parameters(text):
+    """Return the names that go by position, and each name's default as text, or None."""
+    found = ast.parse(f"def f{text}: ...").body[0].args
+    assert not found.posonlyargs
+    defaults = [None] * (len(found.args) - len(found.defaults)) + found.defaults + found.kw_defaults
+    named = zip(found.args + found.kwonlyargs, defaults, strict=True)
+    rest = {stars: "" for stars, each in (("*", found.vararg), ("**", found.kwarg)) if each}
+    return [a.arg for a in found.args], {a.arg: d and ast.unparse(d) for a, d in named} | rest
+
+
+def still_binds(released, now):
+    if released is None or now is None:
+        return released == now
+    (old_order, old), (new_order, new) = parameters(released), parameters(now)
+    return (
+        new_order[: len(old_order)] == old_order
+        and all(name in new and old[name] in (None, new[name]) for name in old)
+        and all(new[name] is not None for name in new.keys() - old.keys())
+    )
+
+
+def pinned():
+    return PINNED.read_text("utf-8").splitlines()
+
+
+def test_every_released_call_still_binds():
+    now = by_name(public_api())
+    for line in pinned():
+        [(name, released)] = by_name([line]).items()
+        assert name in now
+        assert still_binds(released, now[name]), f"{line} is now {now[name]}"
+
+
+def test_every_public_name_is_pinned():
+    assert not by_name(public_api()).keys() - by_name(pinned()).keys()
+
+
+@pytest.mark.parametrize(
+    ("now", "binds"),
+    [
+        ("(a, b=1, d=3, *, c=2, e=4)", True),
+        ("(a=0, b=1, c=2)", True),
+        ("(a, d=3, b=1, *, c=2)", False),
+        ("(a, *, b=1, c=2)", False),
+        ("(z, b=1, *, c=2)", False),
+        ("(a, b=0, *, c=2)", False),
+        ("(a, b, *, c=2)", False),
+        ("(a, b=1)", False),
+        ("(a, b=1, *, c=2, e)", False),
+        (None, False),
+    ],
+)
+def test_what_counts_as_a_break(now, binds):
+    assert still_binds("(a, b=1, *, c=2)", now) == binds
 
 
 def test_no_module_is_public_by_accident():
@@ -65,4 +127,5 @@ def test_every_function_has_an_example():
 
 
 if __name__ == "__main__":
-    PINNED.write_text("\n".join(public_api()) + "\n", "utf-8")
+    added = [line for line in public_api() if by_name([line]).keys() - by_name(pinned()).keys()]
+    PINNED.write_text("\n".join(sorted([*pinned(), *added])) + "\n", "utf-8")

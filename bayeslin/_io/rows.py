@@ -70,7 +70,7 @@ def _table_starts(block: Block, layout: Layout) -> list[int]:
     full, titles = np.flatnonzero(~odd), [cells[0].strip() for _, cells in layout.skipped]
     starts: set[int] = set()
     for i in _repeats(block, layout):
-        top = full[at - 1] + 1 if (at := np.searchsorted(full, i)) else 0
+        top = int(full[at - 1]) + 1 if (at := np.searchsorted(full, i)) else 0
         if top == i > 1 and blank[i - 2]:  # a title that fills several cells
             top -= 2
         above = [k for k in range(top, i) if not blank[k]]

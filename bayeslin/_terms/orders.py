@@ -97,7 +97,9 @@ def _expanded(call: Call) -> Powers | None:
     if what is np.multiply or (what is np.divide and constant is not None):
         return _product(inputs)
     power = 2 if what is np.square else constant if what is np.power else None
-    return _product(inputs[:1] * int(power)) if power in range(1, _MAX_POWER + 1) else None
+    return (
+        _product(inputs[:1] * int(power)) if power and power in range(1, _MAX_POWER + 1) else None
+    )
 
 
 def _product(factors: Iterable[Powers]) -> Powers:

@@ -66,7 +66,7 @@ class Rows:
         # Alone in a new file, the level "01" of a fit's ["01", "A"] would be read as a number.
         own = self.options.get("labels", ())
         known = [name for name in self.levels if name in (self.columns or ()) and name not in own]
-        options = self.options | {"labels": (*own, *known)}
+        options: dict[str, Any] = self.options | {"labels": (*own, *known)}
         for path in self.paths:
             with self._named():
                 for chunk in read_chunks(path, columns=self.columns, by_line=True, **options):

@@ -117,8 +117,8 @@ def split_by(design: Design, name: Any, rows: Shown | None) -> Split:
         return Split([cell(variable, v) for v in variable.levels], list(variable.levels), found)
     at = np.unique(found if found.size else np.linspace(variable.low, variable.high, 101))
     if len(at) > _FEW_VALUES:
-        among = (at, np.ones(len(at))) if rows is None else (found, rows.counts)
-        at = np.unique(quantiles(*among, [0.1, 0.5, 0.9]))
+        among, counts = (at, np.ones(len(at))) if rows is None else (found, rows.counts)
+        at = np.unique(quantiles(among, counts, [0.1, 0.5, 0.9]))
     values = [cell(variable, value) for value in at]
     return Split(values, [show(v) for v in values], np.abs(found[:, None] - at).argmin(axis=1))
 
