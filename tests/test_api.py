@@ -127,5 +127,5 @@ def test_every_function_has_an_example():
 
 
 if __name__ == "__main__":
-    added = [line for line in public_api() if by_name([line]).keys() - by_name(pinned()).keys()]
-    PINNED.write_text("\n".join(sorted([*pinned(), *added])) + "\n", "utf-8")
+    lines = by_name(public_api()) | by_name(pinned())
+    PINNED.write_text("".join(f"{name}{call or ''}\n" for name, call in lines.items()), "utf-8")
