@@ -6,12 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from bayeslin._engines import Settings, check_method, infer
+from bayeslin._engines import Settings, check_method, infer, refined
 from bayeslin._model import Priors, Problem, build_problem, resolve_priors
 from bayeslin._model.problem import Observations
 from bayeslin._posterior import Draws, Mode, Posterior
 from bayeslin._posterior.diagnostics import batches_of, diagnose
 from bayeslin._summary import Dataset
+from bayeslin._summary.refine import Solution
 from bayeslin._threads import on_all_cores
 
 PRIOR_OPTIONS = ("prior", "intercept_prior", "sigma", "scale_prior", "likelihood")
@@ -57,6 +58,17 @@ class Fitted:
     problem: Problem
     method: str
     posterior: Posterior
+
+    def __post_init__(self) -> None:
+        if (solution := self.solution) is not None:
+            phi = refined.phi_of(solution, self.dataset.factor, self.problem.coordinates)
+            object.__setattr__(self, "posterior", self.posterior.centred_on(phi))
+
+    @property
+    def solution(self) -> Solution | None:
+        """The refined least-squares solution, if there is one and it is the posterior's centre."""
+        found = self.dataset.solution
+        return found if found and refined.applies(self.problem, self.posterior) else None
 
     @cached_property
     def names(self) -> list[str]:

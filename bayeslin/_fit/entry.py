@@ -101,7 +101,7 @@ def fit(
         second = list(second)  # it is read twice
     roles = {"weights": weights, "counts": counts, "sigma": row_sigma}
     reading: dict[str, Any] = {"intercept": intercept, "missing": missing, "functions": functions}
-    dataset = compress(first, second, progress=progress, **roles, **reading)
+    dataset = compress(first, second, progress=progress, refined=True, **roles, **reading)
     if isinstance(name := getattr(second, "name", None), str) and not isinstance(first, str):
         dataset = replace(dataset, design=replace(dataset.design, response=name))
     if empty := [term.name for term in dataset.design.terms if not term.columns]:

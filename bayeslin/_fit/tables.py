@@ -17,6 +17,7 @@ from bayeslin._warnings import warn
 
 def coef(fitted: Fitted) -> pd.Series:
     mean = fitted.coefficients(fitted.posterior.moments()[0])
+    mean = mean if fitted.solution is None else fitted.solution.coef
     order = fitted.posterior.tails.order_of(fitted.reported[0])
     return pd.Series(np.where(order > 1, mean, np.nan), fitted.names, name="coef")
 
@@ -44,6 +45,8 @@ def summary(fitted: Fitted, prob: float) -> pd.DataFrame:
     with blas_for(len(matrix)):
         found = fitted.posterior.interval(matrix, prob)
     table = np.column_stack(found) + np.outer(shift, [1, 0, 1, 1])
+    if fitted.solution is not None:  # moving the intercept to the origin has cost digits again
+        table[:, 0] = coef(fitted)
     table = np.vstack([table, np.column_stack(hyper(fitted, prob))[list(fitted.hyper_names)]])
     columns: tuple[str, ...] = Interval._fields
     if fitted.diagnostics is not None:

@@ -48,6 +48,10 @@ class Posterior(ABC):
     def sample(self, rng: np.random.Generator, size: int) -> tuple[np.ndarray, np.ndarray]:
         """Return joint draws of phi, (size, p), and of the hyper parameters, (size, H)."""
 
+    def centred_on(self, phi: np.ndarray) -> "Posterior":
+        """Return the posterior moved to a mean that is known to more digits, where it can be."""
+        return self
+
     def predictive(self) -> "Posterior":
         """Return the posterior that predictions use."""
         return self

@@ -18,6 +18,9 @@ class _Elliptical(Posterior):
     def nodes(self) -> int:
         return 1
 
+    def centred_on(self, phi: np.ndarray) -> Posterior:
+        return replace(self, centre=phi)
+
     def _variance(self, rows: np.ndarray, extra: np.ndarray | None, sds: np.ndarray) -> np.ndarray:
         projected = rows @ self.root
         variance = np.einsum("ij,ij->i", projected, projected)

@@ -1,7 +1,7 @@
 """The exact posterior when one or two scales are integrated on a grid."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -69,6 +69,10 @@ class Mixture(Posterior):
         basis = self.family.basis
         mean = self.family.centre + basis @ (weights @ nodes.means)
         return mean, basis @ np.linalg.cholesky(covariance)
+
+    def centred_on(self, phi: np.ndarray) -> Posterior:
+        centre = self.family.centre + (phi - self.moments()[0])
+        return replace(self, family=replace(self.family, centre=centre))
 
     def marginal(self, rows: np.ndarray, extra: np.ndarray | None = None) -> Mixed:
         return self._mixed(self.support, rows, extra)

@@ -1,7 +1,7 @@
 """A fit as a record of plain data, and back."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -13,7 +13,7 @@ from bayeslin._model import Priors, Problem, build_problem
 from bayeslin._model.propriety import check_problem
 from bayeslin._posterior import Draws
 from bayeslin._priors import AtMeans
-from bayeslin._storage import design, options, results
+from bayeslin._storage import design, options, results, solution
 from bayeslin._storage.arrays import Packer, Unpacker, reference
 from bayeslin._storage.fields import require, take, take_number
 from bayeslin._summary import Dataset, Factor
@@ -38,7 +38,7 @@ def version_for(fitted: Fitted) -> int:
     """Return the first format that can hold the fit, so that older releases open what they can."""
     named = fitted.options.prior if isinstance(fitted.options.prior, Mapping) else {}
     at_means = any(isinstance(named[key], AtMeans) for key in named.keys() - {"Intercept"})
-    return 2 if fitted.priors.overall or at_means else 1
+    return 2 if fitted.priors.overall or at_means or fitted.dataset.solution else 1
 
 
 def encode(fitted: Fitted, groups: Mapping[str, Any], pack: Packer) -> dict[str, Any]:
@@ -62,7 +62,7 @@ def encode(fitted: Fitted, groups: Mapping[str, Any], pack: Packer) -> dict[str,
         "method": fitted.method,
         "result": results.encode(fitted, draws, pack),
         "draws": list(draws.values()),
-    }
+    } | solution.encode(fitted.dataset.solution, pack)
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,6 +90,7 @@ def decode(saved: Any, unpack: Unpacker, functions: Functions) -> Decoded:
     recipe = design.decode(take(saved, "design", dict), unpack, functions)
     factor = _factor(take(saved, "factor", dict), unpack, len(recipe.names))
     dataset = Dataset(recipe, factor, _roles(take(saved, "roles", dict)))
+    dataset = replace(dataset, solution=solution.decode(saved, unpack, recipe))
     chosen = options.decode_options(take(saved, "options", dict), unpack)
     priors = options.decode_priors(take(saved, "priors", dict), unpack, recipe)
     problem, method = build_problem(recipe, factor, priors), take(saved, "method", str)

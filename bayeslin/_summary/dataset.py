@@ -20,6 +20,7 @@ from bayeslin._summary.arrays import (
 from bayeslin._summary.factor import Factor
 from bayeslin._summary.new_rows import new_rows
 from bayeslin._summary.pile import row_counter
+from bayeslin._summary.refine import Solution, chunks_of_arrays, chunks_of_tables, refine
 from bayeslin._summary.tables import Tables, compress_tables, rows_of_tables, update_tables
 from bayeslin._terms import Design
 from bayeslin._terms.rows import NewRows, Rows
@@ -36,6 +37,7 @@ class Dataset:
     design: Design
     factor: Factor
     roles: Roles
+    solution: Solution | None = None  # of these rows only, so `update` drops it
 
     def update(
         self,
@@ -107,8 +109,12 @@ def compress(
     missing: str = "drop",
     functions: Mapping[str, Callable[..., Any]] | None = None,
     progress: bool | None = None,
+    refined: bool = False,
 ) -> Dataset:
-    """Read the rows of a formula's data, or of X and y. ``sigma`` is a known sd for each row."""
+    """Read the rows of a formula's data, or of X and y. ``sigma`` is a known sd for each row.
+
+    ``refined`` asks for a `Solution` if the factor loses digits and the rows are in memory.
+    """
     passed = {"weights": weights, "counts": counts, "sigma": sigma}
     roles = Roles(missing=missing).including(**passed)
     given = roles.require(**passed)
@@ -124,15 +130,28 @@ def compress(
         )
         if not part.factor.n:
             raise part.gaps.nothing_usable()
-        return _finish(with_ranges(design, part, old=False), part.factor, part.gaps, roles)
+        dataset = _finish(with_ranges(design, part, old=False), part.factor, part.gaps, roles)
+        if not refined or is_dask(formula_or_X):
+            return dataset
+        return _with_solution(
+            dataset,
+            lambda: chunks_of_arrays(design, Arrays(formula_or_X, data_or_y, given), missing),
+        )
     formula, data = formula_or_X, data_or_y
     if is_dask_frame(data):
         from bayeslin._summary import cluster
 
         result = cluster.compress_partitions(formula, data, given, missing, functions, progress)
-    else:
-        result = compress_tables(formula, Tables(data, given), missing, functions, progress)
-    return _finish(*result, roles)
+        return _finish(*result, roles)
+    tables = Tables(data, given)
+    dataset = _finish(*compress_tables(formula, tables, missing, functions, progress), roles)
+    if not refined or (held := tables.held) is None:
+        return dataset
+    return _with_solution(dataset, lambda: chunks_of_tables(dataset.design, held))
+
+
+def _with_solution(dataset: Dataset, read: Callable[[], Any]) -> Dataset:
+    return replace(dataset, solution=refine(dataset.design, dataset.factor, read))
 
 
 def _check_call(first: Any, second: Any, intercept: Any, functions: Any) -> None:

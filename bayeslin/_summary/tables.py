@@ -76,6 +76,7 @@ class Tables:
         shared_index(data=data, **given)
         self.source = Source(data)
         self.given = with_arrays(given, self.source.rows)
+        self.held: list[Batch] | None = None  # all the rows, if compressing kept them in memory
 
     def frames(self, used: Sequence[str]) -> Iterator[tuple[pd.DataFrame, Given]]:
         """Yield each frame with its share of the roles."""
@@ -113,6 +114,7 @@ def compress_tables(
     columns = tables.source.columns
     used = columns_read(formula, columns, tables.given, functions)
     head, rest = _head(tables.batches(used, missing), tables.source)
+    tables.held = head if rest is None else None
 
     def learn_from(frames: Callable[[], Iterable[pd.DataFrame]]) -> Design:
         def gather(survey: Callable[[pd.DataFrame], Any]) -> Any:

@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import reduce
 from itertools import product
@@ -70,6 +70,12 @@ class Layout:
                 warn_of_lookalike(name, dict.fromkeys(new[~known]), levels)
                 unseen[part.text] = new, np.where(known, 0, effect)
         return unseen
+
+    def factors(self, values: Evaluator) -> Iterator[tuple[slice, list[tuple[Atom, np.ndarray]]]]:
+        """Yield each run of columns, groups aside, with the factors that multiply to give it."""
+        for part, at in self._parts:
+            if not isinstance(part, Group) and at.stop > at.start:
+                yield at, [(atom, self._columns(atom, reduced, values)) for atom, reduced in part]
 
     def orders(self) -> dict[Order, list[int]]:
         """Return the plain columns of each order."""

@@ -1,0 +1,24 @@
+"""When the refined least-squares solution is the posterior's centre."""
+
+import numpy as np
+
+from bayeslin._model import Problem
+from bayeslin._model.problem import Coordinates
+from bayeslin._posterior import Draws, Posterior
+from bayeslin._summary import Factor
+from bayeslin._summary.refine import Solution
+
+
+def applies(problem: Problem, posterior: Posterior) -> bool:
+    """It takes Gaussian noise of known weights, and no prior that pulls. Draws stay as drawn."""
+    if problem.likelihood is not None or isinstance(posterior, Draws):
+        return False
+    return problem.flat_directions.shape[1] == problem.size
+
+
+def phi_of(solution: Solution, factor: Factor, coordinates: Coordinates) -> np.ndarray:
+    phi = solution.coef.copy()
+    if coordinates.intercept:
+        moved = (coordinates.centre - factor.shift[:-1]) @ phi[1:]
+        phi[0] = solution.middle + moved + (factor.shift[-1] - coordinates.level)
+    return phi
