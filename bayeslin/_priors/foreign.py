@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from bayeslin._jax import float64
 from bayeslin._priors.base import Prior, ScalePrior
 from bayeslin._priors.coefficient import AtMeans, Laplace, MultivariateNormal, Normal, StudentT
 from bayeslin._priors.scale import Exponential, Flat, HalfCauchy, HalfNormal, HalfStudentT
@@ -33,7 +34,7 @@ class Foreign(ScalePrior):
         import jax
 
         shape = np.empty(size).shape
-        with jax.enable_x64(True):
+        with float64():
             try:
                 law = self.distribution.expand(shape[1:]) if shape[1:] else self.distribution
                 return np.asarray(law.sample(jax.random.key(rng.integers(2**31)), shape[:1]), float)

@@ -1,6 +1,5 @@
 """The data with the fitted curve and its two bands."""
 
-import warnings
 from collections.abc import Mapping
 from typing import Any
 
@@ -13,7 +12,7 @@ from bayeslin._summary import Dataset
 from bayeslin._terms import Design
 from bayeslin._terms.rows import quantiles
 from bayeslin._terms.values import label_of
-from bayeslin._warnings import BayeslinWarning
+from bayeslin._warnings import silenced
 from bayeslin.plot import _grid as grid
 from bayeslin.plot import _look as look
 from bayeslin.plot._picture import MOST_BANDS, Picture
@@ -129,7 +128,7 @@ def _predict(
     if is_fit(fit):
         return fit.predict(new, prob, **noise_options(dataset, precision))
     # The rows are ours, not the user's, and the band already shows where the data are thin.
-    with warnings.catch_warnings(action="ignore", category=BayeslinWarning):
+    with silenced():
         return fit.predict(new, prob)
 
 

@@ -98,6 +98,16 @@ def test_no_closed_form_equals_a_grid(options, prior, noise):
         bl.fit(x, y, method="exact", **options)
 
 
+def test_a_column_in_dollars_or_in_trillions():
+    data, formula = groups().eval("x = x + 10"), "y ~ x + (1 | g) + (1 | h)"
+    small, large = (
+        bl.fit(formula, data.assign(x=data["x"] * unit), method="nuts", seed=0).summary()
+        for unit in (1, 1e12)
+    )
+    large.loc["x"] *= 1e12
+    assert (abs(large["mean"] - small["mean"]) < 6 * small["mcse_mean"]).all()
+
+
 def test_a_horseshoe_finds_three_signals_among_sixty():
     rng = np.random.default_rng(0)
     X = rng.normal(size=(50, 60))

@@ -8,6 +8,7 @@ import numpy as np
 from jax import Array
 
 from bayeslin._classic.descent.objective import Objective
+from bayeslin._jax import float64
 
 Advance = Callable[[np.ndarray, np.ndarray], np.ndarray]  # (coef (p,), steps (e,)) -> (e, p)
 
@@ -16,7 +17,7 @@ def batch_loop(objective: Objective) -> Advance:
     """Return full-gradient descent, which runs on the factor and never sees the rows."""
 
     def advance(coef: np.ndarray, steps: np.ndarray) -> np.ndarray:
-        with jax.enable_x64(True):
+        with float64():
             return np.asarray(_batch_epochs(coef, steps, objective.a, objective.b))
 
     return advance
@@ -27,14 +28,14 @@ def stochastic_loop(
 ) -> Advance:
     """Return descent on batches of rows, shuffled afresh for each epoch."""
     n = len(y)
-    with jax.enable_x64(True):
+    with float64():
         rows = jnp.asarray(x), jnp.asarray(y)
 
     def advance(coef: np.ndarray, steps: np.ndarray) -> np.ndarray:
         order = np.full((len(steps), n + -n % batch_size), -1)  # −1 pads the last batch
         order[:, :n] = [rng.permutation(n) for _ in steps]
         batches = order.reshape(len(steps), -1, batch_size)
-        with jax.enable_x64(True):
+        with float64():
             return np.asarray(_stochastic_epochs(coef, steps, batches, *rows, penalties / n))
 
     return advance

@@ -69,7 +69,7 @@ def survey(problem: Problem, target: Target) -> Survey:
         else:
             scales.append((used, column, block.scale_name))
             used += 1
-    axes, columns, names = ([scale[k] for scale in scales] for k in range(3))
+    axes, columns, names = [s[0] for s in scales], [s[1] for s in scales], [s[2] for s in scales]
     if not any(columns) and (problem.learnt or not scales):
         return Survey([], [], [], [], [])
     plain = jax.device_put(
