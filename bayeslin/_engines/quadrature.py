@@ -79,11 +79,20 @@ def integrate(
             t = axes[k].t
             value += _along(np.log(axes[k].zone * np.cosh(t) * (t[1] - t[0])), k, value)
         axes, value = _trim(axes, value, free, powers)
-        total = value.max() + np.log(np.exp(value - value.max()).sum())
-        grid = Grid(axes, value - total)
+        # The peak comes off first: with many rows, the total has too few digits to normalise by.
+        top, value = value.max(), value - value.max()
+        mass = np.log(np.exp(value).sum())
+        grid, total = Grid(axes, value - mass), top + mass
         # The log density of a billion rows is itself known to only so many digits.
         tolerance = max(_TOLERANCE[len(free)], 1e-15 * abs(total))
         rough = [k for k in free if _coarse_error(grid, k, powers[k]) > tolerance]
+        if tolerance > 0.5:
+            warn(
+                "With this many rows, rounding blurs the posterior of the scales, so their sds and "
+                "intervals are rough. Check that `counts` are numbers of rows, and not `weights`.",
+                ConvergenceWarning,
+            )
+            return grid, float(total)
         if not rough:
             return grid, float(total)
         if value.size * 2 ** len(rough) > _MAX_NODES:

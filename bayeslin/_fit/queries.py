@@ -12,6 +12,7 @@ from bayeslin._io.roles import weigh
 from bayeslin._model.problem import Observations
 from bayeslin._summary import NewRows, Rows
 from bayeslin._summary.new_rows import _of_arrays, _of_tables
+from bayeslin._warnings import warn
 
 _PROBES = 4
 
@@ -51,6 +52,11 @@ def counted_rows(fitted: Fitted, new: Any, counts: Any) -> Iterator[tuple[NewRow
     for block, index, share in blocks(design, _as_table(fitted, new), given, optional):
         absent = optional and not isinstance(share["counts"], str)
         times = weigh({} if absent else share, block, index).counts
+        if absent and own is True and len(index) > 1:
+            warn(
+                "The fit's counts were an array, so these rows have none and weigh equally. Pass "
+                "`counts=` to weigh them, or `counts=1` to keep them equal."
+            )
         found = design.encode(block)
         rows = NewRows(found.x, found.offset, found.missing, found.unseen, index, None)
         yield rows, np.ones(len(index)) if times is None else times

@@ -71,7 +71,7 @@ def resolve_priors(
         prior = as_coefficient_prior(prior, "`prior`")
     if design.intercept and intercept_prior is None and isinstance(prior, Flat):
         intercept_prior = prior
-    _check_range(design, factor)
+    _check_range(design, factor, old_defaults)
     defaults = _Defaults(design, factor)
     sigma = _resolve_sigma(sigma, defaults)
     if old_defaults:
@@ -88,13 +88,21 @@ def resolve_priors(
     return Priors(blocks, at_means, sigma, _resolve_likelihood(likelihood), overall)
 
 
-def _check_range(design: Design, factor: Factor) -> None:
+def _check_range(design: Design, factor: Factor, saved: bool) -> None:
     sizes = np.abs(factor.r[:, 1:]).max(axis=0)
     for k in np.flatnonzero((sizes > 1e153) | ((sizes > 0) & (sizes < 1e-153))).tolist():
         raise ValueError(
             f"`{(*design.names, design.response)[k]}` varies on a scale of {sizes[k]:.0e}, whose "
             "square is beyond floating-point range. Give it in other units."
         )
+    if sizes[-1] and not saved:
+        powers = np.log10(sizes[-1] / np.where(sizes > 0, sizes, sizes[-1]))
+        for k in np.flatnonzero(np.abs(powers) > 140).tolist():
+            raise ValueError(
+                f"The coefficient of `{design.names[k]}` would be about 1e{powers[k]:+.0f}, "
+                "too near the end of floating-point range for its variance. Give it, or "
+                f"`{design.response}`, in other units."
+            )
 
 
 class _Defaults:

@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+import xarray as xr
 from numpy.testing import assert_allclose
 from scipy import stats
 
@@ -186,3 +187,36 @@ def test_a_curve_far_outside_the_data(right):
     with pytest.warns(bl.ExtrapolationWarning):
         sd = fit.predict({"x": [1, 1.25, 1.5]})["mean_sd"]
     assert sd[0] < sd[1] < sd[2]
+
+
+@pytest.mark.parametrize("options", [{}, CLASSICAL])
+@pytest.mark.parametrize("sign", [1, -1])
+def test_opposite_units_are_right_or_refused(five_rows, options, sign):
+    def slope(power):
+        unit = 10.0 ** (sign * power)
+        fit = bl.fit("y ~ x", five_rows * [unit, 1 / unit], **options)
+        return fit.summary().loc["x"] * unit**2
+
+    assert_allclose(slope(69), slope(0), rtol=1e-6)
+    for power in (80, 100):
+        with pytest.raises(ValueError, match=r"coefficient of `x`.*other units"):
+            slope(power)
+
+
+@pytest.mark.parametrize(
+    "index",
+    [
+        pd.date_range("2024-03-30", periods=5, tz="Europe/Paris"),
+        pd.period_range("2024", periods=5, freq="M"),
+        pd.interval_range(0, 5),
+        pd.Index([1, "a", None, 2.5, (3, 4)]),
+        pd.MultiIndex.from_arrays([list("aabbc"), range(5)]),
+    ],
+)
+def test_draws_go_to_a_file_whatever_labels_the_rows(five_rows, index, tmp_path):
+    data = five_rows.set_axis(index)
+    bl.fit("y ~ x", data, draws=50).to_arviz(data).to_netcdf(tmp_path / "draws.nc")
+    with xr.open_datatree(tmp_path / "draws.nc") as tree:
+        assert_allclose(tree.observed_data["y"], data.y)
+        if isinstance(index, pd.DatetimeIndex):
+            assert (tree.observed_data["row"] == index.tz_convert(None)).all()

@@ -52,7 +52,28 @@ def test_contrast_of_arrays():
     data = tallies(1)
     fit = bl.fit(data.x.to_numpy(), data.y.to_numpy(), counts=data.n.to_numpy())
     found = fit.contrast([1.0, 2.0], [0.0, 4.0], counts=[3, 1])
-    assert_allclose(found, fit.contrast([1.0, 1, 1, 2], [0.0, 0, 0, 4]))
+    repeats = [1.0, 1, 1, 2], [0.0, 0, 0, 4]
+    assert_allclose(found, fit.contrast(*repeats, counts=1))
+    with pytest.warns(bl.DataWarning, match="weigh equally"):
+        assert_allclose(found, fit.contrast(*repeats))
+    assert_allclose(found["mean"], fit.contrast([1.25], [1.0])["mean"])
+
+
+@pytest.mark.parametrize("total", [1e9, 1e12, 1e14])
+@pytest.mark.parametrize("groups", ["", " + (1 | seg)"])
+def test_sigma_with_huge_counts(total, groups):
+    """With n rows, sigma is Normal about the root mean square residual, with sd sigma / √(2n)."""
+    found = bl.fit(f"y ~ t{groups}", SEGMENTS, counts=total / 8).summary().loc["sigma"]
+    X = np.column_stack([np.ones(8), SEGMENTS.t, *[SEGMENTS.seg == "b"] * bool(groups)])
+    sigma = np.sqrt(np.linalg.lstsq(X, SEGMENTS.y)[1].item() / 8)
+    z = (found - sigma * np.array([1, 0, 1, 1])) / (sigma / np.sqrt(2 * total))
+    assert_allclose(z, [0, 1, -1.96, 1.96], atol=0.01 + total * 1e-15)
+
+
+def test_counts_beyond_rounding_are_told_of():
+    with pytest.warns(bl.ConvergenceWarning, match="rounding blurs"):
+        found = bl.fit("y ~ t", SEGMENTS, counts=1e15).summary().loc["sigma"]
+    assert found["lower"] <= found["mean"] <= found["upper"]
 
 
 @given(st.integers(0, 10**6))
