@@ -4,6 +4,7 @@ Weights have an oracle: with sigma's prior halved, weights of 1/4 are the same m
 """
 
 import warnings
+from itertools import product
 
 import matplotlib.pyplot as plt
 import numpy as np
@@ -42,13 +43,30 @@ def data():
     return pd.DataFrame({"y": y, "x": x, "z": z, "g": g, "h": list("ab") * 40, "w": 0.25})
 
 
-def assert_close(found, expected, sd, method):
-    """Two NUTS runs, each with an ESS above 400, differ by 0.07 sds at most, give or take."""
-    assert (np.abs(found - expected) <= (0.3 if method == "nuts" else 1e-6) * sd + 1e-7).all()
+def prediction_with_errors(fit, new):
+    """Return `mean` and `obs_upper`, and their Monte Carlo errors or else those of rounding."""
+    found, table = fit.predict(new), fit.summary()
+    values = found[["mean", "obs_upper"]].to_numpy()
+    if fit.method != "nuts":
+        return values, 5e-8 * found[["obs_sd"]].to_numpy() * [1, 3]
+    # The upper end moves with the mean, and with about twice the noise's sd.
+    of_noise = 2 * found["obs_sd"] * table.sd["sigma"] / table["mean"]["sigma"]
+    sds = np.column_stack([found["mean_sd"], np.hypot(found["mean_sd"], of_noise)])
+    return values, sds / np.sqrt(table["ess_bulk"].min())
 
 
-@pytest.mark.parametrize("weighted", [False, True])
-@pytest.mark.parametrize("method", ["exact", "map", "nuts"])
+def assert_same_predictions(first, second, new):
+    (a, error_a), (b, error_b) = (prediction_with_errors(fit, new) for fit in (first, second))
+    assert (np.abs(a - b) <= 4 * np.hypot(error_a, error_b)).all()
+
+
+@pytest.mark.parametrize(
+    ("method", "weighted"),
+    [
+        *product(["exact", "map"], [False, True]),
+        *(pytest.param("nuts", weighted, marks=pytest.mark.slow) for weighted in (False, True)),
+    ],
+)
 @pytest.mark.parametrize("model", MODELS)
 def test_right_or_refused(data, tmp_path, model, method, weighted):
     right, options, refusals = MODELS[model]
@@ -70,8 +88,7 @@ def test_right_or_refused(data, tmp_path, model, method, weighted):
     found = fit.predict(new)
     sd = found["obs_sd"].to_numpy()
     if weighted:
-        assert_close(found["mean"], fit_of(data, False).predict(new)["mean"], sd / 3, method)
-        assert_close(found["obs_upper"], fit_of(data, False).predict(new)["obs_upper"], sd, method)
+        assert_same_predictions(fit, fit_of(data, False), new)
 
     draws = fit.sample_predictive(new, 4000, seed=0)
     assert (np.abs(draws.mean(axis=0) - found["mean"]) < 4 * stats.sem(draws)).all()
@@ -89,9 +106,7 @@ def test_right_or_refused(data, tmp_path, model, method, weighted):
         with pytest.raises(ValueError, match="needs the rows"):
             fit.update(data)
     else:
-        updated = fit.update(data[::-1]).predict(new)["mean"]
-        twice = fit_of(pd.concat([data, data])).predict(new)["mean"]
-        assert_close(updated, twice, sd / 3, method)
+        assert_same_predictions(fit.update(data[::-1]), fit_of(pd.concat([data, data])), new)
 
     if (model, method) == ("robust", "map"):
         with pytest.raises(ValueError, match="needs draws"):

@@ -9,6 +9,7 @@ from numpy.testing import assert_allclose
 
 import bayeslin as bl
 from tests.storage.editing import VERSION1
+from tests.summary.samples import dask_frame
 
 ABSORBING = [
     "x * z",
@@ -111,12 +112,14 @@ def test_the_posterior_is_that_of_the_stated_priors_on_residual_columns():
     assert_allclose(draws.std(axis=0), np.sqrt(columns**2 @ sds**2), rtol=4 / np.sqrt(8000))
 
 
-def test_updates_streams_and_files_equal_one_fit(tmp_path):
+def test_updates_streams_dask_and_files_equal_one_fit(tmp_path):
     rows = table().assign(x=lambda t: t.x + 2000)
     formula = "y ~ x * g + I(x**2)"
     whole = bl.fit(formula, rows)
     whole.save(tmp_path / "fit.nc")
     for other in (
+        bl.fit(formula, dask_frame([rows[:7], rows[7:40], rows[40:]])),
+        bl.fit(formula, rows[:30]).update(dask_frame([rows[30:45], rows[45:]])),
         bl.fit(formula, rows[:30]).update(rows[30:]),
         bl.fit(formula, iter([rows[:30], rows[30:]])),
         bl.load(tmp_path / "fit.nc"),
