@@ -25,11 +25,6 @@ def plain_dataset(
     return dataset, (data,) if isinstance(formula, str) else (formula, data)
 
 
-def coefficient_names(dataset: Dataset) -> pd.Index:
-    """Return the coefficients' labels, intercept first."""
-    return pd.Index(dataset.design.coefficient_names)
-
-
 def new_blocks(dataset: Dataset, new: Any) -> Iterator[tuple[np.ndarray, np.ndarray, pd.Index]]:
     """Yield the design, offset and index of blocks of new rows; a gap makes the offset NaN."""
     for block in dataset.new_rows(new):

@@ -9,7 +9,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 from scipy import linalg
 
-from bayeslin._classic.inputs import coefficient_names, plain_dataset
+from bayeslin._classic.inputs import plain_dataset
 
 _EPS = np.finfo(float).eps
 _BLOCK = 4096  # rows at a time, so that rows × penalties is never held
@@ -85,7 +85,7 @@ def ridge_path(
     grid.flags.writeable = False
     return RidgePath(
         penalties=grid,
-        coef=pd.DataFrame(coef, index, coefficient_names(dataset)),
+        coef=pd.DataFrame(coef, index, pd.Index(dataset.design.coefficient_names)),
         loo_rmse=pd.Series(error, index, name="loo_rmse"),
         best_penalty=float(grid[error.argmin()]),
         response=dataset.design.response,

@@ -15,7 +15,7 @@ import pyarrow.csv
 
 from bayeslin._io.formats import foreign
 from bayeslin._io.layout import (
-    Layout,
+    Outline,
     Row,
     filled_length,
     find_layout,
@@ -23,14 +23,14 @@ from bayeslin._io.layout import (
     prepare,
     split,
 )
-from bayeslin._io.options import Options, hint
+from bayeslin._io.options import Reading, hint
 
 BLOCK_SIZE = 1 << 22  # characters
 HEAD_LINES = 300  # searched for the header
 
 
 @dataclass(frozen=True)
-class Block:
+class CellBlock:
     """Consecutive rows, as written."""
 
     cells: list[pa.Array]  # strings, an array per column
@@ -40,23 +40,23 @@ class Block:
     def row(self, i: int) -> list[str]:
         return [column[i].as_py().strip() for column in self.cells]
 
-    def keep(self, mask: np.ndarray) -> "Block":
+    def keep(self, mask: np.ndarray) -> "CellBlock":
         if mask.all():
             return self
-        return Block([c.filter(mask) for c in self.cells], self.lines[mask], self.lengths[mask])
+        return CellBlock([c.filter(mask) for c in self.cells], self.lines[mask], self.lengths[mask])
 
-    def last(self, n: int) -> "Block":
-        return Block([c[-n:] for c in self.cells], self.lines[-n:], self.lengths[-n:])
+    def last(self, n: int) -> "CellBlock":
+        return CellBlock([c[-n:] for c in self.cells], self.lines[-n:], self.lengths[-n:])
 
-    def join(self, other: "Block") -> "Block":
-        return Block(
+    def join(self, other: "CellBlock") -> "CellBlock":
+        return CellBlock(
             [pa.concat_arrays(pair) for pair in zip(self.cells, other.cells, strict=True)],
             np.concatenate([self.lines, other.lines]),
             np.concatenate([self.lengths, other.lengths]),
         )
 
 
-def _block_of(rows: Iterable[Row], layout: Layout) -> Block:
+def _block_of(rows: Iterable[Row], layout: Outline) -> CellBlock:
     width = len(layout.names)
     lines, lengths, table = [], [], []
     for line, cells in rows:
@@ -66,7 +66,7 @@ def _block_of(rows: Iterable[Row], layout: Layout) -> Block:
         table.append(cells if len(cells) == width else (cells + [""] * width)[:width])
     columns = zip(*table, strict=True) if table else [()] * width
     arrays = [pa.array(column, pa.string()) for column in columns]
-    return Block(arrays, np.array(lines, dtype=int), np.array(lengths, dtype=int))
+    return CellBlock(arrays, np.array(lines, dtype=int), np.array(lengths, dtype=int))
 
 
 class TextFile:
@@ -74,7 +74,7 @@ class TextFile:
 
     note = ""
 
-    def __init__(self, path: Path, options: Options) -> None:
+    def __init__(self, path: Path, options: Reading) -> None:
         self.path, self.encoding = path, options.encoding
         with self._open() as file:
             head = list(islice(file, HEAD_LINES + (options.header_line or 0)))
@@ -101,7 +101,7 @@ class TextFile:
         except UnicodeError:
             raise self._not_text() from None
 
-    def blocks(self) -> Iterator[Block]:
+    def blocks(self) -> Iterator[CellBlock]:
         with self._open() as file:
             line = 1 + sum(1 for _ in islice(file, self.layout.first_line - 1))
             while text := file.read(BLOCK_SIZE) + file.readline():
@@ -114,7 +114,7 @@ class TextFile:
                 line += count
                 yield block
 
-    def _even_block(self, text: str, line: int, count: int) -> Block | None:
+    def _even_block(self, text: str, line: int, count: int) -> CellBlock | None:
         """Let Arrow split the text, many times faster, if it is one full row to a line."""
         separator, width = self.separator, len(self.layout.names)
         if separator == " " or not separator.isascii():
@@ -137,7 +137,7 @@ class TextFile:
         cells = [column.combine_chunks() for column in table.columns]
         if len(table) != count or any(c.unique().to_pylist() != [""] for c in cells[width:]):
             return None
-        return Block(cells[:width], np.arange(line, line + count), np.full(count, width))
+        return CellBlock(cells[:width], np.arange(line, line + count), np.full(count, width))
 
     def _rows(self, lines: Iterator[str], first: int, count: int) -> tuple[list[Row], int]:
         """Split `count` lines, and any more that the last row needs. Also say how many it took."""
@@ -168,7 +168,7 @@ class TextFile:
 class Sheet:
     """One sheet of a workbook, which is read whole."""
 
-    def __init__(self, path: Path, options: Options) -> None:
+    def __init__(self, path: Path, options: Reading) -> None:
         from bayeslin._io.workbooks import read_sheet
 
         rows, self.note = read_sheet(path, options)
@@ -177,5 +177,5 @@ class Sheet:
         self.layout = find_layout(head, None, options)
         self.decimals: tuple[str, ...] = (".", ",")
 
-    def blocks(self) -> Iterator[Block]:
+    def blocks(self) -> Iterator[CellBlock]:
         yield _block_of(self.rows[self.layout.first_line - 1 :], self.layout)

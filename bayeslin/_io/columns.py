@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from bayeslin._io import spelling
-from bayeslin._io.options import Options, hint, quote
+from bayeslin._io.options import Reading, hint, quote
 from bayeslin._io.tables import as_series
 
 Marks = Callable[[], tuple[str, ...]]
@@ -44,7 +44,7 @@ class AmbiguousError(ValueError):
     """These cells can be read in two ways. Later rows may settle it."""
 
 
-def tidy(cells: pa.Array, options: Options) -> pa.Array:
+def tidy(cells: pa.Array, options: Reading) -> pa.Array:
     """Trim the cells, give look-alike characters one spelling, and apply the user's own marks."""
     if not pc.all(pc.string_is_ascii(cells)).as_py():
         cells = pc.replace_substring_regex(cells, "[\u00a0\u2009\u202f]", " ")
@@ -69,7 +69,7 @@ def decimal_of(columns: Iterable[pa.Array]) -> str | None:
     return marks.pop() if len(marks) == 1 else None
 
 
-def choose_rule(name: str, cells: pa.Array, options: Options) -> Rule | None:
+def choose_rule(name: str, cells: pa.Array, options: Reading) -> Rule | None:
     """Return the rule for these cells, before `settle`; or None if they are all gaps."""
     if name in options.labels:
         return Rule("label", gaps=frozenset({""}))
@@ -89,7 +89,7 @@ def choose_rule(name: str, cells: pa.Array, options: Options) -> Rule | None:
         return Rule("number", options.decimal or "", unit, note=note)
     # `NA` is R's gap, unless it stands among codes such as EU and APAC.
     if not spelling.matches(values, "^[A-Z]{2,5}$").all():
-        return Rule("label", gaps=spelling.GAPS | {"na"})
+        return Rule("label", gaps=spelling.LABEL_GAPS)
     note = (
         f"'NA' in column {name!r} was read as a label, like {quote(values[0].as_py())}. "
         f"If it marks a gap, use {hint('missing_marks', ['NA'])}."
@@ -131,7 +131,7 @@ def settle(name: str, cells: pa.Array, lines: np.ndarray, rule: Rule, usual: Mar
 
 
 def read_column(
-    name: str, cells: pa.Array, lines: np.ndarray, rule: Rule, options: Options
+    name: str, cells: pa.Array, lines: np.ndarray, rule: Rule, options: Reading
 ) -> pd.Series:
     """Convert the cells; one that breaks the rule is an error that quotes it."""
     rule = replace(rule, style=rule.style or ("dmy" if rule.kind == "date" else "."))

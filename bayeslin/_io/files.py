@@ -10,9 +10,10 @@ from typing import Any, Literal
 
 import pandas as pd
 import pyarrow as pa
+import pyarrow.parquet as pq
 
 from bayeslin._io import spelling
-from bayeslin._io.blocks import Block, Sheet, TextFile
+from bayeslin._io.blocks import CellBlock, Sheet, TextFile
 from bayeslin._io.columns import (
     AmbiguousError,
     Marks,
@@ -24,12 +25,14 @@ from bayeslin._io.columns import (
     tidy,
 )
 from bayeslin._io.formats import WORKBOOKS, is_parquet
-from bayeslin._io.labels import Labels
+from bayeslin._io.labels import SeenLabels
 from bayeslin._io.layout import Row, describe
-from bayeslin._io.options import Options, find_columns
+from bayeslin._io.options import Reading, find_columns
 from bayeslin._io.rows import data_rows
-from bayeslin._io.tables import stacked
+from bayeslin._io.tables import as_series, stacked
 from bayeslin._warnings import warn
+
+_CHUNK_CELLS = 1 << 21  # of a Parquet file
 
 
 def read_table(
@@ -111,13 +114,11 @@ def read_chunks(
     runs on from chunk to chunk; `by_line` makes it the file's line numbers (Parquet's rows from 1).
     `quiet` gives no warnings, for a pass after the first.
     """
-    settings = Options(**options)
+    settings = Reading(**options)
     wanted = None if columns is None else _strings(columns)
     with _reading(path) as file:
         if is_parquet(file):
-            from bayeslin._io.parquet import parquet_chunks
-
-            for frame in parquet_chunks(file, wanted):
+            for frame in _parquet_chunks(file, wanted):
                 yield frame.set_axis(frame.index + 1) if by_line else frame
         else:
             notes = yield from _cell_chunks(_open(file, settings, quiet), wanted, settings, by_line)
@@ -127,12 +128,10 @@ def read_chunks(
 
 def read_header(path: str | os.PathLike[str], **options: Any) -> tuple[str, ...]:
     """Return the names of `read_table`'s columns, from only the top of a text or Parquet file."""
-    settings = Options(**options)
+    settings = Reading(**options)
     with _reading(path) as file:
         if is_parquet(file):
-            from bayeslin._io.parquet import parquet_names
-
-            return parquet_names(file)
+            return _parquet_names(file)
         return tuple(filter(None, _names(_open(file, settings))))
 
 
@@ -156,7 +155,7 @@ def _reading(path: str | os.PathLike[str]) -> Iterator[Path]:
         raise ValueError(f"{file}: {error}") from None
 
 
-def _open(path: Path, options: Options, quiet: bool = False) -> TextFile | Sheet:
+def _open(path: Path, options: Reading, quiet: bool = False) -> TextFile | Sheet:
     source = (Sheet if path.suffix.lower() in WORKBOOKS else TextFile)(path, options)
     if source.note and not quiet:
         warn(source.note)
@@ -170,10 +169,7 @@ def _names(source: TextFile | Sheet) -> list[str]:
 
 
 def _cell_chunks(
-    source: TextFile | Sheet,
-    wanted: tuple[str, ...] | None,
-    options: Options,
-    by_line: bool,
+    source: TextFile | Sheet, wanted: tuple[str, ...] | None, options: Reading, by_line: bool
 ) -> Generator[pd.DataFrame, None, list[str]]:
     """Yield the rows, then return what the user should know of how they were read."""
     names = _names(source)
@@ -185,7 +181,7 @@ def _cell_chunks(
     if first is None or not len(first.lines):
         raise ValueError("There are column names, but no rows below them.")
 
-    def onward(block: Block, number: int) -> Iterator[Block]:
+    def onward(block: CellBlock, number: int) -> Iterator[CellBlock]:
         again = data_rows(source.blocks(), source.layout, options, [])
         return chain([block], islice(again, number + 1, None))
 
@@ -196,7 +192,7 @@ def _cell_chunks(
 
     rules = _choose_rules(onward(first, 0), positions, options)
     labels = {
-        n: Labels(n) for n, r in rules.items() if r.kind == "label" and n not in options.labels
+        n: SeenLabels(n) for n, r in rules.items() if r.kind == "label" and n not in options.labels
     }
     notes: dict[str, str] = {}
     start = 0
@@ -234,7 +230,7 @@ def _row_names(cells: pa.Array) -> pd.Index:
 
 
 def _choose_rules(
-    blocks: Iterable[Block], positions: dict[str, int], options: Options
+    blocks: Iterable[CellBlock], positions: dict[str, int], options: Reading
 ) -> dict[str, Rule]:
     """Take each column's kind from the first block in which it is not all gaps."""
     rules: dict[str, Rule | None] = dict.fromkeys(positions)
@@ -247,7 +243,7 @@ def _choose_rules(
 
 
 def _settled(
-    name: str, at: int, blocks: Iterable[Block], rule: Rule, options: Options, usual: Marks
+    name: str, at: int, blocks: Iterable[CellBlock], rule: Rule, options: Reading, usual: Marks
 ) -> Rule:
     """Settle a style on the first of the blocks; if that is ambiguous, on any later one."""
     doubts: list[AmbiguousError] = []
@@ -265,3 +261,20 @@ def _skipped_note(skipped: list[Row]) -> str:
     shown = [f"line {line} ({describe(cells)})" for line, cells in sorted(skipped)[:5]]
     more = f" and {len(skipped) - 5} more" if len(skipped) > 5 else ""
     return f"skipped as not data: {', '.join(shown)}{more}." if skipped else ""
+
+
+def _parquet_names(path: Path) -> tuple[str, ...]:
+    with pq.ParquetFile(path) as file:
+        return tuple(n for n in file.schema_arrow.names if not n.startswith("__index_level_"))
+
+
+def _parquet_chunks(path: Path, wanted: tuple[str, ...] | None) -> Iterator[pd.DataFrame]:
+    known = _parquet_names(path)
+    names = list(find_columns(known, known if wanted is None else wanted))
+    with pq.ParquetFile(path, pre_buffer=False, buffer_size=1 << 20) as file:
+        batches = file.iter_batches(max(1000, _CHUNK_CELLS // max(1, len(names))), columns=names)
+        start, declared = 0, file.schema_arrow.pandas_metadata is not None
+        for batch in batches if file.metadata.num_rows else [file.read(names)]:
+            frame = pd.DataFrame({n: as_series(batch[n], declared) for n in names}, copy=False)
+            frame.index = pd.RangeIndex(start, start := start + len(batch))
+            yield frame

@@ -16,7 +16,7 @@ def folded(label: str) -> str:
     return "".join(filter(str.isprintable, plain)).rstrip(".")
 
 
-class Labels:
+class SeenLabels:
     """The distinct labels of a column, each with the line on which it first stands."""
 
     def __init__(self, column: str) -> None:

@@ -7,7 +7,7 @@ from collections import Counter
 from dataclasses import dataclass
 
 from bayeslin._io import spelling
-from bayeslin._io.options import Options, hint, quote
+from bayeslin._io.options import Reading, hint, quote
 
 Row = tuple[int, list[str]]  # the line on which a row starts, and its cells
 
@@ -17,7 +17,7 @@ _PERIOD = re.compile(rf"{spelling.DATE}|^(?:1[89]|20)\d\d$")
 
 
 @dataclass(frozen=True)
-class Layout:
+class Outline:
     """Where the table lies in a file or sheet."""
 
     names: tuple[str, ...]  # one per cell of a row; "" where the header gives none
@@ -64,7 +64,7 @@ def split(lines: list[str], separator: str) -> list[Row]:
     return rows
 
 
-def find_separator(lines: list[str], options: Options) -> str:
+def find_separator(lines: list[str], options: Reading) -> str:
     """Choose the separator that gives a header over even rows of clean values."""
     if declared := re.fullmatch(r'"?sep=([^"])"?\n', lines[0]):
         return declared[1]
@@ -85,7 +85,7 @@ def find_separator(lines: list[str], options: Options) -> str:
     return max(_SEPARATORS[:-1], key=first.__getitem__)
 
 
-def find_layout(rows: list[Row], separator: str | None, options: Options) -> Layout:
+def find_layout(rows: list[Row], separator: str | None, options: Reading) -> Outline:
     """Find the header, and the titles above it and the units below it."""
     table = _from_header(rows, options)
     if not table or options.header_line not in (None, 0, table[0][0]):
@@ -100,7 +100,7 @@ def find_layout(rows: list[Row], separator: str | None, options: Options) -> Lay
     if options.header_line == 0:
         length, _ = _body(table[at:])
         width = max(filled_length(cells[:length]) for _, cells in table[at:])
-        return Layout(tuple(f"column_{i + 1}" for i in range(width)), length, line, tuple(skipped))
+        return Outline(tuple(f"column_{i + 1}" for i in range(width)), length, line, tuple(skipped))
     length, body = _body(below)
     if options.header_line is None and _is_data(header, body):
         raise ValueError(
@@ -117,10 +117,10 @@ def find_layout(rows: list[Row], separator: str | None, options: Options) -> Lay
         line = below[0][0]
     # A quoted name may span lines.
     first_line = next((start for start, _ in rows if start > line), line + 1)
-    return Layout(tuple(names[:width]), length, first_line, tuple(skipped))
+    return Outline(tuple(names[:width]), length, first_line, tuple(skipped))
 
 
-def _from_header(rows: list[Row], options: Options) -> list[Row]:
+def _from_header(rows: list[Row], options: Reading) -> list[Row]:
     start = options.header_line or 1
     rows = [r for r in rows if r[0] >= start and r[0] not in options.skip_lines and _filled(r[1])]
     # NumPy's savetxt writes its header as a comment.

@@ -6,15 +6,11 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-_CHOICES = {
-    "decimal": (".", ","),
-    "date_order": ("dmy", "mdy", "ymd"),
-    "totals": ("drop", "keep"),
-}
+_CHOICES = {"decimal": (".", ","), "date_order": ("dmy", "mdy", "ymd"), "totals": ("drop", "keep")}
 
 
 @dataclass(frozen=True)
-class Options:
+class Reading:
     """See `read_table`."""
 
     encoding: str = "utf-8"
@@ -64,11 +60,9 @@ def find_columns(names: Sequence[str], wanted: Iterable[str]) -> dict[str, int]:
         if counts[name] > 1:
             raise ValueError(f"{counts[name]} columns are named {name!r}. Rename all but one.")
         if not counts[name]:
-            folded = {known.casefold(): known for known in names}
-            close = difflib.get_close_matches(name.casefold(), folded, n=1)
-            guess = f" Did you mean {folded[close[0]]!r}?" if close else ""
-            known = ", ".join(map(repr, names[:30])) + ", ..." * (len(names) > 30)
-            raise ValueError(f"There is no column {name!r}.{guess} The columns are {known}.")
+            raise ValueError(
+                f"There is no column {name!r}.{guess(name, names)} The columns are {listed(names)}."
+            )
         positions[name] = first[name]
     return positions
 
@@ -76,3 +70,14 @@ def find_columns(names: Sequence[str], wanted: Iterable[str]) -> dict[str, int]:
 def quote(text: str) -> str:
     """Quote a cell or a line, cut to a length that suits a message."""
     return repr(text if len(text) <= 60 else text[:57] + "...")
+
+
+def guess(word: str, known: Iterable[str]) -> str:
+    """Return a sentence that offers the name most like ``word``, or ''."""
+    folded = {name.casefold(): name for name in known}
+    close = difflib.get_close_matches(word.casefold(), folded, n=1)
+    return f" Did you mean {folded[close[0]]!r}?" if close else ""
+
+
+def listed(names: Sequence[object]) -> str:
+    return ", ".join(map(repr, names[:30])) + ", ..." * (len(names) > 30)

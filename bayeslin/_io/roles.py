@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from bayeslin._io.numbers import as_array, as_column, as_floats, check_length, refuse
+from bayeslin._io.options import listed
 from bayeslin._io.sources import is_dask
 
 # By role: a column name, an array with a value for each row, or one number for all rows.
@@ -87,10 +88,9 @@ def named_columns(given: Given) -> tuple[str, ...]:
 def check_named(given: Given, available: tuple[Any, ...]) -> None:
     for role, name in given.items():
         if isinstance(name, str) and name not in available:
-            known = ", ".join(map(repr, available[:30])) + ", ..." * (len(available) > 30)
             raise ValueError(
                 f"`{role}` comes from the column {name!r}, which the data lack"
-                + (f" (they have {known})" if available else "")
+                + (f" (they have {listed(available)})" if available else "")
                 + f". Add it, or pass `{role}=` another name or an array."
             )
 

@@ -9,9 +9,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from bayeslin._io import spelling
-from bayeslin._io.blocks import Block
-from bayeslin._io.layout import Layout, Row, as_name, describe, is_text, is_value
-from bayeslin._io.options import Options, hint, quote
+from bayeslin._io.blocks import CellBlock
+from bayeslin._io.layout import Outline, Row, as_name, describe, is_text, is_value
+from bayeslin._io.options import Reading, hint, quote
 
 _TAIL = 200  # rows at the end that are searched for footers
 _NOTE = re.compile(r"(?i)(sources?|notes?) ?:|[#*]+ \w")
@@ -22,8 +22,8 @@ _TOTAL = (
 
 
 def data_rows(
-    blocks: Iterable[Block], layout: Layout, options: Options, skipped: list[Row]
-) -> Iterator[Block]:
+    blocks: Iterable[CellBlock], layout: Outline, options: Reading, skipped: list[Row]
+) -> Iterator[CellBlock]:
     """Yield the rows that hold data, and add to `skipped` the others that say anything."""
     held, whole = None, True
     for block in _one_table(iter(blocks), layout, options):
@@ -40,7 +40,9 @@ def data_rows(
         yield _without_totals(held, totals, options, skipped)
 
 
-def _one_table(blocks: Iterator[Block], layout: Layout, options: Options) -> Iterator[Block]:
+def _one_table(
+    blocks: Iterator[CellBlock], layout: Outline, options: Reading
+) -> Iterator[CellBlock]:
     """Yield the rows that are not blank or skipped, and refuse a second table below the first."""
     before = None
     for block in blocks:
@@ -59,7 +61,7 @@ def _one_table(blocks: Iterator[Block], layout: Layout, options: Options) -> Ite
         yield block.keep(~_blank(block))
 
 
-def _table_starts(block: Block, layout: Layout) -> list[int]:
+def _table_starts(block: CellBlock, layout: Outline) -> list[int]:
     """Return the rows that open another table: a title after a gap, or the header after either."""
     width = len(block.cells)
     uneven = block.lengths != width
@@ -78,15 +80,16 @@ def _table_starts(block: Block, layout: Layout) -> list[int]:
         if top < i and not (above and {block.row(k)[0] for k in above} <= set(titles)):
             starts.update([*above, i])
     if len(full) > 1:
-        for i in np.flatnonzero(blank[:-1] & (odd & ~blank & (uneven | (width > 2)))[1:]) + 1:
+        lone = odd & ~blank & (uneven | (width > 2))
+        for i in (np.flatnonzero(blank[:-1] & lone[1:]) + 1).tolist():
             first, *rest = block.row(i)
             titled = is_text(first) and not (_NOTE.match(first) or first in titles)
             if titled and full[0] < i < full[-2] and not any(map(is_value, rest)):
-                starts.add(int(i))
+                starts.add(i)
     return sorted(starts)
 
 
-def _repeats(block: Block, layout: Layout) -> list[int]:
+def _repeats(block: CellBlock, layout: Outline) -> list[int]:
     """Return the rows that repeat the header, however they are padded or capitalised."""
     found = np.arange(len(block.lines) if len(layout.names) > 1 else 0)
     # From the right, where numbers usually are: they are quick to fold, and rule out most rows.
@@ -105,7 +108,7 @@ def _folded(cells: pa.Array) -> pa.Array:
     return pa.array(names, pa.string()).take(coded.indices)
 
 
-def _blank(block: Block, start: int = 0) -> np.ndarray:
+def _blank(block: CellBlock, start: int = 0) -> np.ndarray:
     blank = np.ones(len(block.lines), dtype=bool)
     for column in block.cells[start:]:
         if blank.any():
@@ -114,7 +117,7 @@ def _blank(block: Block, start: int = 0) -> np.ndarray:
     return blank & (block.lengths <= len(block.cells))
 
 
-def _drop(block: Block, rows: Iterable[int], skipped: list[Row]) -> Block:
+def _drop(block: CellBlock, rows: Iterable[int], skipped: list[Row]) -> CellBlock:
     keep = np.ones(len(block.lines), dtype=bool)
     for i in rows:
         keep[i] = False
@@ -122,7 +125,7 @@ def _drop(block: Block, rows: Iterable[int], skipped: list[Row]) -> Block:
     return block.keep(keep)
 
 
-def _without_footer(block: Block, skipped: list[Row]) -> Block:
+def _without_footer(block: CellBlock, skipped: list[Row]) -> CellBlock:
     """A footer begins with words, and is uneven, alone on its row or headed like a note."""
     n = end = len(block.lines)
     while end > max(1, n - _TAIL):
@@ -139,7 +142,7 @@ def _without_footer(block: Block, skipped: list[Row]) -> Block:
     return _drop(block, range(end, n), skipped)
 
 
-def _even(block: Block, layout: Layout, skipped: list[Row]) -> Block:
+def _even(block: CellBlock, layout: Outline, skipped: list[Row]) -> CellBlock:
     """Drop comments and repeats of the header. Any other uneven row is an error."""
     width = len(layout.names)
     drop = _repeats(block, layout)
@@ -155,7 +158,9 @@ def _even(block: Block, layout: Layout, skipped: list[Row]) -> Block:
     return _drop(block, drop, skipped)
 
 
-def _without_totals(block: Block, rows: list[int], options: Options, skipped: list[Row]) -> Block:
+def _without_totals(
+    block: CellBlock, rows: list[int], options: Reading, skipped: list[Row]
+) -> CellBlock:
     if options.totals == "keep":
         return block
     if rows and options.totals is None:
@@ -166,7 +171,7 @@ def _without_totals(block: Block, rows: list[int], options: Options, skipped: li
     return _drop(block, rows, skipped)
 
 
-def _named_totals(block: Block, last: bool) -> list[int]:
+def _named_totals(block: CellBlock, last: bool) -> list[int]:
     """Rows labelled as totals. A word like 'Average' on many rows is a category."""
     rows: set[int] = set()
     n = len(block.lines)
@@ -181,7 +186,7 @@ def _named_totals(block: Block, last: bool) -> list[int]:
     return sorted(rows)
 
 
-def _sums_up(block: Block) -> bool:
+def _sums_up(block: CellBlock) -> bool:
     """Whether the last row, though it is not called a total, is the sum of those above."""
     last, sums, others = block.row(-1), 0, 0
     for column, cell in zip(block.cells[:50], last, strict=False):

@@ -37,7 +37,7 @@ class Source:
     def __init__(self, data: Any) -> None:
         self.rows: int | None = None
         if is_dask_frame(data):
-            self._parts: Iterable[Any] = _Partitions(data)
+            self._parts: Iterable[Any] = _DaskFrames(data)
         elif is_path(data):
             self._parts = find_files(data)
         elif not isinstance(data, Iterator) and is_table(data):
@@ -76,7 +76,7 @@ class Source:
         self._reported.add(path)
 
 
-class _Partitions:
+class _DaskFrames:
     def __init__(self, frame: Any) -> None:
         self._frame = frame
 

@@ -8,12 +8,13 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-# In lower case. The second set can be real labels, so it marks a gap only among numbers and dates.
+# In lower case. The last set can be real labels, so it marks a gap only among numbers and dates.
 GAPS = frozenset(
     {"", "?", "n/a", "#n/a", "<na>", "nan", "null", "\\n", "***"}
     | {"#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!"}
 )
-VALUE_GAPS = GAPS | {"na", "n.a.", "n.a", "nat", "none", "missing", "-nan"}
+LABEL_GAPS = GAPS | {"na"}
+VALUE_GAPS = LABEL_GAPS | {"n.a.", "n.a", "nat", "none", "missing", "-nan"}
 VALUE_GAPS |= {".", "..", "...", "…", "-", "--", "---", "–", "—", "*", "**", "****", "*****", "??"}
 
 

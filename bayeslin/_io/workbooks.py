@@ -4,12 +4,12 @@ from pathlib import Path
 
 from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, SheetVisibleEnum
 
-from bayeslin._io.options import Options, hint
+from bayeslin._io.options import Reading, hint
 
 MAX_CELLS = 50_000_000
 
 
-def read_sheet(path: Path, options: Options) -> tuple[list[list[str]], str]:
+def read_sheet(path: Path, options: Reading) -> tuple[list[list[str]], str]:
     """Return a sheet's rows, from row 1 and with no left margin; and a note on its choice."""
     try:
         with CalamineWorkbook.from_path(path) as book:

@@ -34,7 +34,7 @@ def write(path: str | os.PathLike[str], fitted: Fitted, tree: Any) -> None:
     except ValueError as error:
         raise ValueError(f"Cannot save {name}. {error}") from error
     try:
-        _replace(name, image.getbuffer())
+        write_whole(name, image.getbuffer())
     except OSError as error:  # it would name the temporary file
         raise OSError(error.errno, error.strerror or str(error), name) from None
 
@@ -73,7 +73,7 @@ def _quiet() -> Iterator[None]:
         yield
 
 
-def _replace(name: str, content: memoryview) -> None:
+def write_whole(name: str, content: memoryview) -> None:
     target = Path(os.path.realpath(name))  # a link stays, and its file changes
     if target.is_dir() or not os.path.basename(name):
         raise OSError(errno.EISDIR, "A fit needs a file's name, and this is a folder's")

@@ -12,10 +12,10 @@ import bayeslin as bl
 from bayeslin._io.options import find_columns
 from bayeslin._terms import used_columns
 from bayeslin._warnings import warn
-from bayeslin.cli._files import check_outputs, replacing, write_plot
+from bayeslin.cli._files import check_outputs, write_file, write_plot
 from bayeslin.cli._frame import Program
-from bayeslin.cli._inputs import Rows
-from bayeslin.cli._messages import say, translate
+from bayeslin.cli._inputs import InputRows, dataset_of
+from bayeslin.cli._messages import say
 from bayeslin.cli._options import (
     COUNTS,
     FILES,
@@ -69,7 +69,7 @@ def fit(file: str, formula: str, **options: Any) -> None:
     x, by = options["plot_x"], options["plot_by"]
     if (x or by) and not (options["plot"] or options["report"]):
         raise click.UsageError("--plot-x and --plot-by need --plot or --report.")
-    rows = Rows.open(file, given(options, READING))
+    rows = InputRows.open(file, given(options, READING))
     check_outputs({f"--{name}": options[name] for name in ("save", "plot", "report")}, rows.paths)
     header = rows.header()
     model = _model_options(options, header)
@@ -85,7 +85,7 @@ def fit(file: str, formula: str, **options: Any) -> None:
     if options["plot"]:
         write_plot(options["plot"], result, data, x=x, by=by, prob=options["prob"])
     if options["report"]:
-        from bayeslin.cli._report.page import render
+        from bayeslin.cli._report import render
 
         page = render(
             result,
@@ -95,10 +95,8 @@ def fit(file: str, formula: str, **options: Any) -> None:
             x=x,
             by=by,
             messages=click.get_current_context().obj,
-            reword=translate,
         )
-        with replacing(options["report"], "report") as draft:
-            draft.write_text(page, encoding="utf-8")
+        write_file(options["report"], "report", page.encode())
 
 
 @main.command(params=[WEIGHTS, KNOWN_SIGMA, *READING, KEEP, PROB, FORMAT])
@@ -111,15 +109,12 @@ def predict(saved: str, file: str, **options: Any) -> None:
     one new observation. A row with a gap in a predictor stays, with no prediction.
     """
     result = _load(saved)
-    rows = Rows.open(file, given(options, READING))
+    rows = InputRows.open(file, given(options, READING))
     passed = given(options, [WEIGHTS, KNOWN_SIGMA])
-    shown = list(dict.fromkeys((*options["keep"], *result._fitted.dataset.design.variables)))
+    predictors = dataset_of(result).design.variables
+    shown = list(dict.fromkeys((*options["keep"], *predictors)))
     known = [name for name in _role_columns(result, passed) if name in rows.header()]
-    copied = {
-        name: () for name in options["keep"] if name not in result._fitted.dataset.design.variables
-    }
-    for name in (*known, *passed.values()):
-        copied.pop(name, None)
+    copied = dict.fromkeys({*options["keep"]} - {*predictors, *known, *passed.values()}, ())
     data = rows.only((*shown, *known, *passed.values()), copied | _levels(result)).whole()
     predictions = result.predict(data, prob=options["prob"], **passed)
     print_predictions(data[shown], predictions, options["format"])
@@ -134,11 +129,11 @@ def update(saved: str, file: str, **options: Any) -> None:
     The old rows are not needed. FIT is left as it is: give --save a new name.
     """
     result = _load(saved)
-    rows = Rows.open(file, given(options, READING))
+    rows = InputRows.open(file, given(options, READING))
     check_outputs({"--save": options["save"]}, [Path(saved).expanduser(), *rows.paths])
     passed = given(options, [WEIGHTS, COUNTS, KNOWN_SIGMA])
-    columns = (*result._fitted.dataset.design.columns, *_role_columns(result, passed))
-    _finish(result.update(rows.only(columns, _levels(result)), **passed), options)
+    rows = rows.only(_fit_columns(result, passed), _levels(result))
+    _finish(result.update(rows, **passed), options)
     if not options["save"]:
         say("The updated fit was not saved. To keep it, add --save with a new file name.")
 
@@ -157,7 +152,7 @@ def compare(file: str, models: tuple[str, ...], **options: Any) -> None:
     """
     if len(set(models)) < len(models):
         raise click.UsageError("A model is given twice. Give each one once.")
-    rows = Rows.open(file, given(options, READING))
+    rows = InputRows.open(file, given(options, READING))
     header = rows.header()
     settings = _model_options(options, header) | given(options, INFERENCE)
     fits = {m: _load(m) for m in models if m.endswith(".nc") or os.path.isfile(m)}
@@ -166,10 +161,7 @@ def compare(file: str, models: tuple[str, ...], **options: Any) -> None:
     columns, levels = list[str](), dict[str, Any]()
     for model in models:
         if model in fits:
-            columns += (
-                *fits[model]._fitted.dataset.design.columns,
-                *_role_columns(fits[model], {}),
-            )
+            columns += _fit_columns(fits[model], {})
             levels |= _levels(fits[model])
         else:
             columns += _columns(model, header, settings)
@@ -220,15 +212,19 @@ def _columns(formula: str, header: tuple[str, ...], model: dict[str, Any]) -> li
     return [*used_columns(formula, header, None, exclude=roles), *roles]
 
 
+def _fit_columns(result: Any, passed: dict[str, str]) -> list[str]:
+    return [*dataset_of(result).design.columns, *_role_columns(result, passed)]
+
+
 def _role_columns(result: Any, passed: dict[str, str]) -> list[str]:
     """The columns of weights, counts and known sds: those passed, or else the fit's own."""
-    names = (passed.get(role, getattr(result._fitted.dataset.roles, role)) for role in _ROLES)
+    names = (passed.get(role, getattr(dataset_of(result).roles, role)) for role in _ROLES)
     return [name for name in names if isinstance(name, str)]
 
 
 def _levels(result: Any) -> dict[str, Any]:
     """The levels of the categories that the fit read as text."""
-    variables = result._fitted.dataset.design.variables.items()
+    variables = dataset_of(result).design.variables.items()
     return {n: v.levels for n, v in variables if not all(map(_PARSED.fullmatch, v.levels))}
 
 

@@ -1,15 +1,15 @@
 """The files that a command writes: checked before the work, and never left half written."""
 
+import io
 import os
-import tempfile
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
 import bayeslin as bl
+from bayeslin._storage.files import write_whole
 from bayeslin.cli._messages import say
 
 _PICTURES = (".png", ".svg", ".pdf")
@@ -48,14 +48,8 @@ def _same(one: Path, other: Path) -> bool:
     return one.samefile(other) if both_exist else one.resolve() == other.resolve()
 
 
-@contextmanager
-def replacing(path: Path, what: str) -> Iterator[Path]:
-    """Yield a path to write to, which takes the place of ``path`` if all goes well."""
-    target = path.resolve()
-    with tempfile.TemporaryDirectory(dir=target.parent, prefix=".bayeslin-") as folder:
-        draft = Path(folder, path.name)
-        yield draft
-        draft.replace(target)
+def write_file(path: Path, what: str, content: bytes) -> None:
+    write_whole(str(path), memoryview(content))
     say(f"Saved the {what} to {path}")
 
 
@@ -64,5 +58,5 @@ def write_plot(path: Path, fit: Any, data: pd.DataFrame, **options: Any) -> None
 
     figure = Figure(figsize=(8, 5), layout="constrained")
     bl.plot.predictive(fit, data, ax=figure.add_subplot(), **options)
-    with replacing(path, "plot") as draft:
-        figure.savefig(draft, dpi=150)
+    figure.savefig(image := io.BytesIO(), format=path.suffix[1:].lower(), dpi=150)
+    write_file(path, "plot", image.getvalue())

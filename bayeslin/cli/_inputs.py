@@ -11,16 +11,18 @@ from typing import Any
 import click
 import pandas as pd
 
+from bayeslin._fit import Fit
 from bayeslin._io.files import read_chunks, read_header
 from bayeslin._io.formats import find_files
-from bayeslin._io.spelling import GAPS
+from bayeslin._io.spelling import LABEL_GAPS
 from bayeslin._io.tables import stacked
+from bayeslin._summary import Dataset
 
 _STDIN = "-"
 
 
 @dataclass(frozen=True)
-class Rows:
+class InputRows:
     """An iterable of tables that can be read again and again, as large files need."""
 
     paths: list[Path]
@@ -31,7 +33,7 @@ class Rows:
     unread: tuple[str, ...] = ()  # columns that stand in the tables by name only
 
     @classmethod
-    def open(cls, file: str, options: dict[str, Any]) -> "Rows":
+    def open(cls, file: str, options: dict[str, Any]) -> "InputRows":
         """Find the files that ``file`` names. A pipe is copied, to be read more than once."""
         if file != _STDIN and not Path(file).is_fifo():
             return cls(find_files(file), options)
@@ -45,12 +47,12 @@ class Rows:
         with self._named():
             return read_header(self.paths[0], **self.options)
 
-    def only(self, columns: Iterable[str], levels: Mapping[str, Sequence[str]] = {}) -> "Rows":
+    def only(self, columns: Iterable[str], levels: Mapping[str, Sequence[str]] = {}) -> "InputRows":
         """Choose the columns. Those in ``levels`` are read as text, whatever they look like."""
         names = tuple(dict.fromkeys(columns))
         return replace(self, columns=names or self.header()[:1], levels=levels)
 
-    def naming(self, formulas: Sequence[str]) -> "Rows":
+    def naming(self, formulas: Sequence[str]) -> "InputRows":
         """Keep, unread, the columns that a formula only takes away, as in ``y ~ . - id``."""
         others = (name for name in self.header() if name not in (self.columns or ()))
         return replace(self, unread=tuple(n for n in others if any(n in f for f in formulas)))
@@ -88,5 +90,10 @@ class Rows:
 
 def _with_gaps(labels: pd.Series, levels: Sequence[str]) -> pd.Series:
     """Columns kept as text keep their marks for a gap too; put those gaps back."""
-    marks = [cell for cell in labels.dropna().unique() if str(cell).lower() in GAPS | {"na"}]
+    marks = [cell for cell in labels.dropna().unique() if str(cell).lower() in LABEL_GAPS]
     return labels.mask(labels.isin(set(marks) - set(levels))) if marks else labels
+
+
+def dataset_of(fit: Fit) -> Dataset:
+    """Return what a fit knows of its rows: the design, and the columns of weights and counts."""
+    return fit._fitted.dataset

@@ -1,14 +1,13 @@
 """Read priors written as text, such as ``normal(0, 10)``. Nothing is evaluated."""
 
 import ast
-import difflib
 import re
 from collections.abc import Sequence
 from dataclasses import fields
 from typing import Any
 
 from bayeslin import _priors
-from bayeslin._io.options import find_columns, quote
+from bayeslin._io.options import find_columns, guess, quote
 
 FAMILIES: dict[str, type[_priors.Prior]] = {
     "flat": _priors.Flat,
@@ -93,7 +92,7 @@ def parse_sigma(text: str, columns: Sequence[str]) -> float | str | _priors.Prio
     known = [*columns, *FAMILIES]
     raise ValueError(
         f"--sigma {quote(text)} is not a number, a column or a prior such as jeffreys or "
-        f"half_normal(1).{_guess(text, known) or _guess(text.partition('(')[0], known)}"
+        f"half_normal(1).{guess(text, known) or guess(text.partition('(')[0], known)}"
     )
 
 
@@ -109,12 +108,6 @@ def _split(text: str) -> tuple[str | None, str]:
 
 def _family_name(word: str) -> str | None:
     return _SPELLINGS.get(re.sub("[-_]", "", word.strip().lower()))
-
-
-def _guess(word: str, known: Sequence[str]) -> str:
-    folded = {name.casefold(): name for name in known}
-    close = difflib.get_close_matches(word.casefold(), folded, n=1)
-    return f" Did you mean {folded[close[0]]!r}?" if close else ""
 
 
 def _value(node: ast.expr, text: str) -> Any:
@@ -137,7 +130,7 @@ def _value(node: ast.expr, text: str) -> Any:
 def _build(word: str, arguments: list[Any], named: dict[str, Any]) -> _priors.Prior:
     if (name := _family_name(word)) is None:
         raise ValueError(
-            f"There is no prior {quote(word)}.{_guess(word, list(FAMILIES))} "
+            f"There is no prior {quote(word)}.{guess(word, FAMILIES)} "
             f"The priors are {', '.join(FAMILIES)}."
         )
     family = FAMILIES[name]

@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from bayeslin.cli._report.numbers import rounded
+from bayeslin.cli._output import rounded
 
 
 class Page(HTMLParser):

@@ -12,7 +12,7 @@ import pytest
 from pandas.testing import assert_frame_equal
 
 from bayeslin import DataWarning
-from bayeslin._io import parquet
+from bayeslin._io import files
 from bayeslin._io.files import read_chunks, read_header, read_table
 
 CLEAN = pd.DataFrame(
@@ -283,7 +283,7 @@ def test_workbooks(tmp_path):
 
 
 def test_parquet_in_chunks(tmp_path, monkeypatch):
-    monkeypatch.setattr(parquet, "_CHUNK_CELLS", 1)
+    monkeypatch.setattr(files, "_CHUNK_CELLS", 1)
     stored = {"x": np.arange(2500), "cost": Decimal("1.5"), "day": datetime.date(2020, 1, 2)}
     pd.DataFrame(stored, index=np.arange(2500) % 7).to_parquet(path := tmp_path / "t.parquet")
     assert read_header(path) == ("x", "cost", "day")

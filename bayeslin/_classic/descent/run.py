@@ -10,7 +10,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from bayeslin._classic.descent.objective import Objective, batch_curvature, objective_of
-from bayeslin._classic.inputs import coefficient_names, new_blocks, plain_dataset
+from bayeslin._classic.inputs import new_blocks, plain_dataset
 from bayeslin._progress import progress_bar
 from bayeslin._scalars import check_count, check_number
 from bayeslin._summary import Dataset, Factor
@@ -133,7 +133,7 @@ def gradient_descent(
     converged = bool(objective.distance(path[-1]) <= tolerance)
     if not converged:
         _warn_short(objective, path, constant_step=bool(step_size and batch_size))
-    names = coefficient_names(dataset)
+    names = pd.Index(dataset.design.coefficient_names)
     return Descent(
         coef=pd.Series(path[-1], names, name="coef"),
         path=pd.DataFrame(path, columns=names).rename_axis("epoch"),

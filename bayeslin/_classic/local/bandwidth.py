@@ -6,15 +6,15 @@ from typing import Any
 import numpy as np
 
 from bayeslin._classic.local.estimates import some_rows
-from bayeslin._classic.local.kernels import Gaussian
-from bayeslin._classic.local.polynomial import Polynomial, polynomial_of
+from bayeslin._classic.local.kernels import Bell
+from bayeslin._classic.local.polynomial import LocalPolynomial, polynomial_of
 from bayeslin._progress import progress_bar
 
 _EXACT_ROWS = 2000  # leave-one-out costs rows² for each bandwidth tried
 _PROBES = 400
 
 
-def best_bandwidth(smoother: Polynomial, progress: bool | None) -> float:
+def best_bandwidth(smoother: LocalPolynomial, progress: bool | None) -> float:
     """Return the leave-one-out bandwidth: exact on few rows, scaled from a sample on many."""
     n, dimensions = smoother.x.shape
     with progress_bar(progress, "Choosing the bandwidth", " trials") as bar:
@@ -22,7 +22,7 @@ def best_bandwidth(smoother: Polynomial, progress: bool | None) -> float:
             return _search(smoother, bar)
         rows = some_rows(n, _EXACT_ROWS)
         sample = polynomial_of(
-            smoother.x[rows], smoother.y[rows], np.ones(dimensions), smoother.degree, Gaussian(1)
+            smoother.x[rows], smoother.y[rows], np.ones(dimensions), smoother.degree, Bell(1)
         )
         # Bias grows as bandwidth^order and variance as 1 / (n·bandwidth^dimensions).
         order = 2 * (smoother.degree // 2 + 1)
@@ -31,10 +31,10 @@ def best_bandwidth(smoother: Polynomial, progress: bool | None) -> float:
 
 
 def _squared_errors(
-    smoother: Polynomial, bandwidth: float, rows: np.ndarray, bar: Any
+    smoother: LocalPolynomial, bandwidth: float, rows: np.ndarray, bar: Any
 ) -> np.ndarray:
     bar.update()
-    trial = replace(smoother, kernel=Gaussian(bandwidth))
+    trial = replace(smoother, kernel=Bell(bandwidth))
     return (smoother.y[rows] - trial.leave_out(rows).mean) ** 2
 
 
@@ -49,7 +49,7 @@ def spacing_of(x: np.ndarray) -> float:
     return float(np.median(KDTree(points).query(probes, k=2)[0][:, 1]))
 
 
-def _search(smoother: Polynomial, bar: Any) -> float:
+def _search(smoother: LocalPolynomial, bar: Any) -> float:
     """Scan from under the rows' spacing to past their extent, then refine the best."""
     from scipy.optimize import minimize_scalar
 
@@ -71,7 +71,7 @@ def _search(smoother: Polynomial, bar: Any) -> float:
     return float(extent * np.exp(refined.x if refined.fun < errors[best] else grid[best]))
 
 
-def _narrow(smoother: Polynomial, start: float, bar: Any) -> float:
+def _narrow(smoother: LocalPolynomial, start: float, bar: Any) -> float:
     """Look for detail too fine for the sample: halve the bandwidth where that clearly helps."""
     rows, floor = some_rows(len(smoother.y), _PROBES), spacing_of(smoother.x) / 2
     best, least = start, _squared_errors(smoother, start, rows, bar)

@@ -10,10 +10,10 @@ from numpy.typing import ArrayLike
 
 from bayeslin._classic.inputs import plain_dataset
 from bayeslin._classic.local.bandwidth import best_bandwidth, spacing_of
-from bayeslin._classic.local.estimates import Noise, noise_of, some_rows
-from bayeslin._classic.local.kernels import Gaussian, Tricube
+from bayeslin._classic.local.estimates import Scatter, noise_of, some_rows
+from bayeslin._classic.local.kernels import Bell, Tricube
 from bayeslin._classic.local.nearest import Nearest, best_k
-from bayeslin._classic.local.polynomial import Polynomial, polynomial_of
+from bayeslin._classic.local.polynomial import LocalPolynomial, polynomial_of
 from bayeslin._classic.local.results import LocalFit, NeighborsFit
 from bayeslin._scalars import check_count, check_number
 from bayeslin._summary import Dataset
@@ -62,12 +62,12 @@ def local(
         smoother = polynomial_of(x, y, units, degree, _tricube(span, x / units))
     elif bandwidth is None:
         _warn_if_uneven(dataset, x)
-        smoother = polynomial_of(x, y, np.ones(x.shape[1]), degree, Gaussian(1))
+        smoother = polynomial_of(x, y, np.ones(x.shape[1]), degree, Bell(1))
         width = best_bandwidth(smoother, progress)
-        smoother = replace(smoother, kernel=Gaussian(width))
+        smoother = replace(smoother, kernel=Bell(width))
     else:
         widths = _bandwidths(bandwidth, dataset.design.names)
-        smoother = polynomial_of(x, y, widths / widths[0], degree, Gaussian(widths[0]))
+        smoother = polynomial_of(x, y, widths / widths[0], degree, Bell(widths[0]))
         width = widths if np.size(bandwidth) > 1 else float(widths[0])
     noise = _noise(smoother, some_rows(len(y), _LOCAL_ROWS))
     return LocalFit(dataset, smoother, noise, (x.min(axis=0), x.max(axis=0)), width, span, degree)
@@ -119,7 +119,7 @@ def _read(
     return dataset, x[order], y[order]
 
 
-def _noise(smoother: Polynomial | Nearest, rows: np.ndarray) -> Noise:
+def _noise(smoother: LocalPolynomial | Nearest, rows: np.ndarray) -> Scatter:
     found = smoother.leave_out(rows)
     return noise_of(smoother.y[rows] - found.mean, found.variance)
 

@@ -15,20 +15,20 @@ class Estimates(NamedTuple):
     far: np.ndarray  # bool: no row is near
 
 
-class Noise(NamedTuple):
+class Scatter(NamedTuple):
     sigma: float
     df: float
     loo_rmse: float
 
 
-def noise_of(errors: np.ndarray, variance: np.ndarray) -> Noise:
+def noise_of(errors: np.ndarray, variance: np.ndarray) -> Scatter:
     """Estimate sigma from leave-one-out errors, each of variance sigma²·(1 + ``variance``).
 
     The weighting gives exactly RSS / (n − p) on n − p degrees of freedom for least squares.
     """
     share = 1 / (1 + variance)
     sigma = np.sqrt(((errors * share) ** 2).sum() / share.sum())
-    return Noise(float(sigma), max(float(share.sum()), 1.0), float(np.sqrt(np.mean(errors**2))))
+    return Scatter(float(sigma), max(float(share.sum()), 1.0), float(np.sqrt(np.mean(errors**2))))
 
 
 def some_rows(n: int, most: int) -> np.ndarray:

@@ -10,7 +10,7 @@ _FAR_SHARE = 0.9  # of a tricube neighbourhood's radius
 
 
 @dataclass(frozen=True)
-class Gaussian:
+class Bell:
     """exp(−distance² / 2·bandwidth²)."""
 
     bandwidth: float

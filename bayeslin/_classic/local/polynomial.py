@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from bayeslin._classic.local.estimates import Estimates
-from bayeslin._classic.local.kernels import Gaussian, Tricube
+from bayeslin._classic.local.kernels import Bell, Tricube
 from bayeslin._threads import on_all_cores
 
 _BLOCK = 2**17  # numbers in one block's basis
@@ -17,7 +17,7 @@ _WILD = 1e8  # a term that adds more than this many sigma² of variance is not d
 
 
 @dataclass(frozen=True, eq=False)
-class Polynomial:
+class LocalPolynomial:
     """A local polynomial smoother. Distances are measured in ``x``, predictors over ``units``."""
 
     x: np.ndarray  # (n, d), sorted by column `axis`
@@ -26,7 +26,7 @@ class Polynomial:
     axis: int
     tree: Any  # a KD-tree of x
     degree: int
-    kernel: Gaussian | Tricube
+    kernel: Bell | Tricube
 
     def at(self, queries: np.ndarray) -> Estimates:
         """Return the estimates at predictors of shape (m, d)."""
@@ -101,7 +101,7 @@ def _fit_block(
     queries: np.ndarray,
     skip: np.ndarray | None,
     terms: list[tuple[int, ...]],
-    kernel: Gaussian | Tricube,
+    kernel: Bell | Tricube,
 ) -> Estimates:
     from scipy.spatial.distance import cdist
 
@@ -155,8 +155,8 @@ def _solve(
 
 
 def polynomial_of(
-    x: np.ndarray, y: np.ndarray, units: np.ndarray, degree: int, kernel: Gaussian | Tricube
-) -> Polynomial:
+    x: np.ndarray, y: np.ndarray, units: np.ndarray, degree: int, kernel: Bell | Tricube
+) -> LocalPolynomial:
     """Sort the rows along their widest predictor, so that each query needs one slice of them."""
     from scipy.spatial import KDTree
 
@@ -164,4 +164,4 @@ def polynomial_of(
     axis = int(scaled.std(axis=0).argmax())
     order = np.argsort(scaled[:, axis], kind="stable")
     scaled = scaled[order]
-    return Polynomial(scaled, y[order], units, axis, KDTree(scaled), degree, kernel)
+    return LocalPolynomial(scaled, y[order], units, axis, KDTree(scaled), degree, kernel)

@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 
 from bayeslin._classic.inputs import new_blocks
-from bayeslin._classic.local.estimates import Noise
+from bayeslin._classic.local.estimates import Scatter
 from bayeslin._classic.local.nearest import Nearest
-from bayeslin._classic.local.polynomial import Polynomial
+from bayeslin._classic.local.polynomial import LocalPolynomial
 from bayeslin._scalars import check_prob
 from bayeslin._summary import Dataset
 from bayeslin._warnings import DataWarning, ExtrapolationWarning, warn
@@ -20,8 +20,8 @@ _MARGIN = 0.25  # of a predictor's range: further outside it, a query is an extr
 @dataclass(frozen=True, eq=False, repr=False)
 class _Smooth:
     _dataset: Dataset
-    _smoother: Polynomial | Nearest
-    _noise: Noise
+    _smoother: LocalPolynomial | Nearest
+    _noise: Scatter
     _box: tuple[np.ndarray, np.ndarray]  # each predictor's least and greatest value
 
     @property

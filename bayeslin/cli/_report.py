@@ -1,4 +1,4 @@
-"""Fill the page's template."""
+"""A fit as one self-contained HTML page."""
 
 import base64
 import io
@@ -14,7 +14,9 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from bayeslin import plot
-from bayeslin.cli._report.numbers import rounded
+from bayeslin.cli._inputs import dataset_of
+from bayeslin.cli._messages import translate
+from bayeslin.cli._output import rounded
 
 _METHODS = {
     "exact": "Exact posterior",
@@ -24,7 +26,7 @@ _METHODS = {
 
 
 @dataclass(frozen=True)
-class Picture:
+class Panel:
     title: str
     png: str = ""  # base64
     why_not: str = ""
@@ -39,11 +41,10 @@ def render(
     x: str | None = None,
     by: str | None = None,
     messages: Sequence[str] = (),
-    reword: Callable[[str], str] = str,
 ) -> str:
     """Return the HTML of a fit to ``data``, which came from ``source``.
 
-    ``messages`` are shown as warnings. ``reword`` adapts the library's advice to the reader.
+    ``messages`` are shown as warnings.
     """
     pictures = [
         _picture(
@@ -56,13 +57,13 @@ def render(
         checks, unchecked = list(fit.check(data)[["ok", "finding"]].itertuples()), ""
     except ValueError as error:  # The rest of the page is still worth having.
         checks, unchecked = [], str(error)
-    dataset, summary = fit._fitted.dataset, rounded(fit.summary(prob=prob))
+    dataset, summary = dataset_of(fit), rounded(fit.summary(prob=prob))
     learnt = (term for term in dataset.design.terms if term.kind != "fixed")
     effects = [dataset.design.names[k] for term in learnt for k in term.columns]
     environment = jinja2.Environment(
         autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
     )
-    template = files("bayeslin.cli._report").joinpath("page.html").read_text(encoding="utf-8")
+    template = files("bayeslin.cli").joinpath("_report.html").read_text(encoding="utf-8")
     return environment.from_string(template).render(
         fit=fit,
         source=source,
@@ -76,19 +77,19 @@ def render(
         checks=checks,
         unchecked=unchecked,
         messages=messages,
-        reword=reword,
+        reword=translate,
     )
 
 
-def _picture(title: str, draw: Callable[..., Axes], height: float | None = None) -> Picture:
+def _picture(title: str, draw: Callable[..., Axes], height: float | None = None) -> Panel:
     """Draw on new axes. With no ``height``, in inches, make room for each label on the y axis."""
     figure = Figure(layout="constrained")
     try:
         ax = draw(ax=figure.add_subplot())
     except ValueError as error:
-        return Picture(title, why_not=str(error))
+        return Panel(title, why_not=str(error))
     figure.set_size_inches(8, height or min(1.2 + 0.28 * len(ax.get_yticks()), 30))
     # PNG, because its size does not grow with the rows and it cannot carry markup.
     image = io.BytesIO()
     figure.savefig(image, format="png", dpi=160)
-    return Picture(title, base64.b64encode(image.getvalue()).decode())
+    return Panel(title, base64.b64encode(image.getvalue()).decode())

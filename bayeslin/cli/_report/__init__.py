@@ -1,1 +1,0 @@
-"""A fit as one self-contained HTML page."""
