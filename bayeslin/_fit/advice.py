@@ -121,6 +121,11 @@ def _on_collinearity(fitted: Fitted) -> Iterator[str]:
     raw = factor.r[:, :-1].copy()
     raw[0, 1:] += raw[0, 0] * factor.shift[:-1]
     sizes, spreads = np.linalg.norm(raw, axis=0), np.linalg.norm(raw[design.intercept :], axis=0)
+    for term in (t for t in design.terms if t.name.startswith(("cr(", "bs(")) and len(t.columns)):
+        # These may span the intercept by design, and have no column that could be removed.
+        own = np.array(term.columns) + 1
+        if design.intercept and np.linalg.norm(raw[1:, own].sum(axis=1)) < 1e-9 * sizes[0]:
+            at = at[at != own[-1]]
     at = np.r_[[0] * design.intercept, at[spreads[at] > _ROUNDING * sizes[at]]].astype(int)
     # Wide data are collinear of necessity. A dependent column shows on the diagonal, at no cost.
     if factor.n <= len(at) or (np.abs(raw[at, at]) > 1e-9 * sizes[at]).all():

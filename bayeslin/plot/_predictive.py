@@ -119,7 +119,8 @@ def _typical_precision(dataset: Dataset, rows: Shown | None) -> float:
     """Return the rows' median precision where their table holds it, and else the fit's mean."""
     if rows is None or True in (dataset.roles.weights, dataset.roles.sigma):
         return float(dataset.factor.r[0, 0] ** 2 / dataset.factor.n)
-    return float(quantiles(rows.precision, rows.counts, 0.5))
+    lower, upper = (sign * quantiles(sign * rows.precision, rows.counts, 0.5) for sign in (1, -1))
+    return float(lower + upper) / 2
 
 
 def _predict(

@@ -85,6 +85,7 @@ def test_ratings_and_scores_are_left_alone(shares):
         ("(0 + log(year) || g)", "pivot on 0"),
         ("x + u + z + I(x - z)", "`x`, `z`, `I(x - z)` are exactly collinear"),
         ("x + year + I(year - 2000)", "`year`, `I(year - 2000)` and the intercept are"),
+        ("cr(x, df=5) + x", "`x` and the intercept are"),
         ("0 + x + I(x / 3)", "only the prior separates"),
         ("label + half + s(x)", "`label[T.g3]`, `label[T.g4]`, `label[T.g5]`, `half` are"),
     ],
@@ -111,6 +112,7 @@ def test_collinear_columns_in_long_and_in_sparse_designs():
         ("x + I(2 * x)", {"prior": bl.Ridge(1)}),
         ("year + I(year**2) + I(year**3)", {}),
         ("I(x + 1e9) + z", {}),
+        ("cr(x, df=5) + bs(z, df=5, include_intercept=True)", {}),
     ],
 )
 def test_sound_models_are_left_alone(right, options):
