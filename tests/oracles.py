@@ -3,6 +3,7 @@
 import warnings
 
 import numpy as np
+import pytest
 from scipy import special, stats
 
 import bayeslin as bl
@@ -11,6 +12,11 @@ with warnings.catch_warnings(action="ignore", category=FutureWarning):
     import arviz as az
 
 CLASSICAL = {"prior": bl.Flat(), "sigma": bl.Jeffreys()}
+
+
+def slow(*values):
+    """Return one case of a parametrised test, for the slow tier."""
+    return pytest.param(*values, marks=pytest.mark.slow)
 
 
 def chains_of(fit):

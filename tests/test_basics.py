@@ -116,6 +116,7 @@ def assert_draws_follow(draws, law):
     assert abs(draws.std() - law.std()) < 4 * az.mcse(draws, method="sd")
 
 
+@pytest.mark.slow
 def test_nuts_finds_the_posterior_of_a_gaussian_mean():
     prior = Normal(3, 0.5)
     fit = bl.fit("y ~ 1", {"y": X}, intercept_prior=prior, sigma=1.5, method="nuts", seed=0)
@@ -123,6 +124,7 @@ def test_nuts_finds_the_posterior_of_a_gaussian_mean():
     assert_draws_follow(draws, normal_mean(X, 1.5, prior))
 
 
+@pytest.mark.slow
 def test_nuts_finds_the_posterior_of_a_coin():
     import jax
     import numpyro

@@ -21,3 +21,7 @@ def test_the_code_runs(page, tmp_path):
     command = [sys.executable, "-W", "error::RuntimeWarning", "page.py"]
     result = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
     assert result.returncode == 0, result.stderr
+    # The penguins have gaps, and the pages that leave them in say so.
+    assert not re.findall(
+        r"(?:Data|Extrapolation|Convergence)Warning: (?!Dropped ).*", result.stderr
+    )

@@ -13,7 +13,12 @@ SHORT = {"chains": 1, "draws": 400}
 
 
 @pytest.mark.parametrize(
-    ("name", "method"), [(name, method) for name in FAMILIES for method in FAMILIES[name].methods]
+    ("name", "method"),
+    [
+        pytest.param(name, method, marks=pytest.mark.slow if method == "nuts" else ())
+        for name, family in FAMILIES.items()
+        for method in family.methods
+    ],
 )
 def test_family_is_calibrated(name, method):
     found = calibrate(FAMILIES[name], fitted_by(method, **SHORT), 30)

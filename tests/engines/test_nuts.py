@@ -12,7 +12,14 @@ import bayeslin as bl
 from bayeslin._engines.nuts import compiled, whiten
 from bayeslin.models import _laws
 from tests.engines.test_exact import rows
-from tests.oracles import DenseMixture, assert_draws_match, assert_sampled, chains_of, log_grid
+from tests.oracles import (
+    DenseMixture,
+    assert_draws_match,
+    assert_sampled,
+    chains_of,
+    log_grid,
+    slow,
+)
 
 
 def groups(seed=0, n=120):
@@ -74,9 +81,9 @@ def test_two_scales_equal_a_dense_grid(right):
     ("options", "prior", "noise"),
     [
         ({"prior": bl.Laplace(0, 0.2)}, stats.laplace(0, 0.2), stats.norm),
-        ({"prior": bl.StudentT(3, 0, 0.2)}, stats.t(3, 0, 0.2), stats.norm),
-        ({"prior": dist.Uniform(0.0, 0.5)}, stats.uniform(0, 0.5), stats.norm),
-        ({"prior": dist.Gamma(2.0, 4.0)}, stats.gamma(2, scale=0.25), stats.norm),
+        slow({"prior": bl.StudentT(3, 0, 0.2)}, stats.t(3, 0, 0.2), stats.norm),
+        slow({"prior": dist.Uniform(0.0, 0.5)}, stats.uniform(0, 0.5), stats.norm),
+        slow({"prior": dist.Gamma(2.0, 4.0)}, stats.gamma(2, scale=0.25), stats.norm),
         ({"prior": bl.Normal(), "likelihood": bl.StudentT(3)}, stats.norm(), stats.t(3)),
     ],
     ids=["Laplace", "StudentT", "Uniform", "Gamma", "likelihood"],
@@ -108,6 +115,7 @@ def test_a_column_in_dollars_or_in_trillions():
     assert (abs(large["mean"] - small["mean"]) < 6 * small["mcse_mean"]).all()
 
 
+@pytest.mark.slow
 def test_a_horseshoe_finds_three_signals_among_sixty():
     rng = np.random.default_rng(0)
     X = rng.normal(size=(50, 60))
@@ -119,6 +127,7 @@ def test_a_horseshoe_finds_three_signals_among_sixty():
 
 
 @pytest.mark.parametrize("df", [4, None])
+@pytest.mark.slow
 def test_student_noise_is_unmoved_by_outliers(df):
     x = np.linspace(0, 10, 100)
     y = 1 + 2 * x + np.random.default_rng(0).normal(size=100)
@@ -130,6 +139,7 @@ def test_student_noise_is_unmoved_by_outliers(df):
     assert moved[0] < 1.5 < 10 < moved[1]
 
 
+@pytest.mark.slow
 def test_a_wrong_whitening_costs_only_speed(monkeypatch):
     exact = bl.fit(*rows(60, 3)[:2])
     mode, locate = exact.refit(method="map").summary(), whiten.locate

@@ -29,6 +29,7 @@ def test_an_exact_fit_loads_no_heavy_library():
     )
 
 
+@pytest.mark.slow
 def test_jax_methods_change_no_global_state_and_survive_arviz_imported_first():
     run(
         "import arviz, numpyro.distributions, jax, numpy, threadpoolctl, bayeslin as bl\n"

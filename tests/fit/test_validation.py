@@ -60,7 +60,7 @@ def test_loo_of_map_is_the_press_residual():
 def test_loo_of_nuts_is_arvizs_and_near_the_exact():
     data = table(40)
     exact = bl.fit("y ~ x", data, weights="w")
-    fit = exact.refit(method="nuts", seed=0)
+    fit = exact.refit(method="nuts", seed=0, draws=900)  # ArviZ's versions round other tails apart
     peer = az.loo(fit.to_arviz(data), pointwise=True, reff=1.0)
     assert_allclose(fit.loo(data)["elpd"], peer.elpd_i if "elpd_i" in dir(peer) else peer.loo_i)
     assert_allclose(fit.loo(data), exact.loo(data), atol=0.05)

@@ -58,6 +58,7 @@ def damaged(rng):
 
 
 @pytest.mark.filterwarnings("ignore::bayeslin.DataWarning")
+@pytest.mark.slow
 def test_a_damaged_file_gives_a_table_or_our_own_error(path):
     rng = random.Random(0)
     for _ in range(200):

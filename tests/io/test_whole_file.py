@@ -46,6 +46,7 @@ CELLS = [
 
 @pytest.mark.filterwarnings("ignore::bayeslin.DataWarning")
 @given(st.sampled_from(CELLS).flatmap(lambda c: st.lists(st.sampled_from(c), max_size=4)))
+@pytest.mark.slow
 def test_a_file_in_blocks_is_read_as_it_is_whole_or_refused(tmp_path_factory, runs):
     path = tmp_path_factory.getbasetemp() / "runs.csv"
     path.write_text("v;g\n;a\n" + "".join(f"{cell};a\n" * 500 for cell in runs))

@@ -7,6 +7,7 @@ from bayeslin._classic.local import local, neighbors
 
 
 @pytest.mark.parametrize("method", [local, partial(local, span=0.25), neighbors])
+@pytest.mark.slow
 def test_95_percent_intervals_cover_about_95_percent(method):
     rng, curve, observed = np.random.default_rng(0), [], []
     for _ in range(60):

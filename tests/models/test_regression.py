@@ -34,6 +34,7 @@ def test_both_models_have_scipys_density(n, p, prior, law):
     assert_allclose([by_row, on_factor], expected, rtol=1e-12)
 
 
+@pytest.mark.slow
 def test_in_a_users_own_mcmc_and_predictive():
     X, y, _ = rows(40, 2)
     kernel, exact = infer.NUTS(bl.models.linear_regression), bl.fit(X, y, **PRIORS).summary()
@@ -45,6 +46,7 @@ def test_in_a_users_own_mcmc_and_predictive():
     assert predicted["y"].shape == (4000, 5)
 
 
+@pytest.mark.slow
 def test_in_a_users_own_svi():
     X, y, _ = rows(40, 2)
     model = bl.models.linear_regression

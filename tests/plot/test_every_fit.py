@@ -14,7 +14,7 @@ KINDS = {
     "known errors": ("y ~ x + offset(z)", {"sigma": "w"}),
     "no intercept": ("y ~ 0 + x + g", {}),
     "smooth and weights": ("y ~ s(x, k=5)", {"weights": "w"}),
-    "group slopes": ("y ~ x + (0 + z | g)", {}),
+    "group slopes": ("y ~ x + (0 + center(z) | g)", {}),
     "map": ("y ~ x", {"method": "map"}),
     "student": ("y ~ x", {"likelihood": bl.StudentT(4), "seed": 0}),
 }

@@ -67,6 +67,7 @@ def test_exact(reference, name):
 
 
 @pytest.mark.parametrize("name", [*LINEAR, "diamonds-diamonds"])
+@pytest.mark.slow
 def test_nuts(reference, name):
     fit, expected = fit_published(reference, name, method="nuts", seed=0)
     chains = chains_of(fit)

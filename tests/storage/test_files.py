@@ -107,7 +107,7 @@ def test_truncated_files(kept, copy_of):
 
 @pytest.mark.parametrize(
     ("version", "reason"),
-    [(2, "version 2, from a newer.*Upgrade"), (0, "damaged"), ("1", "damaged")],
+    [(99, "version 99, from a newer.*Upgrade"), (0, "damaged"), ("1", "damaged")],
 )
 def test_other_versions(version, reason, copy_of):
     with h5py.File(path := copy_of("default"), "r+") as file:
@@ -204,6 +204,7 @@ def test_records_that_are_no_record(text, copy_of):
 
 
 @posix
+@pytest.mark.slow
 def test_seeded_damage_gives_a_fit_or_a_clear_error():
     command = [sys.executable, "-m", "tests.storage.stress", "0", "300"]
     root = Path(__file__).parents[2]

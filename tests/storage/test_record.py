@@ -25,6 +25,7 @@ def assert_same(one, other, new):
     assert repr(one) == repr(other)
 
 
+@pytest.mark.filterwarnings("ignore:.*exactly collinear")  # the bases overlap
 @pytest.mark.parametrize("name", ["conjugate", "default", "bases", "groups", "weights", "own"])
 def test_a_loaded_fit_updates_and_refits_as_the_original(name, reloaded):
     fit = MODELS[name](table())
@@ -98,7 +99,10 @@ def test_awkward_names_in_a_formula(reloaded):
         lambda rows: bl.fit("y ~ 1", rows),
         lambda rows: bl.fit("y ~ 0 + x", rows, sigma=np.float32(0.3)),
         lambda rows: bl.fit("scale(y) ~ day + C(k) + k:z", rows, sigma=Fraction(1, 3)),
-        lambda rows: bl.fit("y ~ x + (1 | g:h)", rows, counts=np.full(60, 2**50)),
+        pytest.param(
+            lambda rows: bl.fit("y ~ x + (1 | g:h)", rows, counts=np.full(60, 2**50)),
+            marks=pytest.mark.filterwarnings("ignore:With this many rows"),
+        ),
         lambda rows: bl.fit("y ~ C(g, contr.treatment('e')) + I(h == 'low') + I(x > 1)", rows),
         lambda rows: bl.fit("y ~ poly(scale(x), 2) + bs(z, knots=[0], degree=1)", rows),
         lambda rows: bl.fit("y ~ x + z", rows, prior=bl.Normal(0, bl.HalfNormal(1))),

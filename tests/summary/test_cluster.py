@@ -118,6 +118,7 @@ def on_cluster(cluster):
         yield client
 
 
+@pytest.mark.slow
 def test_two_workers_with_unknown_categories_and_empty_partitions(on_cluster):
     frame = FRAME.astype({"g": "category"})
     assert not frame["g"].cat.known
@@ -143,6 +144,7 @@ def load_or_die(folder, number):
     return PARTS[number]
 
 
+@pytest.mark.slow
 def test_a_killed_worker_changes_nothing(on_cluster, tmp_path):
     frame = dd.from_map(partial(load_or_die, tmp_path), range(len(PARTS)), meta=TABLE[:0])
     assert_same_fit(bl.fit(FORMULA, frame), bl.fit(FORMULA, TABLE))

@@ -93,6 +93,7 @@ def stress(count):
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="the memory cap needs Linux")
+@pytest.mark.slow
 def test_a_formula_gives_a_fit_or_a_clear_error():
     subprocess.run([sys.executable, __file__, "2000"], check=True, timeout=300)
 
