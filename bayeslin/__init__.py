@@ -6,6 +6,7 @@ import typing as _typing
 from bayeslin._fit import Fit, fit, load
 from bayeslin._fit.comparison import compare
 from bayeslin._priors import (
+    LKJ,
     AtMeans,
     Exponential,
     Flat,
@@ -38,6 +39,7 @@ if _typing.TYPE_CHECKING:
 __version__ = "0.1.0"
 
 __all__ = [
+    "LKJ",
     "AtMeans",
     "BayeslinWarning",
     "ConvergenceWarning",

@@ -1,34 +1,86 @@
-"""The three methods. Each module's ``infer`` takes a problem and settings to a posterior."""
+"""The methods. Each takes a problem and settings to the problem as solved, and its posterior."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
-from bayeslin._engines.exact import log_evidence, obstacle
+from bayeslin._engines import collapsed, exact, mode
 from bayeslin._engines.settings import Settings, check_seed
 from bayeslin._model import Problem
 from bayeslin._model.propriety import check_problem
 from bayeslin._posterior import Posterior
+from bayeslin._priors import Flat, Jeffreys
 from bayeslin._threads import blas_for
-from bayeslin._warnings import imported
+from bayeslin._warnings import DataWarning, imported, silenced
 
-__all__ = ["Settings", "check_method", "check_seed", "infer", "log_evidence"]
+__all__ = ["METHODS", "Settings", "check_method", "check_seed", "choose", "infer", "log_evidence"]
 
-# Imported on demand, since some bring in JAX.
-_ENGINES = {"exact": "exact", "map": "nuts.mode", "nuts": "nuts.engine"}
-_METHODS = ("auto", *_ENGINES)
+_MOST_FOR_NUTS = 2000  # coefficients, for `auto` to go on to it
+
+
+def _exact(problem: Problem, settings: Settings) -> tuple[Problem, Posterior]:
+    return problem, exact.infer(problem)
+
+
+def _nuts(problem: Problem, settings: Settings) -> tuple[Problem, Posterior]:
+    return problem, imported(f"{__name__}.nuts.engine").infer(problem, settings)  # it brings in JAX
+
+
+_ENGINES: dict[str, Callable[[Problem, Settings], tuple[Problem, Posterior]]] = {
+    "exact": _exact,
+    "collapsed": collapsed.infer,
+    "map": mode.infer,
+    "nuts": _nuts,
+}
+METHODS = ("auto", *_ENGINES)
 
 
 def check_method(method: str) -> None:
-    if not isinstance(method, str) or method not in _METHODS:
-        raise ValueError(f"`method` must be one of {_METHODS}, but it is {method!r}.")
+    if not isinstance(method, str) or method not in METHODS:
+        raise ValueError(f"`method` must be one of {METHODS}, but it is {method!r}.")
 
 
 def infer(
     problem: Problem, names: Sequence[str], method: str, settings: Settings
 ) -> tuple[str, Problem, Posterior]:
     """Return the method that ran, the problem as checked, and its posterior."""
-    if method == "auto":
-        method = "nuts" if obstacle(problem) else "exact"
-    module = imported(f"{__name__}.{_ENGINES[method]}")
+    chosen = choose(problem) if method == "auto" else method
+    if chosen == "exact":
+        exact.require(problem)
+    if chosen in ("exact", "nuts") or (chosen == "map" and collapsed.obstacle(problem)):
+        problem = problem.one_hot()
     with blas_for(problem.size):
-        problem = check_problem(problem, names, normalised=method != "map")
-        return method, problem, module.infer(problem, settings)
+        checked = check_problem(problem, names, normalised=chosen != "map")
+        if chosen != "collapsed" or method == chosen or problem.count > _MOST_FOR_NUTS:
+            return chosen, *_ENGINES[chosen](checked, settings)
+        posterior, doubt = collapsed.attempt(checked, settings)
+    if not doubt:
+        return chosen, checked, posterior
+    with silenced(DataWarning):  # said already
+        return infer(problem, names, "nuts", settings)
+
+
+def choose(problem: Problem) -> str:
+    """Return the first method that applies, and whose cost does not grow as levels cubed."""
+    if not exact.obstacle(problem) and problem.count <= max(mode.SMALL, problem.size):
+        return "exact"
+    return "nuts" if collapsed.obstacle(problem) else "collapsed"
+
+
+def log_evidence(problem: Problem, posterior: Posterior) -> float:
+    """Return log p(y), whichever method gave ``posterior``."""
+    priors = [parameter.prior for parameter in problem.hypers.parameters]
+    improper = [prior for prior in priors if isinstance(prior, Flat | Jeffreys)]
+    if improper or problem.flat_directions.size:
+        what = f"{improper[0]} on an sd" if improper else "a flat prior on a coefficient"
+        raise ValueError(
+            f"The evidence is undefined under an improper prior, and the model has {what}. "
+            "Use proper priors, or compare fits by leave-one-out with bl.compare."
+        )
+    if reason := collapsed.obstacle(problem):
+        raise ValueError(f"The evidence needs an exact posterior, but {reason}. Use `loo` instead.")
+    if posterior.is_point or not hasattr(posterior, "log_evidence"):
+        posterior = (
+            collapsed.infer(problem, Settings())[1]
+            if choose(problem) != "exact"
+            else exact.infer(problem.one_hot())
+        )
+    return float(posterior.log_evidence)  # type: ignore[attr-defined]

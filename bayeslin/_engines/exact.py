@@ -5,13 +5,12 @@ from math import lgamma
 
 import numpy as np
 
-from bayeslin._engines import quadrature
-from bayeslin._engines.settings import Settings
+from bayeslin._engines import collapsed, quadrature
 from bayeslin._model import Problem
 from bayeslin._model.propriety import find_tails
-from bayeslin._posterior import Conjugate, Mixture, Posterior
+from bayeslin._posterior import Conjugate, Mixture
 from bayeslin._posterior.grid import Axis
-from bayeslin._priors import Flat, Foreign, Horseshoe, InverseGammaOnVariance, Jeffreys
+from bayeslin._priors import Flat, InverseGammaOnVariance, Jeffreys
 from bayeslin._solve.conditionals import Arrow, Pencil
 from bayeslin._solve.decompose import arrow, pencil
 
@@ -21,24 +20,23 @@ _NEAR = 30.0
 
 def obstacle(problem: Problem) -> str | None:
     """Return why the problem has no exact posterior, if it has none."""
-    if problem.likelihood is not None:
-        return "a Student-t likelihood has no closed form"
-    for block in problem.blocks:
-        if not block.gaussian or isinstance(block.prior, Horseshoe):
-            return f"the prior {block.prior} on `{block.name}` has no closed form"
-    if len(problem.learnt) > 1:
-        names = ", ".join(block.scale_name for block in problem.learnt)
+    if reason := collapsed.obstacle(problem):
+        return reason
+    if len(problem.hypers) > 2:
+        names = ", ".join(name for k, name in problem.hypers.learnt.items() if k)
         return f"quadrature covers sigma and one learnt scale, and this model learns {names}"
-    for prior in _scale_priors(problem):
-        if isinstance(prior, Foreign):
-            return f"only NumPyro can evaluate {prior}"
     return None
 
 
-def infer(problem: Problem, settings: Settings | None = None) -> Conjugate | Mixture:
-    """Return the exact posterior."""
+def require(problem: Problem) -> None:
     if reason := obstacle(problem):
-        raise ValueError(f'There is no exact posterior: {reason}. Use `method="nuts"`.')
+        other = "nuts" if collapsed.obstacle(problem) else "collapsed"
+        raise ValueError(f'There is no exact posterior: {reason}. Use `method="{other}"`.')
+
+
+def infer(problem: Problem) -> Conjugate | Mixture:
+    """Return the exact posterior."""
+    require(problem)
     conjugate = isinstance(problem.sigma, Flat | Jeffreys | InverseGammaOnVariance)
     if not problem.learnt and (
         isinstance(problem.sigma, float) or (conjugate and not len(problem.fixed_rows))
@@ -48,21 +46,6 @@ def infer(problem: Problem, settings: Settings | None = None) -> Conjugate | Mix
     tails = find_tails(problem)
     log_joint = partial(_log_density, problem, family)
     return Mixture(tails, family, *quadrature.integrate(log_joint, axes, tails.orders), log_joint)
-
-
-def log_evidence(problem: Problem, posterior: Posterior) -> float:
-    """Return log p(y), whichever method gave ``posterior``."""
-    improper = [prior for prior in _scale_priors(problem) if isinstance(prior, Flat | Jeffreys)]
-    if improper or problem.flat_directions.size:
-        what = f"{improper[0]} on an sd" if improper else "a flat prior on a coefficient"
-        raise ValueError(
-            f"The evidence is undefined under an improper prior, and the model has {what}. "
-            "Use proper priors, or compare fits by leave-one-out with bl.compare."
-        )
-    if reason := obstacle(problem):
-        raise ValueError(f"The evidence needs an exact posterior, but {reason}. Use `loo` instead.")
-    solved = posterior if isinstance(posterior, Conjugate | Mixture) else infer(problem)
-    return float(solved.log_evidence)
 
 
 def locate(problem: Problem) -> tuple[Pencil | Arrow, tuple[Axis, ...]]:

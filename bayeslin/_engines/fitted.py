@@ -5,17 +5,25 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from bayeslin._engines import Settings, check_method, infer, refined
 from bayeslin._model import Priors, Problem, build_problem, resolve_priors
 from bayeslin._model.problem import Observations
-from bayeslin._posterior import Draws, Mode, Posterior
+from bayeslin._posterior import Draws, Posterior
 from bayeslin._posterior.diagnostics import batches_of, diagnose
 from bayeslin._summary import Dataset
 from bayeslin._summary.refine import Solution
 from bayeslin._threads import on_all_cores
 
-PRIOR_OPTIONS = ("prior", "intercept_prior", "sigma", "scale_prior", "likelihood")
+PRIOR_OPTIONS = (
+    "prior",
+    "intercept_prior",
+    "sigma",
+    "scale_prior",
+    "likelihood",
+    "correlation_prior",
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,10 +38,11 @@ class Options:
     method: str = "auto"
     settings: Settings = field(default_factory=Settings)
     old_defaults: bool = False  # a fit saved by the first release keeps that release's defaults
+    correlation_prior: Any = None
 
     def __post_init__(self) -> None:
         check_method(self.method)
-        for name in ("prior", "scale_prior"):
+        for name in ("prior", "scale_prior", "correlation_prior"):
             if isinstance(value := getattr(self, name), dict):
                 object.__setattr__(self, name, dict(value))  # the caller may change theirs
 
@@ -74,34 +83,40 @@ class Fitted:
     def names(self) -> list[str]:
         return self.dataset.design.coefficient_names
 
-    @cached_property
+    @property
     def hyper_names(self) -> dict[int, str]:
         """The hyper parameters that are learnt, by their place in the posterior."""
-        return _hyper_names(self.problem)
+        return self.problem.hypers.learnt
 
     @cached_property
-    def reported(self) -> tuple[np.ndarray, np.ndarray]:
+    def reported(self) -> tuple[csr_array, np.ndarray]:
         """The matrix and shift that take phi to the coefficients."""
         return self.problem.coordinates.reported()
 
     def coefficients(self, phi: np.ndarray) -> np.ndarray:
         """Apply `reported` along the last axis."""
         matrix, shift = self.reported
-        return np.concatenate([(phi @ matrix[0] + shift[0])[..., None], phi[..., 1:]], axis=-1)
+        return (matrix @ phi.reshape(-1, len(shift)).T).T.reshape(phi.shape) + shift
+
+    def rows_of(self, at: Any = slice(None)) -> Any:
+        """Return some rows of `reported`, as the posterior takes them."""
+        rows = self.reported[0][at]
+        return rows if self.problem.coordinates.sparse else rows.toarray()
 
     @cached_property
     def diagnostics(self) -> np.ndarray | None:
         """For Markov chains: a row for each coefficient and learnt hyper parameter."""
         if not isinstance(chains := self.posterior, Draws):
             return None
-        parts = [self.coefficients(chains.phi), chains.hyper[..., list(self.hyper_names)]]
+        hyper = self.problem.hypers.reported(chains.pooled[1]).reshape(chains.hyper.shape)
+        parts = [self.coefficients(chains.phi), hyper[..., list(self.hyper_names)]]
         draws = np.concatenate([part.transpose(2, 0, 1) for part in parts])
         return np.vstack(on_all_cores(diagnose, batches_of(draws)))
 
     @property
     def is_point(self) -> bool:
         """Whether the result is one estimate, not a distribution."""
-        return isinstance(self.posterior, Mode)
+        return self.posterior.is_point
 
     def solve(self, problem: Problem) -> Posterior:
         """Return the posterior of another problem by this fit's method."""
@@ -121,15 +136,9 @@ def run(dataset: Dataset, options: Options, observations: Observations | None = 
         )
     problem = build_problem(dataset.design, dataset.factor, priors, observations)
     names = dataset.design.coefficient_names
-    for name in set(names) & set(_hyper_names(problem).values()):
+    for name in set(problem.hypers.learnt.values()).intersection(names):
         raise ValueError(f"The column `{name}` has the name of a parameter. Rename the column.")
     method, problem, posterior = infer(problem, names, options.method, options.settings)
     if observations is not None:
         problem = replace(problem, observations=None)
     return Fitted(dataset, options, priors, problem, method, posterior)
-
-
-def _hyper_names(problem: Problem) -> dict[int, str]:
-    names = {} if isinstance(problem.sigma, float) else {0: "sigma"}
-    names |= {k: block.scale_name for k, block in enumerate(problem.learnt, 1)}
-    return names | ({len(problem.learnt) + 1: "df"} if problem.learns_df else {})

@@ -4,16 +4,16 @@ import numpy as np
 
 from bayeslin._model import Problem
 from bayeslin._model.problem import Coordinates
-from bayeslin._posterior import Draws, Posterior
+from bayeslin._posterior import Draws, Posterior, Weighted
 from bayeslin._summary import Factor
 from bayeslin._summary.refine import Solution
 
 
 def applies(problem: Problem, posterior: Posterior) -> bool:
     """It takes Gaussian noise of known weights, and no prior that pulls. Draws stay as drawn."""
-    if problem.likelihood is not None or isinstance(posterior, Draws):
+    if not problem.noise.gaussian or isinstance(posterior, Draws | Weighted):
         return False
-    return problem.flat_directions.shape[1] == problem.size
+    return problem.flat_directions.shape[1] == problem.count
 
 
 def phi_of(solution: Solution, factor: Factor, coordinates: Coordinates) -> np.ndarray:

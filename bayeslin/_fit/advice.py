@@ -25,7 +25,7 @@ def _on_response(fitted: Fitted) -> Iterator[str]:
     factor, name = fitted.dataset.factor, fitted.dataset.design.response
     if (ends := factor.ends) is None or factor.n < _FEW_ROWS:
         return
-    model = f"this is a {'Student-t' if fitted.problem.likelihood else 'Gaussian'} model"
+    model = f"this is a {fitted.problem.noise.name} model"
     two_values = ends.at_low + ends.at_high == factor.n
     if two_values and (ends.low, ends.high) in ((0, 1), (1, 2), (-1, 1)):
         yield (
@@ -52,19 +52,22 @@ class _Grouped:
     by: frozenset[str]
     levels: int
     slope: str
-    mean: float  # of what the effects multiply
+    mean: float  # of what the effects multiply; 0 if the origin does not matter
     sd: float
 
 
 def _group_terms(fitted: Fitted) -> Iterator[_Grouped]:
     design, factor = fitted.dataset.design, fitted.dataset.factor
-    columns = {term.name: np.array(term.columns, int) for term in design.terms}
-    for group in design.parsed.groups if hasattr(design, "parsed") else ():
-        at, slope = columns[group.text], ":".join(atom.text for atom in group.effect)
-        # A row is in one level, so the levels' columns add up to the multiplier.
-        sd = float(np.linalg.norm(factor.r[1:, at + 1].sum(axis=1)) / factor.r[0, 0])
-        by = frozenset(columns_in([group.by]))
-        yield _Grouped(group.text, by, len(at), slope, factor.means[at].sum(), sd)
+    for k, grouping in enumerate(design.groupings):
+        values = factor.effects(design, k)
+        sds = np.linalg.norm(values.r[1:, 1:], axis=0) / values.r[0, 0]
+        by = frozenset(columns_in(g.by for g in design.parsed.groups if g.name == grouping.name))  # type: ignore[attr-defined]
+        for own in grouping.sets:
+            for j in own:
+                slope = "" if grouping.effects[j] == "1" else grouping.effects[j]
+                pivots = not any(grouping.effects[each] == "1" for each in own)
+                at = values.means[j] * (pivots and not grouping.orders[j].categories)
+                yield _Grouped(grouping.term([j]), by, len(grouping.levels), slope, at, sds[j])
 
 
 def _on_groups(fitted: Fitted) -> Iterator[str]:

@@ -11,11 +11,11 @@ import numpy as np
 import pandas as pd
 from scipy.special import betainc, chdtrc, ndtri
 
+from bayeslin._engines.conflict import conflicts_of
 from bayeslin._engines.fitted import Fitted
 from bayeslin._fit import tables
-from bayeslin._fit.queries import query_of
+from bayeslin._fit.queries import observations_of, query_of
 from bayeslin._fit.validation import left_out, named
-from bayeslin._model.conflict import conflicts
 from bayeslin._summary import Rows
 from bayeslin._summary.kernel import factor_of
 from bayeslin._terms.rows import quantiles
@@ -33,11 +33,9 @@ def check(fitted: Fitted, rows: Rows) -> pd.DataFrame:
     z = ndtri(np.clip(np.nan_to_num(cdf, nan=0.5), 1e-15, 1 - 1e-15))
     hyper = fitted.posterior.hyper_interval(0.02)
     scales = np.where(np.isnan(hyper.lower), hyper.mean, hyper.lower)  # medians always exist
-    mean, root = fitted.posterior.moments()
-    root = np.linalg.qr(root.T, mode="r").T
     noise = query.noise * np.nan_to_num(hyper.mean[0] ** 2 + hyper.sd[0] ** 2, nan=scales[0] ** 2)
-    leverage = np.minimum(((query.rows @ root) ** 2).sum(axis=1) / noise, 1)
-    fit, counts = query.rows @ mean + query.level, rows.counts
+    leverage = np.minimum(fitted.posterior.variance_of(query.rows) / noise, 1)
+    fit, counts = query.rows @ fitted.posterior.mean + query.level, rows.counts
     bins = dict(_binnings(fitted, rows, fit))
     findings = {
         "coverage": _coverage(z, counts),
@@ -46,7 +44,7 @@ def check(fitted: Fitted, rows: Rows) -> pd.DataFrame:
         "shape": _shape(z, counts, bins),
         "constant noise": _constant_noise(z, counts, bins, _noise_cure(fitted, rows, fit, z)),
         "independence": _independence(z, counts, leverage),
-        "prior": _prior(fitted, rows, rows.y - fit, (mean, root, scales)),
+        "prior": _prior(fitted, rows, rows.y - fit, scales),
     }
     table = pd.DataFrame.from_dict(findings, orient="index", columns=["ok", "finding"])
     return table.rename_axis("check")
@@ -67,7 +65,7 @@ def _missing_code(fitted: Fitted, rows: Rows) -> Finding | None:
     design = fitted.dataset.design
     columns = {design.response: rows.y}
     for name, variable in design.variables.items():
-        if variable.kind == "number" and name in design.names:
+        if variable.kind == "number" and name in design.names[: design.width]:
             columns[name] = rows.x[:, design.names.index(name)]
     for name, column in columns.items():
         for value in (column.min(), column.max()):
@@ -119,6 +117,7 @@ def _leverage(z: np.ndarray, leverage: np.ndarray, rows: Rows) -> Finding:
 def _binnings(fitted: Fitted, rows: Rows, mean: np.ndarray) -> Iterator[tuple[str, np.ndarray]]:
     """Yield the rows' bins along the fitted mean, then along each column that is a whole term."""
     terms = [term for term in fitted.dataset.design.terms if len(term.columns) == 1]
+    terms = [term for term in terms if term.kind != "group"]
     along = {f"`{term.name}`": rows.x[:, term.columns[0]] for term in terms[:_MAX_PREDICTORS]}
     count = min(_BINS, int(rows.counts.sum()) // _MIN_BIN_ROWS)
     for name, values in ({"the mean": mean} | along).items() if count > 1 else ():
@@ -199,15 +198,14 @@ def _independence(z: np.ndarray, counts: np.ndarray, leverage: np.ndarray) -> Fi
     )
 
 
-def _prior(
-    fitted: Fitted, rows: Rows, residual: np.ndarray, posterior: tuple[np.ndarray, ...]
-) -> Finding:
-    problem, scales = fitted.problem, posterior[-1]
-    if problem.likelihood is not None:
+def _prior(fitted: Fitted, rows: Rows, residual: np.ndarray, scales: np.ndarray) -> Finding:
+    problem = fitted.problem
+    if not problem.noise.gaussian:
         # Student-t noise is Gaussian with these weights, so outliers do not pass for a pull.
         weight = (scales[-1] + 1) / (scales[-1] / rows.precision + (residual / scales[0]) ** 2)
-        problem = problem.with_rows(factor_of(rows.x, rows.y - rows.offset, weight, rows.counts))
-    for chance, name, evidence in conflicts(problem, fitted.names, *posterior):
+        seen = observations_of(rows).spelled_out(problem.coordinates)
+        problem = problem.with_rows(factor_of(seen.x, seen.y, weight, seen.counts))
+    for chance, name, evidence in conflicts_of(problem, fitted.names, fitted.posterior, scales):
         if chance > _FALSE_ALARM:
             continue
         if name is None:
@@ -215,10 +213,8 @@ def _prior(
                 f"The priors pull the fit away from the data. {evidence} Check their units, or "
                 "widen them."
             )
-        priors = tables.priors(fitted) | {
-            b.scale_name: getattr(b.prior, "scale", None) for b in problem.learnt
-        }
-        prior = priors.get(name)
+        sds = {each.name: each.prior for each in problem.hypers.parameters if each.block}
+        prior = (tables.priors(fitted) | sds).get(name)
         return False, (
             f"The prior on `{name}`{f', {prior},' if prior else ''} is in conflict with the data "
             f"and pulls the fit away from them. {evidence}{' ' * bool(evidence)}Check its units, "

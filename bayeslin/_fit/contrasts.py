@@ -1,8 +1,7 @@
-"""The difference in mean response between two sets of rows."""
+"""Averages of the mean response over sets of rows, and the difference between two."""
 
-from collections import defaultdict
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -14,13 +13,23 @@ from bayeslin._summary import NewRows
 Counted = Iterable[tuple[NewRows, np.ndarray]]
 
 
+class Average(NamedTuple):
+    row: np.ndarray  # (count,)
+    offset: float
+    new: dict[tuple[int, Any], np.ndarray]  # what each new label's effects multiply, by covariance
+
+
 def contrast(fitted: Fitted, a: Counted, b: Counted, threshold: float, prob: float) -> pd.Series:
-    row_a, level_a, new_a = _average(fitted, a, "rows_a")
-    row_b, level_b, new_b = _average(fitted, b, "rows_b")
-    row, level = (row_a - row_b)[None], level_a - level_b
-    extra = np.zeros((1, 1 + len(fitted.problem.learnt)))
-    for key in new_a | new_b:  # a new label on both sides has one effect, which cancels
-        extra[0, key[0]] += (new_a.get(key, 0) - new_b.get(key, 0)) ** 2
+    first, second = average(fitted, a, "rows_a"), average(fitted, b, "rows_b")
+    problem, level = fitted.problem, first.offset - second.offset
+    row = problem.padded((first.row - second.row)[None])
+    extra = np.zeros((1, len(problem.hypers)))
+    for key in first.new | second.new:  # a new label on both sides has one effect, which cancels
+        covariance, gap = (
+            problem.covariances[key[0]],
+            first.new.get(key, 0) - second.new.get(key, 0),
+        )
+        extra[:, problem.hypers.places[covariance]] += covariance.shares(np.array([gap]))
     found = fitted.posterior.interval(row, prob, extra)
     below = fitted.posterior.marginal(row, extra).cdf(np.array([threshold - level]))
     table = pd.Series(np.concatenate(found) + level * np.array([1, 0, 1, 1]), list(found._fields))
@@ -28,12 +37,9 @@ def contrast(fitted: Fitted, a: Counted, b: Counted, threshold: float, prob: flo
     return table
 
 
-def _average(
-    fitted: Fitted, blocks: Counted, name: str
-) -> tuple[np.ndarray, float, dict[Any, float]]:
-    """Return the mean row, the mean offset and the mean multiplier of each new label's effect."""
-    row, offset, count = np.zeros(fitted.problem.size), 0.0, 0
-    new: dict[Any, float] = defaultdict(float)
+def average(fitted: Fitted, blocks: Counted, name: str) -> Average:
+    row, offset, count = np.zeros(fitted.problem.count), 0.0, 0
+    new: dict[tuple[int, Any], np.ndarray] = {}
     for block, counts in blocks:
         if (gaps := block.missing & (counts > 0) | np.isnan(counts)).any():
             raise ValueError(
@@ -44,8 +50,9 @@ def _average(
         row, count = row + counts @ query.rows, count + counts.sum()
         offset += 0.0 if block.offset is None else np.nansum(counts * block.offset)
         for k, (labels, multipliers) in query.unseen.items():
-            for label, total in pd.Series(counts * multipliers).groupby(labels).sum().items():
-                new[k, label] += total
+            totals = pd.DataFrame(counts[:, None] * multipliers).groupby(labels).sum()
+            for label, total in zip(totals.index, totals.to_numpy(), strict=True):
+                new[k, label] = new.get((k, label), 0) + total
     if not count:
         raise ValueError(f"`{name}` has no rows. Check what selected them, and their counts.")
-    return row / count, offset / count, {key: total / count for key, total in new.items()}
+    return Average(row / count, offset / count, {key: sums / count for key, sums in new.items()})

@@ -8,7 +8,7 @@ import pandas as pd
 
 from bayeslin._engines.fitted import Fitted
 from bayeslin._fit.tables import summary
-from bayeslin._posterior import Draws, Mode
+from bayeslin._posterior import Draws
 
 _MAX_ROWS = 40
 
@@ -33,13 +33,16 @@ def _parts(fitted: Fitted) -> tuple[str, str, pd.DataFrame, str]:
     about = "exact posterior"
     if isinstance(posterior, Draws):
         about = "NUTS, {} chains of {:,} draws".format(*posterior.phi.shape)
-    elif isinstance(posterior, Mode):
+    elif fitted.method == "collapsed":
+        about = "full posterior, collapsed"
+    elif posterior.is_point:
         about = "MAP: modes, with sds from the curvature"
     about = f"{fitted.dataset.factor.n:,} rows; {about}; 95% intervals"
     fixed = [k for term in design.terms if term.kind == "fixed" for k in term.columns]
     shown = [0] * design.intercept + [k + design.intercept for k in fixed[:_MAX_ROWS]]
-    table = summary(fitted, 0.95)
-    table = table.iloc[[*shown, *range(len(fitted.names), len(table))]]
+    table = summary(fitted, 0.95, np.array(shown, int))
+    if fitted.method == "collapsed":
+        table = table.iloc[:, :4]
     hidden = len(fitted.names) - len(shown)
     note = f"summary() has {hidden:,} more coefficients." if hidden else ""
     return design.formula or f"{design.response} ~ X", about, _rounded(table), note

@@ -44,6 +44,7 @@ def fit(
     intercept_prior: Any = None,
     sigma: Any = None,
     scale_prior: Any = None,
+    correlation_prior: Any = None,
     likelihood: Any = None,
     weights: Any = None,
     counts: Any = None,
@@ -72,13 +73,16 @@ def fit(
         sigma: The noise sd, in the response's units: a scale prior, a known number, or known
             for each row, as a column name or an (n,) array.
         scale_prior: For the sd of each smooth and group term, or a dict by term.
+        correlation_prior: For correlated group effects: ``LKJ(2)`` by default, or a dict by
+            grouping.
         likelihood: None for Gaussian noise, or ``StudentT(df)``.
         weights: Relative precisions: row i has variance sigma² / wᵢ. A column name or (n,).
         counts: How many times each row occurred. A column name or (n,).
         intercept: Whether to add one to ``X``. A formula says ``0 +`` instead.
         missing: ``"drop"`` rows that lack a used column, with a warning, or ``"raise"``.
         functions: Your own functions for the formula, by name.
-        method: ``"exact"``, ``"map"`` or ``"nuts"``; ``"auto"`` is exact if that exists.
+        method: ``"exact"``, ``"collapsed"``, ``"map"`` or ``"nuts"``. ``"auto"`` is the first of
+            exact, collapsed and NUTS that serves.
         draws: Kept in each chain.
         chains: Run side by side.
         warmup: Adaptation steps in each chain; by default 100 to 1,000, by the model.
@@ -97,6 +101,7 @@ def fit(
     sigma, row_sigma = split_sigma(sigma)
     settings = Settings(draws, chains, warmup, target_accept, seed, progress)
     options = Options(prior, intercept_prior, sigma, scale_prior, likelihood, method, settings)
+    options = replace(options, correlation_prior=correlation_prior)
     if likelihood is not None and isinstance(second, Iterator):
         second = list(second)  # it is read twice
     roles = {"weights": weights, "counts": counts, "sigma": row_sigma}

@@ -7,39 +7,67 @@ import pandas as pd
 import xarray as xr
 
 from bayeslin._engines.fitted import Fitted
-from bayeslin._fit.predictions import noise_draws
+from bayeslin._fit.predictions import add_noise
 from bayeslin._fit.queries import query_of
 from bayeslin._posterior import Draws
 from bayeslin._posterior.marginals import standard_log_density
 from bayeslin._summary import Rows
+from bayeslin._terms.limits import MAX_COLUMNS
 
 _DIMS = ("chain", "draw")
 _MAX_CELLS = 2.5e8
+_VECTORS = {"scale": ("scales", "scale"), "correlation": ("correlations", "correlation")}
 
 
-def draws_tree(fitted: Fitted, rng: np.random.Generator, rows: Rows | None = None) -> xr.DataTree:
+def draws_tree(
+    fitted: Fitted, rng: np.random.Generator, rows: Rows | None = None, brief: bool = False
+) -> xr.DataTree:
+    """``brief`` leaves out the levels' effects if there are a great many."""
     settings, posterior, groups = fitted.options.settings, fitted.posterior, {}
-    shape = (settings.chains, settings.draws)
-    if isinstance(posterior, Draws):
-        phi, hyper = posterior.pooled
-        groups["sample_stats"] = _group(shape, {k: v.ravel() for k, v in posterior.stats.items()})
+    shape, hypers, names = (settings.chains, settings.draws), fitted.problem.hypers, fitted.names
+    size = shape[0] * shape[1]
+    if brief and len(names) > MAX_COLUMNS + 1:
+        names = names[: fitted.problem.size]
+        coef, hyper = posterior.project(rng, size, fitted.rows_of(slice(len(names))))
+        coef += fitted.reported[1][: len(names)]
     else:
-        phi, hyper = posterior.sample(rng, shape[0] * shape[1])
-    values = {name: hyper[:, k] for k, name in fitted.hyper_names.items()}
-    scales = [block.scale_name for block in fitted.problem.learnt]
-    found = _group(shape, {"coef": fitted.coefficients(phi)}, coefficient=fitted.names)
-    found.update(_group(shape, {k: v for k, v in values.items() if k not in scales}))
-    if scales:
-        found.update(_group(shape, {"scales": hyper[:, 1 : 1 + len(scales)]}, scale=scales))
+        _check_size(size * len(names), "coefficient", "Lower `draws`, or use `summary`.")
+        phi, hyper = (
+            posterior.pooled if isinstance(posterior, Draws) else posterior.sample(rng, size)
+        )
+        coef = fitted.coefficients(phi)
+    if isinstance(posterior, Draws):
+        groups["sample_stats"] = _group(shape, {k: v.ravel() for k, v in posterior.stats.items()})
+    elif fitted.method == "collapsed":
+        groups["sample_stats"] = _group(shape, {"diverging": np.zeros(size, bool)})
+    found, reported = _group(shape, {"coef": coef}, coefficient=names), hypers.reported(hyper)
+    for kind in ("sigma", "df", *_VECTORS):
+        if (own := hypers.of_kind(kind)) and kind in _VECTORS:
+            name, dimension = _VECTORS[kind]
+            labels = {dimension: list(own.values())}
+            found.update(_group(shape, {name: reported[:, list(own)]}, **labels))
+        elif own:
+            found.update(_group(shape, {kind: reported[:, min(own)]}))
     groups["posterior"] = found.assign_attrs(inference_library="bayeslin", method=fitted.method)
     if rows is not None:
         groups |= _row_groups(fitted, rows, phi, hyper, shape, rng)
     return xr.DataTree.from_dict(groups)
 
 
+def _check_size(cells: float, what: str, cure: str) -> None:
+    if cells > _MAX_CELLS:
+        raise ValueError(
+            f"Draws for every {what} would be {cells:.2g} numbers, and the limit is "
+            f"{_MAX_CELLS:.2g}. {cure}"
+        )
+
+
 def _group(shape: tuple[int, int], values: dict[str, np.ndarray], **labels: Any) -> xr.Dataset:
     variables = {
-        name: ((*_DIMS, *labels), np.array(draws).reshape(*shape, *draws.shape[1:]))
+        name: (
+            (*_DIMS, *labels),
+            (draws if draws.flags.owndata else draws.copy()).reshape(*shape, *draws.shape[1:]),
+        )
         for name, draws in values.items()
     }
     return xr.Dataset(variables, dict(zip(_DIMS, map(np.arange, shape), strict=True)) | labels)
@@ -63,22 +91,22 @@ def _row_groups(
     shape: tuple[int, int],
     rng: np.random.Generator,
 ) -> dict[str, xr.Dataset]:
-    if (cells := len(phi) * rows.counts.sum()) > _MAX_CELLS:
-        raise ValueError(
-            f"Draws for every row would be {cells:.2g} numbers, and the limit is {_MAX_CELLS:.2g}. "
-            "Pass a sample of the rows, or use `loo`, which works in blocks."
-        )
-    if rows.unseen:
-        raise ValueError("These rows have a new group label. Use `sample_predictive` for them.")
+    cure = "Pass a sample of the rows, or use `loo`, which works in blocks."
+    _check_size(len(phi) * rows.counts.sum(), "row", cure)
     # ArviZ has no counts, so a row that occurred twice is two observations.
     at, query = np.repeat(np.arange(len(rows.y)), rows.counts.astype(int)), query_of(fitted, rows)
-    mean, y, noise = phi @ query.rows[at].T + query.level[at], rows.y[at], query.noise[at]
-    sd, df = hyper[:, :1] * np.sqrt(noise), fitted.problem.likelihood and hyper[:, -1:]
+    if query.unseen:
+        raise ValueError("These rows have a new group label. Use `sample_predictive` for them.")
+    replicas, y, noise = phi @ query.rows[at].T, rows.y[at], query.noise[at]
+    replicas += query.level[at]
+    density = np.empty_like(replicas)
+    for own in np.array_split(np.arange(len(phi)), min(len(phi), 1 + density.size // 2**16)):
+        sd, df = hyper[own, :1] * np.sqrt(noise), fitted.problem.noise.df(hyper[own])
+        density[own] = standard_log_density((y - replicas[own]) / sd, df) - np.log(sd)
+    add_noise(replicas, fitted, hyper, noise, rng)
     labels = _row_labels(rows.index[at])
     name = fitted.dataset.design.response.replace("/", "÷")  # a slash is a path in a tree
     name += "_" * (name in (*_DIMS, "row"))
-    density = standard_log_density((y - mean) / sd, df) - np.log(sd)
-    replicas = mean + noise_draws(fitted, hyper, noise, rng)
     return {
         "log_likelihood": _group(shape, {name: density}, row=labels),
         "posterior_predictive": _group(shape, {name: replicas}, row=labels),

@@ -5,13 +5,16 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
 from bayeslin._engines.fitted import Fitted
 from bayeslin._fit.queries import Query, query_of
+from bayeslin._model import Problem
 from bayeslin._model.prior_draws import draw_prior
 from bayeslin._summary import NewRows, Rows
 from bayeslin._warnings import warn
 
+_BLOCK_CELLS = 1 << 16
 COLUMNS = ["mean", "mean_sd", "mean_lower", "mean_upper", "obs_sd", "obs_lower", "obs_upper"]
 
 
@@ -56,34 +59,59 @@ def sample_predictive(
     noise: bool,
     prior: bool,
 ) -> np.ndarray:
+    queries = [query_of(fitted, block) for block in blocks]
+    stack = sparse.vstack if fitted.problem.coordinates.sparse else np.vstack
+    rows = stack([query.rows for query in queries]) if len(queries) > 1 else queries[0].rows
     if prior:
         phi, hyper = draw_prior(fitted.problem, rng, draws)
+        found = phi @ rows.T
     else:
-        phi, hyper = fitted.posterior.predictive().sample(rng, draws)
-    parts, effects, unknown = [], dict[Any, np.ndarray](), 0
-    for block in blocks:
-        query = query_of(fitted, block)
-        values = phi @ query.rows.T + query.level
+        found, hyper = fitted.posterior.predictive().project(rng, draws, rows)
+    parts = np.split(found, np.cumsum([len(query.level) for query in queries])[:-1], axis=1)
+    levels = _NewLevels(fitted.problem, hyper, rng)
+    for query, values in zip(queries, parts, strict=True):
+        values += query.level
         for k, (labels, multipliers) in query.unseen.items():
-            for row in np.flatnonzero(multipliers):
-                # One draw for each new label, however many rows or blocks have it.
-                if (key := (k, labels[row])) not in effects:
-                    effects[key] = hyper[:, k] * rng.standard_normal(draws)
-                values[:, row] += multipliers[row] * effects[key]
+            for row in np.flatnonzero(multipliers.any(axis=1)):
+                values[:, row] += levels.effects(k, labels[row]) @ multipliers[row]
         if noise:
-            values += noise_draws(fitted, hyper, query.noise, rng)
-            unknown += _count_unknown_noise(query)
-        parts.append(values)
+            for k, multipliers in query.strangers.items():  # all rows are of one new group
+                values += levels.effects(k, None) @ multipliers.T
+            add_noise(values, fitted, hyper, query.noise, rng)
+    unknown = sum(map(_count_unknown_noise, queries)) * noise
     _warn_unknown_noise(fitted, unknown, "The draws are")
-    return parts[0] if len(parts) == 1 else np.hstack(parts)
+    return found
 
 
-def noise_draws(
-    fitted: Fitted, hyper: np.ndarray, noise: np.ndarray, rng: np.random.Generator
-) -> np.ndarray:
-    shape, gaussian = (len(hyper), len(noise)), fitted.problem.likelihood is None
-    standard = rng.standard_normal(shape) if gaussian else rng.standard_t(hyper[:, -1:], shape)
-    return standard * hyper[:, :1] * np.sqrt(noise)
+class _NewLevels:
+    """One draw of the effects for each new label, however many rows or blocks have it."""
+
+    def __init__(self, problem: Problem, hyper: np.ndarray, rng: np.random.Generator) -> None:
+        self._problem, self._hyper, self._rng = problem, hyper, rng
+        self._drawn: dict[Any, np.ndarray] = {}
+
+    def effects(self, k: int, label: Any) -> np.ndarray:
+        if (k, label) not in self._drawn:
+            covariance = self._problem.covariances[k]
+            root = covariance.root(self._hyper[:, self._problem.hypers.places[covariance]])
+            z = self._rng.standard_normal((*root.shape[:2], 1))
+            self._drawn[k, label] = (root @ z)[..., 0]
+        return self._drawn[k, label]
+
+
+def add_noise(
+    values: np.ndarray,
+    fitted: Fitted,
+    hyper: np.ndarray,
+    noise: np.ndarray,
+    rng: np.random.Generator,
+) -> None:
+    """Add to (draws, rows) values in place, a few draws at a time to spare memory."""
+    step, scale = max(_BLOCK_CELLS // max(len(noise), 1), 1), np.sqrt(noise)
+    for at in (slice(start, start + step) for start in range(0, len(hyper), step)):
+        values[at] += (
+            fitted.problem.noise.standard(hyper[at], len(noise), rng) * hyper[at, :1] * scale
+        )
 
 
 def score(fitted: Fitted, rows: Rows, prob: float) -> pd.Series:

@@ -1,7 +1,7 @@
 """Rows of a table, put in the terms of a fit's posterior."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -12,6 +12,7 @@ from bayeslin._io.roles import weigh
 from bayeslin._model.problem import Observations
 from bayeslin._summary import NewRows, Rows
 from bayeslin._summary.new_rows import _of_arrays, _of_tables
+from bayeslin._terms.groups import level_columns
 from bayeslin._warnings import warn
 
 _PROBES = 4
@@ -21,11 +22,14 @@ _PROBES = 4
 class Query:
     """The mean response is ``rows @ phi + level``, plus the effects of new group labels."""
 
-    rows: np.ndarray  # (N, p); zeros where the table has a gap
+    rows: Any  # (N, count), as the posterior takes them; zeros where the table has a gap
     level: np.ndarray  # (N,); NaN where it has one
-    new_effects: np.ndarray  # (N, scales): their variance, as `Posterior.marginal` takes it
+    new_effects: np.ndarray  # (N, H): their variance, as `Posterior.marginal` takes it
     noise: np.ndarray  # (N,): a new observation's variance over sigma²; NaN if not known
-    unseen: dict[int, tuple[np.ndarray, np.ndarray]]  # labels and multipliers, by their sd's place
+    # By place among the covariances: each row's new label or None, and what its effects multiply.
+    unseen: dict[int, tuple[np.ndarray, np.ndarray]]
+    strangers: dict[int, np.ndarray]  # the same multipliers, of groupings taken at large
+    members: np.ndarray  # (N, H): their variance, which an observation has and the curve has not
 
     @property
     def curve(self) -> np.ndarray | None:
@@ -33,7 +37,7 @@ class Query:
 
     @property
     def observed(self) -> np.ndarray:
-        extra = self.new_effects.copy()
+        extra = self.new_effects + self.members
         extra[:, 0] = np.nan_to_num(self.noise, nan=1.0)
         return extra
 
@@ -58,7 +62,7 @@ def counted_rows(fitted: Fitted, new: Any, counts: Any) -> Iterator[tuple[NewRow
                 "`counts=` to weigh them, or `counts=1` to keep them equal."
             )
         found = design.encode(block)
-        rows = NewRows(found.x, found.offset, found.missing, found.unseen, index, None)
+        rows = NewRows(found.x, found.offset, found.missing, found.groups, index, None)
         yield rows, np.ones(len(index)) if times is None else times
 
 
@@ -76,13 +80,27 @@ def query_of(fitted: Fitted, block: NewRows | Rows) -> Query:
         level += block.offset
     if isinstance(block, NewRows) and block.missing.any():
         x, level[block.missing] = np.where(block.missing[:, None], 0, x), np.nan
-    places = {each.name: k for k, each in enumerate(fitted.problem.learnt, 1)}
-    unseen = {places[term]: found for term, found in block.unseen.items()}
-    new_effects = np.zeros((n, 1 + len(places)))
-    for k, (_, multiplier) in unseen.items():
-        new_effects[:, k] = multiplier**2
+    problem, unseen, strangers = fitted.problem, {}, {}
+    new_effects, of_members = np.zeros((2, n, len(problem.hypers)))
+    starts = {
+        each.block.columns[0] - where.intercept: k for k, each in enumerate(problem.covariances)
+    }
+    for grouping, members in zip(where.groupings, where.framed(block.groups), strict=True):
+        for own in grouping.sets if members.population or members.new is not None else ():
+            k, values = starts[grouping.starts[own[0]]], members.values[:, list(own)]
+            if members.new is not None:
+                values = values * pd.notna(members.new)[:, None]
+                unseen[k] = members.new, values
+            else:
+                strangers[k] = values
+            target, covariance = (
+                of_members if members.population else new_effects,
+                problem.covariances[k],
+            )
+            target[:, problem.hypers.places[covariance]] = covariance.shares(values)
     noise = np.ones(n) if block.precision is None else 1 / block.precision
-    return Query(where.rows(x), level, new_effects, noise, unseen)
+    rows = where.rows(x, block.groups)
+    return Query(rows, level, new_effects, noise, unseen, strangers, of_members)
 
 
 def split_sigma(sigma: Any) -> tuple[Any, Any]:
@@ -99,15 +117,36 @@ def _is_column(value: Any) -> bool:
 
 
 def observations_of(rows: Rows) -> Observations:
-    return Observations(rows.x, rows.y - rows.offset, rows.precision, rows.counts)
+    return Observations(rows.x, rows.y - rows.offset, rows.precision, rows.counts, rows.groups)
+
+
+def _same_groups(fitted: Fitted, rows: Rows) -> bool:
+    """Compare each effect's sum of y by level."""
+    if not rows.groups or any((members.codes < 0).any() for members in rows.groups):
+        return not rows.groups
+    problem, where = fitted.problem, fitted.problem.coordinates
+    y = (rows.y - rows.offset - where.level) * rows.precision * rows.counts
+    columns = replace(where, sparse=True).rows(rows.x, rows.groups)
+    first = fitted.dataset.design.width + where.intercept
+    found, size = (y @ columns)[first:], (np.abs(y) @ abs(columns))[first:]
+    if where.sparse:
+        cells = level_columns(
+            problem.cells[:-1].T, problem.members, where.groupings, where.intercept
+        )
+        expected = problem.cells[-1] @ cells
+    else:
+        expected = problem.data[:, -1] @ problem.data[:, :-1]
+    return bool((np.abs(found - expected[first:]) <= 1e-6 * (size + size.mean())).all())
 
 
 def training_rows(fitted: Fitted, data: Any, y: Any, **roles: Any) -> Rows:
     """Return the rows, after checking that they are the ones that the factor was made from."""
     rows, factor = fitted.dataset.rows(data, y, **roles), fitted.dataset.factor
+    design = fitted.dataset.design
     found = f"{rows.counts.sum():.0f} usable rows, not {factor.n}"
     if rows.counts.sum() == factor.n:
         # Equal rows give equal lengths along any direction, and a few directions tell.
+        factor = factor.plain(design)
         sizes = np.linalg.norm(factor.r, axis=0)
         probes = np.random.default_rng(0).normal(size=(len(sizes), _PROBES))
         probes /= np.where(sizes > 0, sizes, 1)[:, None]
@@ -115,7 +154,7 @@ def training_rows(fitted: Fitted, data: Any, y: Any, **roles: Any) -> Rows:
         along += np.outer(rows.y - rows.offset - factor.shift[-1], probes[-1])
         lengths = (rows.precision * rows.counts) @ along**2
         expected = ((factor.r @ probes) ** 2).sum(axis=0)
-        if not rows.unseen and np.allclose(lengths, expected, rtol=1e-7, atol=0):
+        if np.allclose(lengths, expected, rtol=1e-7, atol=0) and _same_groups(fitted, rows):
             return rows
         found = "other values or weights"
     raise ValueError(

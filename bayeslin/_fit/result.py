@@ -47,7 +47,7 @@ class Fit:
 
     @property
     def method(self) -> str:
-        """What ran: ``"exact"``, ``"map"`` or ``"nuts"``."""
+        """What ran: ``"exact"``, ``"collapsed"``, ``"map"`` or ``"nuts"``."""
         return self._fitted.method
 
     @property
@@ -68,8 +68,12 @@ class Fit:
     @property
     def scales(self) -> pd.Series:
         """The learnt sd of each smooth, group or shrunk block, in its coefficients' units."""
-        names = [block.scale_name for block in self._fitted.problem.learnt]
-        return pd.Series(tables.hyper(self._fitted).mean[1 : 1 + len(names)], names, name="scales")
+        return tables.of_kind(self._fitted, "scale").rename("scales")
+
+    @property
+    def correlations(self) -> pd.Series:
+        """The learnt correlation of each pair of effects that vary together, as ``cor(1,x|g)``."""
+        return tables.of_kind(self._fitted, "correlation").rename("correlations")
 
     @property
     def priors(self) -> dict[str, Any]:
@@ -82,10 +86,10 @@ class Fit:
         return log_evidence(self._fitted.problem, self._fitted.posterior)
 
     def summary(self, prob: float = 0.95) -> pd.DataFrame:
-        """Return ``mean, sd, lower, upper`` for the coefficients, sigma and the learnt scales.
+        """Return ``mean, sd, lower, upper`` for the coefficients, sigma, sds and correlations.
 
-        The interval has equal tails. NUTS adds ``mcse_mean, mcse_sd, ess_bulk, ess_tail, r_hat``.
-        A moment that does not exist is inf or NaN.
+        The interval has equal tails. NUTS and the collapsed method add ``mcse_mean, mcse_sd,
+        ess_bulk, ess_tail, r_hat``. A moment that does not exist is inf or NaN.
         """
         return tables.summary(self._fitted, check_prob(prob))
 
@@ -286,7 +290,7 @@ class Fit:
         from bayeslin._storage import write
 
         rng = np.random.default_rng(self._fitted.options.settings.seed or 0)
-        write(path, self._fitted, draws_tree(self._fitted, rng))
+        write(path, self._fitted, draws_tree(self._fitted, rng, brief=True))
 
     def __repr__(self) -> str:
         return display.as_text(self._fitted)

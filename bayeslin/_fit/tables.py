@@ -5,18 +5,21 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from bayeslin._engines import choose
 from bayeslin._engines.fitted import Fitted, run
 from bayeslin._fit.convergence import checked
 from bayeslin._model import Block
 from bayeslin._posterior import Interval, Tails
 from bayeslin._posterior.diagnostics import COLUMNS
-from bayeslin._priors import AtMeans, Foreign, MultivariateNormal
+from bayeslin._priors import AtMeans, Correlated, Foreign, MultivariateNormal
 from bayeslin._threads import blas_for
 from bayeslin._warnings import warn
 
+_MOST_FOR_COV = 10_000
+
 
 def coef(fitted: Fitted) -> pd.Series:
-    mean = fitted.coefficients(fitted.posterior.moments()[0])
+    mean = fitted.coefficients(fitted.posterior.mean)
     mean = mean if fitted.solution is None else fitted.solution.coef
     order = fitted.posterior.tails.order_of(fitted.reported[0])
     return pd.Series(np.where(order > 1, mean, np.nan), fitted.names, name="coef")
@@ -24,13 +27,25 @@ def coef(fitted: Fitted) -> pd.Series:
 
 def cov(fitted: Fitted) -> pd.DataFrame:
     matrix = fitted.reported[0]
-    root = matrix @ fitted.posterior.moments()[1]
-    table = root @ root.T
-    order = np.broadcast_to(fitted.posterior.tails.order_of(matrix), len(matrix))
+    if (count := len(fitted.names)) > _MOST_FOR_COV:
+        raise ValueError(
+            f"`cov` would have {count:,} rows and columns, and the limit is {_MOST_FOR_COV:,}. Use "
+            "`summary` for the sds, or `contrast` for a combination."
+        )
+    if fitted.problem.coordinates.sparse:
+        table = matrix @ (matrix @ fitted.posterior.covariance()).T
+    else:
+        table = (root := matrix @ fitted.posterior.moments()[1]) @ root.T
+    order = np.broadcast_to(fitted.posterior.tails.order_of(matrix), count)
     heavy = np.flatnonzero(order <= 2)
     table[heavy], table[:, heavy] = np.nan, np.nan
     table[heavy, heavy] = np.where(order[heavy] > 1, np.inf, np.nan)
     return pd.DataFrame(table, fitted.names, fitted.names)
+
+
+def of_kind(fitted: Fitted, kind: str) -> pd.Series:
+    names = fitted.problem.hypers.of_kind(kind)
+    return pd.Series(hyper(fitted).mean[list(names)], list(names.values()))
 
 
 def hyper(fitted: Fitted, prob: float = 0.95) -> Interval:
@@ -40,23 +55,29 @@ def hyper(fitted: Fitted, prob: float = 0.95) -> Interval:
     return Tails.censor(found, order, positive=True)
 
 
-def summary(fitted: Fitted, prob: float) -> pd.DataFrame:
-    matrix, shift = fitted.reported
-    with blas_for(len(matrix)):
-        found = fitted.posterior.interval(matrix, prob)
-    table = np.column_stack(found) + np.outer(shift, [1, 0, 1, 1])
+def summary(fitted: Fitted, prob: float, at: Any = slice(None)) -> pd.DataFrame:
+    """Summarise the coefficients at these places, then the learnt hyperparameters."""
+    posterior, at = fitted.posterior, np.arange(len(fitted.names))[at]
+    with blas_for(fitted.problem.size):
+        found = posterior.interval(fitted.rows_of(at), prob)
+    table = np.column_stack(found) + np.outer(fitted.reported[1][at], [1, 0, 1, 1])
     if fitted.solution is not None:  # moving the intercept to the origin has cost digits again
-        table[:, 0] = coef(fitted)
+        table[:, 0] = fitted.solution.coef[at] + 0 * table[:, 0]
     table = np.vstack([table, np.column_stack(hyper(fitted, prob))[list(fitted.hyper_names)]])
-    columns: tuple[str, ...] = Interval._fields
     if fitted.diagnostics is not None:
-        table, columns = np.hstack([table, fitted.diagnostics]), (*columns, *COLUMNS)
-    return pd.DataFrame(table, [*fitted.names, *fitted.hyper_names.values()], list(columns))
+        table = np.hstack([table, fitted.diagnostics[np.r_[at, -len(fitted.hyper_names) : 0]]])
+    elif fitted.method == "collapsed":
+        table = np.hstack([table, posterior.diagnostics(found.sd)])  # type: ignore[attr-defined]
+    names = [*(fitted.names[k] for k in at.tolist()), *fitted.hyper_names.values()]
+    return pd.DataFrame(table, names, [*Interval._fields, *COLUMNS][: table.shape[1]])
 
 
 def priors(fitted: Fitted) -> dict[str, Any]:
     found: dict[str, Any] = {}
     for block in sorted(fitted.priors.blocks, key=lambda block: block.columns[0]):
+        if isinstance(block.prior, Correlated):
+            found |= _of_correlated(fitted, block)
+            continue
         overall = [at in fitted.priors.overall for at in block.columns]
         if _is_joint(block):
             found[block.name] = AtMeans(block.prior) if any(overall) else block.prior
@@ -74,6 +95,16 @@ def priors(fitted: Fitted) -> dict[str, Any]:
     return found | ({"likelihood": noise} if (noise := fitted.priors.likelihood) else {})
 
 
+def _of_correlated(fitted: Fitted, block: Block) -> dict[str, Any]:
+    covariance = next(each for each in fitted.problem.covariances if each.block is block)
+    found = {
+        each.block.name if each.block else each.name: each.block.prior if each.block else each.prior
+        for each in covariance.parameters
+    }
+    moved = not block.prior.stated and (block.prior._back != np.eye(covariance.effects)).any()
+    return {name: AtMeans(prior) if moved else prior for name, prior in found.items()}
+
+
 def _is_joint(block: Block) -> bool:
     matrix = np.ndim(getattr(block.prior, "penalty", 0)) == 2
     return block.learnt or matrix or isinstance(block.prior, MultivariateNormal)
@@ -89,13 +120,15 @@ def _one_of(block: Block, k: int) -> Any:
 def compare_methods(fitted: Fitted, seed: int | None) -> pd.DataFrame:
     nuts = summary(_by(fitted, "nuts", seed), 0.95)
     others = {}
-    for method in ("exact", "map"):
+    best = "collapsed" if choose(fitted.problem) == "collapsed" else "exact"
+    for method in (best, "map"):
         try:
             others[method] = summary(_by(fitted, method, None), 0.95)
         except ValueError as error:
             warn(f"The {method} columns are left empty. {error}")
             others[method] = nuts * np.nan
-    exact = others["exact"]
+    exact = others[best]
+    errors = {k: np.hypot(nuts[k], exact.get(k, 0)) for k in ("mcse_mean", "mcse_sd")}
     return pd.DataFrame(
         {
             "exact_mean": exact["mean"],
@@ -103,8 +136,8 @@ def compare_methods(fitted: Fitted, seed: int | None) -> pd.DataFrame:
             "map": others["map"]["mean"],
             "nuts_mean": nuts["mean"],
             "nuts_sd": nuts["sd"],
-            "z_mean": (nuts["mean"] - exact["mean"]) / nuts["mcse_mean"],
-            "z_sd": (nuts["sd"] - exact["sd"]) / nuts["mcse_sd"],
+            "z_mean": (nuts["mean"] - exact["mean"]) / errors["mcse_mean"],
+            "z_sd": (nuts["sd"] - exact["sd"]) / errors["mcse_sd"],
             "ess_bulk": nuts["ess_bulk"],
             "r_hat": nuts["r_hat"],
         }

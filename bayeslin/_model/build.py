@@ -1,12 +1,19 @@
 """Join a factor and its priors into a problem."""
 
+from dataclasses import replace
+from functools import partial
+
 import numpy as np
 
+from bayeslin._model.coordinates import Coordinates
 from bayeslin._model.moments import column_spreads
-from bayeslin._model.problem import Coordinates, Observations, Problem
+from bayeslin._model.multilevel import Multilevel
+from bayeslin._model.problem import Observations, Problem
 from bayeslin._model.resolve import Priors
-from bayeslin._priors import Flat
+from bayeslin._priors import Correlated, Flat
 from bayeslin._summary import Factor
+from bayeslin._summary.cells import GroupedFactor
+from bayeslin._summary.factor import Frame
 from bayeslin._terms import Design
 
 
@@ -14,36 +21,84 @@ def build_problem(
     design: Design, factor: Factor, priors: Priors, observations: Observations | None = None
 ) -> Problem:
     """Return the problem, which `propriety.check_problem` has yet to pass."""
+    frames = _frames(design, priors)
+    dense = _dense(design, factor, priors, frames, observations)
+    if not isinstance(factor, GroupedFactor):
+        return dense
+    where, cells = dense.coordinates, factor.cells
+    first = int(not design.intercept)
+    return Multilevel(
+        **replace(dense, coordinates=replace(where, sparse=True)).fields(),
+        grouped=tuple(block for block in priors.blocks if block.columns[0] >= dense.size),
+        groups=tuple(cells.members(frames)),
+        stand_ins=cells.plain(np.append(where.centre, where.level))[first:],
+        within=np.pad(cells.within, ((0, 0), (1, 0)))[:, first:],
+        spelled_out=partial(_one_hot, design, factor, priors, frames, observations),
+    )
+
+
+def _frames(design: Design, priors: Priors) -> tuple[Frame, ...]:
+    sets = {b.columns[0] - design.intercept: b.prior for b in priors.blocks}
+    frames = []
+    for grouping in design.groupings:
+        frame = Frame(np.zeros(len(grouping.effects)), np.eye(len(grouping.effects)))
+        for own in grouping.sets:
+            if isinstance(prior := sets[grouping.starts[own[0]]], Correlated):
+                frame.centre[list(own)], frame.turn[np.ix_(own, own)] = prior.centre, prior.turn
+        frames.append(frame)
+    return tuple(frames)
+
+
+def _one_hot(
+    design: Design,
+    factor: Factor,
+    priors: Priors,
+    frames: tuple[Frame, ...],
+    observations: Observations | None,
+) -> Problem:
+    return _dense(design, factor.one_hot(design, frames), priors, frames, observations)
+
+
+def _dense(
+    design: Design,
+    factor: Factor,
+    priors: Priors,
+    frames: tuple[Frame, ...],
+    observations: Observations | None,
+) -> Problem:
+    """Return the problem of the factor's own columns."""
     means = factor.means[:-1]
+    blocks = tuple(b for b in priors.blocks if b.columns[0] < len(means) + design.intercept)
     spread = column_spreads(factor, design.intercept)
     rms = column_spreads(factor, centred=False)
     for term in design.terms:
-        if term.kind != "fixed":
+        if term.kind != "fixed" and term.columns[0] < len(means):
             # The intercept is the population's, so group effects and wiggles count as 0 in it.
             columns = list(term.columns)
             means[columns], spread[columns] = 0, rms[columns]
     spread = np.where(spread > 0, spread, np.where(rms > 0, rms, 1))
-    at = np.zeros_like(means)
-    coordinates = Coordinates(False, at, 0.0)
+    at = centre = np.zeros_like(means)
     if design.intercept:
-        if priors.at_means or isinstance(priors.blocks[0].prior, Flat):
+        if priors.at_means or isinstance(blocks[0].prior, Flat):
             at = means
-        centre = factor.shift[:-1].copy()
-        for block in priors.blocks:
+        centre, spread = factor.shift[:-1].copy(), np.append(1.0, spread)
+        for block in blocks:
             if block.learnt:
                 # Keeps the intercept's prior apart from the block, whose precision stays diagonal.
                 centre[block.columns - 1] = at[block.columns - 1]
-        coordinates = Coordinates(True, centre, float(factor.shift[-1]))
-        spread = np.append(1.0, spread)
+    level = float(factor.shift[-1]) if design.intercept else 0.0
+    where = Coordinates(design.intercept, centre, level, design.groupings, frames)
+    if observations is not None and len(means) > design.width:
+        observations = observations.spelled_out(where)
     return Problem(
-        data=coordinates.triangle(factor),
+        data=where.triangle(factor),
         n=factor.n,
         log_weight=factor.log_weight,
         total_weight=float(factor.r[0, 0] ** 2),
         spread=spread,
-        coordinates=coordinates,
+        coordinates=where,
         intercept_at=at,
-        blocks=priors.blocks,
+        blocks=blocks,
         overall=priors.overall,
         sigma=priors.sigma,
         likelihood=priors.likelihood,

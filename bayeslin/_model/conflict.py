@@ -121,19 +121,19 @@ def _data_alone(
         rows = np.vstack([rows, np.eye(len(pooled), rows.shape[1]) / sds[1:][owner, None]])
         rows = np.linalg.qr(rows, mode="r")[len(pooled) :, len(pooled) :]
     priors = [problem.sigma, *(block.prior.scale for block in blocks)]
-    labels = ["sigma", *(block.scale_name for block in blocks)]
+    labels = ["sigma", *(f"sd({block.name})" for block in blocks)]
     moved = [k for k in range(not own, len(sds)) if abs(np.log(sds[k] / start[k])) > 0.05]
     found = []
     if moved and sds[0] > floor:
-        k = max(moved, key=lambda k: _pull(priors[k], start[k], sds[k]))
+        k = max(moved, key=lambda k: pull(priors[k], start[k], sds[k]))
         chance = chdtrc(len(blocks) + own, deviances[0] - min(deviances))
         evidence = f"`{labels[k]}` is {start[k]:.3g}, where the data alone give {sds[k]:.3g}."
-        blamed = _pull(priors[k], start[k], sds[k]) > 1  # or a coefficient's prior inflated it
+        blamed = pull(priors[k], start[k], sds[k]) > 1  # or a coefficient's prior inflated it
         found.append(Conflict(chance, labels[k] if blamed else None, evidence))
     return _Alone(plain, rows, spare if own else np.inf), found
 
 
-def _pull(prior: Any, fitted: float, alone: float) -> float:
+def pull(prior: Any, fitted: float, alone: float) -> float:
     """Return by how many nats an sd's prior prefers the fit's value to the data's."""
     if isinstance(prior, Foreign):
         return 1.0  # only JAX can tell

@@ -8,7 +8,6 @@ from scipy.linalg import lstsq
 
 from bayeslin._model.moments import column_spreads
 from bayeslin._summary import Factor
-from bayeslin._terms import Design
 from bayeslin._terms.orders import Order, ladder
 
 # A remainder this small beside the column is its rounding error.
@@ -22,13 +21,13 @@ class Hierarchy(NamedTuple):
     shares: dict[int, np.ndarray]  # by column: its overall effect is its own + shares @ slopes
 
 
-def hierarchy(design: Design, factor: Factor) -> Hierarchy:
-    spread, orders = column_spreads(factor, design.intercept)[:-1], design.orders
-    steps = {order: lower for order, lower in ladder(orders, design.intercept).items() if lower}
+def hierarchy(orders: dict[Order, list[int]], intercept: bool, factor: Factor) -> Hierarchy:
+    spread = column_spreads(factor, intercept)[:-1]
+    steps = {order: lower for order, lower in ladder(orders, intercept).items() if lower}
     if not steps:
         return Hierarchy(spread, {})
     added = factor.r[:, 1:-1].copy()
-    added[0] = 0 if design.intercept else factor.r[0, 0] * factor.means[:-1]
+    added[0] = 0 if intercept else factor.r[0, 0] * factor.means[:-1]
     sizes = np.linalg.norm(added, axis=0)
     per_length = spread / np.where(sizes > 0, sizes, 1)
     noise = _ROUNDING * factor.r[0, 0] * column_spreads(factor, centred=False)[:-1]

@@ -1,7 +1,5 @@
 """Draws from a problem's priors."""
 
-from typing import Any
-
 import numpy as np
 
 from bayeslin._model.problem import Block, Problem
@@ -17,37 +15,33 @@ def draw_prior(
             "A flat prior on a coefficient is improper, so the prior has no draws. Give every "
             "coefficient a proper prior; with Ridge or the default, the intercept's is one."
         )
-    hyper = [_scale(problem.sigma, rng, size)]
-    values = np.empty((size, problem.size))
-    for block in problem.blocks:
+    hypers = problem.hypers
+    values, hyper = np.empty((size, problem.count)), np.empty((size, len(hypers)))
+    hyper[:, hypers.places[problem.noise]] = problem.noise.draw(rng, size)
+    covariances, sigma = {each.block: each for each in problem.covariances}, hyper[:, 0]
+    for block in dict.fromkeys([*problem.blocks, *covariances]):
         shape = (size, len(block.columns))
-        if block.learnt:
-            shared, sd = _learnt_scales(problem, block, hyper[0], rng)
-            values[:, block.columns] = block.loc + sd * rng.standard_normal(shape)
-            hyper.append(shared)
+        if (covariance := covariances.get(block)) is None:
+            values[:, block.columns] = _coefficients(block, sigma, rng, shape)
+        elif isinstance(block.prior, Horseshoe):
+            hyper[:, hypers.places[covariance]], sd = _horseshoe(problem, block, sigma, rng)
+            values[:, block.columns] = sd * rng.standard_normal(shape)
         else:
-            values[:, block.columns] = _coefficients(block, hyper[0], rng, shape)
-    if (noise := problem.likelihood) is not None:
-        hyper.append(
-            2 + rng.gamma(2, 10, size) if noise.df is None else _scale(noise.df, rng, size)
-        )
-    return problem.phi_of((values - problem.prior_map[1]).T).T, np.array(hyper).T
+            own = hyper[:, hypers.places[covariance]] = covariance.draw(rng, size)
+            noise = rng.standard_normal((*shape, 1))
+            covariance.times_root(own, np.ones(size), noise)
+            values[:, block.columns] = block.loc + noise[..., 0]
+    dense = values[:, : problem.size]
+    dense[:] = problem.phi_of((dense - problem.prior_map[1]).T).T
+    return values, hyper
 
 
-def _scale(prior: Any, rng: np.random.Generator, size: int) -> np.ndarray:
-    return np.full(size, prior) if isinstance(prior, float) else prior._draw(rng, size)
-
-
-def _learnt_scales(
+def _horseshoe(
     problem: Problem, block: Block, sigma: np.ndarray, rng: np.random.Generator
 ) -> tuple[np.ndarray, np.ndarray]:
-    size = len(sigma)
-    if not isinstance(block.prior, Horseshoe):
-        shared = _scale(block.prior.scale, rng, size)
-        return shared, shared[:, None]
-    ratio, slab = problem.horseshoe_scales(block)
-    shared = ratio * sigma * np.abs(rng.standard_cauchy(size))
-    free = shared[:, None] * rng.standard_cauchy((size, len(block.columns)))
+    size, (ratio, slab) = len(sigma), problem.horseshoe_scales(block)
+    shared = (ratio * sigma * np.abs(rng.standard_cauchy(size)))[:, None]
+    free = shared * rng.standard_cauchy((size, len(block.columns)))
     precision = free**-2 + rng.gamma(2, 0.5, (size, 1)) / slab**2
     return shared, precision**-0.5 / problem.spread[block.columns]
 

@@ -1,106 +1,19 @@
-"""A regression problem, in centred coordinates.
+"""A regression problem whose every coefficient has a column."""
 
-Inference works on phi: the slopes, and an intercept taken near the middle of the data. A line
-through x = 1e9 ± 1 then loses no digits, in the fit or in its predictions.
-"""
-
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
-from scipy.linalg import solve_triangular
 
-from bayeslin._priors import (
-    Flat,
-    Horseshoe,
-    MultivariateNormal,
-    Normal,
-    Prior,
-    Ridge,
-    ScalePrior,
-    StudentT,
-)
+from bayeslin._model.blocks import Block
+from bayeslin._model.coordinates import Coordinates
+from bayeslin._model.covariances import COVARIANCES, Covariance
+from bayeslin._model.hypers import Hypers
+from bayeslin._model.likelihoods import Likelihood, Student
+from bayeslin._priors import Flat, MultivariateNormal, Normal, Ridge, ScalePrior, StudentT
 from bayeslin._summary import Factor
-
-
-@dataclass(frozen=True, eq=False)
-class Coordinates:
-    """The mean response at x is ``rows(x) @ phi + level``."""
-
-    intercept: bool
-    centre: np.ndarray  # one per design column; zeros without an intercept
-    level: float
-
-    def rows(self, x: np.ndarray) -> np.ndarray:
-        if not self.intercept:
-            return x
-        rows = np.empty((len(x), x.shape[1] + 1), order="F")
-        rows[:, 0] = 1
-        np.subtract(x, self.centre, out=rows[:, 1:])
-        return rows
-
-    def reported(self, at: np.ndarray | float = 0.0) -> tuple[np.ndarray, np.ndarray]:
-        """Return the matrix and shift from phi to the coefficients, the intercept at x = ``at``."""
-        size = len(self.centre) + self.intercept
-        matrix, shift = np.eye(size), np.zeros(size)
-        if self.intercept:
-            matrix[0, 1:], shift[0] = at - self.centre, self.level
-        return matrix, shift
-
-    def triangle(self, factor: Factor) -> np.ndarray:
-        """Return the factor of ``[rows(x) | y - level]``, shape (p + 1, p + 1)."""
-        r = factor.r.copy()
-        r[0, 1:] += r[0, 0] * (factor.shift - np.append(self.centre, self.level))
-        return r if self.intercept else np.linalg.qr(r[:, 1:], mode="r")
-
-
-@dataclass(frozen=True, eq=False)
-class Block:
-    """Coefficients that share a prior. Columns count the intercept, if any, as 0."""
-
-    name: str
-    columns: np.ndarray
-    prior: Any
-
-    @property
-    def learnt(self) -> bool:
-        """Whether the block is Normal given scales that are learnt."""
-        prior = self.prior
-        return isinstance(prior, Horseshoe) or (
-            isinstance(prior, Normal) and isinstance(prior.scale, Prior)
-        )
-
-    @property
-    def gaussian(self) -> bool:
-        return isinstance(self.prior, Flat | Normal | MultivariateNormal | Ridge | Horseshoe)
-
-    @property
-    def loc(self) -> np.ndarray:
-        return np.broadcast_to(getattr(self.prior, "loc", 0.0), self.columns.shape)
-
-    @property
-    def scale_name(self) -> str:
-        return f"{'global_scale' if isinstance(self.prior, Horseshoe) else 'sd'}({self.name})"
-
-    @cached_property
-    def precision_root(self) -> tuple[np.ndarray, np.ndarray]:
-        """Return W with WᵀW the precision (times sigma², for Ridge), and the flat directions."""
-        prior, eye = self.prior, np.eye(len(self.columns))
-        if isinstance(prior, Normal):
-            return eye / prior.scale, eye[:, :0]
-        if isinstance(prior, MultivariateNormal):
-            root = np.linalg.cholesky(prior.covariance_matrix)
-            return solve_triangular(root, eye, lower=True), eye[:, :0]
-        penalty = prior.penalty if isinstance(prior, Ridge) else 0.0
-        if np.ndim(penalty) < 2:
-            kept = np.broadcast_to(penalty, len(eye)) > 0
-            return (eye * np.sqrt(penalty))[kept], eye[:, ~kept]
-        size = np.sqrt(np.where(np.diag(penalty) > 0, np.diag(penalty), 1))
-        values, vectors = np.linalg.eigh(penalty / size / size[:, None])
-        kept = values > 1e-13
-        root = (vectors[:, kept] * np.sqrt(values[kept])).T * size
-        return root, vectors[:, ~kept] / size[:, None]
+from bayeslin._terms.groups import Members, level_columns
 
 
 @dataclass(frozen=True, eq=False)
@@ -111,6 +24,14 @@ class Observations:
     y: np.ndarray  # less any offset
     precision: np.ndarray
     counts: np.ndarray
+    groups: tuple[Members, ...] = ()
+
+    def spelled_out(self, where: Coordinates) -> "Observations":
+        """Return them with a column for each level's effect, if the problem has one."""
+        if where.sparse or not self.groups:
+            return self
+        x = level_columns(self.x, where.framed(self.groups), where.groupings).toarray()
+        return replace(self, x=x, groups=())
 
 
 @dataclass(frozen=True, eq=False)
@@ -139,9 +60,67 @@ class Problem:
         return tuple(block for block in self.blocks if block.learnt)
 
     @property
+    def count(self) -> int:
+        """The length of phi."""
+        return self.size
+
+    @cached_property
+    def noise(self) -> Likelihood:
+        sigma = self.sigma, self.typical_sigma()
+        return Likelihood(*sigma) if self.likelihood is None else Student(*sigma, self.likelihood)
+
+    @cached_property
+    def covariances(self) -> tuple[Covariance, ...]:
+        return tuple(COVARIANCES[type(b.prior)](b, self.typical_sd) for b in self.learnt)
+
+    @cached_property
+    def hypers(self) -> Hypers:
+        return Hypers([self.noise, *self.covariances])
+
+    def fields(self) -> dict[str, Any]:
+        """Return what makes the problem of the columns in ``data``."""
+        return {each.name: getattr(self, each.name) for each in fields(Problem)}
+
+    def one_hot(self) -> "Problem":
+        """Return the problem with a column for each level's effect."""
+        return self
+
+    def padded(self, rows: np.ndarray) -> Any:
+        """Return rows over the first of phi's entries as a posterior takes them."""
+        return rows
+
+    def holding(self, block: Block) -> "tuple[Problem, Block, np.ndarray] | None":
+        """Return a problem in which the block has columns, the block there, and its places in phi.
+
+        None if it has so many levels that its sd is well determined under any prior.
+        """
+        return self, block, np.arange(self.size)
+
+    @property
+    def members(self) -> tuple[Members, ...]:
+        """The part in each grouping of the m `cells`, in the groupings' frames."""
+        return ()
+
+    @property
+    def cells(self) -> np.ndarray:
+        """(size + 1, m): stand-ins for the rows that levels' effects reach."""
+        return np.empty((self.size + 1, 0))
+
+    @property
+    def ungrouped_rows(self) -> np.ndarray:
+        """The other residuals whose sd is sigma."""
+        return self.scaled_rows
+
+    def with_scatter(self, squares: float, count: int) -> "Problem":
+        """Return the problem with more residuals, which speak of sigma alone."""
+        data = self.data.copy()
+        data[-1, -1] = np.hypot(data[-1, -1], np.sqrt(squares))
+        return replace(self, data=data, n=self.n + count)
+
+    @property
     def gaussian(self) -> bool:
         """Whether the coefficients' posterior is Normal once every scale is given."""
-        return self.likelihood is None and all(block.gaussian for block in self.blocks)
+        return self.noise.gaussian and all(block.gaussian for block in self.blocks)
 
     @property
     def learns_df(self) -> bool:
@@ -150,9 +129,9 @@ class Problem:
     @cached_property
     def prior_map(self) -> tuple[np.ndarray, np.ndarray]:
         """The matrix and shift that take phi to the values that the priors describe."""
-        matrix, shift = self.coordinates.reported(self.intercept_at)
+        matrix, shift = self.coordinates.at_origin(self.intercept_at)
         for k, shares in self.overall.items():
-            matrix[k, self.coordinates.intercept :] += shares
+            matrix[k, self.coordinates.intercept :][: len(shares)] += shares
         return matrix, shift
 
     def phi_of(self, changes: np.ndarray) -> np.ndarray:
@@ -228,7 +207,7 @@ class Problem:
             turn[:, block.columns] = self.directions(block)
         data = np.column_stack([self.data[:, :-1] @ turn, self.data[:, -1]])
         kept = ~np.isin(np.arange(self.coordinates.intercept, self.size), learnt)
-        overall = {k: shares * kept for k, shares in self.overall.items()}
+        overall = {k: shares * kept[: len(shares)] for k, shares in self.overall.items()}
         return replace(self, data=np.linalg.qr(data, mode="r"), overall=overall), turn
 
     def typical_sd(self, block: Block) -> float:

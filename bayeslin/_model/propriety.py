@@ -6,13 +6,19 @@ from dataclasses import replace
 import numpy as np
 from scipy.linalg import qr, solve_triangular
 
+from bayeslin._model.hypers import Parameter
 from bayeslin._model.problem import Block, Problem
 from bayeslin._model.tails import Tails
-from bayeslin._priors import Flat, Horseshoe, Jeffreys, Ridge
+from bayeslin._priors import Flat, Jeffreys, Ridge
 from bayeslin._warnings import warn
 
 # Columns that agree to this share of their size differ by rounding alone.
 _RANK_TOLERANCE = 1e-13
+_EXACT = (
+    "The model fits the rows exactly, so sigma and the intervals reflect only rounding. "
+    "Check that the response is not computed from the predictors, or pass a known `sigma`."
+)
+_MOST_SPELLED = 2000
 _EPS = np.finfo(float).eps
 
 
@@ -22,8 +28,8 @@ def check_problem(problem: Problem, names: Sequence[str], normalised: bool) -> P
     A mode needs less than a distribution does: ``normalised`` asks for the latter.
     """
     _check_flat_directions(problem, names)
-    for block in problem.learnt:
-        _check_learnt_scale(problem, block, normalised)
+    for scale in _scales(problem):
+        _check_learnt_scale(problem, scale, normalised)
     if isinstance(problem.sigma, float):
         return problem
     if (_sigma_order(problem) if normalised else problem.n - _flat_count(problem)) <= 0:
@@ -42,8 +48,12 @@ def check_problem(problem: Problem, names: Sequence[str], normalised: bool) -> P
 
 def fits_any_response(problem: Problem) -> bool:
     """Whether the coefficients can pass through every row with no cost that grows as sigma → 0."""
-    if problem.n > problem.size:
+    if problem.n > problem.count:
         return False
+    if problem.count > problem.size:
+        return problem.n <= problem.cells.shape[1] + problem.size and (
+            problem.count > _MOST_SPELLED or fits_any_response(problem.one_hot())
+        )
     others = [b for b in problem.blocks if not isinstance(b.prior, Flat | Ridge)]
     directions = np.hstack([problem.flat_directions, *map(problem.directions, others)])
     return _rank(problem, directions) >= problem.n
@@ -51,17 +61,24 @@ def fits_any_response(problem: Problem) -> bool:
 
 def find_tails(problem: Problem) -> Tails:
     """Return the order below which each scale has moments, and the coefficients that share it."""
-    orders, directions = [np.inf], [np.empty((problem.size, 0))]
+    orders, directions = [np.inf], [np.empty((problem.count, 0))]
     if not isinstance(problem.sigma, float) and (order := _sigma_order(problem)) <= 2:
         ridges = [problem.directions(b) for b in problem.blocks if isinstance(b.prior, Ridge)]
-        orders, directions = [order], [np.hstack([problem.flat_directions, *ridges])]
-    for block in problem.learnt:
-        orders.append(_scale_order(problem, block))
-        unseen = np.empty((problem.size, 0))
-        if orders[-1] <= 2:
-            unseen = _null_directions(problem, _with_flat(problem, block))
+        along = np.hstack([problem.flat_directions, *ridges])
+        orders, directions = [order], [np.pad(along, ((0, problem.count - problem.size), (0, 0)))]
+    for scale in _scales(problem):
+        orders.append(_scale_order(problem, scale))
+        unseen = np.empty((problem.count, 0))
+        if orders[-1] <= 2 and scale.block and (held := problem.holding(scale.block)):
+            null = _null_directions(held[0], _with_flat(*held[:2]))
+            unseen = np.zeros((problem.count, null.shape[1]))
+            unseen[held[2]] = null
         directions.append(unseen)
     return Tails(tuple(orders), tuple(directions))
+
+
+def _scales(problem: Problem) -> list[Parameter]:
+    return [each for each in problem.hypers.parameters if each.kind == "scale"]
 
 
 def _flat_count(problem: Problem) -> int:
@@ -75,27 +92,26 @@ def _with_flat(problem: Problem, block: Block) -> np.ndarray:
 def _sigma_order(problem: Problem) -> float:
     assert not isinstance(problem.sigma, float)
     # A flat scale can grow along with sigma, which takes one power off the tail.
-    flat_scales = sum(isinstance(getattr(b.prior, "scale", 0), Flat) for b in problem.learnt)
+    flat_scales = sum(isinstance(scale.prior, Flat) for scale in _scales(problem))
     return problem.n - _flat_count(problem) + problem.sigma._tail - 1 - flat_scales
 
 
-def _scale_order(problem: Problem, block: Block) -> float:
-    if isinstance(block.prior, Horseshoe) or block.prior.scale._tail > 3:
+def _scale_order(problem: Problem, scale: Parameter) -> float:
+    if scale.block is None or scale.prior._tail > 3 or not (held := problem.holding(scale.block)):
         return np.inf
-    seen = _rank(problem, _with_flat(problem, block)) - _flat_count(problem)
-    return seen + block.prior.scale._tail - 1
+    return _rank(held[0], _with_flat(*held[:2])) - _flat_count(problem) + scale.prior._tail - 1
 
 
-def _check_learnt_scale(problem: Problem, block: Block, normalised: bool) -> None:
-    if isinstance(getattr(block.prior, "scale", None), Jeffreys):
+def _check_learnt_scale(problem: Problem, scale: Parameter, normalised: bool) -> None:
+    if isinstance(scale.prior, Jeffreys):
         raise ValueError(
-            f"The posterior is improper: Jeffreys() puts infinite mass at {block.scale_name} = 0, "
+            f"The posterior is improper: Jeffreys() puts infinite mass at {scale.name} = 0, "
             "which no data can rule out. Use HalfNormal, HalfCauchy or Flat there."
         )
-    if _scale_order(problem, block) <= (0 if normalised else -1):
+    if scale.block and _scale_order(problem, scale) <= (0 if normalised else -1):
         raise ValueError(
-            f"The posterior is improper: `{block.name}` has too few levels or columns of its own "
-            "to learn their sd under Flat(). Give that sd a proper prior."
+            f"The posterior is improper: `{scale.block.name}` has too few levels or columns of its "
+            "own to learn their sd under Flat(). Give that sd a proper prior."
         )
 
 
@@ -109,7 +125,7 @@ def _check_flat_directions(problem: Problem, names: Sequence[str]) -> None:
             f"The posterior is improper: {problem.n} row(s) cannot determine "
             f"{_flat_count(problem)} coefficients with a flat prior. Add rows, or {cure}."
         )
-    share = np.abs(problem.coordinates.reported()[0] @ null[:, 0]) * _raw_norms(problem)[:-1]
+    share = np.abs(problem.coordinates.at_origin()[0] @ null[:, 0]) * _raw_norms(problem)[:-1]
     involved = [f"`{names[k]}`" for k in np.flatnonzero(share > 1e-6 * share.max()).tolist()]
     listed = ", ".join(involved[:12]) + (", ..." if len(involved) > 12 else "")
     found = "are collinear" if len(involved) > 1 else "is 0 in every row"
@@ -122,19 +138,34 @@ def _check_flat_directions(problem: Problem, names: Sequence[str]) -> None:
 def _with_noise(problem: Problem) -> Problem:
     """Put the residual at rounding level if it is below that, so that sigma stays positive."""
     rounding = 8 * _EPS * _raw_norms(problem)[-1]
+    if problem.count > problem.size:
+        within = problem.ungrouped_rows / _raw_norms(problem)
+        fit, _, rank, _ = np.linalg.lstsq(within[:, :-1], within[:, -1], _RANK_TOLERANCE)
+        left = np.linalg.norm(within[:, -1] - within[:, :-1] @ fit)
+        if (
+            left > 512 * _EPS
+            or problem.n <= problem.cells.shape[1] + rank
+            or not _one_chain(problem)
+        ):
+            return problem
+        warn(_EXACT)
+        return problem.with_scatter((1e5 * rounding) ** 2, 0)
     if abs(problem.data[-1, -1]) > 64 * rounding:
         return problem
     q, _, _, rank = _pivoted(problem, np.eye(problem.size))
     if rank >= problem.n or np.linalg.norm(problem.data[:, -1] @ q[:, rank:]) > 64 * rounding:
         return problem
-    warn(
-        "The model fits the rows exactly, so sigma and the intervals reflect only rounding. "
-        "Check that the response is not computed from the predictors, or pass a known `sigma`."
-    )
+    warn(_EXACT)
     data = problem.data.copy()
     # Along directions that the rows leave open, a smaller sigma would take rounding for data.
     data[-1, -1] = max(abs(data[-1, -1]), rounding * (1e5 if rank < problem.size else 1))
     return replace(problem, data=data)
+
+
+def _one_chain(problem: Problem) -> bool:
+    """Whether one grouping's effects alone can pass through all the cells."""
+    sizes = (np.minimum(np.bincount(m.codes), m.values.shape[1]).sum() for m in problem.members)
+    return bool(max(sizes) == problem.cells.shape[1])
 
 
 def _raw_norms(problem: Problem) -> np.ndarray:

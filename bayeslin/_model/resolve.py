@@ -1,8 +1,6 @@
 """Turn the user's prior options into one prior for every parameter."""
 
-import difflib
-import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from numbers import Real
@@ -11,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from bayeslin._model.hierarchy import Hierarchy, hierarchy
+from bayeslin._model.learnt import learnt_blocks, match_names
 from bayeslin._model.moments import column_spreads
 from bayeslin._model.problem import Block
 from bayeslin._priors import (
@@ -18,7 +17,6 @@ from bayeslin._priors import (
     Exponential,
     Flat,
     Foreign,
-    HalfStudentT,
     Horseshoe,
     Normal,
     Prior,
@@ -56,6 +54,7 @@ def resolve_priors(
     sigma: Any = None,
     scale_prior: Any = None,
     likelihood: Any = None,
+    correlation_prior: Any = None,
     old_defaults: bool = False,
 ) -> Priors:
     """Check the options against the design and read the defaults off the factor.
@@ -71,6 +70,7 @@ def resolve_priors(
         prior = as_coefficient_prior(prior, "`prior`")
     if design.intercept and intercept_prior is None and isinstance(prior, Flat):
         intercept_prior = prior
+    whole, factor = factor, factor.plain(design)
     _check_range(design, factor, old_defaults)
     defaults = _Defaults(design, factor)
     sigma = _resolve_sigma(sigma, defaults)
@@ -80,9 +80,9 @@ def resolve_priors(
         defaults.known_error = sigma * np.exp(-factor.log_weight / factor.n / 2)
     first, at_means = _intercept_block(design, intercept_prior, defaults)
     slopes, overall = _slope_blocks(design, prior, defaults)
-    blocks = (*first, *slopes, *_learnt_blocks(design, scale_prior, defaults))
-    names = design.coefficient_names
-    for block in blocks:
+    learnt = learnt_blocks(design, whole, scale_prior, correlation_prior, defaults.width)
+    blocks, names = (*first, *slopes, *learnt), design.coefficient_names
+    for block in (*first, *slopes):
         check_size(block)
         _check_labels(block, names)
     return Priors(blocks, at_means, sigma, _resolve_likelihood(likelihood), overall)
@@ -90,9 +90,10 @@ def resolve_priors(
 
 def _check_range(design: Design, factor: Factor, saved: bool) -> None:
     sizes = np.abs(factor.r[:, 1:]).max(axis=0)
+    names = (*design.names[: design.width], design.response)
     for k in np.flatnonzero((sizes > 1e153) | ((sizes > 0) & (sizes < 1e-153))).tolist():
         raise ValueError(
-            f"`{(*design.names, design.response)[k]}` varies on a scale of {sizes[k]:.0e}, whose "
+            f"`{names[k]}` varies on a scale of {sizes[k]:.0e}, whose "
             "square is beyond floating-point range. Give it in other units."
         )
     if sizes[-1] and not saved:
@@ -116,7 +117,7 @@ class _Defaults:
 
     @cached_property
     def hierarchy(self) -> Hierarchy:
-        return hierarchy(self.design, self.factor)
+        return hierarchy(self.design.orders, self.design.intercept, self.factor)
 
     @property
     def y_spread(self) -> float:
@@ -128,6 +129,9 @@ class _Defaults:
                 "`prior=bl.Flat(), sigma=1`."
             )
         return float(max(self.spread[-1], self.known_error))
+
+    def width(self) -> float:
+        return _WIDTH * self.y_spread
 
     def intercept(self) -> Normal:
         return Normal(self.factor.means[-1], _WIDTH * self.y_spread)
@@ -148,10 +152,6 @@ class _Defaults:
         # Sigma is the noise at weight 1, so it grows with the root of the mean weight.
         root_mean_weight = abs(self.factor.r[0, 0]) / np.sqrt(self.factor.n)
         return Exponential(1 / (self.y_spread * root_mean_weight))
-
-    def scale(self, columns: np.ndarray) -> HalfStudentT:
-        size = np.linalg.norm(self.rms[columns]) or 1.0
-        return HalfStudentT(3, float(_WIDTH * self.y_spread / size))
 
 
 def _resolve_sigma(sigma: Any, defaults: _Defaults) -> float | ScalePrior:
@@ -209,7 +209,7 @@ def _slope_blocks(
     if isinstance(prior, Mapping):
         known = {design.names[k]: (k,) for k in free} | terms
         hint = " Smooth and group terms take `scale_prior`." * (len(terms) < len(design.terms))
-        named = _match_names(prior, known, "prior", hint)
+        named = match_names(prior, known, "prior", hint)
         # A coefficient's own prior wins over its term's.
         for name in sorted(named, key=lambda name: len(known[name])):
             columns = np.intersect1d(known[name], free)
@@ -227,47 +227,6 @@ def _slope_blocks(
     blocks = [Block(name, at + design.intercept, each) for name, at, each in chosen if at.size]
     shares = defaults.hierarchy.shares if overall else {}
     return blocks, {k + design.intercept: shares[k] for k in sorted(overall) if k in shares}
-
-
-def _learnt_blocks(design: Design, scale_prior: Any, defaults: _Defaults) -> list[Block]:
-    terms = {term.name: np.array(term.columns) for term in design.terms if term.kind != "fixed"}
-    if scale_prior is not None and not terms:
-        raise ValueError(
-            "`scale_prior` is for smooth and group terms, and the model has none. For the noise "
-            "use `sigma=`; for the slopes, `prior=bl.Normal(0, scale=...)`."
-        )
-    if isinstance(scale_prior, Mapping):
-        named = _match_names(scale_prior, terms, "scale_prior")
-    else:
-        named = dict.fromkeys(terms, scale_prior)
-    blocks = []
-    for name, columns in terms.items():
-        given = named.get(name)
-        scale = defaults.scale(columns) if given is None else as_scale_prior(given, "`scale_prior`")
-        blocks.append(Block(name, columns + design.intercept, Normal(0, scale)))
-    return blocks
-
-
-def _match_names(
-    given: Mapping[Any, Any], known: Iterable[str], option: str, hint: str = ""
-) -> dict[str, Any]:
-    """Key ``given`` by the design's own spelling of each name."""
-
-    def plain(name: str) -> str:
-        return re.sub(r"^(?:sd)?\((?:0\+)?(.*)\)$", r"\1", re.sub(r"[\s`]", "", name))
-
-    names = list(known)
-    spellings = {plain(name): name for name in names}
-    matched = {}
-    for key, value in given.items():
-        name = key if key in names else spellings.get(plain(str(key)))
-        if name is None:
-            close = difflib.get_close_matches(str(key), names, 10, cutoff=0)
-            raise ValueError(f"`{option}` names {key!r}, which is not among {close}.{hint}")
-        if name in matched:
-            raise ValueError(f"`{option}` names {name!r} twice. Keep one of them.")
-        matched[name] = value
-    return matched
 
 
 def _check_labels(block: Block, names: list[str]) -> None:

@@ -29,7 +29,7 @@ class Tails:
         lowest: np.ndarray | float = np.inf
         for k, (order, along) in enumerate(zip(self.orders, self.directions, strict=True)):
             if order <= 2:
-                size = np.abs(rows) @ np.abs(along)
+                size = abs(rows) @ np.abs(along)
                 heavy = (np.abs(rows @ along) > 1e-9 * size).any(axis=1)
                 if extra is not None:
                     heavy |= extra[:, k] > 0

@@ -8,7 +8,8 @@ from bayeslin._numerics.peaks import LogDensity
 
 COSTLY = 1e-4  # seconds a point, from which points count for more than calls
 _LONGEST = 2.0  # of a step along any one direction
-_LENGTHS = np.array([1, 4, 2, 1.4, 0.7, 0.45, 0.25, 0.1, 0.03, 0.005])
+_LENGTHS = np.array([0.005, 0.03, 0.1, 0.25, 0.45, 0.7, 1, 1.4, 2, 4])
+_MOST_STEPS = 100
 _EPS = np.finfo(float).eps
 
 
@@ -47,21 +48,32 @@ def guarded(log_density: LogDensity) -> LogDensity:
 
 @np.errstate(all="ignore")
 def climb(
-    height: LogDensity, starts: np.ndarray, *, cost: float, gain: float, rounds: int = 100
+    height: LogDensity,
+    starts: np.ndarray,
+    *,
+    cost: float,
+    gain: float = 2e-3,
+    rough: int = 0,
+    held: np.ndarray | None = None,
 ) -> list[Maximum]:
-    """Climb from all ``starts`` (S, d) at once, until a step promises less than ``gain`` nats."""
+    """Climb from all ``starts`` (S, d) at once, until a step promises less than ``gain`` nats.
+
+    Or take only so many ``rough`` steps, which leave out the cross terms; in those, each start may
+    have a coordinate that is ``held`` (S,).
+    """
     at, value = starts.copy(), height(starts)
     count, d = at.shape
     widths, curvature = np.full((count, d), 0.3), np.zeros((count, d, d))
     active, converged = np.isfinite(value) & (d > 0), np.isfinite(value) & (d == 0)
     moved, stalls = np.full(count, np.inf), np.zeros(count, int)
-    for turn in range(rounds):
+    for turn in range(rough or _MOST_STEPS):
         if not (own := np.flatnonzero(active)).size:
             break
         steps = widths[own] * _share(value[own])[:, None]
         slope, bend, high = _along_axes(height, at[own], value[own], steps)
         # The cross terms take the most points: skip them far out, and keep them over a short step.
         stale = (cost < COSTLY) | ((turn > 0) & ((turn == 1) | (moved[own] > 0.3)))
+        stale &= not rough
         fresh = own[stale]
         curvature[fresh] = _across(height, at[fresh], value[fresh], steps[stale], high[stale])
         curvature[own[:, None], range(d), range(d)] = bend
@@ -70,6 +82,8 @@ def climb(
         sized = (found > widths[own] / 10).all(axis=1) & ~walled.any(axis=1)
         widths[own] = np.where(walled, widths[own] / 8, np.maximum(found, widths[own] / 1000))
         curvature[own] = np.nan_to_num(curvature[own], posinf=0, neginf=0)
+        if held is not None:
+            slope[range(len(own)), held[own]] = curvature[own, held[own], held[own]] = 0
         step, promise = _newton_step(slope, curvature[own], widths[own])
         enough = gain + 100 * _EPS * np.abs(value[own])
         search = _try_all if cost < COSTLY else _try_in_turn
@@ -130,8 +144,9 @@ def _newton_step(
 def _try_all(
     height: LogDensity, at: np.ndarray, value: np.ndarray, step: np.ndarray, promise: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Return the best multiple of each step, and the height there, in one call."""
+    """Return the best multiple of each step short of any valley, and the height there."""
     found = np.vstack([value, height(at + _LENGTHS[:, None, None] * step)])
+    found[np.logical_or.accumulate(found < np.maximum.accumulate(found) - 0.5)] = -np.inf
     return np.append(0, _LENGTHS)[found.argmax(axis=0)], found.max(axis=0)
 
 

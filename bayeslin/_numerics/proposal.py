@@ -8,7 +8,7 @@ from scipy.special import gammaln, ndtr, ndtri
 
 from bayeslin._numerics.weighted import effective_size, quantiles
 
-SCORES = np.linspace(-4, 4, 33)
+SCORES = np.linspace(-4.5, 4.5, 91)
 _FAR = 1e4
 _KNOTS = np.concatenate([[-_FAR], SCORES, [_FAR]])
 # A share of each Normal is a wider Student-t with 2 degrees of freedom, to bound the weights.

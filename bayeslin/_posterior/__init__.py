@@ -4,5 +4,16 @@ from bayeslin._posterior.base import Interval, Posterior, Tails
 from bayeslin._posterior.closed_form import Conjugate, Mode
 from bayeslin._posterior.draws import Draws
 from bayeslin._posterior.mixture import Mixture
+from bayeslin._posterior.weighted import Pinned, Weighted
 
-__all__ = ["Conjugate", "Draws", "Interval", "Mixture", "Mode", "Posterior", "Tails"]
+__all__ = [
+    "Conjugate",
+    "Draws",
+    "Interval",
+    "Mixture",
+    "Mode",
+    "Pinned",
+    "Posterior",
+    "Tails",
+    "Weighted",
+]

@@ -1,15 +1,17 @@
 """The interface that summaries, predictions and contrasts are written against.
 
-A posterior covers phi, the p coefficients, and the H "hyper" parameters: sigma (even if known),
-then each learnt sd, then df under a Student-t likelihood.
+A posterior covers phi, the p coefficients, and the H hyperparameters of its `Hypers`. Rows are
+arrays, or CSR matrices where the problem's coordinates are sparse.
 """
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import Any, ClassVar
 
 import numpy as np
 
+from bayeslin._model.hypers import Hypers
 from bayeslin._model.tails import Interval, Tails
 from bayeslin._posterior.marginals import Marginal
 from bayeslin._threads import on_all_cores
@@ -20,12 +22,15 @@ _BLOCK_CELLS = 1 << 17
 
 @dataclass(frozen=True, eq=False)
 class Posterior(ABC):
-    """``extra``, of shape (N, sds), adds independent noise: variance ``extra @ sd**2`` per row.
+    """``extra``, of shape (N, H), adds independent noise of variance ``extra @ hypers.variances``.
 
     Its first column, for sigma, is observation noise; the others are effects of new group levels.
     """
 
     tails: Tails
+    hypers: Hypers = field(default_factory=Hypers, kw_only=True)  # with no parts: all are sds
+
+    is_point: ClassVar[bool] = False  # whether it is one estimate, not a distribution
 
     @property
     @abstractmethod
@@ -42,11 +47,31 @@ class Posterior(ABC):
 
     @abstractmethod
     def hyper_interval(self, prob: float) -> Interval:
-        """Summarise the H hyper parameters, without regard to `Tails`."""
+        """Summarise the hyperparameters as they are reported, without regard to `Tails`."""
 
     @abstractmethod
     def sample(self, rng: np.random.Generator, size: int) -> tuple[np.ndarray, np.ndarray]:
         """Return joint draws of phi, (size, p), and of the hyper parameters, (size, H)."""
+
+    @property
+    def mean(self) -> np.ndarray:
+        return self.moments()[0]
+
+    def covariance(self) -> np.ndarray:
+        root = self.moments()[1]
+        return root @ root.T
+
+    def variance_of(self, rows: Any) -> np.ndarray:
+        """Return the variance of ``rows @ phi``, without regard to `Tails`."""
+        root = np.linalg.qr(self.moments()[1].T, mode="r").T
+        return ((rows @ root) ** 2).sum(axis=1)
+
+    def project(
+        self, rng: np.random.Generator, size: int, rows: Any
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Return `sample` with ``rows @ phi`` in place of phi."""
+        phi, hyper = self.sample(rng, size)
+        return phi @ rows.T, hyper
 
     def centred_on(self, phi: np.ndarray) -> "Posterior":
         """Return the posterior moved to a mean that is known to more digits, where it can be."""
@@ -71,11 +96,11 @@ class Posterior(ABC):
 
     def interval(self, rows: np.ndarray, prob: float, extra: np.ndarray | None = None) -> Interval:
         """Summarise ``rows @ phi``, for any number of rows."""
-        table = np.empty((4, len(rows)))
+        table = np.empty((4, rows.shape[0]))
 
         def fill(block: slice) -> None:
             marginal = self.marginal(rows[block], None if extra is None else extra[block])
             table[:, block] = marginal.mean, marginal.sd, *marginal.interval(prob)
 
-        on_all_cores(fill, list(self.blocks(len(rows))))
+        on_all_cores(fill, list(self.blocks(rows.shape[0])))
         return Tails.censor(Interval(*table), self.tails.order_of(rows, extra))

@@ -24,7 +24,9 @@ class _Elliptical(Posterior):
     def _variance(self, rows: np.ndarray, extra: np.ndarray | None, sds: np.ndarray) -> np.ndarray:
         projected = rows @ self.root
         variance = np.einsum("ij,ij->i", projected, projected)
-        return variance if extra is None else variance + extra @ sds[: extra.shape[1]] ** 2
+        if extra is None:
+            return variance
+        return variance + np.maximum(extra @ self.hypers.variances(sds[None])[0], 0)
 
     def _deviations(self, rng: np.random.Generator, size: int) -> np.ndarray:
         return rng.standard_normal((size, self.root.shape[1])) @ self.root.T
@@ -74,6 +76,8 @@ class Mode(_Elliptical):
     hyper: np.ndarray  # (H,)
     heavy_noise: bool  # whether the last hyper parameter is the noise's df
 
+    is_point = True
+
     def moments(self) -> tuple[np.ndarray, np.ndarray]:
         return self.centre, self.root
 
@@ -83,7 +87,9 @@ class Mode(_Elliptical):
         return Scaled(rows @ self.centre, np.sqrt(variance), self.hyper[-1] if noisy else None)
 
     def hyper_interval(self, prob: float) -> Interval:
-        return Interval(self.hyper, *np.full((3, len(self.hyper)), np.nan))
+        return Interval(
+            self.hypers.reported(self.hyper[None])[0], *np.full((3, len(self.hyper)), np.nan)
+        )
 
     def sample(self, rng: np.random.Generator, size: int) -> tuple[np.ndarray, np.ndarray]:
         return self.centre + self._deviations(rng, size), np.tile(self.hyper, (size, 1))

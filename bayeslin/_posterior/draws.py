@@ -68,13 +68,13 @@ class Draws(Posterior):
         phi, hyper = self.pooled
         means, variances, df = rows @ phi.T, np.zeros((len(rows), 1)), None
         if extra is not None:
-            squares = hyper[:, : extra.shape[1]].T ** 2
+            squares = self.hypers.variances(hyper).T
             if self.heavy_noise and extra[:, 0].any():
                 # A Student plus a Normal has no closed form, so a new level's effect is drawn.
-                means = means + np.sqrt(extra[:, 1:] @ squares[1:]) * self._normal_scores
+                means = means + np.sqrt(np.abs(extra[:, 1:] @ squares[1:])) * self._normal_scores
                 variances, df = extra[:, :1] * squares[0], hyper[:, -1]
             else:
-                variances = extra @ squares
+                variances = np.abs(extra @ squares)
         weights = np.full(self.nodes, 1 / self.nodes)
         return Mixed(weights, means, variances, _QUANTILE_TOLERANCE, df)
 
@@ -84,7 +84,7 @@ class Draws(Posterior):
         return ndtri((np.random.default_rng(0).permutation(self.nodes) + 0.5) / self.nodes)
 
     def hyper_interval(self, prob: float) -> Interval:
-        hyper = self.pooled[1]
+        hyper = self.hypers.reported(self.pooled[1])
         lower, upper = np.quantile(hyper, [(1 - prob) / 2, (1 + prob) / 2], axis=0)
         return Interval(hyper.mean(axis=0), hyper.std(axis=0), lower, upper)
 

@@ -9,7 +9,7 @@ from scipy.special import logsumexp
 from bayeslin._model import Problem
 from bayeslin._model.problem import Observations
 from bayeslin._numerics import pareto
-from bayeslin._posterior import Conjugate, Draws, Mixture, Mode, Posterior
+from bayeslin._posterior import Conjugate, Draws, Mixture, Mode, Pinned, Posterior, Weighted
 from bayeslin._posterior.marginals import Mixed, Scaled, standard_log_density
 from bayeslin._summary import Factor, factor_of
 
@@ -41,9 +41,10 @@ def leave_out(problem: Problem, posterior: Posterior, seen: Observations, solve:
     It is called only for a row that so sways the fit that the formulas would lose their digits.
     """
     where = problem.coordinates
-    noise = np.zeros((len(seen.y), 1 + len(problem.learnt)))
+    seen = seen.spelled_out(where)
+    noise = np.zeros((len(seen.y), len(problem.hypers)))
     noise[:, 0] = 1 / seen.precision
-    rows = _Rows(where.rows(seen.x), seen.y - where.level, noise)
+    rows = _Rows(where.rows(seen.x, seen.groups), seen.y - where.level, noise)
     table = np.empty((4, len(seen.y)))
     step = _WAYS[type(posterior)]
     for block in posterior.blocks(len(seen.y)):
@@ -51,7 +52,7 @@ def leave_out(problem: Problem, posterior: Posterior, seen: Observations, solve:
             marginal, table[3, block] = step(posterior, rows[block])
             table[:3, block] = _read(marginal, rows.y[block])
     doubtful = table[3] > 0
-    if not isinstance(posterior, Draws):
+    if not isinstance(posterior, Draws | Weighted):
         hard = np.flatnonzero(doubtful)
         rest = _factor(seen, np.flatnonzero(~doubtful), -1) if hard.size else None
         for row in hard.tolist():
@@ -106,9 +107,21 @@ def _closed_form(posterior: Conjugate | Mode, at: _Rows) -> tuple[Any, np.ndarra
 
 
 def _mixture(posterior: Mixture, at: _Rows) -> tuple[Any, np.ndarray]:
-    """Take the row out at each node, and weigh the nodes as the other rows would."""
+    found, lost = _at_each_node(posterior.marginal(at.rows), posterior.support.sds[:, 0], at)
+    return found, posterior.support.strained(found.weights) | lost
+
+
+def _weighted(posterior: Weighted, at: _Rows) -> tuple[Any, np.ndarray]:
     fitted = posterior.marginal(at.rows)
-    noise = at.noise[:, :1] * posterior.support.sds[:, 0] ** 2
+    found, lost = _at_each_node(fitted, posterior.node_values[:, 0], at)
+    # The weights' chi-squared distance: beyond this, the other rows want nodes that are not there.
+    distance = found.weights**2 @ (1 / fitted.weights) - 1
+    return found, lost | ~(distance < max(posterior.nodes / 20, 1))
+
+
+def _at_each_node(fitted: Mixed, sigma: np.ndarray, at: _Rows) -> tuple["_Reweighted", np.ndarray]:
+    """Take the row out at each node, and weigh the nodes as the other rows would."""
+    noise = at.noise[:, :1] * sigma**2
     left = 1 - fitted.variances / noise
     lost = ~(left > _CANCELLED)
     left[lost] = 1
@@ -116,10 +129,8 @@ def _mixture(posterior: Mixture, at: _Rows) -> tuple[Any, np.ndarray]:
     own = standard_log_density(residual / np.sqrt(variance)) - np.log(variance) / 2
     log_weights = np.where(lost, -np.inf, np.log(fitted.weights) - own)
     weights = np.exp(log_weights - logsumexp(log_weights, axis=1, keepdims=True))
-    hard = posterior.support.strained(weights) | (lost @ fitted.weights > 1e-8)
-    return _Reweighted(
-        weights, replace(fitted, means=at.y[:, None] - residual, variances=variance)
-    ), hard
+    parts = replace(fitted, means=at.y[:, None] - residual, variances=variance)
+    return _Reweighted(weights, parts), lost @ fitted.weights > 1e-8
 
 
 def _importance(posterior: Draws, at: _Rows) -> tuple[Any, np.ndarray]:
@@ -151,4 +162,6 @@ _WAYS: dict[type, Any] = {
     Mode: _closed_form,
     Mixture: _mixture,
     Draws: _importance,
+    Weighted: _weighted,
+    Pinned: _weighted,
 }

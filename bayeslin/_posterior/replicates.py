@@ -1,7 +1,6 @@
 """The joint density of several new readings of one row."""
 
 from collections.abc import Callable
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -24,11 +23,9 @@ def joint_log_density(
     count, mean = len(readings), readings.mean()
     scatter = precision * float(((readings - mean) ** 2).sum())
     if count > 1 and not isinstance(posterior, Draws) and not isinstance(problem.sigma, float):
-        if problem.likelihood is not None:
+        if not problem.noise.gaussian:
             raise ValueError('Replicates under Student-t noise need draws. Fit with method="nuts".')
-        data = problem.data.copy()
-        data[-1, -1] = np.hypot(data[-1, -1], np.sqrt(scatter))
-        posterior = solve(replace(problem, data=data, n=problem.n + count - 1))
+        posterior = solve(problem.with_scatter(scatter, count - 1))
 
     def of_block(rows: np.ndarray, extra: np.ndarray, level: np.ndarray) -> np.ndarray:
         of_mean = np.column_stack([extra[:, 0] / count, extra[:, 1:]])
@@ -42,7 +39,7 @@ def joint_log_density(
         return logsumexp(posterior.marginal(rows, of_mean).log_densities(mean - level) + within, 1)
 
     def density(rows: np.ndarray, extra: np.ndarray, level: np.ndarray) -> np.ndarray:
-        blocks = posterior.blocks(len(rows))
+        blocks = posterior.blocks(len(level))
         return np.concatenate([of_block(rows[at], extra[at], level[at]) for at in blocks])
 
     return density

@@ -10,6 +10,7 @@ from bayeslin._priors.coefficient import (
     Ridge,
     StudentT,
 )
+from bayeslin._priors.correlation import LKJ, Correlated
 from bayeslin._priors.foreign import Foreign, as_coefficient_prior, as_scale_prior
 from bayeslin._priors.scale import (
     Exponential,
@@ -22,7 +23,9 @@ from bayeslin._priors.scale import (
 )
 
 __all__ = [
+    "LKJ",
     "AtMeans",
+    "Correlated",
     "Exponential",
     "Flat",
     "Foreign",

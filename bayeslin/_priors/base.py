@@ -13,6 +13,12 @@ class Prior:
     """A frozen description of a distribution."""
 
     _labels: ClassVar[tuple[list[Any], ...]] = ()  # an instance has those of its pandas inputs
+    _gaussian: ClassVar[bool] = False  # whether coefficients are Normal or flat, given any scales
+
+    @property
+    def _learnt(self) -> bool:
+        """Whether it has scales that are learnt from the data."""
+        return False
 
     def _parameters(self) -> dict[str, Any]:
         return {field.name: getattr(self, field.name) for field in fields(self)}

@@ -38,6 +38,12 @@ class Normal(Prior):
     loc: Any = 0.0
     scale: Any = 1.0
 
+    _gaussian = True
+
+    @property
+    def _learnt(self) -> bool:
+        return isinstance(self.scale, Prior)
+
     def __post_init__(self) -> None:
         self._check("loc", "any", 1)
         if not _is_distribution(self.scale):
@@ -54,6 +60,8 @@ class MultivariateNormal(Prior):
 
     loc: Any
     covariance_matrix: Any
+
+    _gaussian = True
 
     def __post_init__(self) -> None:
         self._check("loc", "any", 1)
@@ -79,6 +87,8 @@ class Ridge(Prior):
 
     penalty: Any
     loc: Any = 0.0
+
+    _gaussian = True
 
     def __post_init__(self) -> None:
         self._check("penalty", "any", 2)
@@ -139,6 +149,8 @@ class Horseshoe(Prior):
     """
 
     expected_nonzero: float
+
+    _gaussian = _learnt = True
 
     def __post_init__(self) -> None:
         self._check("expected_nonzero")

@@ -9,6 +9,7 @@ import numpy as np
 from bayeslin._jax import float64
 from bayeslin._priors.base import Prior, ScalePrior
 from bayeslin._priors.coefficient import AtMeans, Laplace, MultivariateNormal, Normal, StudentT
+from bayeslin._priors.correlation import LKJ
 from bayeslin._priors.scale import Exponential, Flat, HalfCauchy, HalfNormal, HalfStudentT
 
 
@@ -50,6 +51,8 @@ def as_coefficient_prior(prior: Any, option: str) -> Prior:
     prior = _adopt(prior, option, (Normal, MultivariateNormal, Laplace, StudentT))
     if isinstance(prior, AtMeans):
         raise TypeError(f"AtMeans is for `intercept_prior` alone, but it was given as {option}.")
+    if isinstance(prior, LKJ):
+        raise TypeError(f"LKJ is for `correlation_prior`, but it was given as {option}.")
     if isinstance(prior, ScalePrior) and not isinstance(prior, Flat | Foreign):
         raise TypeError(
             f"{option} is {prior}, a prior on an sd. Pass it as `sigma=`, or learn the "

@@ -17,6 +17,8 @@ class Flat(ScalePrior):
     Flat()
     """
 
+    _gaussian = True
+
     @property
     def _tail(self) -> float:
         return 0.0

@@ -1,1 +1,41 @@
 """The Gaussian part of a model, given its hyperparameters. NumPy and SciPy only."""
+
+from bayeslin._model import Problem
+from bayeslin._solve.crossed import Crossed
+from bayeslin._solve.nested import Nested
+from bayeslin._solve.tiers import Effects, Tier, nest
+
+__all__ = ["Nested", "solver"]
+
+MAX_CROSSED = 5000  # effects outside the largest grouping; 200 MB for each dense matrix
+_FEW_CROSSED, _MOST_CELLS, _SMALL = 40, 5e7, 2e6
+
+
+def solver(problem: Problem) -> Nested:
+    """Return the solver that suits how the problem's groupings meet."""
+    groups = _effects(problem)
+    tiers, crossed = nest(groups)
+    width = sum(each.places.size for each in crossed)
+    work = (problem.count - problem.size - width) * width**2
+    few = width <= _FEW_CROSSED or work < _SMALL
+    if not width or (few and width * problem.cells.shape[1] < _MOST_CELLS):
+        return Nested(problem, tiers, crossed)
+    lead, *crossed = sorted(groups, key=lambda each: -each.places.size)
+    if (width := sum(each.places.size for each in crossed)) > MAX_CROSSED:
+        raise ValueError(
+            f"Beside `{lead.name}`, the largest of the crossed groupings, "
+            f"{' and '.join(f'`{each.name}`' for each in crossed)} would have {width:,} effects, "
+            f"and the limit is {MAX_CROSSED:,}. Merge or sample their levels, or remove a term."
+        )
+    return Crossed(problem, [Tier(lead, ())], crossed)
+
+
+def _effects(problem: Problem) -> list[Effects]:
+    where, found = problem.coordinates, []
+    sets = {each.block.columns[0]: each for each in problem.covariances}
+    for grouping, members in zip(where.groupings, problem.members, strict=False):
+        places = grouping.columns + where.intercept
+        own = [sets[places[each[0], 0]] for each in grouping.sets]
+        owned = tuple((each, problem.hypers.places[each]) for each in own)
+        found.append(Effects(grouping.name, places, owned, members.codes, members.values.T))
+    return found

@@ -15,6 +15,7 @@ from bayeslin._terms.design import FormulaDesign
 from bayeslin._terms.evaluate import Functions
 from bayeslin._terms.expressions import Call, Own, walk
 from bayeslin._terms.formula import columns_in
+from bayeslin._terms.groups import level_columns
 from bayeslin._terms.limits import MAX_COLUMNS
 
 # What a call may have learnt, and how deeply the lists of numbers nest.
@@ -137,13 +138,21 @@ def _probe(design: Design, at: float) -> np.ndarray | None:
         found = design.encode(pd.DataFrame(row, index=[0]))
     except Exception:  # the user's function need not be defined between the rows that it saw
         return None
-    return np.append(found.x, 0.0 if found.offset is None else found.offset)
+    x = found.x
+    if len(design.names) <= MAX_COLUMNS and found.groups:
+        x = level_columns(x, found.groups, design.groupings).toarray()
+    elif found.groups:
+        x = np.hstack([x, *(members.values for members in found.groups)])
+    return np.append(x, 0.0 if found.offset is None else found.offset)
 
 
 def _check_functions(design: FormulaDesign, probes: list[Any], unpack: Unpacker) -> None:
     """Another function under the old name would give wrong predictions without a sign."""
     require(len(probes) <= 3, "there are too many probes")
-    expected = [unpack(probe, "row", (len(design.names) + 1,)) for probe in probes]
+    width = len(design.names)
+    if width > MAX_COLUMNS:
+        width = design.width + sum(len(each.effects) for each in design.groupings)
+    expected = [unpack(probe, "row", (width + 1,)) for probe in probes]
     margin = 1e-5 * np.abs(expected).max(axis=0, initial=0) + 1e-12  # allows for single precision
     for probe, row in zip(probes, expected, strict=True):
         found = _probe(design, take_number(probe, "at"))

@@ -9,11 +9,12 @@ from bayeslin._engines import Settings
 from bayeslin._engines.fitted import Options
 from bayeslin._model import Block, Priors
 from bayeslin._model.resolve import check_size
-from bayeslin._priors import Normal, as_coefficient_prior
+from bayeslin._priors import Correlated, Normal, as_coefficient_prior
 from bayeslin._storage import priors
 from bayeslin._storage.arrays import Packer, Unpacker
 from bayeslin._storage.fields import require, take, take_list
 from bayeslin._terms import Design
+from bayeslin._terms.limits import MAX_COLUMNS
 
 _PRIOR_OPTIONS: dict[str, Callable[[Any], Any]] = {
     "prior": priors.on_coefficients,
@@ -21,7 +22,10 @@ _PRIOR_OPTIONS: dict[str, Callable[[Any], Any]] = {
     "sigma": priors.on_sigma,
     "scale_prior": priors.on_scale,
     "likelihood": priors.on_noise,
+    "correlation_prior": priors.on_correlations,
 }
+_ALWAYS = ("prior", "intercept_prior", "sigma", "scale_prior", "likelihood")
+_BY_NAME = ("prior", "scale_prior", "correlation_prior")
 _SETTINGS: dict[str, tuple[type | None, ...]] = {
     "draws": (int,),
     "chains": (int,),
@@ -36,7 +40,7 @@ def encode_options(options: Options, pack: Packer) -> dict[str, Any]:
         if isinstance(given := getattr(options, name), Mapping):
             named = {str(key): priors.encode(read(each), pack) for key, each in given.items()}
             saved[name] = {"by_name": named}
-        else:
+        elif given is not None or name in _ALWAYS:
             saved[name] = priors.encode(read(given), pack)
     settings = options.settings
     if not options.old_defaults:
@@ -53,10 +57,10 @@ def decode_options(saved: Any, unpack: Unpacker) -> Options:
     given: dict[str, Any] = {}
     for name, read in _PRIOR_OPTIONS.items():
         if isinstance(saved.get(name), dict) and "by_name" in saved[name]:
-            require(name in ("prior", "scale_prior"), f"`{name}` cannot be given by name")
+            require(name in _BY_NAME, f"`{name}` cannot be given by name")
             named = take(saved[name], "by_name", dict)
             given[name] = {key: read(priors.decode(named, key, unpack)) for key in named}
-        else:
+        elif name in saved or name in _ALWAYS:
             given[name] = read(priors.decode(saved, name, unpack))
     seed = take(saved, "seed", str, None)
     settings = Settings(
@@ -71,45 +75,72 @@ def decode_options(saved: Any, unpack: Unpacker) -> Options:
 def encode_priors(used: Priors, pack: Packer) -> dict[str, Any]:
     shares = {str(k): pack(row) for k, row in used.overall.items()}
     return ({"overall": shares} if shares else {}) | {
-        "blocks": [
-            {"name": b.name, "columns": b.columns.tolist(), "prior": priors.encode(b.prior, pack)}
-            for b in used.blocks
-        ],
+        "blocks": [_encode_block(block, pack) for block in used.blocks],
         "at_means": used.at_means,
         "sigma": priors.encode(used.sigma, pack),
         "likelihood": priors.encode(used.likelihood, pack),
     }
 
 
+def _encode_block(block: Block, pack: Packer) -> dict[str, Any]:
+    saved: dict[str, Any] = {"name": block.name, "columns": block.columns.tolist()}
+    if len(block.columns) > MAX_COLUMNS:
+        saved["columns"] = {"from": int(block.columns[0]), "count": len(block.columns)}
+    if not isinstance(prior := block.prior, Correlated):
+        return saved | {"prior": priors.encode(prior, pack)}
+    return saved | {
+        "prior": priors.encode(prior.correlation, pack),
+        "effects": {
+            e: priors.encode(s, pack) for e, s in zip(prior.effects, prior.scales, strict=True)
+        },
+        "order": list(prior.effects),
+        "centre": pack(prior.centre),
+        "turn": pack(prior.turn),
+        "stated": prior.stated,
+    }
+
+
+def _decode_block(saved: Any, unpack: Unpacker, size: int) -> Block:
+    if isinstance(run := take(saved, "columns", list, dict), dict):
+        require(0 < take(run, "count", int) <= size, "a prior covers too many coefficients")
+        columns = take(run, "from", int) + np.arange(run["count"])
+    else:
+        columns = np.array(take_list(saved, "columns", int), int)
+    name, prior = take(saved, "name", str), priors.decode(saved, "prior", unpack)
+    if "effects" not in saved:
+        return Block(name, columns, as_coefficient_prior(prior, "a block's prior"))
+    effects, own = tuple(take_list(saved, "order", str)), take(saved, "effects", dict)
+    scales = tuple(priors.on_scale(priors.decode(own, each, unpack)) for each in effects)
+    require(priors.on_correlations(prior) and all(scales), "correlated effects lack a prior")
+    frame = unpack(saved, "centre", (len(effects),)), unpack(saved, "turn", (len(effects),) * 2)
+    return Block(
+        name, columns, Correlated(effects, scales, prior, *frame, take(saved, "stated", bool))
+    )
+
+
 def decode_priors(saved: Any, unpack: Unpacker, design: Design) -> Priors:
     entries, size = take(saved, "blocks", list), len(design.names) + design.intercept
-    columns = [take_list(entry, "columns", int) for entry in entries]
-    covered = sorted(k for each in columns for k in each)
-    require(all(columns) and covered == list(range(size)), "a coefficient has no prior, or two")
-    blocks = tuple(
-        Block(
-            take(entry, "name", str),
-            np.array(at),
-            as_coefficient_prior(priors.decode(entry, "prior", unpack), "a block's prior"),
-        )
-        for entry, at in zip(entries, columns, strict=True)
-    )
-    for block in blocks:
+    blocks = tuple(_decode_block(entry, unpack, size) for entry in entries)
+    columns = [block.columns for block in blocks]
+    covered = all(map(len, columns)) and np.array_equal(np.sort(np.hstack(columns)), range(size))
+    require(covered, "a coefficient has no prior, or two")
+    for block in (block for block in blocks if not isinstance(block.prior, Correlated)):
         check_size(block)
     if design.intercept:
-        require(columns[0] == [0] and not blocks[0].learnt, "the intercept has no prior of its own")
-    shared = {
-        (block.name, tuple(block.columns - design.intercept))
-        for block in blocks
-        if block.learnt and isinstance(block.prior, Normal)
+        own = columns[0].tolist() == [0] and not blocks[0].learnt
+        require(own, "the intercept has no prior of its own")
+    learnt = {b.name: b for b in blocks if b.learnt and isinstance(b.prior, Normal | Correlated)}
+    wanted = {term.name: np.array(term.columns) for term in design.terms if term.kind == "smooth"}
+    wanted |= {
+        g.term(own): g.columns[list(own)].ravel() for g in design.groupings for own in g.sets
     }
-    for term in design.terms:
-        has_sd = term.kind == "fixed" or (term.name, term.columns) in shared
-        require(has_sd, f"`{term.name}` has no learnt sd")
+    for name, at in wanted.items():
+        has_sd = name in learnt and np.array_equal(learnt[name].columns, at + design.intercept)
+        require(has_sd, f"`{name}` has no learnt sd")
     sigma = priors.on_sigma(priors.decode(saved, "sigma", unpack))
     require(sigma is not None, "sigma has no prior")
     likelihood = priors.on_noise(priors.decode(saved, "likelihood", unpack))
     shares = take(saved, "overall", dict) if "overall" in saved else {}
-    overall = {int(k): unpack(shares, k, (len(design.names),)) for k in shares}
+    overall = {int(k): unpack(shares, k, (design.width,)) for k in shares}
     require(all(design.intercept <= k < size for k in overall), "a share is of no coefficient")
     return Priors(blocks, take(saved, "at_means", bool), sigma, likelihood, overall)

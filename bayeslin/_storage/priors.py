@@ -20,6 +20,7 @@ _FAMILIES = {
     "Horseshoe": ("expected_nonzero",),
     "InverseGammaOnVariance": ("concentration", "rate"),
     "Jeffreys": (),
+    "LKJ": ("concentration",),
     "Laplace": ("loc", "scale"),
     "MultivariateNormal": ("loc", "covariance_matrix"),
     "Normal": ("loc", "scale"),
@@ -64,7 +65,7 @@ def decode(record: Any, key: str, unpack: Unpacker, depth: int = 0) -> Any:
     return getattr(_priors, family)(**given)
 
 
-# The four below give an option as the fit reads it, and refuse what has no place there. A NumPyro
+# Those below give an option as the fit reads it, and refuse what has no place there. A NumPyro
 # distribution becomes its twin, if it has one, so loading it needs no JAX.
 
 
@@ -83,6 +84,11 @@ def on_sigma(prior: Any) -> Any:
         return on_scale(prior)
     require(not np.ndim(prior) and prior > 0, "a known sigma is not one positive number")
     return float(prior)
+
+
+def on_correlations(prior: Any) -> Any:
+    require(isinstance(prior, _priors.LKJ | None), "a prior on correlations is not LKJ")
+    return prior
 
 
 def on_noise(likelihood: Any) -> Any:

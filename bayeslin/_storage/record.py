@@ -4,19 +4,17 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
-import numpy as np
-
 from bayeslin._engines import infer
 from bayeslin._engines.fitted import Fitted, Options
 from bayeslin._io.roles import Roles
 from bayeslin._model import Priors, Problem, build_problem
 from bayeslin._model.propriety import check_problem
-from bayeslin._posterior import Draws
+from bayeslin._posterior import Draws, Weighted
 from bayeslin._priors import AtMeans
-from bayeslin._storage import design, options, results, solution
+from bayeslin._storage import design, factor, options, results, solution
 from bayeslin._storage.arrays import Packer, Unpacker, reference
-from bayeslin._storage.fields import require, take, take_number
-from bayeslin._summary import Dataset, Factor
+from bayeslin._storage.fields import require, take
+from bayeslin._summary import Dataset
 from bayeslin._terms.evaluate import Functions
 
 _ROLES = ("weights", "counts", "sigma")
@@ -38,11 +36,29 @@ def version_for(fitted: Fitted) -> int:
     """Return the first format that can hold the fit, so that older releases open what they can."""
     named = fitted.options.prior if isinstance(fitted.options.prior, Mapping) else {}
     at_means = any(isinstance(named[key], AtMeans) for key in named.keys() - {"Intercept"})
-    return 2 if fitted.priors.overall or at_means or fitted.dataset.solution else 1
+    later = (
+        fitted.priors.overall,
+        at_means,
+        fitted.dataset.solution,
+        isinstance(fitted.posterior, Weighted),
+        fitted.problem.hypers.of_kind("correlation"),
+        not fitted.dataset.design.in_first_format,
+    )
+    return 2 if any(later) else 1
+
+
+def _factors(fitted: Fitted, pack: Packer) -> dict[str, Any]:
+    """Format 1 has a column for each level's effect. The cells go beside that, for `update`."""
+    design, whole = fitted.dataset.design, fitted.dataset.factor
+    own = factor.encode(whole, design, pack)
+    if "cells" not in own or version_for(fitted) > 1:
+        return {"factor": own}
+    spelled = whole.one_hot(design, fitted.problem.coordinates.frames)
+    return {"factor": factor.encode(spelled, design, pack), "grouped": own}
 
 
 def encode(fitted: Fitted, groups: Mapping[str, Any], pack: Packer) -> dict[str, Any]:
-    factor, roles = fitted.dataset.factor, fitted.dataset.roles
+    roles = fitted.dataset.roles
     draws = {
         f"{name}/{key}": reference(f"{name}/{key}", variable.values)
         for name, group in groups.items()
@@ -51,12 +67,7 @@ def encode(fitted: Fitted, groups: Mapping[str, Any], pack: Packer) -> dict[str,
     return {
         "design": design.encode(fitted.dataset.design, pack),
         "roles": {role: getattr(roles, role) for role in (*_ROLES, "missing")},
-        "factor": {
-            "r": pack(factor.r[_upper(len(factor.r))], "factor"),
-            "shift": pack(factor.shift),
-            "n": int(factor.n),
-            "log_weight": float(factor.log_weight),
-        },
+        **_factors(fitted, pack),
         "options": options.encode_options(fitted.options, pack),
         "priors": options.encode_priors(fitted.priors, pack),
         "method": fitted.method,
@@ -88,28 +99,20 @@ class Decoded:
 
 def decode(saved: Any, unpack: Unpacker, functions: Functions) -> Decoded:
     recipe = design.decode(take(saved, "design", dict), unpack, functions)
-    factor = _factor(take(saved, "factor", dict), unpack, len(recipe.names))
-    dataset = Dataset(recipe, factor, _roles(take(saved, "roles", dict)))
+    rows = factor.decode(take(saved, "factor", dict), unpack, recipe)
+    if "grouped" in saved:
+        rows = factor.decode(take(saved, "grouped", dict), unpack, recipe)
+    dataset = Dataset(recipe, rows, _roles(take(saved, "roles", dict)))
     dataset = replace(dataset, solution=solution.decode(saved, unpack, recipe))
     chosen = options.decode_options(take(saved, "options", dict), unpack)
     priors = options.decode_priors(take(saved, "priors", dict), unpack, recipe)
-    problem, method = build_problem(recipe, factor, priors), take(saved, "method", str)
-    result = results.decode(method, take(saved, "result", dict, None), unpack, problem, chosen)
+    problem, method = build_problem(recipe, rows, priors), take(saved, "method", str)
+    found = take(saved, "result", dict, None)
+    problem = problem if found and "nodes" in found else problem.one_hot()
+    result = results.decode(method, found, unpack, problem, chosen)
     for each in take(saved, "draws", list):
         unpack.follow(each)  # for its checksum
     return Decoded(dataset, chosen, priors, problem, method, result)
-
-
-def _upper(size: int) -> np.ndarray:
-    return ~np.tri(size, k=-1, dtype=bool)
-
-
-def _factor(saved: Any, unpack: Unpacker, p: int) -> Factor:
-    triangle, n = unpack(saved, "r", ((p + 2) * (p + 3) // 2,)), take(saved, "n", int)
-    r = np.zeros((p + 2, p + 2), order="F")
-    r[_upper(p + 2)] = triangle
-    require(0 < n < 2**100 and r[0, 0] > 0, "the factor is of no rows")
-    return Factor(r, unpack(saved, "shift", (p + 1,)), n, take_number(saved, "log_weight"))
 
 
 def _roles(saved: Any) -> Roles:

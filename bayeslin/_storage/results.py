@@ -1,14 +1,17 @@
-"""What MAP and NUTS found. An exact posterior is solved again, so nothing of it is stored."""
+"""What a method found. An exact posterior is solved again, so nothing of it is stored."""
 
 from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
 
+from bayeslin._engines import METHODS
+from bayeslin._engines.collapsed import obstacle
 from bayeslin._engines.fitted import Fitted, Options
 from bayeslin._model import Problem
 from bayeslin._model.propriety import find_tails
-from bayeslin._posterior import Draws, Mode, Posterior, Tails
+from bayeslin._posterior import Draws, Mode, Pinned, Posterior, Tails, Weighted
+from bayeslin._solve import solver
 from bayeslin._storage.arrays import Packer, Unpacker
 from bayeslin._storage.fields import require, take, take_number
 
@@ -27,6 +30,13 @@ _STATS = {
 def encode(fitted: Fitted, draws: Mapping[str, Any], pack: Packer) -> dict[str, Any] | None:
     """``draws`` refer to ArviZ's variables, which hold all of the chains but phi's first entry."""
     posterior, origin = fitted.posterior, fitted.problem.coordinates
+    if isinstance(posterior, Weighted):
+        evidence = posterior.log_evidence
+        return {
+            "sample": pack(np.column_stack([posterior.weights, posterior.values])),
+            "nodes": pack(np.column_stack([posterior.node_weights, posterior.node_values])),
+            "log_evidence": evidence if np.isfinite(evidence) else None,
+        }
     if not isinstance(posterior, Mode | Draws):
         return None
     shared = {
@@ -36,8 +46,9 @@ def encode(fitted: Fitted, draws: Mapping[str, Any], pack: Packer) -> dict[str, 
     }
     if isinstance(posterior, Mode):
         return shared | {"mode": pack(posterior.centre), "root": pack(posterior.root)}
+    turned = fitted.problem.hypers.of_kind("correlation")
     return shared | {
-        "coef": draws["posterior/coef"],
+        "coef": pack(posterior.phi) if turned else draws["posterior/coef"],
         "first": pack(posterior.phi[..., 0]),
         "stats": {name: draws[f"sample_stats/{name}"] for name in _STATS},
     }
@@ -46,15 +57,17 @@ def encode(fitted: Fitted, draws: Mapping[str, Any], pack: Packer) -> dict[str, 
 def decode(
     method: str, saved: Any, unpack: Unpacker, problem: Problem, options: Options
 ) -> Result | None:
-    require(method in ("exact", "map", "nuts"), "the method is unknown")
+    require(method in METHODS[1:], "the method is unknown")
     require(options.method in ("auto", method), "the method is not the one asked for")
     require((saved is None) == (method == "exact"), "the result is not the method's")
     if saved is None:
         return None
-    p, origin, heavy = problem.size, problem.coordinates, problem.likelihood is not None
+    if method == "collapsed" or "nodes" in saved:
+        return _weighted(method, saved, unpack, problem)
+    p, origin, heavy = problem.size, problem.coordinates, not problem.noise.gaussian
     lead = (options.settings.chains, options.settings.draws) if method == "nuts" else ()
-    hyper = unpack(saved, "hyper", (*lead, 1 + len(problem.learnt) + heavy), finite=False)
-    require((hyper >= 0).all(), "a scale is negative")
+    hyper = unpack(saved, "hyper", (*lead, len(problem.hypers)), finite=False)
+    _check_values(problem, hyper)
     # Zero today. It lets a later release centre elsewhere and still read this file.
     moved = np.zeros(p)
     moved[origin.intercept :] = origin.centre - unpack(saved, "centre", origin.centre.shape)
@@ -73,4 +86,37 @@ def decode(
         for name, kind in _STATS.items()
     }
     plain = problem.gaussian and not problem.learnt
-    return lambda checked: Draws(find_tails(checked), phi, hyper, heavy, plain, stats)
+    return lambda checked: Draws(
+        find_tails(checked), phi, hyper, heavy, plain, stats, hypers=checked.hypers
+    )
+
+
+def _check_values(problem: Problem, hyper: np.ndarray) -> None:
+    for k, parameter in enumerate(problem.hypers.parameters):
+        low, high = parameter.support.ends
+        inside = (low <= hyper[..., k]) & (hyper[..., k] <= high)
+        require(inside.all(), f"`{parameter.name}` is negative, or out of its range")
+
+
+def _weighted(method: str, saved: Any, unpack: Unpacker, problem: Problem) -> Result:
+    require(method != "nuts" and not obstacle(problem), "the result is not the method's")
+    parts = []
+    for key, most in {"sample": np.inf, "nodes": 1000}.items():
+        table = unpack(saved, key)
+        fits = table.shape[1:] == (1 + len(problem.hypers),) and len(table) <= most
+        require(fits and (method != "map" or len(table) == 1), f"`{key}` has the wrong shape")
+        values, weights = np.ascontiguousarray(table[:, 1:]), table[:, 0].copy()
+        require(weights.min() >= 0 and np.isclose(weights.sum(), 1), "weights do not sum to 1")
+        _check_values(problem, values)
+        parts += [values, weights]
+    evidence = np.nan if saved.get("log_evidence") is None else take_number(saved, "log_evidence")
+
+    def posterior(checked: Problem) -> Posterior:
+        kind, tails = (
+            (Pinned, Tails((), ())) if method == "map" else (Weighted, find_tails(checked))
+        )
+        values, weights, nodes, shares = parts
+        solved = solver(checked)
+        return kind(tails, solved, values, weights, nodes, shares, evidence, hypers=checked.hypers)
+
+    return posterior

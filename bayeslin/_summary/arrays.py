@@ -146,7 +146,7 @@ def rows_of_arrays(design: Design, arrays: Arrays, missing: str) -> Rows:
         n, rows = int(keep.sum()), slice(None) if keep.all() else keep
         precision, counts = (filled(values, n, 1.0) for values in slab.weighing.take(rows))
         x = slab.x[rows].astype(float, copy=False)
-        parts.append(Rows(x, slab.y[rows], np.zeros(n), precision, counts, slab.index[rows], {}))
+        parts.append(Rows(x, slab.y[rows], np.zeros(n), precision, counts, slab.index[rows], ()))
     if not any(len(part.y) for part in parts):
         raise gaps.nothing_usable()
     return joined(parts)

@@ -50,7 +50,7 @@ def update_partitions(
         for name, variable in grown.variables.items()
     }
     pile = Pile(factor)
-    pile.rename(design.names, grown.names)
+    pile.grow(design, grown)
     added, gaps = frame.reduce("Compressing", partial(_factor, grown))
     pile.merge(added)
     return replace(grown, variables=variables), pile.factor(), gaps
@@ -146,7 +146,7 @@ def _survey(survey: Callable[[Any], Any], batch: Batch, _: int) -> Any:
 
 
 def _factor(design: Design, batch: Batch, _: int) -> Factor:
-    pile = Pile(Factor.empty(len(design.names)))
+    pile = Pile(Factor.empty(design.width))
     batch.add_to(pile, design)
     return pile.factor()
 

@@ -53,6 +53,9 @@ class Dataset:
         self._check_form(y)
         given = self.roles.require(weights=weights, counts=counts, sigma=sigma)
         design, missing = self.design, self.roles.missing
+        # A file of the first format has a column for each level, and its cells are lost.
+        one_hot = len(self.factor.shift) - 1 > design.width
+        start = Factor.empty(design.width) if one_hot else self.factor
         if design.formula is None:
             _, part = _from_arrays(lambda _: design, data, y, given, missing, progress)
             part = replace(part, factor=self.factor.merge(part.factor))
@@ -60,9 +63,13 @@ class Dataset:
         elif is_dask_frame(data):
             from bayeslin._summary import cluster
 
-            result = cluster.update_partitions(design, self.factor, data, given, missing, progress)
+            result = cluster.update_partitions(design, start, data, given, missing, progress)
         else:
-            result = update_tables(design, self.factor, Tables(data, given), missing, progress)
+            result = update_tables(design, start, Tables(data, given), missing, progress)
+        if one_hot:
+            grown, added, gaps = result
+            whole = self.factor.grown(design, grown)
+            result = grown, whole.merge(added.one_hot(grown)) if added.n else whole, gaps
         # Counts only stand in for repeated rows, so later rows need not have any.
         return _finish(*result, self.roles.including(weights=weights))
 
@@ -192,7 +199,7 @@ def _from_arrays(
 
 def _finish(design: Design, factor: Factor, gaps: Gaps, roles: Roles) -> Dataset:
     if not (finite := np.isfinite(factor.r).all(axis=0)).all():
-        name = ("the weights", *design.names, design.response)[finite.argmin()]
+        name = ("the weights", *design.names[: len(finite) - 2], design.response)[finite.argmin()]
         raise ValueError(f"Sums over `{name}` overflow. Give it, or the weights, in larger units.")
     gaps.warn()
     return Dataset(design, factor, roles)

@@ -2,11 +2,20 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg.lapack import dtpqrt
 
 from bayeslin._summary.response import Ends, both
+from bayeslin._terms import Design
+
+
+class Frame(NamedTuple):
+    """A grouping's effects as inference takes them: they multiply ``(values - centre) @ turn``."""
+
+    centre: np.ndarray
+    turn: np.ndarray
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,10 +66,50 @@ class Factor:
             r = positive(absorb(np.zeros_like(r), r))
         return Factor(r, shift, self.n, self.log_weight, self.ends)
 
+    def grown(self, old: Design, new: Design) -> "Factor":
+        """Return the factor with room for the new design's levels."""
+        coded = len(self.shift) - 1 == old.width
+        before, after = (d.names[: d.width] if coded else d.names for d in (old, new))
+        return self if before == after else self.widen(positions(before, after), len(after))
+
+    def one_hot(self, design: Design, frames: Sequence[Frame] = ()) -> "Factor":
+        """Return the factor with a column for each level's effect, after the design's own."""
+        return self
+
+    def plain(self, design: Design) -> "Factor":
+        """Return the factor of the design's own columns alone."""
+        if len(self.shift) - 1 == design.width:
+            return self
+        kept = np.r_[: design.width, -1]
+        return self._of(self.r[:, np.r_[: design.width + 1, -1]], self.shift[kept])
+
+    def effects(self, design: Design, k: int) -> "Factor":
+        """Return the factor of the values that grouping k's effects multiply, and y."""
+        at = design.groupings[k].columns
+        # A row is in one level, so the levels' columns add up to the value.
+        rows = np.column_stack([self.r[:, 0], self.r[:, at + 1].sum(axis=2), self.r[:, -1]])
+        return self._of(rows, np.append(self.shift[at].sum(axis=1), self.shift[-1]))
+
+    def level_counts(self, design: Design, k: int) -> np.ndarray:
+        """Return how many rows each level of grouping k has; NaN if that is not known."""
+        grouping, even = design.groupings[k], np.isclose(self.r[0, 0] ** 2, self.n)
+        if "1" not in grouping.effects or self.log_weight or not even:
+            return np.full(len(grouping.levels), np.nan)
+        return np.round(self.n * self.means[grouping.columns[grouping.effects.index("1")]])
+
+    def _of(self, rows: np.ndarray, shift: np.ndarray) -> "Factor":
+        r = absorb(np.zeros((len(shift) + 1,) * 2, order="F"), np.array(rows, order="F"))
+        return Factor(positive(r), shift, self.n, self.log_weight)
+
     def _about(self, shift: np.ndarray) -> np.ndarray:
         r = np.array(self.r, order="F")
         r[0, 1:] += r[0, 0] * (self.shift - shift)
         return r
+
+
+def positions(old: Sequence[str], new: Sequence[str]) -> list[int]:
+    position = {name: k for k, name in enumerate(new)}
+    return [position[name] for name in old]
 
 
 def absorb(r: np.ndarray, rows: np.ndarray, *, triangular: bool = False) -> np.ndarray:

@@ -23,7 +23,7 @@ def new_rows(design: Design, new: Any, given: Given, optional: Set[str]) -> Iter
         precision = weigh(share, block, index).precision if share else None
         if precision is not None:
             precision = np.where(precision > 0, precision, np.nan)  # weight 0: no observation
-        yield NewRows(encoded.x, encoded.offset, encoded.missing, encoded.unseen, index, precision)
+        yield NewRows(encoded.x, encoded.offset, encoded.missing, encoded.groups, index, precision)
 
 
 def _of_arrays(
@@ -42,7 +42,7 @@ def _of_tables(
     tables.given = _available(tables.given, optional, tables.source.columns)
     for frame, share in tables.frames(tuple(design.variables)):
         check_named(share, tuple(frame.columns) if share else ())
-        for rows in chunk_slices(len(frame), len(design.names)):
+        for rows in chunk_slices(len(frame), design.width):
             block = frame if rows == slice(0, len(frame)) else frame.iloc[rows]
             yield block, block.index, cut(share, rows)
 

@@ -9,9 +9,12 @@ import numpy as np
 
 from bayeslin._progress import progress_bar
 from bayeslin._summary.blocks import Ranges
+from bayeslin._summary.cells import grouped_factor
 from bayeslin._summary.factor import Factor
 from bayeslin._summary.kernel import factor_of
 from bayeslin._summary.response import Ends, both, ends_of
+from bayeslin._terms import Design
+from bayeslin._terms.groups import Members
 
 _CHUNK_CELLS = 2**22
 _MIN_CHUNK_ROWS = 2048
@@ -52,10 +55,14 @@ class Pile:
         counts: np.ndarray | None,
         ranges: Ranges | None = None,
         offset: np.ndarray | None = None,
+        groups: Sequence[Members] = (),
     ) -> None:
         """Take rows whose values are all finite."""
         self.tally(y, counts)
         y = y if offset is None else y - offset
+        if groups:
+            self.merge(grouped_factor(x, groups, y, precision, counts))
+            return
         if not is_sparse(x):
             self.merge(factor_of(x, y, precision, counts, ranges=ranges))
             return
@@ -76,11 +83,10 @@ class Pile:
     def merge(self, factor: Factor) -> None:
         self._factor = self._factor.merge(factor)
 
-    def rename(self, old: Sequence[str], new: Sequence[str]) -> None:
-        """Make room for the columns that new levels brought."""
-        if old != new:
-            position = {name: k for k, name in enumerate(new)}
-            self._factor = self.factor().widen([position[name] for name in old], len(new))
+    def grow(self, old: Design, new: Design) -> None:
+        """Make room for the levels that the new design has."""
+        if old.names != new.names:
+            self._factor = self.factor().grown(old, new)
 
     def factor(self) -> Factor:
         if self._waiting:

@@ -40,6 +40,8 @@ class Solution:
 
 def refine(design: Design, factor: Factor, read: Callable[[], Iterable[Chunk]]) -> Solution | None:
     """Return None, without a call of ``read``, if the factor is enough; also if the steps fail."""
+    if design.groupings:
+        return None
     with np.errstate(all="ignore"):
         rough = in_doubt(design, factor)
         coef = None if rough is None else _iterate(rough, design.intercept, read)

@@ -30,15 +30,21 @@ def sparse_factor(
     if weight is not None:
         rows.data *= np.repeat(np.sqrt(weight), np.diff(rows.indptr))
     columns = np.concatenate([rare + 1, [0], np.flatnonzero(full) + 1, [p + 1]])
+    shift = np.zeros(p + 1)
+    shift[np.append(full, True)] = dense.shift
+    return Factor(triangle_of(rows, columns), shift, *totals(n, precision, counts))
+
+
+def triangle_of(rows: csr_array, columns: np.ndarray) -> np.ndarray:
+    """Return R of rows whose rare columns come first; ``columns`` are their places in R."""
     with serial_blas():
         while (fewer := _shorten(rows)).shape[0] < rows.shape[0] / 2:
             rows = fewer
     rows = fewer[:, np.argsort(columns)]
-    r, shift = np.zeros((p + 2, p + 2), order="F"), np.zeros(p + 1)
+    r = np.zeros((len(columns), len(columns)), order="F")
     for start in range(0, rows.shape[0], _BLOCK_ROWS):
         r = absorb(r, rows[start : start + _BLOCK_ROWS].toarray(order="F"))
-    shift[np.append(full, True)] = dense.shift
-    return Factor(positive(r), shift, *totals(n, precision, counts))
+    return positive(r)
 
 
 def _shorten(rows: csr_array) -> csr_array:

@@ -38,7 +38,7 @@ class Batch:
 
     def encoded(self, design: Design) -> Iterator[Rows]:
         """Yield the design's rows in chunks of bounded size."""
-        for rows in chunk_slices(len(self.frame), len(design.names)):
+        for rows in chunk_slices(len(self.frame), design.width):
             n = rows.stop - rows.start
             frame = self.frame if n == len(self.frame) else self.frame.iloc[rows]
             encoded = design.encode(frame)
@@ -46,13 +46,13 @@ class Batch:
                 np.ones(n) if v is None else v[rows] for v in (self.precision, self.counts)
             )
             y, offset = design.observe(frame), filled(encoded.offset, n, 0.0)
-            yield Rows(encoded.x, y, offset, precision, counts, frame.index, encoded.unseen)
+            yield Rows(encoded.x, y, offset, precision, counts, frame.index, encoded.groups)
 
     def add_to(self, pile: Pile, design: Design, done: Callable[[int], object] = int) -> None:
         for rows in self.encoded(design):
             precision = None if self.precision is None else rows.precision
             counts = None if self.counts is None else rows.counts
-            pile.add(rows.x, rows.y, precision, counts, offset=rows.offset)
+            pile.add(rows.x, rows.y, precision, counts, offset=rows.offset, groups=rows.groups)
             done(len(rows.y))
 
 
@@ -132,7 +132,7 @@ def compress_tables(
         passes = _Passes(lambda: tables.batches(used, missing), progress)
         design = learn_from(passes.frames)
         total, batches, learnt = passes.rows, passes.batches(), None
-    return _add(design, Factor.empty(len(design.names)), batches, learnt, total, progress)
+    return _add(design, Factor.empty(design.width), batches, learnt, total, progress)
 
 
 def update_tables(
@@ -210,6 +210,6 @@ def _add(
                 continue
             if learnt is not None and number >= learnt:
                 old, design = design, design.extend(batch.frame)
-                pile.rename(old.names, design.names)
+                pile.grow(old, design)
             batch.add_to(pile, design, done)
     return design, pile.factor(), gaps

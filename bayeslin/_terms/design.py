@@ -1,6 +1,6 @@
 """A design: the fixed recipe that turns rows into a matrix."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
@@ -12,8 +12,9 @@ from bayeslin._terms.categories import Category, with_levels
 from bayeslin._terms.evaluate import Evaluator, Functions
 from bayeslin._terms.expressions import Call, Column, Own, walk
 from bayeslin._terms.formula import Formula, columns_in, parse_formula
-from bayeslin._terms.layout import Layout, Term, Unseen
-from bayeslin._terms.limits import check_width
+from bayeslin._terms.groups import Grouping, Members
+from bayeslin._terms.layout import Layout, Term
+from bayeslin._terms.limits import MAX_COLUMNS, check_width
 from bayeslin._terms.orders import Order
 from bayeslin._terms.tallies import LevelCounts
 from bayeslin._terms.values import (
@@ -28,10 +29,10 @@ from bayeslin._terms.values import (
 
 @dataclass(frozen=True, eq=False)
 class Encoded:
-    x: np.ndarray  # (n, p), with NaN in the rows that have a gap
+    x: np.ndarray  # (n, width), with NaN in the rows that have a gap
     offset: np.ndarray | None
     missing: np.ndarray
-    unseen: Unseen  # by group term: each row's new label (else None), and what multiplies it
+    groups: tuple[Members, ...] = ()
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,7 +42,7 @@ class Design:
     formula: str | None
     response: str
     intercept: bool
-    names: tuple[str, ...]  # of the matrix's columns; the intercept is not one of them
+    names: tuple[str, ...]  # of the coefficients but the intercept: plain, smooth, then groups
     terms: tuple[Term, ...]
     variables: Mapping[str, Variable]  # the predictors
     columns: tuple[str, ...]  # every column of a table that is read, the response's too
@@ -49,6 +50,24 @@ class Design:
     @property
     def coefficient_names(self) -> list[str]:
         return ["Intercept"] * self.intercept + list(self.names)
+
+    @property
+    def width(self) -> int:
+        """How many columns the matrix has: all but the groups', which are kept as codes."""
+        return len(self.names)
+
+    @property
+    def groupings(self) -> tuple[Grouping, ...]:
+        return ()
+
+    @property
+    def in_first_format(self) -> bool:
+        """Whether the first release can read its formula."""
+        return True
+
+    def for_population(self, groupings: Collection[str]) -> "Design":
+        """Return the design for rows that stand for these groupings' levels at large."""
+        return self
 
     @property
     def numeric(self) -> bool:
@@ -71,14 +90,14 @@ class Design:
             )
         elif self.numeric and _is_finite_or_missing(new):
             x = np.ma.filled(new.astype(float, copy=False), np.nan)
-            return Encoded(x, None, np.isnan(x).any(axis=1), {})
+            return Encoded(x, None, np.isnan(x).any(axis=1))
         else:
             columns = [column for _, column in pd.DataFrame(new).items()]
         x = np.empty((len(new), len(self.names)), order="F")
         for k, (name, column) in enumerate(zip(self.names, columns, strict=True)):
             x[:, k] = as_numbers(name, column, self.variables[name].kind)
             self.variables[name].check_zone(name, column)
-        return Encoded(x, None, np.isnan(x).any(axis=1), {})
+        return Encoded(x, None, np.isnan(x).any(axis=1))
 
     def observe(self, frame: pd.DataFrame) -> np.ndarray:
         """Return the response of rows that have no gaps."""
@@ -88,6 +107,11 @@ class Design:
         """Return the design with the levels and ranges of more rows, and the same bases."""
         return self
 
+    @property
+    def _listed(self) -> tuple[str, ...]:
+        """The names that a saved state repeats as a check: a great many levels' are left out."""
+        return self.names if len(self.names) <= MAX_COLUMNS else self.names[: self.width]
+
     def to_state(self) -> dict[str, Any]:
         """Return plain data, fit for JSON, from which `from_state` rebuilds the design."""
         variables = {name: asdict(variable) for name, variable in self.variables.items()}
@@ -96,7 +120,7 @@ class Design:
         return {
             "formula": self.formula,
             "intercept": self.intercept,
-            "names": list(self.names),
+            "names": list(self._listed),
             "variables": variables,
         } | ({"zoned": zoned} if zoned else {})
 
@@ -115,7 +139,7 @@ class Design:
         exclude = set(columns) - set(saved["dot"])
         parsed = parse_formula(saved["formula"], columns, functions, exclude)
         design = formula_design(saved["formula"], parsed, variables, saved["state"], functions)
-        if list(design.names) != saved["names"]:
+        if list(design._listed) != saved["names"]:
             raise ValueError("Its formula does not give the coefficients that it lists.")
         return design
 
@@ -126,6 +150,26 @@ class FormulaDesign(Design):
     state: Mapping[str, State]  # what each call learnt, by its text
     functions: Functions
     layout: Layout = field(repr=False)
+    population: frozenset[str] = frozenset()
+
+    @property
+    def width(self) -> int:
+        return self.layout.width
+
+    @property
+    def groupings(self) -> tuple[Grouping, ...]:
+        return tuple(self.layout.groupings.values())
+
+    @property
+    def in_first_format(self) -> bool:
+        return not any(order.categories for each in self.groupings for order in each.orders)
+
+    def for_population(self, groupings: Collection[str]) -> "Design":
+        labels = {group.by for group in self.parsed.groups if group.name in groupings}
+        atoms = [atom for atom in self.parsed.atoms if atom not in labels]
+        variables = {name: self.variables[name] for name in columns_in(atoms)}
+        columns = columns_in([self.parsed.response, *atoms])
+        return replace(self, variables=variables, columns=columns, population=frozenset(groupings))
 
     @property
     def orders(self) -> dict[Order, list[int]]:
@@ -137,29 +181,31 @@ class FormulaDesign(Design):
             missing |= pd.isna((column := column_of(new, name)).array)
             variable.check_zone(name, column)
         complete = new.loc[~missing, list(self.variables)] if missing.any() else new
-        x, unseen = np.zeros((len(complete), len(self.names)), order="F"), {}
+        x = np.zeros((len(complete), self.width), order="F")
+        groups = tuple(
+            Members(np.zeros(0, int), np.zeros((0, len(g.effects)))) for g in self.groupings
+        )
         offset = np.zeros(len(complete)) if self.parsed.offsets else None
         if len(complete):
             values = self._evaluator(complete)
-            unseen = self.layout.fill(x, values)
+            self.layout.fill(x, values)
+            groups = self.layout.members(values, self.population)
             for atom in self.parsed.offsets:
                 offset += values.number(atom)
         if missing.any():
             x, offset = _spread(x, missing, np.nan), _spread(offset, missing, np.nan)
-            unseen = {
-                term: (_spread(labels, missing, None), _spread(effect, missing, 0.0))
-                for term, (labels, effect) in unseen.items()
-            }
-        return Encoded(x, offset, missing, unseen)
+            groups = tuple(members.spread(missing) for members in groups)
+        return Encoded(x, offset, missing, groups)
 
     def observe(self, frame: pd.DataFrame) -> np.ndarray:
         return self._evaluator(frame).number(self.parsed.response)
 
     def extend(self, frame: pd.DataFrame) -> "Design":
         values, variables, state = self._evaluator(frame), dict(self.variables), dict(self.state)
+        used = self.for_population([each.name for each in self.groupings]).variables
         for name, old in self.variables.items():
             if old.kind == "category":
-                seen = LevelCounts.of(name, values.labels(Column(name)), None)
+                seen = LevelCounts.of(name, values.labels(Column(name)), None, name not in used)
                 variables[name] = replace(
                     old, levels=tuple(Category().grown(name, [*old.levels], seen))
                 )
@@ -171,7 +217,7 @@ class FormulaDesign(Design):
         for atom in self.parsed.atoms:
             if isinstance(atom, Call) and isinstance(atom.what, Category):
                 name, levels = atom.text.removeprefix("|"), state[atom.text]["levels"]
-                seen = LevelCounts.of(name, values.labels(atom), None)
+                seen = LevelCounts.of(name, values.labels(atom), None, mere=atom in groups)
                 grown = with_levels(levels, seen) if atom in groups else None
                 state[atom.text] = {"levels": grown or atom.what.grown(name, levels, seen)}
         for node in dict.fromkeys(node for atom in self.parsed.atoms for node in walk(atom)):

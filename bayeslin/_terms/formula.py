@@ -18,14 +18,20 @@ _MAX_LENGTH = 200_000
 
 @dataclass(frozen=True)
 class Group:
-    """A coefficient on ``effect`` for each level of ``by``."""
+    """A coefficient on each of ``effects`` for each level of ``by``."""
 
-    effect: Product
+    effects: tuple[Product, ...]
     by: Call
+    correlated: bool
 
     @property
-    def text(self) -> str:
-        return f"{name_of(self.effect) or 1}|{self.by.text.removeprefix('|')}"
+    def atoms(self) -> tuple[Atom, ...]:
+        """What the effects evaluate."""
+        return tuple(chain(*self.effects))
+
+    @property
+    def name(self) -> str:
+        return self.by.text.removeprefix("|")
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,7 +49,7 @@ class Formula:
     @property
     def atoms(self) -> list[Atom]:
         """Whatever the right side evaluates."""
-        grouped = (atom for group in self.groups for atom in (*group.effect, group.by))
+        grouped = (atom for group in self.groups for atom in (*group.atoms, group.by))
         return list(dict.fromkeys(chain(*self.fixed, self.smooths, grouped, self.offsets)))
 
 
@@ -159,19 +165,9 @@ class _Reader:
         levels = [term for term in self.algebra.terms(tokens[bar + 1 :]) if term]
         if not (bar and effects and levels):
             raise ValueError("A group term needs an effect and a column of labels, as in (1 | g).")
-        if tokens[bar] == "|" and len(effects) > 1:
-            slopes = " + ".join(name_of(effect) for effect in effects if effect)
-            written = f"({'' if () in effects else '0 + '}{slopes} {{}} {name_of(levels[0])})"
-            raise ValueError(
-                f"{written.replace('{}', '|')} asks for correlated effects, which bayeslin does "
-                f"not fit. For independent ones write {written.replace('{}', '||')}."
-            )
         check_width("A group term", len(effects) * len(levels))
-        return [
-            Group(effect, Call(f"|{name_of(by)}", Category(), by))
-            for by in levels
-            for effect in effects
-        ]
+        calls = (Call(f"|{name_of(by)}", Category(), by) for by in levels)
+        return [Group(tuple(effects), by, tokens[bar] == "|") for by in calls]
 
     def _sort(self, response: Atom, terms: list[Product], groups: list[Group]) -> Formula:
         fixed, smooths, offsets = list[Product](), list[Call](), list[Atom]()
@@ -211,4 +207,4 @@ def _check_placement(formula: Formula) -> None:
 def _products(formula: Formula) -> Iterator[Product]:
     yield from formula.fixed
     for group in formula.groups:
-        yield (*group.effect, *group.by.inputs)  # type: ignore[arg-type]
+        yield (*group.atoms, *group.by.inputs)  # type: ignore[arg-type]

@@ -2,8 +2,8 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import reduce
 from itertools import product
 
@@ -13,14 +13,14 @@ from bayeslin._terms.algebra import Product, name_of
 from bayeslin._terms.bases import Basis, State, counted, row_products
 from bayeslin._terms.categories import Category, codes_among, lookalike, warn_of_lookalike
 from bayeslin._terms.evaluate import Evaluator, check_finite
-from bayeslin._terms.expressions import Atom, Column, Own
+from bayeslin._terms.expressions import Atom, Call, Column, Own
 from bayeslin._terms.formula import Formula, Group, columns_in
-from bayeslin._terms.limits import check_width
+from bayeslin._terms.groups import Grouping, Members
+from bayeslin._terms.limits import MAX_EFFECTS, check_width
 from bayeslin._terms.orders import Order, orders_of
 from bayeslin._terms.values import Variable
 
 Coded = tuple[tuple[Atom, bool], ...]  # factors, each with whether it gives up one column
-Unseen = dict[str, tuple[np.ndarray, np.ndarray]]
 
 _WIDE = "Leave it out, or use fewer levels or columns."
 
@@ -29,7 +29,7 @@ _WIDE = "Leave it out, or use fewer levels or columns."
 class Term:
     name: str
     kind: str  # "fixed", "smooth" or "group"
-    columns: tuple[int, ...]  # the intercept is not counted
+    columns: Sequence[int]  # the intercept is not counted
 
 
 class Layout:
@@ -37,7 +37,8 @@ class Layout:
         self, formula: Formula, variables: Mapping[str, Variable], state: Mapping[str, State]
     ) -> None:
         self._variables, self._state = variables, state
-        self._parts: list[tuple[Coded | Group, slice]] = []
+        self._parts: list[tuple[Coded, slice]] = []
+        self._effects: dict[Call, list[tuple[Coded, list[int]]]] = {}  # and its columns in use
         self.names: list[str] = []
         self.terms: list[Term] = []
         spanned: set[frozenset[Atom]] = {frozenset()} if formula.intercept else set()
@@ -45,36 +46,40 @@ class Layout:
             self._add(name_of(term), "fixed", self._codings(term, spanned))
         for smooth in formula.smooths:
             self._add(smooth.text, "smooth", [((smooth, False),)])
+        self.width = len(self.names)
+        self.groupings: dict[Call, Grouping] = {}
         for group in formula.groups:
             self._add_group(group)
-        for name, count in Counter(["Intercept"] * formula.intercept + self.names).items():
-            if count > 1:
-                raise ValueError(f"Two coefficients would be named `{name}`. Rename a column.")
+        if len(set(names := ["Intercept"] * formula.intercept + self.names)) < len(names):
+            name = Counter(names).most_common(1)[0][0]
+            raise ValueError(f"Two coefficients would be named `{name}`. Rename a column.")
 
-    def fill(self, x: np.ndarray, values: Evaluator) -> Unseen:
-        """Write the rows into ``x``, which is zero, and return the group labels that are new."""
-        unseen = {}
+    def fill(self, x: np.ndarray, values: Evaluator) -> None:
+        """Write the plain and smooth columns into ``x``."""
         for part, at in self._parts:
-            if not isinstance(part, Group):
-                x[:, at] = self._product(part, values)
+            x[:, at] = self._product(part, values)
+
+    def members(self, values: Evaluator, population: Collection[str]) -> tuple[Members, ...]:
+        """Return the rows' part in each grouping. Those in ``population`` need no labels."""
+        found = []
+        for by, grouping in self.groupings.items():
+            parts = [self._product(coded, values)[:, kept] for coded, kept in self._effects[by]]
+            effects = np.hstack(parts, dtype=float)
+            if grouping.name in population:
+                found.append(Members(np.full(len(effects), -1), effects, population=True))
                 continue
-            effect = self._product(tuple((atom, False) for atom in part.effect), values)[:, 0]
-            labels, levels = values.labels(part.by), self._state[part.by.text]["levels"]
-            codes = codes_among(levels, labels)
-            known = codes >= 0
-            x[np.flatnonzero(known), at.start + codes[known]] = effect[known]
-            if not known.all():
+            codes, new = codes_among(grouping.levels, labels := values.labels(by)), None
+            if (codes < 0).any():
                 new = labels.text()
-                new[known] = None
-                name = part.by.text.removeprefix("|")
-                warn_of_lookalike(name, dict.fromkeys(new[~known]), levels)
-                unseen[part.text] = new, np.where(known, 0, effect)
-        return unseen
+                new[codes >= 0] = None
+                warn_of_lookalike(grouping.name, dict.fromkeys(new[codes < 0]), grouping.levels)
+            found.append(Members(codes, effects, new))
+        return tuple(found)
 
     def factors(self, values: Evaluator) -> Iterator[tuple[slice, list[tuple[Atom, np.ndarray]]]]:
-        """Yield each run of columns, groups aside, with the factors that multiply to give it."""
+        """Yield each run of columns with the factors that multiply to give it."""
         for part, at in self._parts:
-            if not isinstance(part, Group) and at.stop > at.start:
+            if at.stop > at.start:
                 yield at, [(atom, self._columns(atom, reduced, values)) for atom, reduced in part]
 
     def orders(self) -> dict[Order, list[int]]:
@@ -82,11 +87,14 @@ class Layout:
         plain = {k for term in self.terms if term.kind == "fixed" for k in term.columns}
         found: dict[Order, list[int]] = {}
         for part, at in self._parts:
-            if not isinstance(part, Group) and at.start in plain:
-                factors = [self._orders(atom, reduced) for atom, reduced in part]
-                for k, chosen in enumerate(product(*factors[::-1]), at.start):
-                    found.setdefault(reduce(Order.times, chosen), []).append(k)
+            if at.start in plain:
+                for k, order in enumerate(self._product_orders(part), at.start):
+                    found.setdefault(order, []).append(k)
         return found
+
+    def _product_orders(self, coded: Coded) -> list[Order]:
+        factors = [self._orders(atom, reduced) for atom, reduced in coded]
+        return [reduce(Order.times, chosen, Order()) for chosen in product(*factors[::-1])]
 
     def _orders(self, atom: Atom, reduced: bool) -> list[Order]:
         width = len(self._names(atom, reduced))
@@ -105,18 +113,43 @@ class Layout:
         self.terms.append(Term(name, kind, tuple(range(start, len(self.names)))))
 
     def _add_group(self, group: Group) -> None:
-        for atom in group.effect:
-            if self._levels(atom) is not None or len(self._names(atom, False)) > 1:
-                raise ValueError(
-                    f"In a group term, an effect is one column of numbers, and `{atom.text}` is "
-                    "not. For an effect of each combination of two categories, write (1 | g:h)."
-                )
-        start, levels = len(self.names), self._state[group.by.text]["levels"]
-        self._reserve(group.text, group, len(levels))
-        self.names += (f"{group.text}[{level}]" for level in levels)
-        self.terms.append(Term(group.text, "group", tuple(range(start, len(self.names)))))
+        empty = Grouping(group.name, self._state[group.by.text]["levels"], (), (), (), ())
+        old, spanned = self.groupings.get(group.by, empty), set[frozenset[Atom]]()
+        codings = [coded for term in group.effects for coded in self._codings(term, spanned)]
+        labels = [[self._names(*factor) for factor in coded][::-1] for coded in codings]
+        if (count := sum(math.prod(map(len, each)) for each in labels)) > MAX_EFFECTS:
+            raise ValueError(
+                f"A term gives each level of `{group.name}` {count:,} effects, and the limit is "
+                f"{MAX_EFFECTS}. For one effect of each combination of two categories, write "
+                "(1 | g:h)."
+            )
+        found, alone = old, {old.effects[each[0]] for each in old.sets if len(each) == 1}
+        for coded, factors in zip(codings, labels, strict=True):
+            names, kept = [":".join(each[::-1]) or "1" for each in product(*factors)], []
+            for k, (name, order) in enumerate(zip(names, self._product_orders(coded), strict=True)):
+                if name not in found.effects:
+                    found = self._with_effect(found, name, order)
+                    kept.append(k)
+                elif name not in alone or (group.correlated and count > 1):
+                    raise ValueError(
+                        f"The effect `{name}|{group.name}` is in two terms, and (x | g) has an "
+                        "intercept of its own. Keep one term, or write (1 | g) + (0 + x | g)."
+                    )
+            self._effects.setdefault(group.by, []).append((coded, kept))
+        if added := tuple(range(len(old.effects), len(found.effects))):
+            sets = (added,) if group.correlated else tuple((k,) for k in added)
+            self.groupings[group.by] = replace(found, sets=(*old.sets, *sets))
+        elif not old.effects:
+            raise ValueError(f"A group term of `{group.name}` has no effect that varies.")
 
-    def _reserve(self, name: str, part: Coded | Group, width: int) -> None:
+    def _with_effect(self, old: Grouping, effect: str, order: Order) -> Grouping:
+        start, name = len(self.names), f"{effect}|{old.name}"
+        self.names += [f"{name}[{level}]" for level in old.levels]
+        self.terms.append(Term(name, "group", range(start, len(self.names))))
+        effects, starts = (*old.effects, effect), (*old.starts, start)
+        return replace(old, effects=effects, starts=starts, orders=(*old.orders, order))
+
+    def _reserve(self, name: str, part: Coded, width: int) -> None:
         start = len(self.names)
         check_width(f"With `{name}` the design", start + width, _WIDE)
         self._parts.append((part, slice(start, start + width)))

@@ -149,7 +149,9 @@ class Survey:
             if kind != "category":
                 tallies[name].append(Moments.of(values.number(Column(name)), counts))
             if kind == "category" or "label" in self.uses[name]:
-                tallies[name].append(LevelCounts.of(name, values.labels(Column(name)), counts))
+                labels = values.labels(Column(name))
+                mere = kind != "category" or "value" not in self.uses[name]
+                tallies[name].append(LevelCounts.of(name, labels, counts, mere=mere))
         numbers, dates = ([n for n in kinds if kinds[n] == kind] for kind in ("number", "date"))
         booleans = {name for name in numbers if pd.api.types.infer_dtype(frame[name]) == "boolean"}
         return Findings(kinds, tallies, booleans, {n for n in dates if any(zones_in(frame[n]))})
@@ -171,7 +173,7 @@ def _learns(call: Call) -> bool:
 def _uses(parsed: Formula) -> dict[str, set[str]]:
     """Say of each predictor whether it is asked for as a "label", as a "value", or both."""
     uses = {name: set[str]() for name in columns_in(parsed.atoms)}
-    plain = chain(*parsed.fixed, parsed.offsets, *(group.effect for group in parsed.groups))
+    plain = chain(*parsed.fixed, parsed.offsets, *(group.atoms for group in parsed.groups))
     pairs: list[tuple[Any, Any]] = [(None, atom) for atom in plain]
     for node in chain.from_iterable(map(walk, parsed.atoms)):
         pairs += ((node.what, child) for child in node.inputs) if isinstance(node, Call) else ()
@@ -183,7 +185,8 @@ def _uses(parsed: Formula) -> dict[str, set[str]]:
 
 def _tally(call: Call, values: Evaluator, counts: np.ndarray | None) -> list[Any]:
     if isinstance(call.what, Category):
-        return [LevelCounts.of(call.text.removeprefix("|"), values.labels(call), counts)]
+        name = call.text.removeprefix("|")
+        return [LevelCounts.of(name, values.labels(call), counts, mere=name != call.text)]
     if isinstance(call.what, Basis):
         summary: Any = call.what.tally()
         return [summary.of(values.number(node), counts) for node in call.inputs]

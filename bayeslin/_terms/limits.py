@@ -1,6 +1,8 @@
 """How large a design may be."""
 
 MAX_COLUMNS = 5000  # the factor is dense: 200 MB at this width
+MAX_EFFECTS = 40  # for each level, in one group term
+MAX_LEVELS = 2_000_000  # in one grouping; their labels and names take about 1 GB
 
 
 def check_width(what: str, columns: int, cure: str = "") -> None:
@@ -9,4 +11,12 @@ def check_width(what: str, columns: int, cure: str = "") -> None:
         raise ValueError(
             f"{what} would have {columns:,} columns, and the limit is {MAX_COLUMNS:,}. "
             + (cure or "Use fewer.")
+        )
+
+
+def check_levels(name: str, levels: int) -> None:
+    if levels > MAX_LEVELS:
+        raise ValueError(
+            f"`{name}` has at least {levels:,} levels, and the limit is {MAX_LEVELS:,}. Fit a "
+            "sample of its levels, or merge them."
         )

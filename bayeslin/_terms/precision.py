@@ -46,4 +46,4 @@ def _changed(label: str, change: Callable[[float], float]) -> str:
         value = float(match[0])
         return repr(change(value)) if repr(value) == match[0] else match[0]  # "1.10" is text
 
-    return _FRACTION.sub(fraction, label)
+    return _FRACTION.sub(fraction, label) if "." in label or "e-" in label else label

@@ -7,31 +7,30 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-# By group term with a new level: each row's label (None if known) and what multiplies its effect.
-Unseen = dict[str, tuple[np.ndarray, np.ndarray]]
+from bayeslin._terms.groups import Members
 
 
 @dataclass(frozen=True, eq=False)
 class Rows:
     """The usable rows of a source. All but x are (n,)."""
 
-    x: np.ndarray  # (n, p)
+    x: np.ndarray  # (n, width)
     y: np.ndarray  # with the offset still in it
     offset: np.ndarray
     precision: np.ndarray
     counts: np.ndarray
     index: pd.Index
-    unseen: Unseen
+    groups: tuple[Members, ...]
 
 
 @dataclass(frozen=True, eq=False)
 class NewRows:
     """A block of rows to predict, none dropped."""
 
-    x: np.ndarray  # (n, p), NaN where missing
+    x: np.ndarray  # (n, width), NaN where missing
     offset: np.ndarray | None
     missing: np.ndarray
-    unseen: Unseen
+    groups: tuple[Members, ...]
     index: pd.Index
     precision: np.ndarray | None  # None: the fit has no weights; NaN: needed but absent
 
@@ -55,10 +54,6 @@ def joined(parts: Sequence[Rows]) -> Rows:
         np.concatenate([getattr(part, name) for part in parts])
         for name in ("x", "y", "offset", "precision", "counts")
     )
-    unseen = {}
-    for term in dict.fromkeys(term for part in parts for term in part.unseen):
-        pairs = [p.unseen.get(term, (np.full(len(p.y), None), np.zeros(len(p.y)))) for p in parts]
-        labels, values = map(np.concatenate, zip(*pairs, strict=True))
-        unseen[term] = labels, values
+    groups = tuple(map(Members.joined, zip(*(part.groups for part in parts), strict=True)))
     index = parts[0].index.append([part.index for part in parts[1:]])
-    return Rows(x, y, offset, precision, counts, index, unseen)
+    return Rows(x, y, offset, precision, counts, index, groups)

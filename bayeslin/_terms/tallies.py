@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bayeslin._terms.limits import MAX_COLUMNS
+from bayeslin._terms.limits import MAX_COLUMNS, check_levels
 from bayeslin._terms.precision import shortened
 from bayeslin._terms.values import Labels
 
@@ -99,27 +99,34 @@ class LevelCounts:
     counts: Counter[str]
     declared: tuple[str, ...] | None  # the user's order, if every chunk gave the same one
     typed: bool  # whether the column's type says that it holds labels
+    mere: bool = False  # whether the levels are only labels, as a grouping's, and not columns
 
     def __post_init__(self) -> None:
-        if len(self.counts) > MAX_COLUMNS:
+        check_levels(self.name, len(self.counts))
+        if len(self.counts) > MAX_COLUMNS and not self.mere:
             raise ValueError(
                 f"`{self.name}` has at least {len(self.counts):,} levels, each a column, and the "
-                f"limit is {MAX_COLUMNS:,} columns. If it is an ID, leave it out; if it holds "
+                f"limit is {MAX_COLUMNS:,} columns. If it is an ID, leave it out or make it a "
+                "grouping; if it holds "
                 "numbers or dates as text, convert it; or merge its rare levels."
             )
 
     @classmethod
-    def of(cls, name: str, labels: Labels, counts: np.ndarray | None) -> "LevelCounts":
+    def of(
+        cls, name: str, labels: Labels, counts: np.ndarray | None, mere: bool = False
+    ) -> "LevelCounts":
         totals = np.bincount(labels.codes, counts, len(labels.names))
+        check_levels(name, int(np.count_nonzero(totals)))
         names, found = [*map(shortened, labels.names)], Counter[str]()
-        for k in np.flatnonzero(totals):
-            found[names[k]] += int(totals[k])
+        for label, total in zip(names, totals.tolist(), strict=True):
+            if total:
+                found[label] = found.get(label, 0) + int(total)
         declared = tuple(dict.fromkeys(names)) if labels.declared else None
-        return cls(name, found, declared, labels.declared)
+        return cls(name, found, declared, labels.declared, mere)
 
     def merge(self, other: "LevelCounts") -> "LevelCounts":
         declared = self.declared if self.declared == other.declared else None
-        return LevelCounts(self.name, self.counts + other.counts, declared, self.typed)
+        return LevelCounts(self.name, self.counts + other.counts, declared, self.typed, self.mere)
 
     def levels(self) -> list[str]:
         """Return the levels that occur, in order."""

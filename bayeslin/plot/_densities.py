@@ -114,9 +114,9 @@ def _chosen(fitted: Fitted, parameters: Any) -> tuple[list[str], str]:
 def _pick(fitted: Fitted, name: str, phi: np.ndarray, hyper: np.ndarray) -> np.ndarray:
     """Return one parameter's values from draws of all."""
     if name not in fitted.names:
-        return hyper[:, _place(fitted, name)]
+        return fitted.problem.hypers.reported(hyper)[:, _place(fitted, name)]
     (matrix, shift), k = fitted.reported, fitted.names.index(name)
-    return phi @ matrix[k] + shift[k]
+    return (matrix[[k]] @ phi.T)[0] + shift[k]
 
 
 def _place(fitted: Fitted, name: str) -> int:
@@ -129,8 +129,9 @@ def _draws(fitted: Fitted, name: str) -> np.ndarray:
 
 
 def _estimate(fitted: Fitted, name: str) -> float:
-    phi, hyper = fitted.posterior.moments()[0], fitted.posterior.hyper_interval(0.5).mean
-    return float(_pick(fitted, name, phi[None], hyper[None])[0])
+    if name in fitted.names:
+        return float(fitted.coefficients(fitted.posterior.mean)[fitted.names.index(name)])
+    return float(fitted.posterior.hyper_interval(0.5).mean[_place(fitted, name)])
 
 
 def _density(fitted: Fitted, name: str) -> _Curve:
@@ -149,8 +150,8 @@ def _density(fitted: Fitted, name: str) -> _Curve:
         at, gaps = (edges[1:] + edges[:-1]) / 2, np.diff(edges)
         kept = (gaps > 0) & (at <= upper[0] + 8 * (upper[7] - lower[7]))
         return at[kept], mass[kept] / gaps[kept]
-    (matrix, shift), k = fitted.reported, fitted.names.index(name)
-    marginal = posterior.marginal(matrix[[k]])
+    shift, k = fitted.reported[1], fitted.names.index(name)
+    marginal = posterior.marginal(fitted.rows_of([k]))
     at = np.linspace(*_clipped(*np.ravel([marginal.interval(p) for p in (0.999, 0.5)])), 200)
     return at + shift[k], np.exp([marginal.log_density(at[[j]])[0] for j in range(len(at))])
 

@@ -44,7 +44,10 @@ def variables_of(design: Design) -> dict[str, tuple[str, ...]]:
         return {name: (name,) for name in design.names}
     atoms = {name_of(product): product for product in parsed.fixed}
     atoms |= {smooth.text: (smooth,) for smooth in parsed.smooths}
-    atoms |= {group.text: (*group.effect, group.by) for group in parsed.groups}
+    for grouping in design.groupings:
+        own = [group for group in parsed.groups if group.name == grouping.name]
+        read = (*(atom for group in own for term in group.effects for atom in term), own[0].by)
+        atoms |= {grouping.term([k]): read for k in range(len(grouping.effects))}
     return {term.name: columns_in(atoms[term.name]) for term in design.terms}
 
 

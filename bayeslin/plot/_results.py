@@ -41,7 +41,7 @@ def mean_response(fitted: Fitted, table: pd.DataFrame) -> np.ndarray:
     """Return the ``mean`` of a prediction, without the cost of its intervals."""
     encoded, where = fitted.dataset.design.encode(table), fitted.problem.coordinates
     level = where.level + (0 if encoded.offset is None else encoded.offset)
-    return where.rows(encoded.x) @ fitted.posterior.moments()[0] + level
+    return where.rows(encoded.x, encoded.groups) @ fitted.posterior.mean + level
 
 
 def plain_coefficients(fitted: Fitted) -> list[str]:

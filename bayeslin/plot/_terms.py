@@ -73,7 +73,7 @@ def term(
         picture.model(k, steps, pd.DataFrame(table), None)
     note = f"{' + '.join(look.short(t.name) for t in terms)}, less its mean"
     if shown is not None:
-        effect = _effect_rows(fitted, terms, shown.table) @ fitted.posterior.moments()[0]
+        effect = _effect_rows(fitted, terms, shown.table) @ fitted.posterior.mean
         partial = effect + shown.y - mean_response(fitted, shown.table)
         picture.rows(places, partial, split.of_row, np.ones(len(partial)))
         note += f"; dots add the residuals of {shown.description}"
@@ -95,10 +95,10 @@ def _find(design: Design, name: Any) -> Term:
     return found[0]
 
 
-def _effect_rows(fitted: Fitted, terms: list[Term], table: pd.DataFrame) -> np.ndarray:
+def _effect_rows(fitted: Fitted, terms: list[Term], table: pd.DataFrame) -> Any:
     """Return rows (n, p) that take the parameters to the terms' effect, less its mean."""
     design, columns = fitted.dataset.design, np.array([k for t in terms for k in t.columns], int)
     rows = np.zeros((len(table), fitted.problem.size))
     centred = design.encode(table).x[:, columns] - fitted.dataset.factor.means[columns]
     rows[:, columns + design.intercept] = centred
-    return rows
+    return fitted.problem.padded(rows)

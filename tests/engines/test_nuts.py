@@ -54,7 +54,8 @@ def test_nuts_equals_exact_with_a_learnt_scale(right):
 
 
 @pytest.mark.parametrize("right", ["(1 | g) + (1 | h)", "(x || g)", "(1 | g/h)"])
-def test_two_scales_equal_a_dense_grid(right):
+@pytest.mark.parametrize("method", ["nuts", "collapsed"])
+def test_two_scales_equal_a_dense_grid(method, right):
     data, ones = groups(n=40), np.ones(40)
     g = pd.get_dummies(data["g"]).to_numpy(float)
     other = {
@@ -71,9 +72,8 @@ def test_two_scales_equal_a_dense_grid(right):
     means = dense.mass @ pairs[:, :2]
     sds = np.sqrt(dense.mass @ pairs[:, :2] ** 2 - means**2)
     priors = {"intercept_prior": bl.Normal(0, 2), "scale_prior": bl.HalfNormal(1), "sigma": 1.2}
-    fit = bl.fit(f"y ~ {right}", data, seed=0, **priors)
+    fit = bl.fit(f"y ~ {right}", data, seed=0, method=method, **priors)
     expected = {"mean": [*dense.mean, *means], "sd": [*np.sqrt(np.diag(dense.cov)), *sds]}
-    assert fit.method == "nuts"
     assert_sampled(fit, pd.DataFrame(expected, fit.summary().index))
 
 

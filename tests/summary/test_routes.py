@@ -171,11 +171,10 @@ def peak_bytes(work):
         tracemalloc.stop()
 
 
-@pytest.mark.parametrize("term", ["id", "(1 | id)"])
 @pytest.mark.parametrize("route", ["table", "list", "dask", "update"])
-def test_an_id_column_is_refused_before_allocating(term, route):
+def test_an_id_column_is_refused_before_allocating(route):
     table = sorted_table(9000).assign(id=[f"row {k}" for k in range(9000)])
-    parts, formula = split(table, [3000, 6000]), f"y ~ x + {term}"
+    parts, formula = split(table, [3000, 6000]), "y ~ x + id"
     old = compress(formula, table[:3])
     source = {"list": parts, "dask": dask_frame(parts)}.get(route, table)
 

@@ -67,7 +67,8 @@ def test_a_column_taken_out_of_the_dot_is_not_read(tmp_path):
 def test_many_groups_take_the_sparse_route_to_the_same_factor():
     t = sorted_table(3000).assign(h=np.arange(3000) * 7 % 200)
     x = np.c_[t["x"], t[["h"]].to_numpy() == np.arange(200)]
-    assert_factor_of(compress("y ~ x + (1 | h)", t, weights="w").factor, x, t["y"], t["w"])
+    grouped = compress("y ~ x + (1 | h)", t, weights="w")
+    assert_factor_of(grouped.factor.one_hot(grouped.design), x, t["y"], t["w"])
     assert_factor_of(compress(x, t["y"], weights=t["w"]).factor, x, t["y"], t["w"])
 
 

@@ -9,12 +9,18 @@ from sklearn.preprocessing import PolynomialFeatures
 
 import bayeslin as bl
 from bayeslin._terms import learn_design
+from bayeslin._terms.groups import level_columns
 
 RNG = np.random.default_rng(0)
 X, Z = RNG.uniform(1, 4, (2, 50))
 TABLE = pd.DataFrame({"y": RNG.normal(size=50), "x": X, "z": Z, "g": list("ab") * 25})
 CENTRES = np.linspace(X.min(), X.max(), 4)
 STEPS = (X[:, None] - CENTRES) / (np.ptp(X) / 3)
+
+
+def columns_of(design, table):
+    found = design.encode(table)
+    return level_columns(found.x, found.groups, design.groupings).toarray()
 
 
 def design_of(right, table=TABLE, **functions):
@@ -45,7 +51,7 @@ def design_of(right, table=TABLE, **functions):
 )
 def test_columns(right, expected):
     design = design_of(right, hinges=lambda x, at: np.maximum(x[:, None] - at, 0))
-    assert_allclose(design.encode(TABLE).x, expected, atol=1e-12)
+    assert_allclose(columns_of(design, TABLE), expected, atol=1e-12)
 
 
 @pytest.mark.parametrize(
@@ -90,7 +96,7 @@ def test_a_yearly_wave_of_dates():
 def test_a_label_is_the_same_as_number_or_text():
     design = design_of("(1 | g)", TABLE.assign(g=[1, 2] * 25))
     for labels in ([2.0], ["2"], pd.Categorical([2])):
-        assert design.encode(pd.DataFrame({"g": labels})).x.tolist() == [[0, 1]]
+        assert columns_of(design, pd.DataFrame({"g": labels})).tolist() == [[0, 1]]
 
 
 @pytest.mark.parametrize(
@@ -111,7 +117,7 @@ def test_a_label_is_the_same_as_number_or_text():
         ("y ~ x z", "Cannot read"),
         ("y ~ (x", "Cannot read"),
         ("y ~ 0", "no coefficient"),
-        ("y ~ (x | g)", r"correlated.*\(x \|\| g\)"),
+        ("y ~ (1 | g) + (x | g)", r"in two terms.*\(0 \+ x \| g\)"),
         ("y ~ x | g", "in brackets"),
         ("y ~ x:(1 | g)", "in brackets"),
         ("y ~ s(x):g", "term of its own"),

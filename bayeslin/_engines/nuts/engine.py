@@ -35,7 +35,7 @@ def infer(problem: Problem, settings: Settings) -> Draws:
         )
     found.check(hyper.reshape(-1, hyper.shape[2]), "NUTS")
     heavy, plain = problem.likelihood is not None, problem.gaussian and not problem.learnt
-    return Draws(find_tails(problem), phi, hyper, heavy, plain, stats)
+    return Draws(find_tails(problem), phi, hyper, heavy, plain, stats, hypers=problem.hypers)
 
 
 def _tuning(problem: Problem, whitened: Whitened, settings: Settings) -> Tuning:

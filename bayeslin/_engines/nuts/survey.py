@@ -67,7 +67,7 @@ def survey(problem: Problem, target: Target) -> Survey:
             free[used : used + len(block.columns) + 1] = _UNSHRUNK
             used += len(block.columns) + 2
         else:
-            scales.append((used, column, block.scale_name))
+            scales.append((used, column, problem.hypers.learnt[column]))
             used += 1
     axes, columns, names = [s[0] for s in scales], [s[1] for s in scales], [s[2] for s in scales]
     if not any(columns) and (problem.learnt or not scales):

@@ -1,0 +1,71 @@
+"""Integrate the coefficients out in closed form, and the hyperparameters numerically."""
+
+import numpy as np
+
+from bayeslin._engines.settings import Settings
+from bayeslin._model import Problem
+from bayeslin._model.propriety import find_tails
+from bayeslin._numerics import importance, thinning
+from bayeslin._posterior import Weighted
+from bayeslin._priors import Foreign, Horseshoe
+from bayeslin._progress import progress_bar
+from bayeslin._solve import Nested, solver
+from bayeslin._warnings import ConvergenceWarning, warn
+
+_FEWEST_NODES, _MOST_NODES = 12, 400
+_NODE_SECONDS = 0.02
+
+
+def obstacle(problem: Problem) -> str | None:
+    """Return why the coefficients cannot be integrated out in NumPy, if they cannot."""
+    if not problem.noise.gaussian:
+        return f"a {problem.noise.name} likelihood has no closed form"
+    for block in problem.blocks:
+        if not block.gaussian or isinstance(block.prior, Horseshoe):
+            return f"the prior {block.prior} on `{block.name}` has no closed form"
+    for parameter in problem.hypers.parameters:
+        if isinstance(parameter.prior, Foreign):
+            return f"only NumPyro can evaluate {parameter.prior}"
+    return None
+
+
+def log_density(problem: Problem, solved: Nested, points: np.ndarray) -> np.ndarray:
+    """Return the log density of y and the hyperparameters, at points on the whole line."""
+    values, slope = problem.hypers.bound(points)
+    return solved.log_likelihood(values) + problem.hypers.log_prior(values) + slope
+
+
+def attempt(problem: Problem, settings: Settings) -> tuple[Weighted, str]:
+    """Return the posterior, and why it cannot be vouched for if it cannot."""
+    if reason := obstacle(problem):
+        raise ValueError(f'The collapsed method does not apply: {reason}. Use `method="nuts"`.')
+    hypers, solved = problem.hypers, solver(problem)
+    points, weights, doubt = np.empty((1, 0)), np.ones(1), ""
+    if not hypers.learnt:
+        total = float(log_density(problem, solved, points)[0])
+    else:
+        with progress_bar(settings.progress, "Integrating", " nodes") as bar:
+            points, weights, total, *_, doubt = importance.integrate(
+                lambda at: log_density(problem, solved, at),
+                np.zeros(len(hypers.learnt)),
+                cost=solved.cost,
+                rng=np.random.default_rng(settings.seed or 0),
+                size=min(settings.chains * settings.draws, 50_000),
+                step=bar.update,
+                natural=lambda at: hypers.reported(hypers.bound(at)[0])[:, list(hypers.learnt)],
+            )
+    count = int(np.clip(_NODE_SECONDS / solved.cost, _FEWEST_NODES, _MOST_NODES))
+    nodes, shares = thinning.thin(points, weights, count)
+    sample = hypers.bound(points)[0], weights, hypers.bound(nodes)[0], shares
+    return Weighted(find_tails(problem), solved, *sample, total, hypers=hypers), doubt
+
+
+def infer(problem: Problem, settings: Settings) -> tuple[Problem, Weighted]:
+    posterior, doubt = attempt(problem, settings)
+    if doubt:
+        warn(
+            f"The integral over the hyperparameters may be inexact: {doubt}. Compare it with "
+            '`method="nuts"`, or use fewer correlated effects or firmer priors on their sds.',
+            ConvergenceWarning,
+        )
+    return problem, posterior

@@ -1,0 +1,75 @@
+"""MAP. With learnt scales it is their marginal mode, which under flat priors is REML."""
+
+from functools import partial
+
+import numpy as np
+from scipy.special import softmax
+
+from bayeslin._engines import collapsed
+from bayeslin._engines.settings import Settings
+from bayeslin._model import Problem
+from bayeslin._numerics import newton, survey
+from bayeslin._posterior import Mode, Pinned, Posterior, Tails
+from bayeslin._priors import LKJ, Flat
+from bayeslin._progress import progress_bar
+from bayeslin._solve import Nested, solver
+from bayeslin._warnings import ConvergenceWarning, imported, warn
+
+SMALL = 600  # up to this many coefficients, a column for each costs little
+_RIVAL = 0.1  # the share of the posterior that makes another peak worth a warning
+
+
+def infer(problem: Problem, settings: Settings) -> tuple[Problem, Posterior]:
+    if collapsed.obstacle(problem) or not problem.learnt:
+        return problem, imported("bayeslin._engines.nuts.mode").infer(problem, settings)
+    hypers, solved = problem.hypers, solver(problem)
+    with progress_bar(settings.progress, "Climbing", " nodes") as bar:
+
+        def height(points: np.ndarray) -> np.ndarray:
+            bar.update(len(points))
+            values = hypers.folded(points)
+            return solved.log_likelihood(values) + hypers.log_prior(values, mode=True)
+
+        peaks = _peaks(problem, solved)
+        starts = [hypers.as_folded(peak.at) for peak in peaks] or [np.zeros(len(hypers.learnt))]
+        tops = [newton.maximise(height, at, cost=solved.cost, precise=True) for at in starts]
+    best = int(np.argmax([top.value for top in tops]))
+    _check(problem, peaks, best, tops[best])
+    values, one = hypers.folded(tops[best].at[None]), np.ones(1)
+    found = Pinned(Tails((), ()), solved, values, one, values, one, np.nan, hypers=hypers)
+    if problem.count > max(SMALL, problem.size) or hypers.of_kind("correlation"):
+        return problem, found
+    return problem.one_hot(), Mode(found.tails, *found.moments(), values[0], False)
+
+
+def _peaks(problem: Problem, solved: Nested) -> list[newton.Maximum]:
+    """A prior in conflict with the data makes a second peak. Flat priors have no such conflict."""
+    priors = [each.prior for each in problem.hypers.parameters if not each.known]
+    priors += [block.prior for block in problem.blocks if not block.learnt]
+    if all(isinstance(prior, Flat | LKJ) for prior in priors):
+        return []
+    height = newton.guarded(partial(collapsed.log_density, problem, solved))
+    return survey.summits(height, np.zeros((1, len(problem.hypers.learnt))), solved.cost)
+
+
+def _check(problem: Problem, peaks: list[newton.Maximum], best: int, top: newton.Maximum) -> None:
+    # At a sigma of 0, which is a boundary like any other, rounding stops the climb.
+    sigma = problem.hypers.folded(top.at[None])[0, 0]
+    if not top.converged and sigma > 0.01 * problem.typical_sigma():
+        warn(
+            "MAP stopped short of a mode, which may not exist under these priors. Use the default "
+            "method, or priors that are smooth and bounded.",
+            ConvergenceWarning,
+        )
+    hypers = problem.hypers
+    for k, share in enumerate(softmax([survey.log_mass(peak) for peak in peaks]) if peaks else ()):
+        if k != best and share > _RIVAL:
+            values = hypers.reported(hypers.bound(peaks[k].at[None])[0])[0]
+            place = ", ".join(f"{name} = {values[j]:.3g}" for j, name in hypers.learnt.items())
+            warn(
+                f"The posterior has more than one peak, and MAP leaves out one with roughly "
+                f"{share:.0%} of the probability, at {place}. A prior in conflict with the data "
+                "does this: widen it, or use the default method.",
+                ConvergenceWarning,
+            )
+            return

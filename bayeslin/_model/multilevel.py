@@ -1,0 +1,96 @@
+"""A problem whose groups are kept as level codes, so that its size follows their levels."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from bayeslin._model.blocks import Block
+from bayeslin._model.problem import Problem
+from bayeslin._terms.groups import Members
+
+# With this many more levels than other coefficients, an sd has a variance under any prior.
+_SPARE_LEVELS = 3
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Multilevel(Problem):
+    """``data``, ``blocks`` and ``size`` are those of the plain and smooth columns alone."""
+
+    grouped: tuple[Block, ...]
+    groups: tuple[Members, ...]
+    stand_ins: np.ndarray
+    within: np.ndarray  # (·, size + 1): rows that no level's effect reaches
+    spelled_out: Callable[[], Problem]
+
+    @property
+    def count(self) -> int:
+        return self.size + sum(len(block.columns) for block in self.grouped)
+
+    @property
+    def learnt(self) -> tuple[Block, ...]:
+        return *super().learnt, *self.grouped
+
+    @property
+    def members(self) -> tuple[Members, ...]:
+        return self.groups
+
+    @property
+    def cells(self) -> np.ndarray:
+        return self.stand_ins
+
+    @property
+    def ungrouped_rows(self) -> np.ndarray:
+        return np.vstack([self.within, self.scaled_rows[len(self.data) :]])
+
+    def padded(self, rows: np.ndarray) -> csr_array:
+        found = csr_array(rows)
+        found.resize(len(rows), self.count)
+        return found
+
+    def one_hot(self) -> Problem:
+        return self.spelled_out()
+
+    @cached_property
+    def _effects(self) -> dict[int, tuple[np.ndarray, np.ndarray]]:
+        """The stand-ins' codes and values for each effect, by its first place in phi."""
+        pairs = zip(self.coordinates.groupings, self.members, strict=True)
+        return {
+            start + self.coordinates.intercept: (members.codes, values)
+            for grouping, members in pairs
+            for start, values in zip(grouping.starts, members.values.T, strict=True)
+        }
+
+    def typical_sd(self, block: Block) -> float:
+        if block.columns[0] < self.size:
+            return super().typical_sd(block)
+        size = np.linalg.norm(self._effects[block.columns[0]][1]) or np.sqrt(self.total_weight)
+        return float(0.4 * self.typical_sigma() * np.sqrt(self.n) / size)
+
+    def holding(self, block: Block) -> tuple[Problem, Block, np.ndarray] | None:
+        if block.columns[0] < self.size:
+            return super().holding(block)
+        codes, values = self._effects[block.columns[0]]
+        if np.count_nonzero(np.bincount(codes, values != 0)) > self.size + _SPARE_LEVELS:
+            return None
+        used, codes = np.unique(codes * (values != 0), return_inverse=True)
+        rows = np.insert(np.vstack([self.stand_ins.T, self.within]), [-1] * len(used), 0, axis=1)
+        rows[np.arange(len(codes)), self.size + codes] = values
+        own = replace(block, columns=self.size + np.arange(len(used)))
+        where, more = self.coordinates, (0, len(used))
+        dense = replace(
+            Problem(**self.fields()),
+            data=np.linalg.qr(np.pad(rows, (more, (0, 0))), mode="r"),
+            coordinates=replace(where, centre=np.pad(where.centre, more), groupings=(), frames=()),
+            intercept_at=np.pad(self.intercept_at, more),
+            blocks=(*self.blocks, own),
+        )
+        return dense, own, np.append(np.arange(self.size), block.columns[used])
+
+    def with_scatter(self, squares: float, count: int) -> Problem:
+        row = np.append(np.zeros(self.size), np.sqrt(squares))
+        found = super().with_scatter(squares, count)
+        assert isinstance(found, Multilevel)
+        return replace(found, within=np.vstack([self.within, row]))

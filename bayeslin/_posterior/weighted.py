@@ -1,0 +1,171 @@
+"""A weighted sample of the hyperparameters, with the coefficients Normal given each."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from scipy.sparse import issparse
+
+from bayeslin._numerics import weighted
+from bayeslin._posterior.base import Interval, Posterior
+from bayeslin._posterior.marginals import Mixed
+from bayeslin._solve.given import Given
+from bayeslin._solve.nested import Nested
+
+_QUANTILE_TOLERANCE = 1e-3
+_AFFORDABLE = 2.0  # seconds, to solve afresh for every draw
+_DRAW_CELLS = 1 << 19
+
+
+@dataclass(frozen=True, eq=False)
+class Weighted(Posterior):
+    """For the coefficients, a few nodes with the sample's moments stand in for it."""
+
+    solver: Nested
+    values: np.ndarray  # (N, H)
+    weights: np.ndarray  # (N,)
+    node_values: np.ndarray  # (K, H)
+    node_weights: np.ndarray
+    log_evidence: float
+
+    @property
+    def nodes(self) -> int:
+        return len(self.node_weights)
+
+    @cached_property
+    def given(self) -> Given:
+        return self.solver.given(self.node_values)
+
+    @cached_property
+    def mean(self) -> np.ndarray:  # type: ignore[override]
+        return self.node_weights @ self.given.means
+
+    def covariance(self) -> np.ndarray:
+        offsets = (self.given.means - self.mean) * np.sqrt(self.node_weights)[:, None]
+        total, eye = offsets.T @ offsets, np.eye(self.solver.count)[None]
+        for k, weight in enumerate(self.node_weights):
+            root = self.given.at(k).deviations(eye)[0]
+            total += weight * (root.T @ root)
+        return total
+
+    def moments(self) -> tuple[np.ndarray, np.ndarray]:
+        covariance = self.covariance()
+        sizes = np.sqrt(covariance.diagonal())
+        values, axes = np.linalg.eigh(covariance / np.outer(*[np.where(sizes > 0, sizes, 1)] * 2))
+        return self.mean, sizes[:, None] * axes * np.sqrt(values.clip(0))
+
+    def variance_of(self, rows: Any) -> np.ndarray:
+        return np.concatenate(
+            [self.marginal(rows[at]).sd ** 2 for at in self.blocks(rows.shape[0])]
+        )
+
+    def own_moments(self) -> tuple[np.ndarray, np.ndarray]:
+        """Return `moments` of the coefficients that are no level's effects."""
+        roots = self.given.own_root
+        offsets = (self.given.means - self.mean)[:, : roots.shape[1], None]
+        parts = np.concatenate([roots, offsets], axis=2) * np.sqrt(self.node_weights)[:, None, None]
+        return self.mean[: roots.shape[1]], np.linalg.qr(np.vstack(parts.mT), mode="r").T
+
+    def marginal(self, rows: Any, extra: np.ndarray | None = None) -> Mixed:
+        variances = self._variance_of(rows)
+        if extra is not None:
+            variances = variances + np.maximum(extra @ self.hypers.variances(self.node_values).T, 0)
+        return Mixed(self.node_weights, rows @ self._means, variances, _QUANTILE_TOLERANCE)
+
+    @cached_property
+    def _means(self) -> np.ndarray:
+        return np.ascontiguousarray(self.given.means.T)
+
+    def _variance_of(self, rows: Any) -> np.ndarray:
+        return self.given.variance_of(rows)
+
+    @cached_property
+    def _reported(self) -> np.ndarray:
+        return self.hypers.reported(self.values)
+
+    def hyper_interval(self, prob: float) -> Interval:
+        return Interval(*weighted.summarise(self._reported, self.weights, prob))
+
+    def diagnostics(self, sds: np.ndarray) -> np.ndarray:
+        """Return the errors of coefficients with these sds, then of the learnt hyperparameters.
+
+        A coefficient's are bounds: those of as many draws as the sample or its nodes are worth.
+        """
+        own = weighted.errors(self._reported[:, list(self.hypers.learnt)], self.weights)
+        size = min(weighted.effective_size(self.weights), 4.0 * self.nodes**2)
+        shared = np.tile([size, size, own[:, -1].max()], (len(sds), 1))
+        return np.vstack([np.column_stack([sds / size**0.5, sds / (2 * size) ** 0.5, shared]), own])
+
+    def sample(self, rng: np.random.Generator, size: int) -> tuple[np.ndarray, np.ndarray]:
+        return self.project(rng, size, None)
+
+    def project(
+        self, rng: np.random.Generator, size: int, rows: Any
+    ) -> tuple[np.ndarray, np.ndarray]:
+        hyper = self.values[weighted.resample(self.weights, size, rng)]
+        count, p = self.solver.count, len(self.solver.tail.basis)
+        found = np.empty((size, count if rows is None else rows.shape[0]))
+        own = rows is not None and issparse(rows) and not (rows.indices >= p).any()
+        for at, given in self._solved(hyper, rng):
+            shape = len(given.sigma), len(at) // len(given.sigma)
+            if own:
+                z = rng.standard_normal((*shape, p))
+                phi = given.means[:, None, :p] + self._kept(z @ given.own_root.mT)
+                found[at] = (rows[:, :p] @ phi.reshape(-1, p).T).T
+                continue
+            spread = given.deviations(rng.standard_normal((*shape, count)))
+            phi = (given.means[:, None] + self._kept(spread)).reshape(-1, count)
+            found[at] = phi if rows is None else (rows @ phi.T).T
+        return found, hyper
+
+    def _kept(self, deviations: np.ndarray) -> np.ndarray:
+        return deviations
+
+    def _solved(
+        self, hyper: np.ndarray, rng: np.random.Generator
+    ) -> Iterator[tuple[np.ndarray, Given]]:
+        """Yield some draws' numbers, with a node for each or one for them all."""
+        draws = np.arange(len(hyper))
+        if self.nodes > 1 and len(hyper) * self.solver.cost < _AFFORDABLE:
+            for at in self.solver.batches(draws):
+                yield at, self.solver.given(hyper[at])
+            return
+        # Each draw borrows a node of like rank in the least certain sd, which matters the most.
+        sds = [0, *self.hypers.of_kind("scale")]
+        key = sds[np.argmax(hyper[:, sds].std(axis=0) / (hyper[:, sds].mean(axis=0) + 1e-300))]
+        order = self.node_values[:, key].argsort()
+        ranks = weighted.systematic(self.node_weights[order], len(hyper), rng.random())
+        draws = hyper[:, key].argsort(kind="stable")
+        for rank in np.unique(ranks):
+            own, given = draws[ranks == rank], self.given.at(int(order[rank]))
+            parts = min(len(own), 1 + len(own) * self.solver.count // _DRAW_CELLS)
+            yield from ((at, given) for at in np.array_split(own, parts))
+
+
+@dataclass(frozen=True, eq=False)
+class Pinned(Weighted):
+    """A point estimate of the hyperparameters: one node, and the curvature there."""
+
+    plugged: bool = False
+
+    is_point = True
+
+    def hyper_interval(self, prob: float) -> Interval:
+        return Interval(self._reported[0], *np.full((3, self.values.shape[1]), np.nan))
+
+    def predictive(self) -> "Pinned":
+        return self._plugged
+
+    @cached_property
+    def _plugged(self) -> "Pinned":
+        found = replace(self, plugged=True)
+        vars(found)["given"] = self.given
+        return found
+
+    def _variance_of(self, rows: Any) -> np.ndarray:
+        return np.zeros((rows.shape[0], 1)) if self.plugged else self.given.variance_of(rows)
+
+    def _kept(self, deviations: np.ndarray) -> np.ndarray:
+        return deviations * (not self.plugged)

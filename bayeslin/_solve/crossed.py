@@ -1,0 +1,144 @@
+"""The Gaussian part of a model whose groupings cross with many levels.
+
+The largest grouping is eliminated level by level. That fills in the others, so they are dense.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.sparse import csc_array, csr_array, hstack
+
+from bayeslin._model import Problem
+from bayeslin._solve.given import Entries, Step
+from bayeslin._solve.nested import Nested
+from bayeslin._solve.tiers import Effects, Grams, products, whitened
+
+_MOST_PAIRS = 12_000_000
+_BLOCK_CELLS = 1 << 20
+
+
+class Crossed(Nested):
+    """The first tier's rows are a sparse (q × levels, tail) matrix."""
+
+    def _read(self, problem: Problem, crossed: Sequence[Effects]) -> None:
+        lead, c = self.tiers[0].effects, self.tail.crossed
+        rest = self._sweep(self._columns(problem, ()))
+        others = hstack([each.columns() for each in crossed], format="csr")
+        units = Effects("", lead.places, (), lead.codes, self._units).columns()
+        heads = csr_array(units.T @ others)
+        rows = np.vstack([self.tail.in_basis(problem.ungrouped_rows), rest.T])
+        self._base = self._empty(1)
+        base = self._base.tail[0]
+        base[:c, :c] = (others.T @ others - heads.T @ heads).toarray()
+        base[:c, c:], base[c:, c:] = others.T @ rest.T, rows.T @ rows
+        base[c:, :c] = base[:c, c:].T
+        self._sparse = heads
+        # Cholesky reads one triangle, but correlations mix the two.
+        self._plan = _pairs(heads, lead.q, self.width, any(each.q > 1 for each in crossed))
+
+    @property
+    def cells(self) -> int:
+        return self.width**2 + self._heads.size + 2 * self._own.size
+
+    @property
+    def cost(self) -> float:
+        rows = 5e-11 * self._sparse.shape[0] * self.width**2
+        filling = rows if self._plan is None else 2e-9 * self._plan.nnz
+        return 1e-4 + filling + 6e-9 * self.cells + 1.2e-11 * self.width**3
+
+    def _grams(self, hyper: np.ndarray) -> tuple[Grams, np.ndarray]:
+        lead, c = self.tiers[0].effects, self.tail.crossed
+        eye = np.broadcast_to(np.eye(lead.q)[None, ..., None], self._own.shape)
+        inverse, log_determinant = whitened(self._spread(hyper), eye)
+        weights = products(inverse, inverse)
+        weighted = np.einsum("kabj,wbj->kwaj", weights, self._heads[0])
+        weighted = weighted.reshape(len(hyper), -1, lead.places.size)
+        parts = [self._filled(*each) for each in zip(weights, inverse, strict=True)]
+        tail = parts[0][None] if len(parts) == 1 else np.array(parts)
+        for gram, dense in zip(tail, weighted, strict=True):
+            gram[c:, :c] = dense @ self._sparse
+            gram[:c, c:] = gram[c:, :c].T
+            gram[c:, c:] = dense @ self._heads.reshape(dense.shape).T
+        tail += self._base.tail
+        return Grams([], tail), log_determinant
+
+    def _filled(self, weights: np.ndarray, inverse: np.ndarray) -> np.ndarray:
+        """Return one node's tail with the crossed columns' weighted cross products in it."""
+        if self._plan is not None:
+            return (self._plan @ weights.ravel()).reshape(self.width, self.width)
+        gram, c = np.zeros((self.width, self.width)), self.tail.crossed
+        rows, step = _block_diagonal(inverse) @ self._sparse, max(_BLOCK_CELLS // c, 256)
+        for start in range(0, rows.shape[0], step):
+            block = rows[start : start + step].toarray()
+            gram[:c, :c] += block.T @ block
+        return gram
+
+    def _first_step(self, hyper: np.ndarray) -> list[Step]:
+        (step,) = super()._first_step(hyper)
+        links = _block_diagonal(self._own[0]).T @ self._sparse
+        return [CrossedStep(step.tier, step.factor, step.links, csr_array(links))]
+
+
+@dataclass(frozen=True, eq=False)
+class CrossedStep(Step):
+    """``links`` leaves out the crossed columns, which are in ``sparse``."""
+
+    sparse: csr_array  # (q × levels, crossed columns)
+
+    def pull(self, tail: np.ndarray) -> np.ndarray:
+        c = self.sparse.shape[1]
+        more = (self.sparse @ tail[..., :c].reshape(-1, c).T).T
+        return super().pull(tail[..., c:]) + more.reshape(*tail.shape[:2], *self.factor.shape[2:])
+
+    def tail_variance(
+        self, direct: csr_array, loaded: np.ndarray, root: np.ndarray, entries: Entries
+    ) -> np.ndarray:
+        (row, level, back), n = entries, direct.shape[0]
+        q, levels = self.tier.effects.places.shape
+        used, at = np.unique(level + levels * np.arange(q)[:, None], return_inverse=True)
+        dense = self.links[0, :-1].reshape(-1, q * levels).T
+        links = hstack([self.sparse[used], csr_array(dense[used])], format="csr")
+        found, step = np.empty((len(root), n)), _BLOCK_CELLS // (8 * root.shape[1])
+        for k, own in enumerate(root):
+            mix = csr_array((back[k].ravel(), (np.tile(row, q), at.ravel())), (n, len(used)))
+            through = links @ own
+            for start in range(0, n, step):
+                part = slice(start, start + step)
+                spread = direct[part] @ own
+                spread -= mix[part] @ through
+                found[k, part] = np.einsum("ij,ij->i", spread, spread)
+        return found
+
+
+def _block_diagonal(blocks: np.ndarray) -> csr_array:
+    """Take (columns, rows, levels) to the matrix that applies each level's block to its rows."""
+    q, _, levels = blocks.shape
+    column, row, level = np.indices(blocks.shape).reshape(3, -1)
+    at = row * levels + level, column * levels + level
+    return csr_array((blocks.ravel(), at), (q * levels,) * 2)
+
+
+def _pairs(heads: csr_array, q: int, width: int, whole: bool) -> csc_array | None:
+    """Return the matrix from the levels' (q, q) weights to the flattened cross products.
+
+    It has an entry for each pair of columns that meet in a level. None if those are too many.
+    """
+    levels, lengths = heads.shape[0] // q, np.diff(heads.indptr).astype(np.int64)
+    a, b, level = np.indices((q, q, levels)).reshape(3, -1)
+    first, second = a * levels + level, b * levels + level
+    counts = lengths[first] * lengths[second]
+    if counts.sum() > _MOST_PAIRS:
+        return None
+    owner = np.repeat(np.arange(len(counts), dtype=np.int32), counts)
+    i, j = np.divmod(
+        np.arange(len(owner)) - (counts.cumsum() - counts)[owner], lengths[second][owner]
+    )
+    i += heads.indptr[first][owner]
+    j += heads.indptr[second][owner]
+    if not whole:
+        kept = heads.indices[i] >= heads.indices[j]
+        i, j, owner = i[kept], j[kept], owner[kept]
+    at = (heads.indices[i] * width + heads.indices[j]).astype(np.int32)
+    starts = np.append(0, np.bincount(owner, minlength=len(counts)).cumsum()).astype(np.int32)
+    return csc_array((heads.data[i] * heads.data[j], at, starts), (width**2, len(counts)))

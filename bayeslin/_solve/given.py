@@ -1,0 +1,166 @@
+"""The coefficients' Normal posterior at K nodes, held in the order of their elimination.
+
+Nothing here has the size of levels², so any number of levels can be asked about.
+"""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.sparse import csr_array, hstack
+
+from bayeslin._solve.tail import Tail
+from bayeslin._solve.tiers import Tier, summed, summing
+
+_BLOCK_CELLS = 1 << 19
+
+
+class Entries(NamedTuple):
+    """E pairs of a row and a level that it loads on."""
+
+    row: np.ndarray
+    level: np.ndarray
+    back: np.ndarray  # (K, q, E): FᵀF times the loading
+
+
+@dataclass(frozen=True, eq=False)
+class Step:
+    """A level's effects are Fᵀ(F·links·[−later columns, 1] + sigma·z), for standard Normal z."""
+
+    tier: Tier
+    factor: np.ndarray  # F
+    links: np.ndarray  # the cross products with the later columns, then y
+
+    @property
+    def _with_tail(self) -> np.ndarray:
+        return self.links[:, sum(other.q for other, _ in self.tier.above) : -1]
+
+    def pull(self, tail: np.ndarray) -> np.ndarray:
+        """Return the links times (K, S, r) values of the tail, (K, S, q, levels)."""
+        links, shape = self._with_tail, self.factor.shape[2:]
+        flat = links.reshape(*links.shape[:2], shape[0] * shape[1])
+        return (tail @ flat).reshape(*tail.shape[:2], *shape)
+
+    def pushed(self, level: np.ndarray, back: np.ndarray) -> np.ndarray:
+        """Return what E entries load on the later columns through their levels, (K, columns, E)."""
+        return -np.einsum("kwce,kce->kwe", self.links[:, :-1][..., level], back)
+
+    def tail_variance(
+        self, direct: csr_array, loaded: np.ndarray, root: np.ndarray, entries: Entries
+    ) -> np.ndarray:
+        """Return each row's variance through the tail, (K, N), if this is the last step.
+
+        Rows load on the tail directly, through the earlier steps, and through this one's entries.
+        """
+        own = summed(summing(entries.row, direct.shape[0]), self.pushed(*entries[1:]))
+        return _through(root, direct.T.toarray() + loaded + own)
+
+
+def _through(root: np.ndarray, loading: np.ndarray) -> np.ndarray:
+    spread = root.mT @ loading
+    return np.einsum("kin,kin->kn", spread, spread)
+
+
+@dataclass(frozen=True, eq=False)
+class Given:
+    tail: Tail
+    count: int
+    sigma: np.ndarray  # (K,)
+    steps: list[Step]
+    mean: np.ndarray  # (K, r), of the tail
+    root: np.ndarray  # (K, r, r)
+
+    @cached_property
+    def means(self) -> np.ndarray:
+        """(K, count)."""
+        found = self._back(self.mean[:, None], None)[:, 0]
+        found[:, : len(self.tail.centre)] += self.tail.centre
+        return found
+
+    def at(self, k: int) -> "Given":
+        """Return one node."""
+        own = slice(k, k + 1)
+        steps = [
+            replace(s, factor=s.factor[own], links=s.links[own] if len(s.links) > 1 else s.links)
+            for s in self.steps
+        ]
+        return Given(self.tail, self.count, self.sigma[own], steps, self.mean[own], self.root[own])
+
+    def deviations(self, z: np.ndarray) -> np.ndarray:
+        """Take standard Normal (K, S, count) values to phi less its mean."""
+        return self._back(z[..., : self.root.shape[1]] @ self.root.mT, z[..., self.root.shape[1] :])
+
+    @property
+    def own_root(self) -> np.ndarray:
+        """A root of the covariance of the coefficients that are no level's effects, (K, p, p)."""
+        return self.tail.basis @ self.root[:, self.tail.crossed :, self.tail.crossed :]
+
+    def _back(self, tail: np.ndarray, z: np.ndarray | None) -> np.ndarray:
+        """Substitute back from the tail's values: with y, or else with z alone."""
+        phi, c = np.zeros((*tail.shape[:2], self.count)), self.tail.crossed
+        phi[..., self.tail.places[:c]] = tail[..., :c]
+        phi[..., : len(self.tail.basis)] = tail[..., c:] @ self.tail.basis.T
+        for step in reversed(self.steps):
+            target, start = -step.pull(tail), 0
+            for other, parents in step.tier.above:
+                links = step.links[:, start : (start := start + other.q)]
+                target -= np.einsum("kwcj,kswj->kscj", links, phi[..., other.places[:, parents]])
+            if z is None:
+                target += step.links[:, -1:]
+            white = np.einsum("kcej,kscj->ksej", step.factor, target)
+            if z is not None:
+                noise, z = np.split(z, [step.tier.effects.places.size], axis=-1)
+                white += self.sigma[:, None, None, None] * noise.reshape(white.shape)
+            phi[..., step.tier.effects.places] = np.einsum("kcej,ksej->kscj", step.factor, white)
+        return phi
+
+    def variance_of(self, rows: Any) -> np.ndarray:
+        """Return the variance of ``rows @ phi`` at each node, (N, K). With tiers, rows are CSR."""
+        cells = self.steps[0].links.shape[1] if self.steps else self.mean.shape[1]
+        step = max(_BLOCK_CELLS // (cells * len(self.mean)), 64)
+        starts = range(0, max(rows.shape[0], 1), step)
+        return np.hstack([self._variance(rows[at : at + step]) for at in starts]).T
+
+    def _variance(self, rows: Any) -> np.ndarray:
+        c, n = self.tail.crossed, rows.shape[0]
+        loading = rows[:, : len(self.tail.basis)] @ self.tail.basis
+        if not self.steps:
+            return _through(self.root, loading.T)
+        loading = hstack([rows[:, self.tail.places[:c]], csr_array(loading)], format="csr")
+        loaded = np.zeros(())
+        waiting: list[list[tuple[np.ndarray, ...]]] = [[] for _ in self.steps]
+        total = np.zeros((len(self.root), n))
+        for k, step in enumerate(self.steps):
+            row, level, values = self._entries(rows, step, waiting[k])
+            factor, by_row = step.factor[..., level], summing(row, n)
+            white = np.einsum("kcfe,kce->kfe", factor, values)
+            back = np.einsum("kcfe,kfe->kce", factor, white)
+            total += self.sigma[:, None] ** 2 * summed(by_row, (white**2).sum(axis=1))
+            if not step.tier.above:
+                return total + step.tail_variance(
+                    loading, loaded, self.root, Entries(row, level, back)
+                )
+            pushed = step.pushed(level, back)
+            for later, (other, parents) in zip(waiting[k + 1 :], step.tier.above, strict=True):
+                later.append((row, parents[level], pushed[:, : other.q]))
+                pushed = pushed[:, other.q :]
+            loaded = loaded + summed(by_row, pushed)
+        raise AssertionError("the last tier has none above it")
+
+    def _entries(
+        self, rows: csr_array, step: Step, waiting: list[tuple[np.ndarray, ...]]
+    ) -> tuple[np.ndarray, ...]:
+        """Return each pair of a row and a level that it loads on, with the (K, q, E) loadings."""
+        q, levels = step.tier.effects.places.shape
+        own = rows[:, step.tier.effects.places.ravel()].tocoo()
+        effect, level = np.divmod(own.col, levels)
+        parts = [(own.row, level), *(each[:2] for each in waiting)]
+        keys = [row.astype(np.int64) * levels + level for row, level in parts]
+        pairs, which = np.unique(np.concatenate(keys), return_inverse=True)
+        first, *later = np.split(which, np.cumsum([len(each) for each in keys])[:-1])
+        values = np.zeros((1, q, len(pairs)))
+        values[0, effect, first] = own.data
+        for at, (_, _, more) in zip(later, waiting, strict=True):
+            values = values + summed(summing(at, len(pairs)), more)
+        return *np.divmod(pairs, levels), values

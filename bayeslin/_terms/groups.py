@@ -1,0 +1,83 @@
+"""Group terms: each row has a level's code, and the values that the level's effects multiply."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from bayeslin._terms.orders import Order
+
+
+@dataclass(frozen=True, eq=False)
+class Grouping:
+    """All the effects that vary by one set of labels, from whichever terms."""
+
+    name: str
+    levels: Sequence[str]
+    effects: tuple[str, ...]  # "1" for the intercept
+    starts: tuple[int, ...]  # each effect's first column; its levels follow in order
+    orders: tuple[Order, ...]
+    sets: tuple[tuple[int, ...], ...]  # the effects that are correlated, or one alone
+
+    def term(self, effects: Sequence[int]) -> str:
+        return f"{' + '.join(self.effects[k] for k in effects)}|{self.name}"
+
+    @property
+    def columns(self) -> np.ndarray:
+        """(effects, levels), the intercept not counted."""
+        return np.add.outer(self.starts, np.arange(len(self.levels)))
+
+
+@dataclass(frozen=True, eq=False)
+class Members:
+    """Some rows' part in a grouping."""
+
+    codes: np.ndarray  # (n,): -1 for a new label, a gap, or the population
+    values: np.ndarray  # (n, effects)
+    new: np.ndarray | None = None  # (n,): each new label, and None in the other rows
+    population: bool = False  # whether the rows stand for the levels at large
+
+    def __getitem__(self, at: Any) -> "Members":
+        new = None if self.new is None else self.new[at]
+        return Members(self.codes[at], self.values[at], new, self.population)
+
+    def spread(self, missing: np.ndarray) -> "Members":
+        """Return them among rows with gaps, which take no part."""
+        at = np.maximum(np.cumsum(~missing) - 1, 0)
+        if not len(self.codes):
+            return Members(at - 1, np.zeros((len(at), self.values.shape[1])), None, self.population)
+        whole = self[at]
+        whole.codes[missing], whole.values[missing] = -1, 0
+        if whole.new is not None:
+            whole.new[missing] = None
+        return whole
+
+    @staticmethod
+    def joined(parts: Sequence["Members"]) -> "Members":
+        new = None
+        if any(part.new is not None for part in parts):
+            new = np.concatenate(
+                [np.full(len(p.codes), None) if p.new is None else p.new for p in parts]
+            )
+        codes, values = (
+            np.concatenate([getattr(p, k) for p in parts]) for k in ("codes", "values")
+        )
+        return Members(codes, values, new, parts[0].population)
+
+
+def level_columns(
+    x: np.ndarray, groups: Sequence[Members], groupings: Sequence[Grouping], shift: int = 0
+) -> csr_array:
+    """Return ``x``, then a column for each effect of each level. ``shift`` counts an intercept."""
+    width = x.shape[1] + sum(len(each.starts) * len(each.levels) for each in groupings)
+    values, columns = [x], [np.broadcast_to(np.arange(x.shape[1]), x.shape)]
+    for members, grouping in zip(groups, groupings, strict=True):
+        values.append(members.values * (members.codes >= 0)[:, None])
+        columns.append(np.add.outer(np.maximum(members.codes, 0) + shift, grouping.starts))
+    data = np.hstack(values)
+    starts = np.arange(len(x) + 1) * data.shape[1]
+    rows = csr_array((data.ravel(), np.hstack(columns).ravel(), starts), (len(x), width))
+    rows.eliminate_zeros()
+    return rows
