@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from bayeslin._terms.bases import Polynomial, Scale
-from bayeslin._terms.expressions import Call, Constant, Node
+from bayeslin._terms.expressions import COMPARISONS, Call, Column, Constant, Node, walk
 from bayeslin._terms.splines import BSpline, NaturalSpline
 
 Monomial = tuple[str, ...]  # sorted, with a name once for each power
@@ -53,7 +53,15 @@ def orders_of(atom: Node, width: int) -> list[Order]:
     if isinstance(what, Polynomial | BSpline | NaturalSpline):
         # These move with the origin, so they have no order among themselves. They span the line.
         return [Order(frozenset().union(*inputs))] * width
-    return [Order(_powers(atom))] * width
+    return [Order(_powers(atom), frozenset(_categories(atom)))] * width
+
+
+def _categories(atom: Node) -> Iterable[str]:
+    """Yield the columns compared with a label: I(x * (g == 'a')) lies above g, as x:g does."""
+    for node in walk(atom):
+        sides = node.inputs if isinstance(node, Call) and node.what in COMPARISONS else ()
+        if any(isinstance(side, Constant) and isinstance(side.value, str) for side in sides):
+            yield from (side.text for side in sides if isinstance(side, Column))
 
 
 def ladder(orders: dict[Order, list[int]], intercept: bool) -> dict[Order, list[Order]]:
