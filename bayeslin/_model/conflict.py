@@ -100,21 +100,29 @@ def _data_alone(
         deviance = np.log(upper.diagonal() ** 2 / penalty).sum() + 2 * spare * np.log(sds[0])
         used = np.bincount(owner, 1 - penalty * (inverse**2).sum(axis=1))
         spread = (np.bincount(owner, effects**2) + sds[1:] ** 2) / np.maximum(used, 1e-6)
-        # With one or two levels, the estimate would grow without end.
-        step = np.minimum(np.sqrt(spread), np.maximum(start[1:], 10 * typical))
         noise = max(np.sqrt(squares / spare), floor) if own else sds[0]
-        return deviance + squares / sds[0] ** 2, np.append(noise, step)
+        return deviance + squares / sds[0] ** 2, np.append(noise, np.sqrt(spread))
 
     typical = np.array([problem.typical_sd(block) for block in blocks])
     learnt = scales[[1 + problem.learnt.index(block) for block in blocks]]
-    sds = start = np.append(max(scales[0], floor), np.maximum(learnt, 1e-8 * typical))
-    deviances = []
-    for _ in range(_MAX_STEPS):
-        deviance, step = restricted(sds)
-        deviances.append(deviance)
-        if np.allclose(step, sds, rtol=0.01, atol=0):
-            break
-        sds = step
+    start = np.append(max(scales[0], floor), np.maximum(learnt, 1e-8 * typical))
+
+    def descend(sds: np.ndarray) -> tuple[np.ndarray, list[float]]:
+        # With one or two levels, the estimate would grow without end.
+        deviances, most = [], np.maximum(sds, np.append(np.inf, 10 * typical))
+        for _ in range(_MAX_STEPS):
+            deviance, step = restricted(sds)
+            deviances.append(deviance)
+            if np.allclose(step := np.minimum(step, most), sds, rtol=0.01, atol=0):
+                break
+            sds = step
+        return sds, deviances
+
+    sds, deviances = descend(start)
+    if blocks:  # Columns that nearly cancel give a second peak, at a far larger sd.
+        wide, others = descend(np.append(start[0], 1e4 * typical))
+        if others[-1] < min(deviances) - 10:
+            sds, deviances = wide, deviances + others
 
     rows = np.column_stack([x[:, pooled], x[:, plain], y]) / sds[0]
     if blocks:
