@@ -53,9 +53,7 @@ def _peaks(problem: Problem, solved: Nested) -> list[newton.Maximum]:
 
 
 def _check(problem: Problem, peaks: list[newton.Maximum], best: int, top: newton.Maximum) -> None:
-    # At a sigma of 0, which is a boundary like any other, rounding stops the climb.
-    sigma = problem.hypers.folded(top.at[None])[0, 0]
-    if not top.converged and sigma > 0.01 * problem.typical_sigma():
+    if not top.converged:
         warn(
             "MAP stopped short of a mode, which may not exist under these priors. Use the default "
             "method, or priors that are smooth and bounded.",

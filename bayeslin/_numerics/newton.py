@@ -30,7 +30,18 @@ def maximise(
     """
     height = guarded(log_density)
     top = climb(height, np.array([start], float), cost=cost, gain=1e-6 if precise else 2e-3)[0]
+    if precise and not top.converged and np.isfinite(top.value) and cost < 100 * COSTLY:
+        return _crawl(height, top)
     return _polish(height, top, cost) if precise and top.converged else top
+
+
+def _crawl(height: LogDensity, top: Maximum) -> Maximum:
+    """Follow a curved and nearly level ridge, which straight steps fall off, by a simplex."""
+    from scipy.optimize import minimize
+
+    options = {"xatol": 1e-6, "fatol": 1e-8, "adaptive": True, "maxfev": 1000 * len(top.at)}
+    found = minimize(lambda at: -height(at[None])[0], top.at, method="Nelder-Mead", options=options)
+    return top._replace(at=found.x, value=-float(found.fun), converged=bool(found.success))
 
 
 def guarded(log_density: LogDensity) -> LogDensity:
