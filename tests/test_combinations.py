@@ -94,7 +94,7 @@ def test_right_or_refused(data, tmp_path, model, method, weighted):
     assert (np.abs(draws.mean(axis=0) - found["mean"]) < 4 * stats.sem(draws)).all()
     assert_allclose((draws < found["obs_lower"].to_numpy()).mean(axis=0), 0.025, atol=0.01)
 
-    contrast = fit.contrast(new[:1], new[1:2])
+    contrast = fit.contrast(new[:1], new[1:2], groups=["g"] * ("|" in right))
     assert_allclose(contrast["mean"], found["mean"][0] - found["mean"][1])
     assert contrast["lower"] < contrast["mean"] < contrast["upper"]
 

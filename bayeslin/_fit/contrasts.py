@@ -1,6 +1,6 @@
 """Averages of the mean response over sets of rows, and the difference between two."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,6 +9,9 @@ import pandas as pd
 from bayeslin._engines.fitted import Fitted
 from bayeslin._fit.queries import query_of
 from bayeslin._summary import NewRows
+from bayeslin._warnings import BayeslinWarning, warn
+
+_ROUNDING = 1e-9  # of a sum: what the order of its terms may leave
 
 Counted = Iterable[tuple[NewRows, np.ndarray]]
 
@@ -16,24 +19,57 @@ Counted = Iterable[tuple[NewRows, np.ndarray]]
 class Average(NamedTuple):
     row: np.ndarray  # (count,)
     offset: float
-    new: dict[tuple[int, Any], np.ndarray]  # what each new label's effects multiply, by covariance
+    new: dict[tuple[int, Any], Any]  # what each new label's effects multiply, by covariance
+
+    def less(self, other: "Average") -> "Average":
+        """A new label on both sides has one effect, which cancels."""
+        keys = self.new | other.new
+        new = {key: self.new.get(key, 0) - other.new.get(key, 0) for key in keys}
+        return Average(self.row - other.row, self.offset - other.offset, new)
 
 
-def contrast(fitted: Fitted, a: Counted, b: Counted, threshold: float, prob: float) -> pd.Series:
+def contrast(
+    fitted: Fitted, a: Counted, b: Counted, threshold: float, prob: float, groups: Any
+) -> pd.Series:
     first, second = average(fitted, a, "rows_a"), average(fitted, b, "rows_b")
-    problem, level = fitted.problem, first.offset - second.offset
-    row = problem.padded((first.row - second.row)[None])
-    extra = np.zeros((1, len(problem.hypers)))
-    for key in first.new | second.new:  # a new label on both sides has one effect, which cancels
-        covariance, gap = (
-            problem.covariances[key[0]],
-            first.new.get(key, 0) - second.new.get(key, 0),
+    gap = first.less(second)
+    if groups is None and (names := _groupings_in(fitted, gap, first)):
+        warn(
+            f"This contrast holds the effects of particular levels of {' and '.join(names)}, so it "
+            'is about those levels alone. For the population, pass groups="population"; to keep '
+            f"the levels, pass groups={[each.name for each in fitted.dataset.design.groupings]}.",
+            BayeslinWarning,
         )
-        extra[:, problem.hypers.places[covariance]] += covariance.shares(np.array([gap]))
-    found = fitted.posterior.interval(row, prob, extra)
-    below = fitted.posterior.marginal(row, extra).cdf(np.array([threshold - level]))
-    table = pd.Series(np.concatenate(found) + level * np.array([1, 0, 1, 1]), list(found._fields))
-    table["prob_greater"] = np.clip(1 - below[0], 0, 1)
+    table = summarise(fitted, [gap], prob, threshold)
+    return table.iloc[0].rename(None)
+
+
+def _groupings_in(fitted: Fitted, gap: Average, whole: Average) -> list[str]:
+    problem, touched = fitted.problem, np.abs(gap.row) > _ROUNDING * np.abs(whole.row)
+    for key, multipliers in gap.new.items():
+        left = np.abs(multipliers) > _ROUNDING * np.abs(whole.new.get(key, 0))
+        touched[problem.covariances[key[0]].block.columns[0]] |= left.any()
+    where = problem.coordinates
+    return [f"`{g.name}`" for g in where.groupings if touched[g.columns + where.intercept].any()]
+
+
+def summarise(
+    fitted: Fitted, averages: Sequence[Average], prob: float, threshold: float | None = None
+) -> pd.DataFrame:
+    """Return ``mean, sd, lower, upper`` of each and, given a threshold, ``prob_greater``."""
+    problem, posterior = fitted.problem, fitted.posterior
+    rows = problem.padded(np.array([each.row for each in averages]))
+    level = np.array([each.offset for each in averages])
+    extra = np.zeros((len(averages), len(problem.hypers)))
+    for at, each in enumerate(averages):
+        for (k, _), multipliers in each.new.items():
+            covariance = problem.covariances[k]
+            extra[at, problem.hypers.places[covariance]] += covariance.shares(multipliers[None])[0]
+    table = pd.DataFrame(posterior.interval(rows, prob, extra)._asdict())
+    table += np.outer(level, [1, 0, 1, 1])
+    if threshold is not None:
+        below = posterior.marginal(rows, extra).cdf(threshold - level)
+        table["prob_greater"] = np.clip(1 - below, 0, 1)
     return table
 
 

@@ -10,9 +10,10 @@ import pandas as pd
 from bayeslin._engines.fitted import Fitted
 from bayeslin._io.roles import weigh
 from bayeslin._model.problem import Observations
-from bayeslin._summary import NewRows, Rows
+from bayeslin._summary import Dataset, NewRows, Rows
 from bayeslin._summary.new_rows import _of_arrays, _of_tables
-from bayeslin._terms.groups import level_columns
+from bayeslin._terms import Design
+from bayeslin._terms.groups import Grouping, level_columns
 from bayeslin._warnings import warn
 
 _PROBES = 4
@@ -42,18 +43,42 @@ class Query:
         return extra
 
 
-def new_rows(fitted: Fitted, new: Any, **roles: Any) -> Iterator[NewRows]:
+def reader(fitted: Fitted, groups: Any) -> Dataset:
+    """Return the dataset that reads rows with only these groupings' own effects; None is all."""
+    if groups is None:
+        return fitted.dataset
+    design = fitted.dataset.design
+    listed = isinstance(groups, list | tuple | set | frozenset | pd.Index | np.ndarray)
+    asked = groups if listed else [] if groups == "population" else [groups]
+    kept = {grouping_named(design, name, "`groups`", '"population" or ').name for name in asked}
+    others = [each.name for each in design.groupings if each.name not in kept]
+    return replace(fitted.dataset, design=design.for_population(others) if others else design)
+
+
+def grouping_named(design: Design, name: Any, option: str, also: str = "") -> Grouping:
+    for each in design.groupings:
+        if isinstance(name, str) and each.name.replace(" ", "") == name.replace(" ", ""):
+            return each
+    names = [each.name for each in design.groupings]
+    known = f"Use {also}a name among {names}" if names else "It has no term such as (1 | g)"
+    raise ValueError(f"{option} has {name!r}, which is not a grouping of the model. {known}.")
+
+
+def new_rows(fitted: Fitted, new: Any, groups: Any = None, **roles: Any) -> Iterator[NewRows]:
     """Encode rows to predict."""
-    return fitted.dataset.new_rows(_as_table(fitted, new), **roles)
+    dataset = reader(fitted, groups)
+    return dataset.new_rows(_as_table(dataset.design, new), **roles)
 
 
-def counted_rows(fitted: Fitted, new: Any, counts: Any) -> Iterator[tuple[NewRows, np.ndarray]]:
+def counted_rows(
+    fitted: Fitted, new: Any, counts: Any, groups: Any = None
+) -> Iterator[tuple[NewRows, np.ndarray]]:
     """Encode rows to average over, with their counts: those given, the fit's column, or 1."""
-    design, own = fitted.dataset.design, fitted.dataset.roles.counts
+    design, own = reader(fitted, groups).design, fitted.dataset.roles.counts
     optional = {"counts"} if counts is None else set()
     given = {"counts": (own if isinstance(own, str) else 1) if optional else counts}
     blocks = _of_arrays if design.formula is None else _of_tables
-    for block, index, share in blocks(design, _as_table(fitted, new), given, optional):
+    for block, index, share in blocks(design, _as_table(design, new), given, optional):
         absent = optional and not isinstance(share["counts"], str)
         times = weigh({} if absent else share, block, index).counts
         if absent and own is True and len(index) > 1:
@@ -66,9 +91,9 @@ def counted_rows(fitted: Fitted, new: Any, counts: Any) -> Iterator[tuple[NewRow
         yield rows, np.ones(len(index)) if times is None else times
 
 
-def _as_table(fitted: Fitted, new: Any) -> Any:
+def _as_table(design: Design, new: Any) -> Any:
     """A Series labelled by the predictors is one row, as from `iloc`."""
-    predictors = fitted.dataset.design.variables
+    predictors = design.variables
     is_row = isinstance(new, pd.Series) and predictors and new.name not in predictors
     return new.to_frame().T if is_row and all(name in new.index for name in predictors) else new
 

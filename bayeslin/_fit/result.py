@@ -13,7 +13,7 @@ from bayeslin._engines import check_seed, log_evidence
 from bayeslin._engines.fitted import Fitted, run
 from bayeslin._fit import checks, contrasts, display, inverse, predictions, tables, validation
 from bayeslin._fit.convergence import checked
-from bayeslin._fit.queries import counted_rows, new_rows, split_sigma, training_rows
+from bayeslin._fit.queries import counted_rows, new_rows, reader, split_sigma, training_rows
 from bayeslin._scalars import check_count, check_prob
 
 
@@ -23,6 +23,10 @@ class Fit:
 
     Methods take rows as the fit did: a table, or ``X`` (and ``y``). Their ``weights``, ``counts``
     and ``sigma`` are column names or arrays for those rows, and default to the fit's columns.
+
+    ``groups="population"`` sets the groups' effects to 0, so that rows need no labels: the curve
+    is the population's, and an observation is of a member of a new group. A list of groupings
+    keeps the effects of just those.
 
     >>> table = {"x": [0, 1, 2, 3, 4], "y": [1, 3, 2, 5, 4]}
     >>> fit = bl.fit("y ~ x", table, prior=bl.Flat(), sigma=bl.Jeffreys())
@@ -94,7 +98,13 @@ class Fit:
         return tables.summary(self._fitted, check_prob(prob))
 
     def predict(
-        self, new: Any, prob: float = 0.95, *, weights: Any = None, sigma: Any = None
+        self,
+        new: Any,
+        prob: float = 0.95,
+        *,
+        groups: Any = None,
+        weights: Any = None,
+        sigma: Any = None,
     ) -> pd.DataFrame:
         """Return a row for each of ``new``, on the scale of the formula's left side.
 
@@ -102,7 +112,7 @@ class Fit:
         obs_upper`` a new observation. A row with a gap is NaN. MAP gives the plug-in Normal.
         """
         prob = check_prob(prob)
-        blocks = new_rows(self._fitted, new, weights=weights, sigma=sigma)
+        blocks = new_rows(self._fitted, new, groups, weights=weights, sigma=sigma)
         return predictions.predict(self._fitted, blocks, prob)
 
     def sample_predictive(
@@ -113,15 +123,17 @@ class Fit:
         noise: bool = True,
         prior: bool = False,
         *,
+        groups: Any = None,
         weights: Any = None,
         sigma: Any = None,
     ) -> np.ndarray:
         """Return joint draws, (draws, rows), of new observations or, without noise, of the curve.
 
-        With ``prior=True`` they come from the prior, which must be proper.
+        With ``prior=True`` they come from the prior, which must be proper. For the population,
+        each draw of observations puts all the rows in one new group.
         """
         draws, rng = check_count("draws", draws), np.random.default_rng(check_seed(seed))
-        blocks = new_rows(self._fitted, new, weights=weights, sigma=sigma)
+        blocks = new_rows(self._fitted, new, groups, weights=weights, sigma=sigma)
         return predictions.sample_predictive(self._fitted, blocks, rng, draws, noise, prior)
 
     def contrast(
@@ -131,6 +143,7 @@ class Fit:
         threshold: float = 0,
         prob: float = 0.95,
         *,
+        groups: Any = None,
         counts: Any = None,
         counts_b: Any = None,
     ) -> pd.Series:
@@ -139,12 +152,13 @@ class Fit:
         The Series has ``mean, sd, lower, upper`` and ``prob_greater``, the probability that the
         difference exceeds ``threshold``. Rows weigh by their ``counts``, a column name or an array:
         by default the fit's column, if they have it. ``counts_b`` gives ``rows_b`` their own.
+        Without ``groups``, it warns if the answer holds particular groups' effects.
         """
         if not isinstance(threshold, Real) or not math.isfinite(threshold):
             raise ValueError(f"`threshold` must be one finite number; found {threshold!r}.")
-        a = counted_rows(self._fitted, rows_a, counts)
-        b = counted_rows(self._fitted, rows_b, counts if counts_b is None else counts_b)
-        return contrasts.contrast(self._fitted, a, b, float(threshold), check_prob(prob))
+        a = counted_rows(self._fitted, rows_a, counts, groups)
+        b = counted_rows(self._fitted, rows_b, counts if counts_b is None else counts_b, groups)
+        return contrasts.contrast(self._fitted, a, b, float(threshold), check_prob(prob), groups)
 
     def inverse_predict(
         self,
@@ -178,12 +192,14 @@ class Fit:
         y: Any = None,
         *,
         prob: float = 0.95,
+        groups: Any = None,
         weights: Any = None,
         counts: Any = None,
         sigma: Any = None,
     ) -> pd.Series:
         """Return ``rmse``, mean ``log_density`` and interval ``coverage`` on rows with no gaps."""
-        rows = self._fitted.dataset.rows(data, y, weights=weights, counts=counts, sigma=sigma)
+        dataset = reader(self._fitted, groups)
+        rows = dataset.rows(data, y, weights=weights, counts=counts, sigma=sigma)
         return predictions.score(self._fitted, rows, check_prob(prob))
 
     def loo(

@@ -42,7 +42,10 @@ def test_contrast_with_offsets_new_groups_and_rows_that_never_occurred():
     fit = bl.fit("y ~ x + offset(x) + (1 | g)", data, counts="n")
     a = pd.DataFrame({"x": [1, 2, np.nan, 3], "g": [0, 7, 1, 8], "n": [5, 2, 0, 1]})
     b = pd.DataFrame({"x": [2, 4], "g": [7, 1], "n": [1, 3]})
-    assert_allclose(fit.contrast(a, b), fit.contrast(*(repeated(t)[["x", "g"]] for t in (a, b))))
+    assert_allclose(
+        fit.contrast(a, b, groups=["g"]),
+        fit.contrast(*(repeated(t)[["x", "g"]] for t in (a, b)), groups=["g"]),
+    )
     for n, cause in [(np.nan, "missing value"), (0, "no rows"), (0.5, "whole numbers")]:
         with pytest.raises(ValueError, match=cause):
             fit.contrast(a.dropna(), b.assign(n=n))

@@ -31,7 +31,7 @@ def test_a_contrast_averages_rows_offsets_and_new_labels():
     new = pd.DataFrame({"x": [1, 2, 3, 4, 5], "o": [0, 1, 0, 5, 0], "g": [0, 7, 7, 7, 8]})
     draws = fit.sample_predictive(new, 20_000, seed=0, noise=False)
     differences = draws[:, :3].mean(axis=1) - draws[:, 3:].mean(axis=1)
-    found = fit.contrast(new[:3], new[3:])
+    found = fit.contrast(new[:3], new[3:], groups=["g"])
     assert abs(found["mean"] - differences.mean()) < 4 * stats.sem(differences)
     assert abs((differences < found["lower"]).mean() - 0.025) < 4 * np.sqrt(0.025 / 20_000)
     assert_allclose(found["sd"], differences.std(), rtol=0.04)
