@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from bayeslin._engines.fitted import Fitted
+from bayeslin._fit.freedom import edf
 from bayeslin._fit.tables import summary
 from bayeslin._posterior import Draws
 
@@ -14,21 +15,21 @@ _MAX_ROWS = 40
 
 
 def as_text(fitted: Fitted) -> str:
-    title, about, table, note = _parts(fitted)
-    return "\n".join(filter(None, [title, about, table.to_string(), note]))
+    title, about, tables, note = _parts(fitted)
+    return "\n".join(filter(None, [title, about, *(each.to_string() for each in tables), note]))
 
 
 def as_html(fitted: Fitted) -> str:
-    title, about, table, note = _parts(fitted)
+    title, about, tables, note = _parts(fitted)
     title, about, note = map(html.escape, (title, about, note))
     # The classes keep a notebook from reading a $ in a name as mathematics.
     return (
         f'<div class="tex2jax_ignore mathjax_ignore"><p><code>{title}</code><br>{about}</p>'
-        f"{table.to_html(border=0)}<p>{note}</p></div>"
+        f"{''.join(each.to_html(border=0) for each in tables)}<p>{note}</p></div>"
     )
 
 
-def _parts(fitted: Fitted) -> tuple[str, str, pd.DataFrame, str]:
+def _parts(fitted: Fitted) -> tuple[str, str, list[pd.DataFrame], str]:
     design, posterior = fitted.dataset.design, fitted.posterior
     about = "exact posterior"
     if isinstance(posterior, Draws):
@@ -38,14 +39,17 @@ def _parts(fitted: Fitted) -> tuple[str, str, pd.DataFrame, str]:
     elif posterior.is_point:
         about = "MAP: modes, with sds from the curvature"
     about = f"{fitted.dataset.factor.n:,} rows; {about}; 95% intervals"
-    fixed = [k for term in design.terms if term.kind == "fixed" for k in term.columns]
+    fixed = [k for term in design.effects for k in term.columns]
     shown = [0] * design.intercept + [k + design.intercept for k in fixed[:_MAX_ROWS]]
     table = summary(fitted, 0.95, np.array(shown, int))
     if fitted.method == "collapsed":
         table = table.iloc[:, :4]
     hidden = len(fitted.names) - len(shown)
     note = f"summary() has {hidden:,} more coefficients." if hidden else ""
-    return design.formula or f"{design.response} ~ X", about, _rounded(table), note
+    tables = [_rounded(table)] if len(table) else []
+    if design.smooths:
+        tables.append(edf(fitted).map("{:.2f}".format).to_frame())
+    return design.formula or f"{design.response} ~ X", about, tables, note
 
 
 def _rounded(table: pd.DataFrame) -> pd.DataFrame:

@@ -11,7 +11,16 @@ import pandas as pd
 
 from bayeslin._engines import check_seed, log_evidence
 from bayeslin._engines.fitted import Fitted, run
-from bayeslin._fit import checks, contrasts, display, inverse, predictions, tables, validation
+from bayeslin._fit import (
+    checks,
+    contrasts,
+    display,
+    freedom,
+    inverse,
+    predictions,
+    tables,
+    validation,
+)
 from bayeslin._fit.convergence import checked
 from bayeslin._fit.queries import counted_rows, new_rows, reader, split_sigma, training_rows
 from bayeslin._scalars import check_count, check_prob
@@ -73,6 +82,11 @@ class Fit:
     def scales(self) -> pd.Series:
         """The learnt sd of each smooth, group or shrunk block, in its coefficients' units."""
         return tables.of_kind(self._fitted, "scale").rename("scales")
+
+    @property
+    def edf(self) -> pd.Series:
+        """Each smooth's effective degrees of freedom: a posterior mean, 1 for a straight line."""
+        return freedom.edf(self._fitted)
 
     @property
     def correlations(self) -> pd.Series:

@@ -11,7 +11,7 @@ from bayeslin._fit.convergence import checked
 from bayeslin._model import Block
 from bayeslin._posterior import Interval, Tails
 from bayeslin._posterior.diagnostics import COLUMNS
-from bayeslin._priors import AtMeans, Correlated, Foreign, MultivariateNormal
+from bayeslin._priors import AtMeans, Correlated, Directional, Foreign, MultivariateNormal, Normal
 from bayeslin._threads import blas_for
 from bayeslin._warnings import warn
 
@@ -77,6 +77,10 @@ def priors(fitted: Fitted) -> dict[str, Any]:
     for block in sorted(fitted.priors.blocks, key=lambda block: block.columns[0]):
         if isinstance(block.prior, Correlated):
             found |= _of_correlated(fitted, block)
+            continue
+        if isinstance(block.prior, Directional):
+            sides = zip(block.prior.directions, block.prior.scales, strict=True)
+            found |= {f"{block.name}[{side}]": Normal(0, scale) for side, scale in sides}
             continue
         overall = [at in fitted.priors.overall for at in block.columns]
         if _is_joint(block):

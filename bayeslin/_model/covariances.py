@@ -9,7 +9,7 @@ from scipy.special import betaln, xlogy
 
 from bayeslin._model.blocks import Block
 from bayeslin._model.hypers import ClosedUnit, Parameter, Part, Positive, Vanishing
-from bayeslin._priors import Correlated, Horseshoe, Normal
+from bayeslin._priors import Correlated, Directional, Horseshoe, Normal
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,6 +53,25 @@ class Shrinkage(Covariance):
     def parameters(self) -> tuple[Parameter, ...]:
         name = f"global_scale({self.block.name})"
         return (Parameter(name, "scale", Positive(), self.block.prior),)
+
+
+class Tensor(Covariance):
+    """A surface's sd in each direction. Most columns bend in both, and the smaller sd rules."""
+
+    @cached_property
+    def parameters(self) -> tuple[Parameter, ...]:
+        block, prior = self.block, self.block.prior
+        # As one sd grows, it frees only the columns that are straight in the other direction.
+        return tuple(
+            self._sd(Block(f"{block.name}[{name}]", block.columns[share == 1], Normal(0, scale)))
+            for name, scale, share in zip(prior.directions, prior.scales, prior.shares, strict=True)
+        )
+
+    def times_root(
+        self, values: np.ndarray, sigma: np.ndarray, rows: np.ndarray, transposed: bool = False
+    ) -> None:
+        precisions = (values / sigma[:, None]).clip(1e-150, 1e150) ** -2
+        rows *= ((precisions @ self.block.prior.shares) ** -0.5)[:, :, None]
 
 
 class Correlation(Covariance):
@@ -149,4 +168,5 @@ COVARIANCES: dict[type, type[Covariance]] = {
     Normal: Covariance,
     Horseshoe: Shrinkage,
     Correlated: Correlation,
+    Directional: Tensor,
 }

@@ -10,10 +10,19 @@ import numpy as np
 from bayeslin._model.blocks import Block
 from bayeslin._model.hierarchy import hierarchy
 from bayeslin._model.moments import column_spreads
-from bayeslin._priors import LKJ, Correlated, HalfStudentT, Normal, ScalePrior, as_scale_prior
+from bayeslin._priors import (
+    LKJ,
+    Correlated,
+    Directional,
+    HalfStudentT,
+    Normal,
+    ScalePrior,
+    as_scale_prior,
+)
 from bayeslin._summary import Factor
 from bayeslin._terms import Design
 from bayeslin._terms.groups import Grouping
+from bayeslin._terms.layout import SmoothTerm
 from bayeslin._terms.orders import Order
 
 # Takes a term's name and the size of what it multiplies to the prior on its sd.
@@ -34,7 +43,13 @@ def learnt_blocks(
             "`scale_prior` is for smooth and group terms, and the model has none. For the noise "
             "use `sigma=`; for the slopes, `prior=bl.Normal(0, scale=...)`."
         )
-    given = _by_name(scale_prior, [term.name for term in terms], "scale_prior")
+    wholes = {part: t.name for t in design.smooths for part in _sides(t)}
+    wholes |= {term.name: term.call.text for term in design.smooths}
+    names = [*dict.fromkeys([*(term.name for term in terms), *wholes, *wholes.values()])]
+    given = _by_name(scale_prior, names, "scale_prior")
+    # A prior on a smooth holds for each of its levels and directions that has none of its own.
+    for part, whole in reversed(wholes.items()):
+        given.setdefault(part, given.get(whole))
     correlations = _correlations(design, correlation_prior)
 
     def scale(name: str, size: float) -> ScalePrior:
@@ -43,10 +58,16 @@ def learnt_blocks(
         return as_scale_prior(given[name], "`scale_prior`")
 
     blocks, rms = [], column_spreads(factor, centred=False)
-    for term in (term for term in terms if term.kind == "smooth"):
-        columns = np.array(term.columns)
-        prior = Normal(0, scale(term.name, float(np.linalg.norm(rms[columns]))))
-        blocks.append(Block(term.name, columns + design.intercept, prior))
+    for term in design.smooths:
+        # Levels share their default, or a rare one would get a wider prior for being rare.
+        kin = [k for other in design.smooths if other.call == term.call for k in other.columns]
+        size = float(np.linalg.norm(rms[kin]))
+        if term.shares is None:
+            prior: Any = Normal(0, scale(term.name, size))
+        else:
+            scales = tuple(scale(side, size) for side in _sides(term))
+            prior = Directional(term.directions, scales, term.shares)
+        blocks.append(Block(term.name, np.array(term.columns) + design.intercept, prior))
     for k, grouping in enumerate(design.groupings):
         values, correlation = factor.effects(design, k), correlations.get(grouping.name)
         for own in grouping.sets:
@@ -58,6 +79,10 @@ def learnt_blocks(
                 prior = _correlated(grouping, own, values, scale, correlation, stated)
             blocks.append(Block(name, columns + design.intercept, prior))
     return sorted(blocks, key=lambda block: block.columns[0])
+
+
+def _sides(term: SmoothTerm) -> list[str]:
+    return [f"{term.name}[{direction}]" for direction in term.directions]
 
 
 def _correlations(design: Design, given: Any) -> dict[str, LKJ | None]:

@@ -11,6 +11,7 @@ from bayeslin._priors.coefficient import (
     StudentT,
 )
 from bayeslin._priors.correlation import LKJ, Correlated
+from bayeslin._priors.directional import Directional
 from bayeslin._priors.foreign import Foreign, as_coefficient_prior, as_scale_prior
 from bayeslin._priors.scale import (
     Exponential,
@@ -26,6 +27,7 @@ __all__ = [
     "LKJ",
     "AtMeans",
     "Correlated",
+    "Directional",
     "Exponential",
     "Flat",
     "Foreign",

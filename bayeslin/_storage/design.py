@@ -17,6 +17,8 @@ from bayeslin._terms.expressions import Call, Own, walk
 from bayeslin._terms.formula import columns_in
 from bayeslin._terms.groups import level_columns
 from bayeslin._terms.limits import MAX_COLUMNS
+from bayeslin._terms.smooths.coverage import Coverage
+from bayeslin._warnings import silenced
 
 # What a call may have learnt, and how deeply the lists of numbers nest.
 _DEPTHS = {
@@ -25,7 +27,12 @@ _DEPTHS = {
     "knots": 1,
     "shape": 1,
     "widths": 1,
+    "corner": 1,
+    "cells": 2,
     "centres": 2,
+    "grid": 2,
+    "penalties": 2,
+    "modes": 3,
     "heights": 2,
     "range": 2,
     "recurrences": 3,
@@ -98,6 +105,16 @@ def _check_formula_fields(saved: Any, functions: Functions) -> None:
             else:
                 known = key in _DEPTHS and _is_numbers(value, _DEPTHS[key])
                 require(known, f"`{key}` of `{text}` is not as it should be")
+        if "penalties" in state:
+            _check_surface(text, state)
+
+
+def _check_surface(text: str, state: Any) -> None:
+    sides, fault = [np.array(each) for each in state["penalties"]], f"`{text}` is not a surface"
+    require(len(sides) == 2 and len(sides[0]) * len(sides[1]) <= MAX_COLUMNS + 1, fault)
+    require(all(not each[:2].any() and (each[2:] > 0).all() for each in sides), fault)
+    require(len(state["corner"]) == len(state["widths"]) == 2 and min(state["widths"]) > 0, fault)
+    require(Coverage.from_state(state).occupied.any(), fault)
 
 
 def _is_numbers(value: Any, depth: int) -> bool:
@@ -135,7 +152,8 @@ def _probe(design: Design, at: float) -> np.ndarray | None:
             value = variable.low + at * (variable.high - variable.low)
         row[name] = variable.column(np.array([value]))
     try:
-        found = design.encode(pd.DataFrame(row, index=[0]))
+        with silenced():
+            found = design.encode(pd.DataFrame(row, index=[0]))
     except Exception:  # the user's function need not be defined between the rows that it saw
         return None
     x = found.x

@@ -9,7 +9,7 @@ from bayeslin._engines import Settings
 from bayeslin._engines.fitted import Options
 from bayeslin._model import Block, Priors
 from bayeslin._model.resolve import check_size
-from bayeslin._priors import Correlated, Normal, as_coefficient_prior
+from bayeslin._priors import Correlated, Directional, Horseshoe, as_coefficient_prior
 from bayeslin._storage import priors
 from bayeslin._storage.arrays import Packer, Unpacker
 from bayeslin._storage.fields import require, take, take_list
@@ -86,7 +86,10 @@ def _encode_block(block: Block, pack: Packer) -> dict[str, Any]:
     saved: dict[str, Any] = {"name": block.name, "columns": block.columns.tolist()}
     if len(block.columns) > MAX_COLUMNS:
         saved["columns"] = {"from": int(block.columns[0]), "count": len(block.columns)}
-    if not isinstance(prior := block.prior, Correlated):
+    if isinstance(prior := block.prior, Directional):
+        sides = zip(prior.directions, prior.scales, strict=True)
+        return saved | {"directions": {side: priors.encode(each, pack) for side, each in sides}}
+    if not isinstance(prior, Correlated):
         return saved | {"prior": priors.encode(prior, pack)}
     return saved | {
         "prior": priors.encode(prior.correlation, pack),
@@ -100,13 +103,20 @@ def _encode_block(block: Block, pack: Packer) -> dict[str, Any]:
     }
 
 
-def _decode_block(saved: Any, unpack: Unpacker, size: int) -> Block:
+def _decode_block(saved: Any, unpack: Unpacker, size: int, design: Design) -> Block:
     if isinstance(run := take(saved, "columns", list, dict), dict):
         require(0 < take(run, "count", int) <= size, "a prior covers too many coefficients")
         columns = take(run, "from", int) + np.arange(run["count"])
     else:
         columns = np.array(take_list(saved, "columns", int), int)
-    name, prior = take(saved, "name", str), priors.decode(saved, "prior", unpack)
+    name = take(saved, "name", str)
+    for term in design.smooths:
+        if term.name == name and term.shares is not None:
+            own = take(saved, "directions", dict)
+            scales = tuple(priors.on_scale(priors.decode(own, d, unpack)) for d in term.directions)
+            require(all(scales), f"`{name}` lacks a prior")
+            return Block(name, columns, Directional(term.directions, scales, term.shares))
+    prior = priors.decode(saved, "prior", unpack)
     if "effects" not in saved:
         return Block(name, columns, as_coefficient_prior(prior, "a block's prior"))
     effects, own = tuple(take_list(saved, "order", str)), take(saved, "effects", dict)
@@ -120,16 +130,18 @@ def _decode_block(saved: Any, unpack: Unpacker, size: int) -> Block:
 
 def decode_priors(saved: Any, unpack: Unpacker, design: Design) -> Priors:
     entries, size = take(saved, "blocks", list), len(design.names) + design.intercept
-    blocks = tuple(_decode_block(entry, unpack, size) for entry in entries)
+    blocks = tuple(_decode_block(entry, unpack, size, design) for entry in entries)
     columns = [block.columns for block in blocks]
     covered = all(map(len, columns)) and np.array_equal(np.sort(np.hstack(columns)), range(size))
     require(covered, "a coefficient has no prior, or two")
-    for block in (block for block in blocks if not isinstance(block.prior, Correlated)):
+    for block in (
+        block for block in blocks if not isinstance(block.prior, Correlated | Directional)
+    ):
         check_size(block)
     if design.intercept:
         own = columns[0].tolist() == [0] and not blocks[0].learnt
         require(own, "the intercept has no prior of its own")
-    learnt = {b.name: b for b in blocks if b.learnt and isinstance(b.prior, Normal | Correlated)}
+    learnt = {b.name: b for b in blocks if b.learnt and not isinstance(b.prior, Horseshoe)}
     wanted = {term.name: np.array(term.columns) for term in design.terms if term.kind == "smooth"}
     wanted |= {
         g.term(own): g.columns[list(own)].ravel() for g in design.groupings for own in g.sets

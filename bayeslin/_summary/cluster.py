@@ -16,6 +16,7 @@ from bayeslin._summary.factor import Factor
 from bayeslin._summary.pile import Pile
 from bayeslin._summary.tables import Batch, Tables, columns_read, learn
 from bayeslin._terms import Design, Variable
+from bayeslin._terms.smooths.coverage import Coverage
 
 
 def compress_partitions(
@@ -44,7 +45,7 @@ def update_partitions(
     if news is None:
         return design, factor, gaps
     # The design visits, one after another, just the partitions that bring it new columns.
-    grown = frame.extend(design, sorted(set(news.first_seen.values())))
+    grown = frame.extend(design, sorted(set(news.first_seen.values()))).covering(news.coverage)
     variables = {
         name: replace(news.ranges[name], levels=variable.levels)
         for name, variable in grown.variables.items()
@@ -108,18 +109,21 @@ class _News:
 
     first_seen: dict[str, int]  # by new column, the first partition that has it
     ranges: Mapping[str, Variable]
+    coverage: Mapping[str, Coverage]
 
     @classmethod
     def of(cls, design: Design, batch: Batch, number: int) -> "_News":
         grown = design.extend(batch.frame)
-        return cls(dict.fromkeys(set(grown.names) - set(design.names), number), grown.variables)
+        new = dict.fromkeys(set(grown.names) - set(design.names), number)
+        return cls(new, grown.variables, grown.coverage)
 
     def merge(self, later: "_News") -> "_News":
         ranges = {
             name: replace(a, low=min(a.low, b.low), high=max(a.high, b.high))
             for (name, a), b in zip(self.ranges.items(), later.ranges.values(), strict=True)
         }
-        return _News(later.first_seen | self.first_seen, ranges)
+        coverage = {text: each.merge(later.coverage[text]) for text, each in self.coverage.items()}
+        return _News(later.first_seen | self.first_seen, ranges, coverage)
 
 
 def _batch(used: Sequence[str], missing: str, part: Partition) -> Batch:

@@ -30,6 +30,11 @@ class Basis:
         """Return the summary of each input that `learn` needs, if it needs one."""
         return Moments
 
+    def survey(self, inputs: list[np.ndarray], counts: np.ndarray | None) -> list[Any]:
+        """Return one chunk's share of what `learn` takes."""
+        summary: Any = self.tally()
+        return [summary.of(x, counts) for x in inputs]
+
     def check(self, inputs: int) -> None:
         """Refuse bad arguments, before any row is read."""
 
@@ -264,21 +269,21 @@ class Fourier(Basis):
 
     def check(self, inputs: int) -> None:
         whole("k", self.k, most=MAX_COLUMNS // 2)
-        if type(self._length) not in (int, float) or self._length <= 0:
+        if type(self.length) not in (int, float) or self.length <= 0:
             raise ValueError(
                 f"`period` must be a number above 0 (days, for dates) or one of {list(_PERIODS)}, "
                 f"not {self.period!r}."
             )
 
     @property
-    def _length(self) -> Any:
+    def length(self) -> Any:
         return _PERIODS.get(self.period) if isinstance(self.period, str) else self.period
 
     def labels(self, state: State, inputs: list[str]) -> list[str]:
         return [f"{wave}{k}" for k in counted(int(self.k)) for wave in ("sin", "cos")]
 
     def apply(self, state: State, *x: np.ndarray) -> np.ndarray:
-        turns = np.outer(x[0] % self._length, np.arange(1, self.k + 1)) / self._length
+        turns = np.outer(x[0] % self.length, np.arange(1, self.k + 1)) / self.length
         waves = np.stack([np.sin(2 * np.pi * turns), np.cos(2 * np.pi * turns)], axis=2)
         # A wave sampled at its zeros must be 0, or a default prior would scale its rounding up.
         waves[np.abs(waves) < 1e-12] = 0

@@ -7,15 +7,18 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from bayeslin._terms.algebra import name_of
 from bayeslin._terms.bases import State
 from bayeslin._terms.categories import Category, with_levels
 from bayeslin._terms.evaluate import Evaluator, Functions
 from bayeslin._terms.expressions import Call, Column, Own, walk
-from bayeslin._terms.formula import Formula, columns_in, parse_formula
+from bayeslin._terms.formula import Formula, columns_in, parse_formula, straight_part
 from bayeslin._terms.groups import Grouping, Members
-from bayeslin._terms.layout import Layout, Term
+from bayeslin._terms.layout import Layout, SmoothTerm, Term
 from bayeslin._terms.limits import MAX_COLUMNS, check_width
 from bayeslin._terms.orders import Order
+from bayeslin._terms.smooths import Curve
+from bayeslin._terms.smooths.coverage import Coverage
 from bayeslin._terms.tallies import LevelCounts
 from bayeslin._terms.values import (
     Variable,
@@ -55,6 +58,15 @@ class Design:
     def width(self) -> int:
         """How many columns the matrix has: all but the groups', which are kept as codes."""
         return len(self.names)
+
+    @property
+    def smooths(self) -> list[SmoothTerm]:
+        return [term for term in self.terms if isinstance(term, SmoothTerm)]
+
+    @property
+    def effects(self) -> list[Term]:
+        """The plain terms that mean something alone, unlike the straight part of a smooth."""
+        return [term for term in self.terms if term.kind == "fixed"]
 
     @property
     def groupings(self) -> tuple[Grouping, ...]:
@@ -108,6 +120,15 @@ class Design:
         return self
 
     @property
+    def coverage(self) -> dict[str, Coverage]:
+        """Where the training rows lie, for each surface."""
+        return {}
+
+    def covering(self, more: Mapping[str, Coverage]) -> "Design":
+        """Return the design that knows of training rows at these places too."""
+        return self
+
+    @property
     def _listed(self) -> tuple[str, ...]:
         """The names that a saved state repeats as a check: a great many levels' are left out."""
         return self.names if len(self.names) <= MAX_COLUMNS else self.names[: self.width]
@@ -157,12 +178,23 @@ class FormulaDesign(Design):
         return self.layout.width
 
     @property
+    def effects(self) -> list[Term]:
+        sloped = (each for each in self.parsed.smooths if each.what.straight)
+        parts = {frozenset(term) for each in sloped for term in straight_part(each)}
+        straight = {name_of(term) for term in self.parsed.fixed if frozenset(term) in parts}
+        return [term for term in super().effects if term.name not in straight]
+
+    @property
     def groupings(self) -> tuple[Grouping, ...]:
         return tuple(self.layout.groupings.values())
 
     @property
     def in_first_format(self) -> bool:
-        return not any(order.categories for each in self.groupings for order in each.orders)
+        curves = all(
+            isinstance(each.what, Curve) and each.by is None and each.text.startswith("s(")
+            for each in self.parsed.smooths
+        )
+        return curves and not any(o.categories for each in self.groupings for o in each.orders)
 
     def for_population(self, groupings: Collection[str]) -> "Design":
         labels = {group.by for group in self.parsed.groups if group.name in groupings}
@@ -223,7 +255,21 @@ class FormulaDesign(Design):
         for node in dict.fromkeys(node for atom in self.parsed.atoms for node in walk(atom)):
             values.check_outgrown(node)
         assert self.formula is not None
-        return formula_design(self.formula, self.parsed, variables, state, self.functions)
+        design = formula_design(self.formula, self.parsed, variables, state, self.functions)
+        return design.covering(values.covered(self.parsed.smooths))
+
+    @property
+    def coverage(self) -> dict[str, Coverage]:
+        found = {s.text: s.what.coverage(self.state[s.text]) for s in self.parsed.smooths}
+        return {text: each for text, each in found.items() if each}
+
+    def covering(self, more: Mapping[str, Coverage]) -> "Design":
+        grown = {t: self.state[t] | old.merge(more[t]).state for t, old in self.coverage.items()}
+        return replace(self, state={**self.state, **grown})
+
+    def far(self, surface: Call, frame: pd.DataFrame) -> np.ndarray:
+        """Say which rows lie far from all those that the surface was fitted to."""
+        return self.coverage[surface.text].far(*map(self._evaluator(frame).number, surface.inputs))
 
     def to_state(self) -> dict[str, Any]:
         return super().to_state() | {

@@ -1,6 +1,6 @@
 """The value of a formula's factors on some rows."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -9,6 +9,8 @@ import pandas as pd
 from bayeslin._terms.bases import Basis, Polynomial, State, days
 from bayeslin._terms.categories import Category, crossed
 from bayeslin._terms.expressions import COMPARISONS, Atom, Call, Column, Constant, Node, Own
+from bayeslin._terms.smooths import Smooth
+from bayeslin._terms.smooths.coverage import Coverage
 from bayeslin._terms.values import Labels, as_labels, as_numbers, column_of, kind_of, label_of
 from bayeslin._warnings import ExtrapolationWarning, warn
 
@@ -77,6 +79,14 @@ class Evaluator:
             if node.what.outgrown(self.state.get(node.text, {}), *inputs):
                 _warn_outside(node, "The fitted curve may be far off.")
 
+    def covered(self, smooths: Iterable[Call]) -> dict[str, Coverage]:
+        """Return where these rows lie, for each smooth that keeps track."""
+        return {
+            call.text: Coverage.of(*map(self.number, call.inputs))
+            for call in smooths
+            if call.what.coverage(self.state[call.text])
+        }
+
     def _column(self, node: Column) -> np.ndarray | Labels:
         column = column_of(self.frame, node.text)
         kind = self.kinds.get(node.text) or kind_of(column)
@@ -106,12 +116,22 @@ class Evaluator:
 
     def _basis(self, node: Call) -> np.ndarray:
         inputs, state = [self.number(child) for child in node.inputs], self.state.get(node.text, {})
-        for x, (low, high) in zip(inputs, state.get("range", ()), strict=False):
-            margin = _MARGIN * (high - low)
-            if ((x < low - margin) | (x > high + margin)).any():
-                _warn_outside(
-                    node, "The curve there is an extrapolation, whose band may be too narrow."
-                )
+        beyond = (
+            ((x < low - _MARGIN * (high - low)) | (x > high + _MARGIN * (high - low))).any()
+            for x, (low, high) in zip(inputs, state.get("range", ()), strict=False)
+        )
+        coverage = node.what.coverage(state) if isinstance(node.what, Smooth) else None
+        if any(beyond):
+            _warn_outside(
+                node, "The curve there is an extrapolation, whose band may be too narrow."
+            )
+        elif coverage and (far := coverage.far(*inputs)).any():
+            warn(
+                f"Some rows, such as row {self.frame.index[far.argmax()]}, lie far from any "
+                f"training row of `{node.text}`. The surface there is an extrapolation, whose band "
+                "may be too narrow.",
+                ExtrapolationWarning,
+            )
         return node.what.apply(state, *inputs)
 
     def _elementwise(self, node: Call) -> np.ndarray:

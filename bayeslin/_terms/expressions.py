@@ -6,13 +6,14 @@ import math
 import re
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, field
+from itertools import takewhile
 from typing import Any
 
 import numpy as np
 
-from bayeslin._terms import bases, splines
+from bayeslin._terms import bases, smooths, splines
 from bayeslin._terms.categories import CODINGS, Category, Coding
-from bayeslin._terms.hints import unknown_function
+from bayeslin._terms.hints import unknown_function, unknown_smooth_option
 
 _MAX_DEPTH = 100
 
@@ -32,8 +33,8 @@ _BASES: dict[str, Callable[..., Any]] = {
     "fourier": bases.Fourier,
     "bs": splines.BSpline,
     "cr": splines.NaturalSpline,
-    "s": splines.Smooth,
 }
+_SMOOTHS = ("s", "te")
 _OPERATORS: dict[type, Any] = {
     ast.Add: np.add,
     ast.Sub: np.subtract,
@@ -92,6 +93,7 @@ class Call:
     text: str
     what: Any = field(compare=False)  # a ufunc, a Basis, a Category, an Own, or OFFSET
     inputs: tuple["Column | Constant | Call", ...] = field(compare=False)
+    by: "Column | Call | None" = field(default=None, compare=False)  # what a smooth varies with
 
 
 Node = Column | Constant | Call
@@ -100,7 +102,7 @@ Atom = Column | Call
 
 def walk(node: Node) -> Iterator[Node]:
     """Yield every node, inputs before the calls that use them."""
-    for child in node.inputs if isinstance(node, Call) else ():
+    for child in filter(None, (*node.inputs, node.by)) if isinstance(node, Call) else ():
         yield from walk(child)
     yield node
 
@@ -223,15 +225,14 @@ class _Parser:
     def _call(self, tree: ast.Call) -> Node:
         name, text = self.text(tree.func), self.text(tree)
         plain = re.sub(r"^(np|numpy)\.", "", name)
-        known = name in self.functions or name in _BASES or name in CODINGS
+        known = name in self.functions or name in _BASES or name in CODINGS or name in _SMOOTHS
         if not known and plain not in ELEMENTWISE and name not in ("c", "Q", OFFSET):
-            raise unknown_function(name, [*_BASES, *ELEMENTWISE, OFFSET, *self.functions])
-        named = {self.text(ast.Name(k.arg or "")): k.value for k in tree.keywords}
-        if name == "s" and name not in self.functions and "by" in named:
-            raise ValueError(
-                f"`{text:.200}`: a smooth cannot differ by category. Cross a fixed basis, as in "
-                "g * bs(x, df=5)."
+            raise unknown_function(
+                name, [*_BASES, *_SMOOTHS, *ELEMENTWISE, OFFSET, *self.functions]
             )
+        named = {self.text(ast.Name(k.arg or "")): k.value for k in tree.keywords}
+        if name in _SMOOTHS and name not in self.functions:
+            return self._smooth(tree, named)
         keywords = {key: self._constant(value) for key, value in named.items()}
         if name in self.functions:
             inputs = tuple(map(self.node, tree.args))
@@ -255,6 +256,27 @@ class _Parser:
         return (
             Call(text, OFFSET, node.inputs) if name == OFFSET and isinstance(node, Call) else node
         )
+
+    def _smooth(self, tree: ast.Call, named: dict[str, ast.expr]) -> Call:
+        text = self.text(tree)
+        inputs = tuple(takewhile(lambda n: not isinstance(n, Constant), map(self.node, tree.args)))
+        by = self.node(named.pop("by")) if "by" in named else None
+        try:
+            if isinstance(by, Constant):
+                raise ValueError("`by` must be a column, written without quotes.")
+            if not inputs or len({*inputs, by}) <= len(inputs):
+                raise ValueError("It names a column twice." if inputs else "It has no column.")
+            for option in named.keys() - {"k", "period"}:
+                raise ValueError(unknown_smooth_option(option))
+            sizes = [self._constant(argument) for argument in tree.args[len(inputs) :]]
+            if len(sizes) + ("k" in named) > 1:
+                raise ValueError("After its columns it takes only `k` without a name.")
+            options = {key: self._constant(value) for key, value in named.items()}
+            what = smooths.smooth_of(len(inputs), *sizes, **options)
+            what.check(len(inputs))
+        except ValueError as error:
+            raise ValueError(f"In `{text:.200}`: {error} {smooths.USAGE}.") from None
+        return Call(text, what, inputs, by)
 
     def _basis(self, tree: ast.Call, name: str, keywords: dict[str, Any]) -> Call:
         text, inputs, make = self.text(tree), [], _BASES[name]

@@ -11,7 +11,7 @@ from bayeslin._terms.algebra import Algebra, Product, name_of, stray
 from bayeslin._terms.categories import Category
 from bayeslin._terms.expressions import OFFSET, Atom, Call, Column, parse_expression, walk
 from bayeslin._terms.limits import check_width
-from bayeslin._terms.splines import Smooth
+from bayeslin._terms.smooths import Smooth
 
 _MAX_LENGTH = 200_000
 
@@ -56,6 +56,18 @@ class Formula:
 def columns_in(atoms: Iterable[Atom]) -> tuple[str, ...]:
     nodes = chain.from_iterable(map(walk, atoms))
     return tuple(dict.fromkeys(node.text for node in nodes if isinstance(node, Column)))
+
+
+def straight_part(smooth: Call) -> list[Product]:
+    """Return the plain terms that a smooth brings: those on which its penalty is 0."""
+    lines: list[Any] = [tuple(smooth.inputs[k] for k in each) for each in smooth.what.straight]
+    return lines if smooth.by is None else [(smooth.by, *line) for line in [(), *lines]]
+
+
+def alike(one: Call, other: Call) -> bool:
+    """Whether two smooths are of the same columns, with the same period or none."""
+    periods = [getattr(each.what, "length", None) for each in (one, other)]
+    return set(one.inputs) == set(other.inputs) and periods[0] == periods[1]
 
 
 def parse_formula(
@@ -178,9 +190,12 @@ class _Reader:
                 offsets += first.inputs
             elif isinstance(what, Smooth):
                 smooths.append(first)
-                fixed.append(first.inputs)
+                fixed += straight_part(first)
             else:
                 fixed.append(term)
+        # A term that a smooth brings is spelt as the formula spells it, if it does.
+        written = {frozenset(term): term for term in terms}
+        fixed = sorted((written.setdefault(frozenset(term), term) for term in fixed), key=len)
         parts = (tuple(dict.fromkeys(fixed)), tuple(smooths), tuple(groups), tuple(offsets))
         dot, cautions = self.algebra.dot, (*self.cautions, *self.algebra.cautions)
         return Formula(response, () in terms, *parts, dot, columns_in(self.atoms), cautions)
@@ -189,7 +204,7 @@ class _Reader:
 def _check_placement(formula: Formula) -> None:
     if (formula.response,) in formula.fixed:
         raise ValueError(f"`{formula.response.text}` is on both sides of the formula.")
-    if not (formula.intercept or formula.fixed or formula.groups):
+    if not (formula.intercept or formula.fixed or formula.smooths or formula.groups):
         raise ValueError("The formula has no coefficient to fit. Add a term or the intercept.")
     for atom in (formula.response, *formula.atoms):
         for node in walk(atom):
@@ -200,7 +215,7 @@ def _check_placement(formula: Formula) -> None:
                 assert isinstance(node, Call)
                 raise ValueError(
                     f"`{node.text}` must be a term of its own, not part of another. For a curve "
-                    "that differs by category, cross a fixed basis, as in g * bs(x, df=5)."
+                    "that differs by category, write s(x, by=g)."
                 )
 
 

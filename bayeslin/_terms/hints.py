@@ -10,9 +10,9 @@ _GAUSSIAN = (
 _FUNCTIONS = {
     "ln": "Did you mean `log`?",
     "ns rcs nsk pspline": "For a natural spline write cr(x, df=4, constraints='center'), or s(x).",
-    "cc cyclic": "For a periodic curve write fourier(x, period, k=3).",
+    "cc cyclic": "For a periodic curve write s(x, period=12), with the length of your cycle.",
     "gp hsgp lo loess": "For a curve whose smoothness is learnt write s(x).",
-    "te ti t2": "Tensor smooths are not supported. For a surface write rbf(a, b, k=5).",
+    "ti t2": "For a surface write te(a, b), which holds the effect of each column alone too.",
     "as.factor as.character ordered as.ordered Categorical": "For a category write C(g).",
     "relevel fct_relevel": "For another baseline write C(g, contr.treatment('b')).",
     "interaction": "For the combinations of two categories write g:h.",
@@ -38,6 +38,14 @@ _FUNCTIONS = {
     "me mi": "Predictors measured with error, and imputation, are not supported.",
     "mo": "Monotonic effects are not supported. For steps between levels write C(g, contr.diff).",
     "gr mm re Error strata cluster": "For an effect of each group write (1 | g).",
+}
+_SMOOTH_OPTIONS = {
+    "bs": (
+        "There is no `bs` to choose: a smooth is a cubic spline. For 'cc' give its `period`, for "
+        "'re' write (1 | g), and for 'fs' write s(x, by=g)."
+    ),
+    "df knots": "The number of knots is `k`, and the smoothness is learnt.",
+    "fx sp": "For a fixed smoothness write cr(x, df=4, constraints='center').",
 }
 _ARGUMENTS = {
     "family link": f"Leave it out for an ordinary regression. {_GAUSSIAN}",
@@ -81,6 +89,10 @@ def unknown_function(name: str, known: Collection[str]) -> ValueError:
 def unknown_argument(name: str, known: Collection[str]) -> TypeError:
     hint = _advice(_ARGUMENTS, name) or _respelling(name, known) or f"It takes {', '.join(known)}."
     return TypeError(f"fit() got an unexpected keyword argument {name!r}. {hint}")
+
+
+def unknown_smooth_option(name: str) -> str:
+    return _advice(_SMOOTH_OPTIONS, name) or f"It has no option `{name}`."
 
 
 def _advice(table: dict[str, str], name: str) -> str:

@@ -3,7 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import reduce
 from itertools import product
 
@@ -14,7 +14,7 @@ from bayeslin._terms.bases import Basis, State, counted, row_products
 from bayeslin._terms.categories import Category, codes_among, lookalike, warn_of_lookalike
 from bayeslin._terms.evaluate import Evaluator, check_finite
 from bayeslin._terms.expressions import Atom, Call, Column, Own
-from bayeslin._terms.formula import Formula, Group, columns_in
+from bayeslin._terms.formula import Formula, Group, alike, columns_in
 from bayeslin._terms.groups import Grouping, Members
 from bayeslin._terms.limits import MAX_EFFECTS, check_width
 from bayeslin._terms.orders import Order, orders_of
@@ -32,6 +32,22 @@ class Term:
     columns: Sequence[int]  # the intercept is not counted
 
 
+@dataclass(frozen=True)
+class SmoothTerm(Term):
+    """The bends of a smooth, or of one level's curve if it is by a category."""
+
+    call: Call
+    level: str | None
+    shares: np.ndarray | None = field(compare=False)  # as `Smooth.shares`
+    straight: int  # how many functions its straight part adds, a level's height aside
+
+    @property
+    def directions(self) -> tuple[str, ...]:
+        """The inputs that have an sd each; none if there is one for all."""
+        inputs = () if self.shares is None else self.call.inputs
+        return tuple(node.text for node in inputs if isinstance(node, Column | Call))
+
+
 class Layout:
     def __init__(
         self, formula: Formula, variables: Mapping[str, Variable], state: Mapping[str, State]
@@ -39,13 +55,14 @@ class Layout:
         self._variables, self._state = variables, state
         self._parts: list[tuple[Coded, slice]] = []
         self._effects: dict[Call, list[tuple[Coded, list[int]]]] = {}  # and its columns in use
+        self._pivots: dict[Atom, float] = {}
         self.names: list[str] = []
         self.terms: list[Term] = []
         spanned: set[frozenset[Atom]] = {frozenset()} if formula.intercept else set()
         for term in formula.fixed:
             self._add(name_of(term), "fixed", self._codings(term, spanned))
         for smooth in formula.smooths:
-            self._add(smooth.text, "smooth", [((smooth, False),)])
+            self._add_smooth(smooth, formula.smooths)
         self.width = len(self.names)
         self.groupings: dict[Call, Grouping] = {}
         for group in formula.groups:
@@ -111,6 +128,24 @@ class Layout:
             self._reserve(name, coded, math.prod(map(len, labels)))
             self.names += (":".join(names[::-1]) for names in product(*labels[::-1]))
         self.terms.append(Term(name, kind, tuple(range(start, len(self.names)))))
+
+    def _add_smooth(self, call: Call, smooths: Sequence[Call]) -> None:
+        self._add(call.text, "smooth", [tuple((atom, False) for atom in (call, call.by) if atom)])
+        state, columns = self._state[call.text], self.terms.pop().columns
+        # Beside a curve of the same kind, a varying coefficient need not depend on its origin.
+        curves = (other for other in smooths if not self._varies(other) and alike(call, other))
+        if self._varies(call) and any(curves):
+            self._pivots[call] = state["centre"]
+        levels: Sequence[str | None] = (call.by and self._levels(call.by)) or [None]
+        width, shares = len(columns) // len(levels), call.what.shares(state)
+        for k, level in enumerate(levels):
+            name = call.text if level is None else f"{call.text}[{level}]"
+            own, straight = columns[k * width : (k + 1) * width], len(call.what.straight)
+            straight += self._varies(call)
+            self.terms.append(SmoothTerm(name, "smooth", own, call, level, shares, straight))
+
+    def _varies(self, smooth: Call) -> bool:
+        return smooth.by is not None and self._levels(smooth.by) is None
 
     def _add_group(self, group: Group) -> None:
         empty = Grouping(group.name, self._state[group.by.text]["levels"], (), (), (), ())
@@ -195,6 +230,8 @@ class Layout:
         if len(factors) < 2:
             return factors[0] if factors else np.ones((len(values.frame), 1))
         with np.errstate(all="ignore"):
+            if coded[0][0] in self._pivots:
+                factors[1] = factors[1] - self._pivots[coded[0][0]]
             columns = reduce(row_products, factors)
         check_finite(name_of(tuple(atom for atom, _ in coded)), columns, values.frame.index)
         return columns

@@ -18,6 +18,7 @@ from bayeslin._terms.expressions import Call, Column, Own, walk
 from bayeslin._terms.formula import Formula, columns_in, parse_formula
 from bayeslin._terms.tallies import LevelCounts, Moments
 from bayeslin._terms.values import (
+    Labels,
     Variable,
     column_of,
     kind_of,
@@ -188,8 +189,13 @@ def _tally(call: Call, values: Evaluator, counts: np.ndarray | None) -> list[Any
         name = call.text.removeprefix("|")
         return [LevelCounts.of(name, values.labels(call), counts, mere=name != call.text)]
     if isinstance(call.what, Basis):
-        summary: Any = call.what.tally()
-        return [summary.of(values.number(node), counts) for node in call.inputs]
+        tallies = call.what.survey([values.number(node) for node in call.inputs], counts)
+        if call.by is not None:
+            # A category has no mean, but its place is kept so that all chunks give as many.
+            labelled = isinstance(values.value(call.by), Labels)
+            by = np.zeros(len(values.frame)) if labelled else values.number(call.by)
+            tallies.append(Moments.of(by, counts))
+        return tallies
     together, arguments = np.asarray(values.value(call)), values.own_arguments(call)
     for row in {0, len(together) // 2, len(together) - 1}:
         one = [a[row : row + 1] if isinstance(a, np.ndarray) else a for a in arguments]
@@ -209,6 +215,8 @@ def _learn(call: Call, tallies: list[Any]) -> State:
         return {"shape": list(tallies[0].columns)}
     try:
         with np.errstate(all="raise", under="ignore"):
+            if call.by is not None:
+                return call.what.learn(*tallies[:-1]) | {"centre": tallies[-1].mean}
             return call.what.learn(*tallies)
     except (ArithmeticError, np.linalg.LinAlgError):
         raise ValueError(f"`{call.text}` is out of floating-point range. Rescale it.") from None

@@ -9,7 +9,7 @@ from bayeslin._terms.bases import Basis, State, check_varies, counted, flag, num
 from bayeslin._terms.limits import check_width
 from bayeslin._terms.tallies import Histogram
 
-_MAX_KNOTS = 500
+MAX_KNOTS = 500
 
 
 class _Knotted(Basis):
@@ -60,11 +60,11 @@ class BSpline(_Knotted):
         flag("include_intercept", self.include_intercept)
         degree = whole("degree", self.degree, 0, 10)
         if self.df is not None:
-            whole("df", self.df, max(degree + self.include_intercept, 1), _MAX_KNOTS)
+            whole("df", self.df, max(degree + self.include_intercept, 1), MAX_KNOTS)
 
     def learn(self, *tallies: Histogram) -> State:
         inner = 0 if self.df is None else int(self.df - self.degree - self.include_intercept)
-        return self._state(tallies[0].quantiles(_evenly(inner)), *self._bounds(tallies[0]))
+        return self._state(tallies[0].quantiles(evenly(inner)), *self._bounds(tallies[0]))
 
     def labels(self, state: State, inputs: list[str]) -> list[str]:
         return counted(len(state["knots"]) + int(self.degree) - 1, 0)[1 - self.include_intercept :]
@@ -93,7 +93,7 @@ class NaturalSpline(_Knotted):
         if self.constraints not in (None, "center"):
             raise ValueError(f"`constraints` can only be 'center', not {self.constraints!r}.")
         if self.knots is None:
-            whole("df", self.df, 1 if self.constraints else 2, _MAX_KNOTS)
+            whole("df", self.df, 1 if self.constraints else 2, MAX_KNOTS)
 
     def learn(self, *tallies: Histogram) -> State:
         (x,) = tallies
@@ -102,12 +102,12 @@ class NaturalSpline(_Knotted):
         inside = x.values[(low <= x.values) & (x.values <= high)]
         if not len(inside):
             raise ValueError(f"No value lies between its bounds, {low:g} and {high:g}.")
-        state = self._state(np.quantile(inside, _evenly(inner)), low, high)
+        state = self._state(np.quantile(inside, evenly(inner)), low, high)
         if not np.diff(state["knots"]).all():
             raise ValueError("Its knots must all differ.")
         heights = np.eye(len(state["knots"]))
         if self.constraints:
-            means = _sums(state["knots"], heights, x, x.counts[:, None] / x.counts.sum())
+            means = spline_sums(state["knots"], heights, x, x.counts[:, None] / x.counts.sum())
             heights = np.linalg.qr(means.T, mode="complete")[0][:, 1:]
         return state | {"heights": heights.tolist()}
 
@@ -115,70 +115,51 @@ class NaturalSpline(_Knotted):
         return counted(len(state["heights"][0]))
 
     def apply(self, state: State, *x: np.ndarray) -> np.ndarray:
-        return _natural(state["knots"], state["heights"], x[0])
+        return natural(state["knots"], state["heights"], x[0])
 
 
-@dataclass(frozen=True)
-class Smooth(Basis):
-    """The curved part of a natural cubic spline on ``k`` knots; its straight part is a plain term.
-
-    The squared length of the coefficients is proportional to the integral of the squared second
-    derivative, so one Normal prior on them is the smoothing penalty. Over the training rows the
-    columns are orthogonal to a constant and to x, and a row's mean squared length is 1.
-    """
-
-    k: int = 20
-
-    def tally(self) -> type[Histogram]:
-        return Histogram
-
-    def check(self, inputs: int) -> None:
-        whole("k", self.k, 3, _MAX_KNOTS)
-
-    def learn(self, *tallies: Histogram) -> State:
-        (x,) = tallies
-        if len(x.values) < 3:
-            raise ValueError("A curve needs 3 distinct values. Use the column as a plain term.")
-        inner = np.quantile(x.values, _evenly(min(int(self.k), len(x.values)) - 2))
-        knots = np.r_[x.low, inner, x.high]
-        gaps = np.diff(knots) / (x.high - x.low)
-        # With c the second derivatives at the inner knots, the penalty is c·Bc, and Bc gives the
-        # changes in slope from one gap to the next.
-        band = np.diag((gaps[:-1] + gaps[1:]) / 3) + np.diag(gaps[1:-1] / 6, -1)
-        slopes = np.linalg.cholesky(band).cumsum(axis=0)
-        heights = np.pad((gaps[1:, None] * slopes).cumsum(axis=0), ((2, 0), (0, 0)))
-        share = x.counts / x.counts.sum()
-        mean = share @ x.values
-        sd = np.sqrt(share @ (x.values - mean) ** 2)
-        lines = np.column_stack([share, share * (x.values - mean) / sd])
-        level, tilt = _sums(knots, heights, x, lines)
-        heights -= level + np.outer((knots - mean) / sd, tilt)
-        heights /= np.sqrt(_sums(knots, heights, x, share[:, None], power=2).sum())
-        return {"knots": knots.tolist(), "heights": heights.tolist(), "range": [[x.low, x.high]]}
-
-    labels = NaturalSpline.labels  # type: ignore[assignment]
-    apply = NaturalSpline.apply  # type: ignore[assignment]
-
-
-def _evenly(count: int) -> np.ndarray:
+def evenly(count: int) -> np.ndarray:
     return np.linspace(0, 1, count + 2)[1:-1]
 
 
-def _natural(knots: Any, heights: Any, x: np.ndarray) -> np.ndarray:
+def natural(knots: Any, heights: Any, x: np.ndarray) -> np.ndarray:
     """Return the natural splines through the columns of ``heights``, straight beyond the knots."""
-    from scipy.interpolate import CubicSpline
+    from scipy.sparse import csr_array
 
-    spline = CubicSpline(knots, heights, bc_type="natural")
-    inside = np.clip(x, knots[0], knots[-1])
-    values, beyond = spline(inside), inside != x
-    values[beyond] += spline(inside[beyond], 1) * (x - inside)[beyond, None]
-    return values
+    # SciPy's CubicSpline takes longer to import than most fits take, and twice as long to evaluate.
+    knots, heights = np.asarray(knots), np.asarray(heights)
+    k, widths = len(knots), np.diff(knots)
+    gaps, curvatures = widths / widths.sum(), np.zeros_like(heights)
+    if k > 2:
+        turns = np.diff(np.diff(heights, axis=0) / gaps[:, None], axis=0)
+        curvatures[1:-1] = np.linalg.solve(curvature_band(gaps), turns)
+    at = np.searchsorted(knots[1:-1], x, side="right")
+    right, sixths = (x - knots[at]) / widths[at], (gaps * gaps / 6)[at]
+    weights = np.column_stack([1 - right, right, sixths * _sag(1 - right), sixths * _sag(right)])
+    places, starts = at[:, None] + [0, 1, k, k + 1], np.arange(0, weights.size + 1, 4)
+    rows = csr_array((weights.ravel(), places.ravel(), starts), (len(x), 2 * k))
+    return rows @ np.vstack([heights, curvatures])
 
 
-def _sums(
+def curvature_band(gaps: np.ndarray) -> np.ndarray:
+    """Return B, which takes the second derivatives c at the inner knots to the changes in slope.
+
+    The integral of the squared second derivative is c·Bc.
+    """
+    beside = np.diag(gaps[1:-1] / 6, -1)
+    return np.diag((gaps[:-1] + gaps[1:]) / 3) + beside + beside.T
+
+
+def _sag(t: np.ndarray) -> np.ndarray:
+    """Return t³ − t from 0 to 1, and its tangents beyond."""
+    inside = np.clip(t, 0, 1)
+    return inside * inside * (3 * t - 2 * inside) - t
+
+
+def spline_sums(
     knots: Any, heights: np.ndarray, x: Histogram, weights: np.ndarray, power: int = 1
 ) -> np.ndarray:
     """Return ``weights.T @ splines**power`` over the histogram's values, a block at a time."""
     blocks = (slice(start, start + 8192) for start in range(0, len(x.values), 8192))
-    parts = [weights[at].T @ _natural(knots, heights, x.values[at]) ** power for at in blocks]
+    parts = [weights[at].T @ natural(knots, heights, x.values[at]) ** power for at in blocks]
     return np.sum(parts, axis=0)

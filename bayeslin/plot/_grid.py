@@ -9,6 +9,7 @@ import pandas as pd
 
 from bayeslin._terms import Design, Variable
 from bayeslin._terms.categories import codes_among
+from bayeslin._terms.expressions import Atom, Column
 from bayeslin._terms.formula import columns_in, name_of
 from bayeslin._terms.rows import quantiles
 from bayeslin._terms.values import as_labels, as_numbers, label_of
@@ -37,18 +38,23 @@ def check_predictor(design: Design, option: str, name: Any) -> None:
         )
 
 
-def variables_of(design: Design) -> dict[str, tuple[str, ...]]:
-    """Return the predictors that each term reads."""
+def atoms_of(design: Design) -> dict[str, tuple[Atom, ...]]:
+    """Return the factors of each term."""
     parsed = getattr(design, "parsed", None)
     if parsed is None:
-        return {name: (name,) for name in design.names}
+        return {name: (Column(name),) for name in design.names}
     atoms = {name_of(product): product for product in parsed.fixed}
-    atoms |= {smooth.text: (smooth,) for smooth in parsed.smooths}
+    atoms |= {term.name: (term.call,) for term in design.smooths}
     for grouping in design.groupings:
         own = [group for group in parsed.groups if group.name == grouping.name]
         read = (*(atom for group in own for term in group.effects for atom in term), own[0].by)
         atoms |= {grouping.term([k]): read for k in range(len(grouping.effects))}
-    return {term.name: columns_in(atoms[term.name]) for term in design.terms}
+    return {term.name: atoms[term.name] for term in design.terms}
+
+
+def variables_of(design: Design) -> dict[str, tuple[str, ...]]:
+    """Return the predictors that each term reads."""
+    return {name: columns_in(atoms) for name, atoms in atoms_of(design).items()}
 
 
 def default_x(design: Design, taken: Any) -> Any:

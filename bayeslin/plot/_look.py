@@ -101,12 +101,13 @@ def name_ticks(ax: Axes, side: str, names: Sequence[Any]) -> None:
     getattr(ax, f"set_{side}lim")(ends if side == "x" else ends[::-1])
 
 
-def date_ticks(ax: Axes, zone: Any) -> None:
+def date_ticks(ax: Axes, zone: Any, side: str = "x") -> None:
     """Label UTC instants in the time zone of the data; dates without one are shown as given."""
     zone = zone or "UTC"
     locator = dates.AutoDateLocator(zone)
-    ax.xaxis.set_major_locator(locator)
-    ax.xaxis.set_major_formatter(dates.ConciseDateFormatter(locator, zone))
+    axis = getattr(ax, f"{side}axis")
+    axis.set_major_locator(locator)
+    axis.set_major_formatter(dates.ConciseDateFormatter(locator, zone))
 
 
 def dots(ax: Axes, x: Any, y: Any, among: int, fade: Any = 1.0, **style: Any) -> Any:

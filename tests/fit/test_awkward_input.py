@@ -101,7 +101,7 @@ def test_category_with_one_level_does_not_vanish_quietly():
     [
         ("y ~ ns(x, 3)", r"cr\(x, df"),
         ("y ~ relevel(g, 'a')", "contr.treatment"),
-        ("y ~ s(x, by=g)", r"g \* bs"),
+        ("y ~ s(x, bs='cc')", "period"),
         ("g ~ x", "right side"),
     ],
 )

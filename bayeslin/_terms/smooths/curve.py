@@ -1,0 +1,67 @@
+"""A curve: the cubic smoothing spline."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from bayeslin._terms.bases import State, counted, whole
+from bayeslin._terms.smooths.base import Smooth
+from bayeslin._terms.splines import MAX_KNOTS, curvature_band, evenly, natural, spline_sums
+from bayeslin._terms.tallies import Histogram
+
+
+@dataclass(frozen=True)
+class Curve(Smooth):
+    """The curved part of a natural cubic spline on ``k`` knots.
+
+    Over the training rows the columns are orthogonal to a constant and to x, and a row's mean
+    squared length is 1.
+    """
+
+    k: int = 20
+    straight = ((0,),)
+
+    def tally(self) -> type[Histogram]:
+        return Histogram
+
+    def check(self, inputs: int) -> None:
+        whole("k", self.k, 3, MAX_KNOTS)
+
+    def learn(self, *tallies: Histogram) -> State:
+        (x,) = tallies
+        if len(x.values) < 3:
+            raise ValueError("A curve needs 3 distinct values. Use the column as a plain term.")
+        knots = knots_of(x, int(self.k))
+        heights = bends(knots)
+        share = x.counts / x.counts.sum()
+        mean = share @ x.values
+        sd = np.sqrt(share @ (x.values - mean) ** 2)
+        lines = np.column_stack([share, share * (x.values - mean) / sd])
+        level, tilt = spline_sums(knots, heights, x, lines)
+        heights -= level + np.outer((knots - mean) / sd, tilt)
+        heights /= np.sqrt(spline_sums(knots, heights, x, share[:, None], power=2).sum())
+        return {"knots": knots.tolist(), "heights": heights.tolist(), "range": [[x.low, x.high]]}
+
+    def labels(self, state: State, inputs: list[str]) -> list[str]:
+        return counted(len(state["heights"][0]))
+
+    def apply(self, state: State, *x: np.ndarray) -> np.ndarray:
+        return natural(state["knots"], state["heights"], x[0])
+
+
+def knots_of(x: Histogram, k: int) -> np.ndarray:
+    """Return ``k`` knots spread evenly through the distinct values, or all those if fewer."""
+    shares = evenly(min(k, len(x.values)) - 2)
+    if not x.dropped:
+        return np.r_[x.low, np.quantile(x.values, shares), x.high]
+    # Bins crowd about 0, wherever that is, so their rows count. The cap keeps a tie to one knot.
+    sizes = np.minimum(x.counts, x.counts.sum() / (2 * MAX_KNOTS))
+    places = (sizes.cumsum() - sizes / 2) / sizes.sum()
+    return np.r_[x.low, np.interp(shares, places, x.values), x.high]
+
+
+def bends(knots: np.ndarray) -> np.ndarray:
+    """Return the heights (k, k − 2) at the knots of splines with orthonormal second derivatives."""
+    gaps = np.diff(knots) / (knots[-1] - knots[0])
+    slopes = np.linalg.cholesky(curvature_band(gaps)).cumsum(axis=0)
+    return np.pad((gaps[1:, None] * slopes).cumsum(axis=0), ((2, 0), (0, 0)))
