@@ -140,6 +140,16 @@ def _on_collinearity(fitted: Fitted) -> Iterator[str]:
     share = weight * spreads[at] / sizes[at]
     names = [f"`{design.names[k - 1]}`" for k in at[share > 1e-6 * share.max()]]
     listed = ", ".join(names[:12]) + f" and {len(names) - 12} more" * (len(names) > 12)
+    by_level = {term.call.by.text for term in design.smooths if term.call.by and term.level}
+    straight = (t for t in design.terms if t.kind == "fixed" and t not in design.effects)
+    apart = {k for t in straight if by_level & set(t.name.split(":")) for k in t.columns}
+    if set(at[share > 1e-6 * share.max()] - 1) <= apart:
+        yield (
+            f"A level has too few distinct values for a curve of its own: the data cannot tell "
+            f"{listed} apart. Away from that level's rows, its curve rests on the prior. Merge it "
+            "with another level, or add rows."
+        )
+        return
     yield (
         f"{listed}{' and the intercept' * bool(design.intercept and weight[0] > 1e-6)} are exactly "
         "collinear, so only the prior separates their coefficients. Predictions for rows like "

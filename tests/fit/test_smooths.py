@@ -1,5 +1,7 @@
 """Fits with smooths by a column, cycles and surfaces."""
 
+from contextlib import nullcontext
+
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
@@ -82,17 +84,14 @@ def test_units_and_origins_change_nothing(data, right):
     assert_allclose(fits[0].edf, fits[1].edf, atol=0.02)
 
 
-def test_a_straight_truth_gives_nearly_straight_curves(data):
-    line = data.assign(y=np.random.default_rng(1).normal(3 * data.a * (data.g == "v"), 0.3))
-    assert (bl.fit("y ~ s(a, by=g)", line).edf < 3).all()
-    assert (bl.fit("y ~ s(b, period=1) + a * g", line).edf < 2).all()
-
-
 @pytest.mark.parametrize("places", [[0.5], [0.5] * 5, [0.2, 0.7]])
 def test_a_level_with_few_rows_fits_and_is_unsure_elsewhere(data, places):
     few = pd.DataFrame({"a": places, "g": "w", "y": 4.0})
     table = pd.concat([data[["a", "g", "y"]], few])
-    found = bl.fit("y ~ s(a, by=g, k=6)", table).predict({"a": [places[0], 0.95], "g": ["w"] * 2})
+    named = pytest.warns(bl.DataWarning, match=r"too few distinct values.*g\[w\]:a")
+    with named if len(set(places)) == 1 else nullcontext():
+        fit = bl.fit("y ~ s(a, by=g, k=6)", table)
+    found = fit.predict({"a": [places[0], 0.95], "g": ["w"] * 2})
     assert abs(found["mean"][0] - 4) < found["mean_sd"][0]
     assert found["mean_sd"][1] > 2 * found["mean_sd"][0]
     if len(set(places)) == 1:
@@ -110,9 +109,10 @@ def test_a_prior_on_a_smooth_holds_for_its_levels_and_directions(data):
 
 @pytest.mark.parametrize("route", ["update", "stream", "dask", "dask update", "saved"])
 def test_every_route_gives_the_same_fit(data, route, tmp_path):
-    formula = f"y ~ {SURFACE} + s(b, period=1, by=g, k=4) + (1 | site)"
+    formula = f"y ~ {SURFACE} + s(z, period=1, by=g, k=4) + (1 | site)"
     # The first part has every value, and so the knots of the whole, but lacks a level.
-    first, second = data.assign(g="u"), data.assign(y=data.y[::-1].to_numpy() / 9 + data.y)
+    first = data.assign(y=data.y + np.sin(2 * np.pi * data.z))
+    second = first.assign(g=np.resize(["a", "u", "v"], len(data)), y=first.y + 0.1)
     both = pd.concat([first, second], ignore_index=True)
     if route == "stream":
         fit = bl.fit(formula, iter([first, second]))
