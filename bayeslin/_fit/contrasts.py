@@ -1,6 +1,8 @@
 """Averages of the mean response over sets of rows, and the difference between two."""
 
-from collections.abc import Iterable, Sequence
+import math
+from collections.abc import Iterable
+from numbers import Real
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -28,6 +30,12 @@ class Average(NamedTuple):
         return Average(self.row - other.row, self.offset - other.offset, new)
 
 
+def check_threshold(threshold: Any) -> float:
+    if not isinstance(threshold, Real) or not math.isfinite(threshold):
+        raise ValueError(f"`threshold` must be one finite number; found {threshold!r}.")
+    return float(threshold)
+
+
 def contrast(
     fitted: Fitted, a: Counted, b: Counted, threshold: float, prob: float, groups: Any
 ) -> pd.Series:
@@ -40,8 +48,12 @@ def contrast(
             f"the levels, pass groups={[each.name for each in fitted.dataset.design.groupings]}.",
             BayeslinWarning,
         )
-    table = summarise(fitted, [gap], prob, threshold)
-    return table.iloc[0].rename(None)
+    problem, extra = fitted.problem, np.zeros((1, len(fitted.problem.hypers)))
+    for (k, _), multipliers in gap.new.items():
+        covariance = problem.covariances[k]
+        extra[:, problem.hypers.places[covariance]] += covariance.shares(multipliers[None])
+    row, offset = problem.padded(gap.row[None]), np.array([gap.offset])
+    return summarise(fitted, row, offset, prob, threshold, extra).iloc[0].rename(None)
 
 
 def _groupings_in(fitted: Fitted, gap: Average, whole: Average) -> list[str]:
@@ -54,22 +66,25 @@ def _groupings_in(fitted: Fitted, gap: Average, whole: Average) -> list[str]:
 
 
 def summarise(
-    fitted: Fitted, averages: Sequence[Average], prob: float, threshold: float | None = None
+    fitted: Fitted,
+    rows: Any,
+    offset: np.ndarray,
+    prob: float,
+    threshold: float | None = None,
+    extra: np.ndarray | None = None,
 ) -> pd.DataFrame:
-    """Return ``mean, sd, lower, upper`` of each and, given a threshold, ``prob_greater``."""
-    problem, posterior = fitted.problem, fitted.posterior
-    rows = problem.padded(np.array([each.row for each in averages]))
-    level = np.array([each.offset for each in averages])
-    extra = np.zeros((len(averages), len(problem.hypers)))
-    for at, each in enumerate(averages):
-        for (k, _), multipliers in each.new.items():
-            covariance = problem.covariances[k]
-            extra[at, problem.hypers.places[covariance]] += covariance.shares(multipliers[None])[0]
+    """Summarise ``rows @ phi + offset`` and, given a threshold, add ``prob_greater``."""
+    posterior = fitted.posterior
     table = pd.DataFrame(posterior.interval(rows, prob, extra)._asdict())
-    table += np.outer(level, [1, 0, 1, 1])
+    table += np.outer(offset, [1, 0, 1, 1])
     if threshold is not None:
-        below = posterior.marginal(rows, extra).cdf(threshold - level)
-        table["prob_greater"] = np.clip(1 - below, 0, 1)
+        below = [
+            posterior.marginal(rows[at], None if extra is None else extra[at]).cdf(
+                threshold - offset[at]
+            )
+            for at in posterior.blocks(len(offset))
+        ]
+        table["prob_greater"] = np.clip(1 - np.concatenate(below), 0, 1)
     return table
 
 

@@ -17,6 +17,10 @@ from bayeslin._terms.groups import Grouping, level_columns
 from bayeslin._warnings import warn
 
 _PROBES = 4
+NO_COUNTS = (
+    "The fit's counts were an array, so these rows have none and weigh equally. Pass `counts=` to "
+    "weigh them, or `counts=1` to keep them equal."
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,10 +86,7 @@ def counted_rows(
         absent = optional and not isinstance(share["counts"], str)
         times = weigh({} if absent else share, block, index).counts
         if absent and own is True and len(index) > 1:
-            warn(
-                "The fit's counts were an array, so these rows have none and weigh equally. Pass "
-                "`counts=` to weigh them, or `counts=1` to keep them equal."
-            )
+            warn(NO_COUNTS)
         found = design.encode(block)
         rows = NewRows(found.x, found.offset, found.missing, found.groups, index, None)
         yield rows, np.ones(len(index)) if times is None else times

@@ -1,9 +1,7 @@
 """``Fit``: the public face of a fitted model."""
 
-import math
 import os
 from dataclasses import dataclass, replace
-from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -15,9 +13,12 @@ from bayeslin._fit import (
     checks,
     contrasts,
     display,
+    effects,
     freedom,
     inverse,
     predictions,
+    response,
+    shares,
     tables,
     validation,
 )
@@ -129,6 +130,23 @@ class Fit:
         blocks = new_rows(self._fitted, new, groups, weights=weights, sigma=sigma)
         return predictions.predict(self._fitted, blocks, prob)
 
+    def predict_response(
+        self,
+        new: Any,
+        prob: float = 0.95,
+        *,
+        groups: Any = None,
+        weights: Any = None,
+        sigma: Any = None,
+    ) -> pd.DataFrame:
+        """Return `predict` on y's own scale, for a left side such as ``log(y)`` or ``sqrt(y)``.
+
+        The curve there is y's median, not its mean, so the columns are ``median, median_lower,
+        median_upper, obs_lower, obs_upper``.
+        """
+        predicted = self.predict(new, prob, groups=groups, weights=weights, sigma=sigma)
+        return response.on_own_scale(self._fitted.dataset.design, predicted)
+
     def sample_predictive(
         self,
         new: Any,
@@ -168,11 +186,114 @@ class Fit:
         by default the fit's column, if they have it. ``counts_b`` gives ``rows_b`` their own.
         Without ``groups``, it warns if the answer holds particular groups' effects.
         """
-        if not isinstance(threshold, Real) or not math.isfinite(threshold):
-            raise ValueError(f"`threshold` must be one finite number; found {threshold!r}.")
+        threshold = contrasts.check_threshold(threshold)
         a = counted_rows(self._fitted, rows_a, counts, groups)
         b = counted_rows(self._fitted, rows_b, counts if counts_b is None else counts_b, groups)
-        return contrasts.contrast(self._fitted, a, b, float(threshold), check_prob(prob), groups)
+        return contrasts.contrast(self._fitted, a, b, threshold, check_prob(prob), groups)
+
+    def means(
+        self,
+        variable: str,
+        data: Any,
+        by: Any = None,
+        at: Any = None,
+        equal: bool = False,
+        *,
+        prob: float = 0.95,
+        groups: Any = "population",
+        counts: Any = None,
+    ) -> pd.DataFrame:
+        """Return the mean response had every row of ``data`` each value of ``variable``.
+
+        The columns are ``mean, sd, lower, upper``. A warning names any mean that rests on the
+        prior because a cell is empty.
+
+        Args:
+            variable: A predictor's column.
+            data: The rows to average over, which need no response.
+            by: A column, or a list: each of its levels is averaged over its own rows.
+            at: The variable's values, by default its levels. A dict sets other predictors too.
+            equal: Weigh the other categories' levels equally, as emmeans does, and not as the rows
+                have them. A category in ``by`` is then set in all the rows.
+            prob: Of the intervals.
+            groups: Groupings whose effects to keep.
+            counts: Of the rows; by default the fit's column, if they have it.
+
+        >>> data = {"arm": list("aabbb"), "y": [1, 3, 4, 5, 9]}
+        >>> fit = bl.fit("y ~ arm", data, prior=bl.Flat(), sigma=bl.Jeffreys())
+        >>> fit.means("arm", data)["mean"].round(6).to_dict()
+        {'a': 2.0, 'b': 6.0}
+        """
+        asked = effects.Question(variable, data, by, at, equal, groups, counts)
+        return effects.means(self._fitted, asked, check_prob(prob))
+
+    def differences(
+        self,
+        variable: str,
+        data: Any,
+        by: Any = None,
+        at: Any = None,
+        equal: bool = False,
+        *,
+        threshold: float = 0,
+        prob: float = 0.95,
+        groups: Any = "population",
+        counts: Any = None,
+    ) -> pd.DataFrame:
+        """Return each pair of `means`, the later less the earlier, labelled ``"b - a"``.
+
+        ``prob_greater`` is the probability that the difference exceeds ``threshold``.
+        """
+        asked = effects.Question(variable, data, by, at, equal, groups, counts)
+        threshold = contrasts.check_threshold(threshold)
+        return effects.differences(self._fitted, asked, threshold, check_prob(prob))
+
+    def slopes(
+        self,
+        variable: str,
+        data: Any,
+        by: Any = None,
+        at: Any = None,
+        equal: bool = False,
+        *,
+        prob: float = 0.95,
+        groups: Any = "population",
+        counts: Any = None,
+    ) -> pd.DataFrame:
+        """Return the derivative in ``variable``, per unit or per day, averaged over the rows.
+
+        It is taken at each row's own value or, with ``at``, at each of those. The rest is as in
+        `means`.
+        """
+        asked = effects.Question(variable, data, by, at, equal, groups, counts)
+        return effects.slopes(self._fitted, asked, check_prob(prob))
+
+    def r2(
+        self,
+        data: Any,
+        y: Any = None,
+        *,
+        prob: float = 0.95,
+        weights: Any = None,
+        counts: Any = None,
+        sigma: Any = None,
+    ) -> pd.DataFrame:
+        """Return the share of the variance that the model explains, in rows like these.
+
+        ``marginal`` is the population curve's share, and ``conditional`` adds the groups'. It is
+        the model's own account: to test it on held-out rows, use `score`.
+        """
+        dataset = reader(self._fitted, "population")
+        rows = dataset.rows(data, y, weights=weights, counts=counts, sigma=sigma)
+        return shares.r2(self._fitted, rows, check_prob(prob))
+
+    def icc(self, prob: float = 0.95) -> pd.DataFrame:
+        """Return each grouping's intercept variance, as a share of all those and the noise's."""
+        return shares.icc(self._fitted, check_prob(prob))
+
+    def group_effects(self, grouping: str, prob: float = 0.95) -> pd.DataFrame:
+        """Return ``mean, sd, lower, upper`` by level and effect, and the level's ``n`` rows."""
+        return tables.group_effects(self._fitted, grouping, check_prob(prob))
 
     def inverse_predict(
         self,

@@ -8,6 +8,7 @@ import pandas as pd
 from bayeslin._engines import choose
 from bayeslin._engines.fitted import Fitted, run
 from bayeslin._fit.convergence import checked
+from bayeslin._fit.queries import grouping_named
 from bayeslin._model import Block
 from bayeslin._posterior import Interval, Tails
 from bayeslin._posterior.diagnostics import COLUMNS
@@ -70,6 +71,22 @@ def summary(fitted: Fitted, prob: float, at: Any = slice(None)) -> pd.DataFrame:
         table = np.hstack([table, posterior.diagnostics(found.sd)])  # type: ignore[attr-defined]
     names = [*(fitted.names[k] for k in at.tolist()), *fitted.hyper_names.values()]
     return pd.DataFrame(table, names, [*Interval._fields, *COLUMNS][: table.shape[1]])
+
+
+def group_effects(fitted: Fitted, name: str, prob: float) -> pd.DataFrame:
+    design = fitted.dataset.design
+    grouping = grouping_named(design, name, "`grouping`")
+    rows = fitted.rows_of(grouping.columns.T.ravel() + design.intercept)
+    with blas_for(fitted.problem.size):
+        found = fitted.posterior.interval(rows, prob)
+    counts = fitted.dataset.factor.level_counts(design, design.groupings.index(grouping))
+    counts = counts.repeat(len(grouping.effects))
+    axes = [list(grouping.levels), grouping.effects]
+    index = pd.MultiIndex(
+        axes, np.indices([*map(len, axes)]).reshape(2, -1), names=["level", "effect"]
+    )
+    table = pd.DataFrame(found._asdict(), index)
+    return table.assign(n=counts if np.isnan(counts).any() else counts.astype(int))
 
 
 def priors(fitted: Fitted) -> dict[str, Any]:

@@ -1,7 +1,8 @@
 """Whether the posterior exists, and which of its moments do."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 from scipy.linalg import qr, solve_triangular
@@ -75,6 +76,19 @@ def find_tails(problem: Problem) -> Tails:
             unseen[held[2]] = null
         directions.append(unseen)
     return Tails(tuple(orders), tuple(directions))
+
+
+def undetermined(problem: Problem, columns: list[int]) -> Callable[[Any], np.ndarray]:
+    """Return a test of which rows need a mix of these columns that the data say nothing of."""
+    sizes = _raw_norms(problem)[columns]
+    null = _null_directions(problem, np.eye(problem.size)[:, columns])[columns]
+    if not null.shape[1]:
+        return lambda rows: np.zeros(rows.shape[0], bool)
+    across = np.linalg.qr(null * sizes[:, None])[0] / sizes[:, None]
+    return lambda rows: (
+        np.linalg.norm(rows[:, columns] @ across, axis=1)
+        > 1e-7 * (abs(rows[:, columns]) @ (1 / sizes))
+    )
 
 
 def _scales(problem: Problem) -> list[Parameter]:

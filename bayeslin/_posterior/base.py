@@ -73,6 +73,10 @@ class Posterior(ABC):
         phi, hyper = self.sample(rng, size)
         return phi @ rows.T, hyper
 
+    def sample_hyper(self, rng: np.random.Generator, size: int) -> np.ndarray:
+        """Return draws of the hyperparameters alone, (size, H)."""
+        return self.sample(rng, size)[1]
+
     def centred_on(self, phi: np.ndarray) -> "Posterior":
         """Return the posterior moved to a mean that is known to more digits, where it can be."""
         return self

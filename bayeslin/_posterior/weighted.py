@@ -101,10 +101,13 @@ class Weighted(Posterior):
     def sample(self, rng: np.random.Generator, size: int) -> tuple[np.ndarray, np.ndarray]:
         return self.project(rng, size, None)
 
+    def sample_hyper(self, rng: np.random.Generator, size: int) -> np.ndarray:
+        return self.values[weighted.resample(self.weights, size, rng)]
+
     def project(
         self, rng: np.random.Generator, size: int, rows: Any
     ) -> tuple[np.ndarray, np.ndarray]:
-        hyper = self.values[weighted.resample(self.weights, size, rng)]
+        hyper = self.sample_hyper(rng, size)
         count, p = self.solver.count, len(self.solver.tail.basis)
         found = np.empty((size, count if rows is None else rows.shape[0]))
         own = rows is not None and issparse(rows) and not (rows.indices >= p).any()

@@ -1,0 +1,78 @@
+"""Shares of the response's variance: R² and the intraclass correlation."""
+
+import numpy as np
+import pandas as pd
+
+from bayeslin._engines.fitted import Fitted
+from bayeslin._fit.queries import query_of
+from bayeslin._model.moments import column_spreads
+from bayeslin._numerics import weighted
+from bayeslin._posterior import Interval
+from bayeslin._summary import Rows, factor_of
+from bayeslin._warnings import warn
+
+_DRAWS = 8000
+
+
+def r2(fitted: Fitted, rows: Rows, prob: float) -> pd.DataFrame:
+    """Nakagawa and Schielzeth's, with Johnson's term for slopes, at each draw. ``rows`` are the
+    population's, so no level's effect is drawn.
+    """
+    problem, first = fitted.problem, fitted.problem.coordinates.intercept
+    if (n := rows.counts.sum()) < 2:
+        raise ValueError("R² needs the spread of the predictors, so at least two rows.")
+    spread = factor_of(rows.x, rows.offset, None, rows.counts).r[1:, 1:] / np.sqrt(n - 1)
+    along = np.pad(spread[:, :-1], ((0, 0), (first, problem.size - first - rows.x.shape[1])))
+    rng = np.random.default_rng(0)
+    curves, hyper = fitted.posterior.predictive().project(rng, _DRAWS, problem.padded(along))
+    plain, query = ((curves + spread[:, -1]) ** 2).sum(axis=1), query_of(fitted, rows)
+    groups = problem.hypers.variances(hyper) @ (rows.counts @ query.members / n)
+    total = plain + groups + _noise(fitted, hyper) * (rows.counts @ query.noise / n)
+    shares = {"marginal": plain / total, "conditional": (plain + groups) / total}
+    return _summarised(fitted, shares, prob)
+
+
+def icc(fitted: Fitted, prob: float) -> pd.DataFrame:
+    design, factor, hypers = fitted.dataset.design, fitted.dataset.factor, fitted.problem.hypers
+    places = {name: k for k, name in hypers.learnt.items()}
+    hyper = fitted.posterior.sample_hyper(np.random.default_rng(0), _DRAWS)
+    reported, parts = hypers.reported(hyper), {}
+    for k, grouping in enumerate(design.groupings):
+        if "1" not in grouping.effects:
+            continue
+        parts[grouping.name] = reported[:, places[f"sd(1|{grouping.name})"]] ** 2
+        values = factor.effects(design, k)
+        far = np.abs(values.means) > 5 * column_spreads(values, centred=True)
+        for effect in (
+            e for e, out in zip(grouping.effects, far, strict=False) if out and e != "1"
+        ):
+            warn(
+                f"The intercepts of `{grouping.name}` are at {effect} = 0, far from the data, and "
+                f"so is their share. For the share at its mean, fit with center({effect})."
+            )
+    if not parts:
+        raise ValueError("`icc` is for groups' intercepts, and the model has no term like (1 | g).")
+    # With a known sd for each row, sigma is 1 and the rows' typical variance stands in for it.
+    unit = 1 if fitted.dataset.roles.sigma is None else factor.n / fitted.problem.total_weight
+    total = sum(parts.values()) + _noise(fitted, hyper) * unit
+    return _summarised(fitted, {name: part / total for name, part in parts.items()}, prob)
+
+
+def _noise(fitted: Fitted, hyper: np.ndarray) -> np.ndarray:
+    """Return the noise's variance at weight 1."""
+    if (df := fitted.problem.noise.df(hyper)) is None:
+        return hyper[:, 0] ** 2
+    if (df <= 2).any():
+        raise ValueError(
+            "Student-t noise with 2 degrees of freedom or fewer has no variance to take a share "
+            "of. Fit with a larger `df`, or let it be learnt."
+        )
+    return hyper[:, 0] ** 2 * (df / (df - 2))[:, 0]
+
+
+def _summarised(fitted: Fitted, draws: dict[str, np.ndarray], prob: float) -> pd.DataFrame:
+    found = weighted.summarise(np.array([*draws.values()]).T, np.full(_DRAWS, 1 / _DRAWS), prob)
+    table = pd.DataFrame(Interval(*found)._asdict(), list(draws))
+    if fitted.is_point:
+        table.iloc[:, 1:] = np.nan
+    return table
