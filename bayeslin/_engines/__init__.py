@@ -67,9 +67,9 @@ def choose(problem: Problem) -> str:
 
 def log_evidence(problem: Problem, posterior: Posterior) -> float:
     """Return log p(y), whichever method gave ``posterior``."""
-    priors = [parameter.prior for parameter in problem.hypers.parameters]
+    priors = [each.prior for each in problem.hypers.parameters if each.kind != "noise"]
     improper = [prior for prior in priors if isinstance(prior, Flat | Jeffreys)]
-    if improper or problem.flat_directions.size:
+    if improper or problem.flat_directions.size or problem.noise.improper:
         what = f"{improper[0]} on an sd" if improper else "a flat prior on a coefficient"
         raise ValueError(
             f"The evidence is undefined under an improper prior, and the model has {what}. "

@@ -1,9 +1,12 @@
 """Integrate the coefficients out in closed form, and the hyperparameters numerically."""
 
+from functools import partial
+
 import numpy as np
 
 from bayeslin._engines.settings import Settings
 from bayeslin._model import Problem
+from bayeslin._model.hypers import Hypers
 from bayeslin._model.propriety import find_tails
 from bayeslin._numerics import importance, thinning
 from bayeslin._posterior import Weighted
@@ -35,6 +38,13 @@ def log_density(problem: Problem, solved: Nested, points: np.ndarray) -> np.ndar
     return solved.log_likelihood(values) + problem.hypers.log_prior(values) + slope
 
 
+def _natural(hypers: Hypers, points: np.ndarray) -> np.ndarray:
+    """Return the values whose errors count. Sigma's is taken amid the rows, where it is used."""
+    found = hypers.reported(values := hypers.bound(points)[0])
+    found[:, 0] = values[:, 0]
+    return found[:, list(hypers.learnt)]
+
+
 def attempt(problem: Problem, settings: Settings) -> tuple[Weighted, str]:
     """Return the posterior, and why it cannot be vouched for if it cannot."""
     if reason := obstacle(problem):
@@ -52,7 +62,7 @@ def attempt(problem: Problem, settings: Settings) -> tuple[Weighted, str]:
                 rng=np.random.default_rng(settings.seed or 0),
                 size=min(settings.chains * settings.draws, 50_000),
                 step=bar.update,
-                natural=lambda at: hypers.reported(hypers.bound(at)[0])[:, list(hypers.learnt)],
+                natural=partial(_natural, hypers),
             )
     count = int(np.clip(_NODE_SECONDS / solved.cost, _FEWEST_NODES, _MOST_NODES))
     nodes, shares = thinning.thin(points, weights, count)

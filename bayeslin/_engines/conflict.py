@@ -21,7 +21,11 @@ def conflicts_of(
     problem: Problem, names: Sequence[str], posterior: Posterior, scales: np.ndarray
 ) -> Iterator[Conflict]:
     """``scales`` are typical values of the hyperparameters."""
-    if problem.count == problem.size and all(len(c.parameters) == 1 for c in problem.covariances):
+    if (
+        problem.noise.constant
+        and problem.count == problem.size
+        and all(len(c.parameters) == 1 for c in problem.covariances)
+    ):
         yield from conflicts(problem, names, *posterior.moments(), scales)
         return
     vague, hypers = _with_vague_priors(problem), problem.hypers
@@ -95,4 +99,5 @@ def _plain_part(
         overall={place[k]: shares[slopes] for k, shares in problem.overall.items()},
         sigma=float(sigma),
         likelihood=None,
+        noise_priors=None,
     )

@@ -22,6 +22,8 @@ def obstacle(problem: Problem) -> str | None:
     """Return why the problem has no exact posterior, if it has none."""
     if reason := collapsed.obstacle(problem):
         return reason
+    if not problem.noise.constant:
+        return "a `noise` formula has no closed form"
     if len(problem.hypers) > 2:
         names = ", ".join(name for k, name in problem.hypers.learnt.items() if k)
         return f"quadrature covers sigma and one learnt scale, and this model learns {names}"

@@ -1,5 +1,6 @@
 """What a fit holds, and how it is made from a dataset and options."""
 
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field, fields, replace
 from functools import cached_property
 from typing import Any
@@ -10,8 +11,11 @@ from scipy.sparse import csr_array
 from bayeslin._engines import Settings, check_method, infer, refined
 from bayeslin._model import Priors, Problem, build_problem, resolve_priors
 from bayeslin._model.problem import Observations
-from bayeslin._posterior import Draws, Posterior
+from bayeslin._posterior import Draws, Posterior, Weighted
 from bayeslin._posterior.diagnostics import batches_of, diagnose
+from bayeslin._priors import Horseshoe, as_coefficient_prior
+from bayeslin._solve import solver
+from bayeslin._solve.varying import Varying
 from bayeslin._summary import Dataset
 from bayeslin._summary.refine import Solution
 from bayeslin._threads import on_all_cores
@@ -23,6 +27,7 @@ PRIOR_OPTIONS = (
     "scale_prior",
     "likelihood",
     "correlation_prior",
+    "noise_prior",
 )
 
 
@@ -39,12 +44,34 @@ class Options:
     settings: Settings = field(default_factory=Settings)
     old_defaults: bool = False  # a fit saved by the first release keeps that release's defaults
     correlation_prior: Any = None
+    noise_prior: Any = None
 
     def __post_init__(self) -> None:
         check_method(self.method)
-        for name in ("prior", "scale_prior", "correlation_prior"):
+        for name in ("prior", "scale_prior", "correlation_prior", "noise_prior"):
             if isinstance(value := getattr(self, name), dict):
                 object.__setattr__(self, name, dict(value))  # the caller may change theirs
+
+    def check_for_noise(self) -> None:
+        """Refuse what cannot go with a noise formula."""
+        priors = list(self.prior.values()) if isinstance(self.prior, Mapping) else [self.prior]
+        for given in filter(None, [*priors, self.intercept_prior]):
+            prior = as_coefficient_prior(getattr(given, "prior", given), "`prior`")
+            if not prior._gaussian or isinstance(prior, Horseshoe):
+                raise ValueError(
+                    f"`noise` needs coefficients that integrate out, and under {prior} they do "
+                    "not. Use Normal, MultivariateNormal, Ridge or Flat, or leave `noise` out."
+                )
+        if self.likelihood is not None:
+            raise ValueError(
+                "`noise` is for Gaussian noise, and cannot go with a Student-t `likelihood`. Keep "
+                "one: noise that varies in size often explains what looked like outliers."
+            )
+        if self.method == "exact":
+            raise ValueError(
+                "There is no exact posterior: a `noise` formula has no closed form. Use "
+                '`method="collapsed"`.'
+            )
 
     def changed(self, **changes: Any) -> "Options":
         known = [*PRIOR_OPTIONS, "method", *(each.name for each in fields(Settings))]
@@ -125,6 +152,9 @@ class Fitted:
 
 def run(dataset: Dataset, options: Options, observations: Observations | None = None) -> Fitted:
     """Fit the model. ``observations`` are for a Student-t likelihood, and are not kept."""
+    if dataset.design.noise is not None:
+        dataset.require_summary()
+        options.check_for_noise()
     given = {name: getattr(options, name) for name in PRIOR_OPTIONS}
     priors = resolve_priors(
         dataset.design, dataset.factor, **given, old_defaults=options.old_defaults
@@ -141,4 +171,23 @@ def run(dataset: Dataset, options: Options, observations: Observations | None = 
     method, problem, posterior = infer(problem, names, options.method, options.settings)
     if observations is not None:
         problem = replace(problem, observations=None)
-    return Fitted(dataset, options, priors, problem, method, posterior)
+    return _without_rows(Fitted(dataset, options, priors, problem, method, posterior))
+
+
+def _without_rows(fitted: Fitted) -> Fitted:
+    """Let go of a noise formula's summary if that is the rows themselves."""
+    dataset, posterior, kept = fitted.dataset, fitted.posterior, None
+    if (lagged := dataset.factor.lagged) is None or lagged.compact:
+        return fitted
+    if isinstance(posterior, Weighted):
+        assert isinstance(posterior.solver, Varying)
+        if (kept := posterior.solver.snapshots_at(posterior.node_values)) is None:
+            return fitted
+    dataset = replace(dataset, factor=replace(dataset.factor, lagged=lagged.ends()))
+    problem = build_problem(dataset.design, dataset.factor, fitted.priors)
+    if isinstance(posterior, Weighted):
+        posterior = replace(posterior, solver=solver(problem, kept))
+    else:
+        problem = problem.one_hot()
+    posterior = replace(posterior, hypers=problem.hypers)
+    return replace(fitted, dataset=dataset, problem=problem, posterior=posterior)

@@ -20,7 +20,7 @@ _RIVAL = 0.1  # the share of the posterior that makes another peak worth a warni
 
 
 def infer(problem: Problem, settings: Settings) -> tuple[Problem, Posterior]:
-    if collapsed.obstacle(problem) or not problem.learnt:
+    if collapsed.obstacle(problem) or (problem.noise.constant and not problem.learnt):
         return problem, imported("bayeslin._engines.nuts.mode").infer(problem, settings)
     hypers, solved = problem.hypers, solver(problem)
     with progress_bar(settings.progress, "Climbing", " nodes") as bar:
@@ -37,7 +37,11 @@ def infer(problem: Problem, settings: Settings) -> tuple[Problem, Posterior]:
     _check(problem, peaks, best, tops[best])
     values, one = hypers.folded(tops[best].at[None]), np.ones(1)
     found = Pinned(Tails((), ()), solved, values, one, values, one, np.nan, hypers=hypers)
-    if problem.count > max(SMALL, problem.size) or hypers.of_kind("correlation"):
+    if (
+        problem.count > max(SMALL, problem.size)
+        or hypers.of_kind("correlation")
+        or not problem.noise.constant
+    ):
         return problem, found
     return problem.one_hot(), Mode(found.tails, *found.moments(), values[0], False)
 

@@ -5,7 +5,9 @@ that many rows.
 """
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -14,10 +16,14 @@ from scipy.special import betainc, chdtrc, ndtri
 from bayeslin._engines.conflict import conflicts_of
 from bayeslin._engines.fitted import Fitted
 from bayeslin._fit import tables
+from bayeslin._fit.cures import Cures
+from bayeslin._fit.observed import Forecaster
 from bayeslin._fit.queries import observations_of, query_of
 from bayeslin._fit.validation import left_out, named
+from bayeslin._posterior.neighbours import Neighbours
 from bayeslin._summary import Rows
 from bayeslin._summary.kernel import factor_of
+from bayeslin._summary.lagged import lagged_of
 from bayeslin._terms.rows import quantiles
 
 Finding = tuple[bool, str]
@@ -26,28 +32,49 @@ Binnings = dict[str, np.ndarray]
 _FALSE_ALARM = 1e-3  # for each check
 _MAX_PREDICTORS, _BINS, _MIN_BIN_ROWS = 30, 5, 6
 _MAX_RATINGS = 11
+_ANY_TIME = 'a formula and noise="~ ar(t)", where t is a column of times'
 
 
-def check(fitted: Fitted, rows: Rows) -> pd.DataFrame:
+def check(fitted: Fitted, rows: Rows, data: Any) -> pd.DataFrame:
     cdf, query = left_out(fitted, rows).cdf, query_of(fitted, rows)
     z = ndtri(np.clip(np.nan_to_num(cdf, nan=0.5), 1e-15, 1 - 1e-15))
     hyper = fitted.posterior.hyper_interval(0.02)
     scales = np.where(np.isnan(hyper.lower), hyper.mean, hyper.lower)  # medians always exist
     noise = query.noise * np.nan_to_num(hyper.mean[0] ** 2 + hyper.sd[0] ** 2, nan=scales[0] ** 2)
+    if not fitted.problem.noise.constant:
+        noise = Forecaster(fitted, fitted.posterior, False).sds(_middle(fitted), query)[0] ** 2
     leverage = np.minimum(fitted.posterior.variance_of(query.rows) / noise, 1)
     fit, counts = query.rows @ fitted.posterior.mean + query.level, rows.counts
     bins = dict(_binnings(fitted, rows, fit))
+    cures = Cures(fitted.dataset.design, rows, data)
+    levels = {f"`{name}`": codes for name, codes in cures.levels()}
     findings = {
         "coverage": _coverage(z, counts),
         "outliers": _missing_code(fitted, rows) or _outliers(z, rows),
         "leverage": _leverage(z, leverage, rows),
         "shape": _shape(z, counts, bins),
-        "constant noise": _constant_noise(z, counts, bins, _noise_cure(fitted, rows, fit, z)),
-        "independence": _independence(z, counts, leverage),
+        "constant noise": _constant_noise(
+            z, counts, bins | levels, lambda: _noise_cure(fitted, rows, fit, z, cures)
+        ),
+        "independence": _independence(*_in_turn(fitted, rows, z), counts, leverage, cures),
         "prior": _prior(fitted, rows, rows.y - fit, scales),
     }
     table = pd.DataFrame.from_dict(findings, orient="index", columns=["ok", "finding"])
     return table.rename_axis("check")
+
+
+def _middle(fitted: Fitted) -> np.ndarray:
+    """Return typical hyperparameters as inference holds them, (1, H)."""
+    return np.median(fitted.posterior.node_values, axis=0, keepdims=True)  # type: ignore[attr-defined]
+
+
+def _in_turn(fitted: Fitted, rows: Rows, z: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return residuals that should be independent, and whether each follows the one before."""
+    if not fitted.problem.noise.order:
+        return z, np.arange(len(z)) > 0
+    found = Neighbours(fitted.problem, rows)
+    residuals = (found.y - found.rows @ fitted.posterior.mean)[None]
+    return found.whitened(found.bands(_middle(fitted)), residuals)[0], np.isfinite(found.gaps)
 
 
 def _coverage(z: np.ndarray, counts: np.ndarray) -> Finding:
@@ -158,48 +185,60 @@ def _shape(z: np.ndarray, counts: np.ndarray, binnings: Binnings) -> Finding:
     return True, "The residuals show no pattern along the mean or a predictor."
 
 
-def _constant_noise(z: np.ndarray, counts: np.ndarray, binnings: Binnings, cure: str) -> Finding:
+def _constant_noise(
+    z: np.ndarray, counts: np.ndarray, binnings: Binnings, cure: Callable[[], str]
+) -> Finding:
     for name, sizes in _differing(np.abs(z), counts, binnings):
         if (ratio := sizes.max() / max(sizes.min(), 1e-3)) > 1.3:
             return False, (
                 f"The noise changes with {name}, by a factor of {ratio:.1f}, so intervals are too "
-                f"narrow in some places and too wide in others. {cure}"
+                f"narrow in some places and too wide in others. {cure()}"
             )
     return True, "The noise does not change with the mean or a predictor."
 
 
-def _noise_cure(fitted: Fitted, rows: Rows, mean: np.ndarray, z: np.ndarray) -> str:
+def _noise_cure(fitted: Fitted, rows: Rows, mean: np.ndarray, z: np.ndarray, cures: Cures) -> str:
     """Offer a log only where it exists, was not taken already, and would even out the noise."""
     if len(np.unique(rows.y)) <= _MAX_RATINGS:
         return "That is usual for a response with few values, such as 0 and 1 or a rating."
     name = fitted.dataset.design.response
     logged = re.search(r"(?<![a-z])(log|ln|sqrt)|(log|ln)(?![a-z])", name, re.IGNORECASE)
+    formula = cures.for_uneven(np.abs(z))
+    first = f"Fit with {formula}. " if formula else ""
     upper = mean > np.average(mean, weights=rows.counts)
     if rows.y.min() > 0 and not logged and 0 < upper.sum() < len(upper):
         noise, size = (_bin_means(v, rows.counts, upper.astype(int)) for v in (np.abs(z), rows.y))
         if 1.1 * noise[0] < noise[1] < noise[0] * (size[1] / size[0]) ** 3:
-            return "Try a log response, or `weights`."
-    return "Give the noisier rows smaller `weights`."
+            return f"{first}{'Or try' if first else 'Try'} a log response, or `weights`."
+    return f"{first}{'Or give' if first else 'Give'} the noisier rows smaller `weights`."
 
 
-def _independence(z: np.ndarray, counts: np.ndarray, leverage: np.ndarray) -> Finding:
+def _independence(
+    z: np.ndarray, follows: np.ndarray, counts: np.ndarray, leverage: np.ndarray, cures: Cures
+) -> Finding:
     if counts.max() > 1:
         return True, "Not tested: rows with counts do not say in which order they occurred."
     centred = z - z.mean()
-    correlation = centred[1:] @ centred[:-1] / max(centred @ centred, 1e-300)
+    total = max(centred @ centred, 1e-300)
+    correlation = (centred * follows)[1:] @ centred[:-1] / total
     limit = max(-ndtri(_FALSE_ALARM / 2) / np.sqrt(len(z)), 0.1)
     # Fitting itself makes the residuals of similar rows negatively correlated.
     if -limit - leverage.mean() / max(1 - leverage.mean(), 1e-3) < correlation < limit:
         return True, "Neighbouring rows have no notable correlation in their residuals."
+    partial = (centred[2:] @ centred[:-2] / total - correlation**2) / max(1 - correlation**2, 1e-9)
+    formula = cures.for_correlated(1 + int(abs(partial) > max(2.5 / np.sqrt(len(z)), 0.08)))
     return False, (
         f"The residuals of neighbouring rows are correlated ({correlation:.2f}), as in a time "
-        "series, so the intervals are wrong, above all for forecasts. Add the missing trend, "
-        "season or group. Rows sorted by the response show this too, harmlessly."
+        "series, so the intervals are wrong, above all for forecasts. Add any missing trend, "
+        f"season or group, or fit with {formula or _ANY_TIME}. "
+        "Rows sorted by the response show this too, harmlessly."
     )
 
 
 def _prior(fitted: Fitted, rows: Rows, residual: np.ndarray, scales: np.ndarray) -> Finding:
     problem = fitted.problem
+    if not problem.noise.constant:
+        problem = replace(problem, lagged=lagged_of(fitted.dataset.design, rows))
     if not problem.noise.gaussian:
         # Student-t noise is Gaussian with these weights, so outliers do not pass for a pull.
         weight = (scales[-1] + 1) / (scales[-1] / rows.precision + (residual / scales[0]) ** 2)

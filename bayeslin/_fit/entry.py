@@ -15,6 +15,7 @@ from bayeslin._fit.queries import observations_of, split_sigma
 from bayeslin._fit.result import Fit
 from bayeslin._summary import compress
 from bayeslin._terms.hints import unknown_argument
+from bayeslin._terms.noise import with_noise
 from bayeslin._warnings import warn
 
 _Arguments = ParamSpec("_Arguments")
@@ -45,6 +46,8 @@ def fit(
     sigma: Any = None,
     scale_prior: Any = None,
     correlation_prior: Any = None,
+    noise: str | None = None,
+    noise_prior: Any = None,
     likelihood: Any = None,
     weights: Any = None,
     counts: Any = None,
@@ -75,6 +78,9 @@ def fit(
         scale_prior: For the sd of each smooth and group term, or a dict by term.
         correlation_prior: For correlated group effects: ``LKJ(2)`` by default, or a dict by
             grouping.
+        noise: A formula for the log of the noise's sd, and for its autocorrelation, such as
+            ``"~ g"``, ``"~ s(x)"`` or ``"~ ar(t, p=2, by=id)"``.
+        noise_prior: For its coefficients and partial autocorrelations, or a dict by term.
         likelihood: None for Gaussian noise, or ``StudentT(df)``.
         weights: Relative precisions: row i has variance sigma² / wᵢ. A column name or (n,).
         counts: How many times each row occurred. A column name or (n,).
@@ -101,7 +107,10 @@ def fit(
     sigma, row_sigma = split_sigma(sigma)
     settings = Settings(draws, chains, warmup, target_accept, seed, progress)
     options = Options(prior, intercept_prior, sigma, scale_prior, likelihood, method, settings)
-    options = replace(options, correlation_prior=correlation_prior)
+    options = replace(options, correlation_prior=correlation_prior, noise_prior=noise_prior)
+    if noise is not None:
+        first = with_noise(first, noise)
+        options.check_for_noise()
     if likelihood is not None and isinstance(second, Iterator):
         second = list(second)  # it is read twice
     roles = {"weights": weights, "counts": counts, "sigma": row_sigma}

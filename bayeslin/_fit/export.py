@@ -7,16 +7,22 @@ import pandas as pd
 import xarray as xr
 
 from bayeslin._engines.fitted import Fitted
-from bayeslin._fit.predictions import add_noise
+from bayeslin._fit.observed import Forecaster
 from bayeslin._fit.queries import query_of
 from bayeslin._posterior import Draws
 from bayeslin._posterior.marginals import standard_log_density
+from bayeslin._posterior.neighbours import Neighbours
 from bayeslin._summary import Rows
+from bayeslin._summary.lagged import lagged_of
 from bayeslin._terms.limits import MAX_COLUMNS
 
 _DIMS = ("chain", "draw")
 _MAX_CELLS = 2.5e8
-_VECTORS = {"scale": ("scales", "scale"), "correlation": ("correlations", "correlation")}
+_VECTORS = {
+    "scale": ("scales", "scale"),
+    "correlation": ("correlations", "correlation"),
+    "noise": ("noise", "noise_parameter"),
+}
 
 
 def draws_tree(
@@ -94,16 +100,22 @@ def _row_groups(
     cure = "Pass a sample of the rows, or use `loo`, which works in blocks."
     _check_size(len(phi) * rows.counts.sum(), "row", cure)
     # ArviZ has no counts, so a row that occurred twice is two observations.
-    at, query = np.repeat(np.arange(len(rows.y)), rows.counts.astype(int)), query_of(fitted, rows)
+    at = np.repeat(np.arange(len(rows.y)), rows.counts.astype(int))
+    query = query_of(fitted, rows.take(at))
     if query.unseen:
         raise ValueError("These rows have a new group label. Use `sample_predictive` for them.")
-    replicas, y, noise = phi @ query.rows[at].T, rows.y[at], query.noise[at]
-    replicas += query.level[at]
-    density = np.empty_like(replicas)
-    for own in np.array_split(np.arange(len(phi)), min(len(phi), 1 + density.size // 2**16)):
-        sd, df = hyper[own, :1] * np.sqrt(noise), fitted.problem.noise.df(hyper[own])
-        density[own] = standard_log_density((y - replicas[own]) / sd, df) - np.log(sd)
-    add_noise(replicas, fitted, hyper, noise, rng)
+    replicas, y = phi @ query.rows.T, rows.y[at]
+    replicas += query.level
+    forecaster = Forecaster(fitted, fitted.posterior, forecasts=False)
+    if fitted.problem.noise.order:
+        lagged_of(fitted.dataset.design, rows)  # refuses repeated times
+        density = Neighbours(fitted.problem, rows).log_likelihood(phi, hyper)
+    else:
+        density = np.empty_like(replicas)
+        for own in np.array_split(np.arange(len(phi)), min(len(phi), 1 + density.size // 2**16)):
+            sd, df = forecaster.sds(hyper[own], query), fitted.problem.noise.df(hyper[own])
+            density[own] = standard_log_density((y - replicas[own]) / sd, df) - np.log(sd)
+    forecaster.add_noise([replicas], [query], hyper, rng)
     labels = _row_labels(rows.index[at])
     name = fitted.dataset.design.response.replace("/", "÷")  # a slash is a path in a tree
     name += "_" * (name in (*_DIMS, "row"))

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from bayeslin._engines.fitted import Fitted
+from bayeslin._fit.observed import Forecaster
 from bayeslin._fit.queries import Query, query_of
 from bayeslin._io.tables import as_frame, is_table
 from bayeslin._posterior.replicates import joint_log_density
@@ -36,14 +37,26 @@ def inverse_predict(
             "The fit gave each row its own noise, so the reading needs one too. Pass `sigma=` or "
             "`weights=`, as the fit did, with one number."
         )
-    joint = joint_log_density(
-        fitted.problem, fitted.posterior, readings, 1 / middle.noise[0], fitted.solve
-    )
+    forecaster = Forecaster(fitted, fitted.posterior, forecasts=False)
+    if fitted.problem.noise.constant:
+        joint = joint_log_density(
+            fitted.problem, fitted.posterior, readings, 1 / middle.noise[0], fitted.solve
+        )
 
     def evaluate(x: np.ndarray) -> np.ndarray:
         """Return the log density, the curve, and the half-width of the readings' mean about it."""
         parts = []
         for query in queries(x):
+            if not fitted.problem.noise.constant:
+                mean = forecaster.marginal(query, slice(None), len(readings))
+                parts.append(
+                    [
+                        forecaster.joint_log_density(query, readings),
+                        mean.mean + query.level,
+                        mean.sd,
+                    ]
+                )
+                continue
             extra = query.observed
             density = joint(query.rows, extra, query.level)
             extra[:, 0] /= len(readings)

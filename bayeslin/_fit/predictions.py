@@ -8,37 +8,41 @@ import pandas as pd
 from scipy import sparse
 
 from bayeslin._engines.fitted import Fitted
-from bayeslin._fit.queries import Query, query_of
+from bayeslin._fit.observed import Forecaster
+from bayeslin._fit.queries import query_of
 from bayeslin._model import Problem
 from bayeslin._model.prior_draws import draw_prior
 from bayeslin._summary import NewRows, Rows
 from bayeslin._warnings import warn
 
-_BLOCK_CELLS = 1 << 16
 COLUMNS = ["mean", "mean_sd", "mean_lower", "mean_upper", "obs_sd", "obs_lower", "obs_upper"]
 
 
 def predict(fitted: Fitted, blocks: Iterable[NewRows], prob: float) -> pd.DataFrame:
     posterior, tables, indexes, unknown = fitted.posterior.predictive(), [], [], 0
+    forecaster, columns = Forecaster(fitted, posterior), COLUMNS.copy()
+    if fitted.problem.noise.order:
+        columns.insert(4, "obs_mean")
     for block in blocks:
         query = query_of(fitted, block)
-        table = np.empty((len(COLUMNS), len(query.level)))
+        table = np.empty((len(columns), len(query.level)))
         table[:4] = posterior.bands(query.rows, prob, query.curve)
-        table[4:] = posterior.bands(query.rows, prob, query.observed)[1:]
-        for column in (0, 2, 3, 5, 6):
-            table[column] += query.level
+        table[4:] = forecaster.bands(query, prob)[4 - len(columns) :]
+        for row, name in zip(table, columns, strict=True):
+            if not name.endswith("sd"):
+                row += query.level
         table[4:, np.isnan(query.noise)] = np.nan
         table[:, block.missing] = np.nan
-        unknown += _count_unknown_noise(query)
+        unknown += _count_unknown_noise(block)
         tables.append(table)
         indexes.append(block.index)
     _warn_unknown_noise(fitted, unknown, "`obs_*` is")
     table = tables[0] if len(tables) == 1 else np.hstack(tables)
-    return pd.DataFrame(table.T, indexes[0].append(indexes[1:]), COLUMNS, copy=False)
+    return pd.DataFrame(table.T, indexes[0].append(indexes[1:]), columns, copy=False)
 
 
-def _count_unknown_noise(query: Query) -> int:
-    return int((np.isnan(query.noise) & ~np.isnan(query.level)).sum())
+def _count_unknown_noise(block: NewRows) -> int:
+    return 0 if block.precision is None else int((np.isnan(block.precision) & ~block.missing).sum())
 
 
 def _warn_unknown_noise(fitted: Fitted, rows: int, what: str) -> None:
@@ -59,15 +63,21 @@ def sample_predictive(
     noise: bool,
     prior: bool,
 ) -> np.ndarray:
-    queries = [query_of(fitted, block) for block in blocks]
+    blocks = list(blocks)
+    queries, forecaster = (
+        [query_of(fitted, block) for block in blocks],
+        Forecaster(fitted, fitted.posterior, noise and not prior),
+    )
+    pieces = [query.rows for query in queries] + ([forecaster.ends.rows] if forecaster.ends else [])
     stack = sparse.vstack if fitted.problem.coordinates.sparse else np.vstack
-    rows = stack([query.rows for query in queries]) if len(queries) > 1 else queries[0].rows
+    rows = stack(pieces) if len(pieces) > 1 else pieces[0]
     if prior:
         phi, hyper = draw_prior(fitted.problem, rng, draws)
         found = phi @ rows.T
     else:
         found, hyper = fitted.posterior.predictive().project(rng, draws, rows)
-    parts = np.split(found, np.cumsum([len(query.level) for query in queries])[:-1], axis=1)
+    stops = np.cumsum([len(query.level) for query in queries])
+    *parts, at_ends = np.split(found, stops, axis=1)
     levels = _NewLevels(fitted.problem, hyper, rng)
     for query, values in zip(queries, parts, strict=True):
         values += query.level
@@ -77,10 +87,10 @@ def sample_predictive(
         if noise:
             for k, multipliers in query.strangers.items():  # all rows are of one new group
                 values += levels.effects(k, None) @ multipliers.T
-            add_noise(values, fitted, hyper, query.noise, rng)
-    unknown = sum(map(_count_unknown_noise, queries)) * noise
-    _warn_unknown_noise(fitted, unknown, "The draws are")
-    return found
+    if noise:
+        forecaster.add_noise(parts, queries, hyper, rng, at_ends)
+        _warn_unknown_noise(fitted, sum(map(_count_unknown_noise, blocks)), "The draws are")
+    return found[:, : stops[-1]]
 
 
 class _NewLevels:
@@ -99,28 +109,14 @@ class _NewLevels:
         return self._drawn[k, label]
 
 
-def add_noise(
-    values: np.ndarray,
-    fitted: Fitted,
-    hyper: np.ndarray,
-    noise: np.ndarray,
-    rng: np.random.Generator,
-) -> None:
-    """Add to (draws, rows) values in place, a few draws at a time to spare memory."""
-    step, scale = max(_BLOCK_CELLS // max(len(noise), 1), 1), np.sqrt(noise)
-    for at in (slice(start, start + step) for start in range(0, len(hyper), step)):
-        values[at] += (
-            fitted.problem.noise.standard(hyper[at], len(noise), rng) * hyper[at, :1] * scale
-        )
-
-
 def score(fitted: Fitted, rows: Rows, prob: float) -> pd.Series:
     posterior, query = fitted.posterior.predictive(), query_of(fitted, rows)
-    y, extra, table = rows.y - query.level, query.observed, np.empty((3, len(rows.y)))
+    y, table = rows.y - query.level, np.empty((3, len(rows.y)))
+    forecaster = Forecaster(fitted, posterior)
     for at in posterior.blocks(len(y)):
-        marginal = posterior.marginal(query.rows[at], extra[at])
+        marginal = forecaster.marginal(query, at)
         inside = np.abs(marginal.cdf(y[at]) - 0.5) <= prob / 2
-        density = posterior.log_density(query.rows[at], extra[at], y[at])
+        density = forecaster.log_density(query, at, y[at])
         table[:, at] = (y[at] - marginal.mean) ** 2, density, inside
     squares, density, coverage = np.average(table, axis=1, weights=rows.counts)
     return pd.Series({"rmse": np.sqrt(squares), "log_density": density, "coverage": coverage})

@@ -11,9 +11,11 @@ from bayeslin._engines.fitted import Fitted
 from bayeslin._io.roles import weigh
 from bayeslin._model.problem import Observations
 from bayeslin._summary import Dataset, NewRows, Rows
+from bayeslin._summary.lagged import lagged_of
 from bayeslin._summary.new_rows import _of_arrays, _of_tables
 from bayeslin._terms import Design
 from bayeslin._terms.groups import Grouping, level_columns
+from bayeslin._terms.noise import NoiseRows
 from bayeslin._warnings import warn
 
 _PROBES = 4
@@ -35,6 +37,7 @@ class Query:
     unseen: dict[int, tuple[np.ndarray, np.ndarray]]
     strangers: dict[int, np.ndarray]  # the same multipliers, of groupings taken at large
     members: np.ndarray  # (N, H): their variance, which an observation has and the curve has not
+    structure: NoiseRows | None = None  # the rows' part in a noise formula
 
     @property
     def curve(self) -> np.ndarray | None:
@@ -42,8 +45,11 @@ class Query:
 
     @property
     def observed(self) -> np.ndarray:
-        extra = self.new_effects + self.members
-        extra[:, 0] = np.nan_to_num(self.noise, nan=1.0)
+        return self.observed_at(slice(None))
+
+    def observed_at(self, at: Any) -> np.ndarray:
+        extra = self.new_effects[at] + self.members[at]
+        extra[:, 0] = np.nan_to_num(self.noise[at], nan=1.0)
         return extra
 
 
@@ -68,9 +74,12 @@ def grouping_named(design: Design, name: Any, option: str, also: str = "") -> Gr
     raise ValueError(f"{option} has {name!r}, which is not a grouping of the model. {known}.")
 
 
-def new_rows(fitted: Fitted, new: Any, groups: Any = None, **roles: Any) -> Iterator[NewRows]:
-    """Encode rows to predict."""
+def new_rows(
+    fitted: Fitted, new: Any, groups: Any = None, noise: bool = True, **roles: Any
+) -> Iterator[NewRows]:
+    """Encode rows to predict, with or without what a noise formula reads."""
     dataset = reader(fitted, groups)
+    dataset = dataset if noise else replace(dataset, design=dataset.design.without_noise())
     return dataset.new_rows(_as_table(dataset.design, new), **roles)
 
 
@@ -78,7 +87,7 @@ def counted_rows(
     fitted: Fitted, new: Any, counts: Any, groups: Any = None
 ) -> Iterator[tuple[NewRows, np.ndarray]]:
     """Encode rows to average over, with their counts: those given, the fit's column, or 1."""
-    design, own = reader(fitted, groups).design, fitted.dataset.roles.counts
+    design, own = reader(fitted, groups).design.without_noise(), fitted.dataset.roles.counts
     optional = {"counts"} if counts is None else set()
     given = {"counts": (own if isinstance(own, str) else 1) if optional else counts}
     blocks = _of_arrays if design.formula is None else _of_tables
@@ -126,7 +135,10 @@ def query_of(fitted: Fitted, block: NewRows | Rows) -> Query:
             target[:, problem.hypers.places[covariance]] = covariance.shares(values)
     noise = np.ones(n) if block.precision is None else 1 / block.precision
     rows = where.rows(x, block.groups)
-    return Query(rows, level, new_effects, noise, unseen, strangers, of_members)
+    structure = block.noise
+    if structure is None and (model := fitted.dataset.design.noise) is not None:
+        structure, noise = NoiseRows.blank(n, len(model.names)), np.full(n, np.nan)
+    return Query(rows, level, new_effects, noise, unseen, strangers, of_members, structure)
 
 
 def split_sigma(sigma: Any) -> tuple[Any, Any]:
@@ -165,6 +177,15 @@ def _same_groups(fitted: Fitted, rows: Rows) -> bool:
     return bool((np.abs(found - expected[first:]) <= 1e-6 * (size + size.mean())).all())
 
 
+def _same_noise(fitted: Fitted, rows: Rows) -> bool:
+    """Compare the means of the noise's columns, and where each series ends."""
+    if rows.noise is None:
+        return True
+    old, new = fitted.dataset.factor.lagged.ends(), lagged_of(fitted.dataset.design, rows).ends()
+    pairs = [(each.moments.means, each.steps, each.series) for each in (old, new)]
+    return all(a.shape == b.shape and np.allclose(a, b) for a, b in zip(*pairs, strict=True))
+
+
 def training_rows(fitted: Fitted, data: Any, y: Any, **roles: Any) -> Rows:
     """Return the rows, after checking that they are the ones that the factor was made from."""
     rows, factor = fitted.dataset.rows(data, y, **roles), fitted.dataset.factor
@@ -180,7 +201,11 @@ def training_rows(fitted: Fitted, data: Any, y: Any, **roles: Any) -> Rows:
         along += np.outer(rows.y - rows.offset - factor.shift[-1], probes[-1])
         lengths = (rows.precision * rows.counts) @ along**2
         expected = ((factor.r @ probes) ** 2).sum(axis=0)
-        if np.allclose(lengths, expected, rtol=1e-7, atol=0) and _same_groups(fitted, rows):
+        if (
+            np.allclose(lengths, expected, rtol=1e-7, atol=0)
+            and _same_groups(fitted, rows)
+            and _same_noise(fitted, rows)
+        ):
             return rows
         found = "other values or weights"
     raise ValueError(

@@ -95,6 +95,11 @@ class Fit:
         return tables.of_kind(self._fitted, "correlation").rename("correlations")
 
     @property
+    def noise(self) -> pd.Series:
+        """The noise formula's parameters, as ``log_sigma[g[T.b]]`` and ``ar[1]``."""
+        return tables.of_kind(self._fitted, "noise").rename("noise")
+
+    @property
     def priors(self) -> dict[str, Any]:
         """The prior used for each coefficient and for sigma. A joint prior is under its term."""
         return tables.priors(self._fitted)
@@ -125,6 +130,7 @@ class Fit:
 
         ``mean, mean_sd, mean_lower, mean_upper`` describe the curve, and ``obs_sd, obs_lower,
         obs_upper`` a new observation. A row with a gap is NaN. MAP gives the plug-in Normal.
+        Autoregressive noise adds ``obs_mean``: the curve plus the forecast of the noise.
         """
         prob = check_prob(prob)
         blocks = new_rows(self._fitted, new, groups, weights=weights, sigma=sigma)
@@ -165,7 +171,7 @@ class Fit:
         each draw of observations puts all the rows in one new group.
         """
         draws, rng = check_count("draws", draws), np.random.default_rng(check_seed(seed))
-        blocks = new_rows(self._fitted, new, groups, weights=weights, sigma=sigma)
+        blocks = new_rows(self._fitted, new, groups, noise, weights=weights, sigma=sigma)
         return predictions.sample_predictive(self._fitted, blocks, rng, draws, noise, prior)
 
     def contrast(
@@ -368,7 +374,7 @@ class Fit:
         Each check is a row, with ``ok`` and a ``finding`` in plain words.
         """
         rows = training_rows(self._fitted, data, y, weights=weights, counts=counts, sigma=sigma)
-        return checks.check(self._fitted, rows)
+        return checks.check(self._fitted, rows, data)
 
     def compare_methods(self, seed: int | None = None) -> pd.DataFrame:
         """Return the closed form, MAP and NUTS side by side, a row for each parameter.

@@ -113,6 +113,8 @@ def priors(fitted: Fitted) -> dict[str, Any]:
         found["sigma"] = sigma.distribution if isinstance(sigma, Foreign) else sigma
     else:
         found["sigma"] = "known for each row" + f" ({per_row})" * isinstance(per_row, str)
+    own = fitted.problem.noise.parameters[1:] if fitted.priors.noise else ()
+    found |= {each.name: each.prior for each in own if each.prior}
     return found | ({"likelihood": noise} if (noise := fitted.priors.likelihood) else {})
 
 

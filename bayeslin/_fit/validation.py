@@ -6,11 +6,15 @@ import pandas as pd
 from bayeslin._engines.fitted import Fitted
 from bayeslin._fit.queries import observations_of
 from bayeslin._posterior.leave_out import LeftOut, leave_out
+from bayeslin._posterior.neighbours import Neighbours
 from bayeslin._summary import Rows
 from bayeslin._warnings import ConvergenceWarning, DataWarning, silenced, warn
 
 
 def left_out(fitted: Fitted, rows: Rows) -> LeftOut:
+    if not fitted.problem.noise.constant:
+        found = Neighbours(fitted.problem, rows).leave_out(fitted.posterior)
+        return found._replace(mean=found.mean + rows.offset + fitted.problem.coordinates.level)
     # What a fit without one row has to say of its data is no news of the user's.
     with silenced(DataWarning):
         found = leave_out(fitted.problem, fitted.posterior, observations_of(rows), fitted.solve)

@@ -56,7 +56,8 @@ def _one_hot(
     frames: tuple[Frame, ...],
     observations: Observations | None,
 ) -> Problem:
-    return _dense(design, factor.one_hot(design, frames), priors, frames, observations)
+    spelled = replace(factor.one_hot(design, frames), lagged=factor.lagged)
+    return _dense(design, spelled, priors, frames, observations)
 
 
 def _dense(
@@ -103,4 +104,6 @@ def _dense(
         sigma=priors.sigma,
         likelihood=priors.likelihood,
         observations=observations,
+        noise_priors=priors.noise,
+        lagged=factor.lagged,
     )

@@ -19,6 +19,17 @@ class Likelihood(Part):
 
     name: ClassVar[str] = "Gaussian"
     gaussian: ClassVar[bool] = True
+    constant: ClassVar[bool] = True  # whether rows are independent, and alike but for weights
+
+    @property
+    def order(self) -> int:
+        """How many earlier rows a row's noise follows."""
+        return 0
+
+    @property
+    def improper(self) -> bool:
+        """Whether a flat prior lies on something other than an sd."""
+        return False
 
     @cached_property
     def parameters(self) -> tuple[Parameter, ...]:

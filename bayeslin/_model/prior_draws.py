@@ -3,7 +3,7 @@
 import numpy as np
 
 from bayeslin._model.problem import Block, Problem
-from bayeslin._priors import Foreign, Horseshoe, Laplace, Ridge, StudentT
+from bayeslin._priors import Horseshoe, Ridge
 
 
 def draw_prior(
@@ -50,11 +50,7 @@ def _coefficients(
     block: Block, sigma: np.ndarray, rng: np.random.Generator, shape: tuple[int, int]
 ) -> np.ndarray:
     prior = block.prior
-    if isinstance(prior, Foreign):
+    if not block.gaussian:
         return prior._draw(rng, shape)
-    if isinstance(prior, Laplace):
-        return rng.laplace(prior.loc, prior.scale, shape)
-    if isinstance(prior, StudentT):
-        return prior.loc + prior.scale * rng.standard_t(prior.df, shape)
     noise = np.linalg.solve(block.precision_root[0], rng.standard_normal(shape).T).T
     return block.loc + noise * (sigma[:, None] if isinstance(prior, Ridge) else 1)

@@ -11,8 +11,10 @@ from bayeslin._model.coordinates import Coordinates
 from bayeslin._model.covariances import COVARIANCES, Covariance
 from bayeslin._model.hypers import Hypers
 from bayeslin._model.likelihoods import Likelihood, Student
+from bayeslin._model.noise import NoisePriors, Structured
 from bayeslin._priors import Flat, MultivariateNormal, Normal, Ridge, ScalePrior, StudentT
 from bayeslin._summary import Factor
+from bayeslin._summary.lagged import Lagged
 from bayeslin._terms.groups import Members, level_columns
 
 
@@ -50,6 +52,8 @@ class Problem:
     sigma: float | ScalePrior
     likelihood: StudentT | None = None
     observations: Observations | None = None
+    noise_priors: NoisePriors | None = None
+    lagged: Lagged | None = None
 
     @property
     def size(self) -> int:
@@ -67,6 +71,8 @@ class Problem:
     @cached_property
     def noise(self) -> Likelihood:
         sigma = self.sigma, self.typical_sigma()
+        if self.noise_priors is not None and self.lagged is not None:
+            return Structured(*sigma, self.noise_priors, self.lagged)
         return Likelihood(*sigma) if self.likelihood is None else Student(*sigma, self.likelihood)
 
     @cached_property

@@ -11,6 +11,8 @@ import numpy as np
 from bayeslin._model.hierarchy import Hierarchy, hierarchy
 from bayeslin._model.learnt import learnt_blocks, match_names
 from bayeslin._model.moments import column_spreads
+from bayeslin._model.noise import NoisePriors
+from bayeslin._model.noise_priors import noise_priors
 from bayeslin._model.problem import Block
 from bayeslin._priors import (
     AtMeans,
@@ -20,6 +22,7 @@ from bayeslin._priors import (
     Horseshoe,
     Normal,
     Prior,
+    Ridge,
     ScalePrior,
     StudentT,
     as_coefficient_prior,
@@ -43,6 +46,7 @@ class Priors:
     likelihood: StudentT | None
     # By coefficient whose prior is on its overall effect: the shares of the others in that.
     overall: dict[int, np.ndarray]
+    noise: NoisePriors | None = None
 
 
 def resolve_priors(
@@ -55,6 +59,7 @@ def resolve_priors(
     scale_prior: Any = None,
     likelihood: Any = None,
     correlation_prior: Any = None,
+    noise_prior: Any = None,
     old_defaults: bool = False,
 ) -> Priors:
     """Check the options against the design and read the defaults off the factor.
@@ -73,7 +78,7 @@ def resolve_priors(
     whole, factor = factor, factor.plain(design)
     _check_range(design, factor, old_defaults)
     defaults = _Defaults(design, factor)
-    sigma = _resolve_sigma(sigma, defaults)
+    stated, sigma = sigma is not None, _resolve_sigma(sigma, defaults)
     if old_defaults:
         defaults.hierarchy = Hierarchy(defaults.spread[:-1], {})
     elif isinstance(sigma, float):
@@ -85,7 +90,14 @@ def resolve_priors(
     for block in (*first, *slopes):
         check_size(block)
         _check_labels(block, names)
-    return Priors(blocks, at_means, sigma, _resolve_likelihood(likelihood), overall)
+    noise = None
+    if design.noise is not None:
+        # A known sigma and a Ridge prior speak of the noise where its columns are 0.
+        tied = isinstance(sigma, float) or any(isinstance(b.prior, Ridge) for b in blocks)
+        noise = noise_priors(design.noise, whole.lagged.moments, noise_prior, stated, not tied)
+    elif isinstance(noise_prior, Mapping) or noise_prior not in (None, Flat()):
+        raise ValueError("`noise_prior` is for a `noise` formula, and the model has none.")
+    return Priors(blocks, at_means, sigma, _resolve_likelihood(likelihood), overall, noise)
 
 
 def _check_range(design: Design, factor: Factor, saved: bool) -> None:

@@ -33,6 +33,10 @@ class Draws(Posterior):
         """Phi and the hyper parameters with the chains end to end."""
         return self.phi.reshape(self.nodes, -1), self.hyper.reshape(self.nodes, -1)
 
+    @property
+    def node_values(self) -> np.ndarray:
+        return self.pooled[1]
+
     def bands(self, rows: np.ndarray, prob: float, extra: np.ndarray | None = None) -> Interval:
         return (self._student or self).interval(rows, prob, extra)
 

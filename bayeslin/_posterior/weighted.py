@@ -16,6 +16,7 @@ from bayeslin._solve.nested import Nested
 
 _QUANTILE_TOLERANCE = 1e-3
 _AFFORDABLE = 2.0  # seconds, to solve afresh for every draw
+_PLENTY = 100  # nodes
 _DRAW_CELLS = 1 << 19
 
 
@@ -143,6 +144,8 @@ class Weighted(Posterior):
         draws = hyper[:, key].argsort(kind="stable")
         for rank in np.unique(ranks):
             own, given = draws[ranks == rank], self.given.at(int(order[rank]))
+            if np.isinf(self.solver.cost) and self.nodes >= _PLENTY:
+                hyper[own] = self.node_values[order[rank]]  # on so few rows, the pairing matters
             parts = min(len(own), 1 + len(own) * self.solver.count // _DRAW_CELLS)
             yield from ((at, given) for at in np.array_split(own, parts))
 

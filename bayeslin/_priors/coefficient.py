@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from scipy.special import betaln
 
 from bayeslin._priors.base import Prior
 
@@ -48,6 +49,12 @@ class Normal(Prior):
         self._check("loc", "any", 1)
         if not _is_distribution(self.scale):
             self._check("scale", max_ndim=1)
+
+    def _log_density(self, value: np.ndarray) -> np.ndarray:
+        return -(((value - self.loc) / self.scale) ** 2 + np.log(2 * np.pi * self.scale**2)) / 2
+
+    def _draw(self, rng: np.random.Generator, size: Any) -> np.ndarray:
+        return rng.normal(self.loc, self.scale, size)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -115,6 +122,12 @@ class Laplace(Prior):
         self._check("loc", "any", 1)
         self._check("scale", max_ndim=1)
 
+    def _log_density(self, value: np.ndarray) -> np.ndarray:
+        return -np.abs(value - self.loc) / self.scale - np.log(2 * self.scale)
+
+    def _draw(self, rng: np.random.Generator, size: Any) -> np.ndarray:
+        return rng.laplace(self.loc, self.scale, size)
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class StudentT(Prior):
@@ -136,6 +149,14 @@ class StudentT(Prior):
             self._check("df", max_ndim=1)
         self._check("loc", "any", 1)
         self._check("scale", max_ndim=1)
+
+    def _log_density(self, value: np.ndarray) -> np.ndarray:
+        spread = self.df * self.scale**2
+        fall = (self.df + 1) * np.log1p((value - self.loc) ** 2 / spread)
+        return -(fall + np.log(spread)) / 2 - betaln(0.5, self.df / 2)
+
+    def _draw(self, rng: np.random.Generator, size: Any) -> np.ndarray:
+        return self.loc + self.scale * rng.standard_t(self.df, size)
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -4,6 +4,7 @@ from bayeslin._model import Problem
 from bayeslin._solve.crossed import Crossed
 from bayeslin._solve.nested import Nested
 from bayeslin._solve.tiers import Effects, Tier, nest
+from bayeslin._solve.varying import Snapshots, Varying
 
 __all__ = ["Nested", "solver"]
 
@@ -11,9 +12,11 @@ MAX_CROSSED = 5000  # effects outside the largest grouping; 200 MB for each dens
 _FEW_CROSSED, _MOST_CELLS, _SMALL = 40, 5e7, 2e6
 
 
-def solver(problem: Problem) -> Nested:
+def solver(problem: Problem, kept: Snapshots | None = None) -> Nested:
     """Return the solver that suits how the problem's groupings meet."""
     groups = _effects(problem)
+    if not problem.noise.constant:
+        return Varying(problem, groups, kept)
     tiers, crossed = nest(groups)
     width = sum(each.places.size for each in crossed)
     work = (problem.count - problem.size - width) * width**2

@@ -46,13 +46,13 @@ class Nested:
         self._own, self._heads = heads[None, : lead.q], heads[None, lead.q :]
         return rest
 
-    def _empty(self, count: int) -> Grams:
+    def _empty(self, count: int, first: int = 1) -> Grams:
         widths = self.width + np.cumsum([tier.effects.q for tier in self.tiers[::-1]])[::-1]
         tiers = [
             np.zeros((count, width, *tier.effects.places.shape))
             for width, tier in zip(widths, self.tiers, strict=True)
         ]
-        return Grams(tiers[1:], np.zeros((count, self.width, self.width)))
+        return Grams(tiers[first:], np.zeros((count, self.width, self.width)))
 
     @property
     def cells(self) -> int:

@@ -12,14 +12,27 @@ from bayeslin._terms import Design
 from bayeslin._terms.limits import MAX_COLUMNS
 
 
-def encode(factor: Factor, design: Design, pack: Packer) -> dict[str, Any]:
-    name = "grouped_factor" if isinstance(factor, GroupedFactor) else "factor"
-    saved = {
+def encode_plain(factor: Factor, pack: Packer, name: str | None) -> dict[str, Any]:
+    return {
         "r": pack(factor.r[_upper(len(factor.r))], name),
         "shift": pack(factor.shift),
         "n": int(factor.n),
         "log_weight": float(factor.log_weight),
     }
+
+
+def decode_plain(saved: Any, unpack: Unpacker, p: int) -> Factor:
+    require(p <= MAX_COLUMNS, "there are too many coefficients")
+    triangle, n = unpack(saved, "r", ((p + 2) * (p + 3) // 2,)), take(saved, "n", int)
+    r = np.zeros((p + 2, p + 2), order="F")
+    r[_upper(p + 2)] = triangle
+    require(0 < n < 2**100 and r[0, 0] > 0, "the factor is of no rows")
+    return Factor(r, unpack(saved, "shift", (p + 1,)), n, take_number(saved, "log_weight"))
+
+
+def encode(factor: Factor, design: Design, pack: Packer) -> dict[str, Any]:
+    name = "grouped_factor" if isinstance(factor, GroupedFactor) else "factor"
+    saved = encode_plain(factor, pack, name)
     if not isinstance(factor, GroupedFactor):
         return saved
     cells = {
@@ -30,13 +43,7 @@ def encode(factor: Factor, design: Design, pack: Packer) -> dict[str, Any]:
 
 
 def decode(saved: Any, unpack: Unpacker, design: Design) -> Factor:
-    p = design.width if "cells" in saved else len(design.names)
-    require(p <= MAX_COLUMNS, "there are too many coefficients")
-    triangle, n = unpack(saved, "r", ((p + 2) * (p + 3) // 2,)), take(saved, "n", int)
-    r = np.zeros((p + 2, p + 2), order="F")
-    r[_upper(p + 2)] = triangle
-    require(0 < n < 2**100 and r[0, 0] > 0, "the factor is of no rows")
-    factor = Factor(r, unpack(saved, "shift", (p + 1,)), n, take_number(saved, "log_weight"))
+    factor = decode_plain(saved, unpack, design.width if "cells" in saved else len(design.names))
     if "cells" not in saved:
         return factor
     return GroupedFactor.of(factor, _cells(take(saved, "cells", dict), unpack, design))

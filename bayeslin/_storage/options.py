@@ -10,7 +10,7 @@ from bayeslin._engines.fitted import Options
 from bayeslin._model import Block, Priors
 from bayeslin._model.resolve import check_size
 from bayeslin._priors import Correlated, Directional, Horseshoe, as_coefficient_prior
-from bayeslin._storage import priors
+from bayeslin._storage import noise, priors
 from bayeslin._storage.arrays import Packer, Unpacker
 from bayeslin._storage.fields import require, take, take_list
 from bayeslin._terms import Design
@@ -23,9 +23,10 @@ _PRIOR_OPTIONS: dict[str, Callable[[Any], Any]] = {
     "scale_prior": priors.on_scale,
     "likelihood": priors.on_noise,
     "correlation_prior": priors.on_correlations,
+    "noise_prior": priors.on_either,
 }
 _ALWAYS = ("prior", "intercept_prior", "sigma", "scale_prior", "likelihood")
-_BY_NAME = ("prior", "scale_prior", "correlation_prior")
+_BY_NAME = ("prior", "scale_prior", "correlation_prior", "noise_prior")
 _SETTINGS: dict[str, tuple[type | None, ...]] = {
     "draws": (int,),
     "chains": (int,),
@@ -74,7 +75,8 @@ def decode_options(saved: Any, unpack: Unpacker) -> Options:
 
 def encode_priors(used: Priors, pack: Packer) -> dict[str, Any]:
     shares = {str(k): pack(row) for k, row in used.overall.items()}
-    return ({"overall": shares} if shares else {}) | {
+    later = {"overall": shares, "noise": used.noise and noise.encode_priors(used.noise, pack)}
+    return {key: value for key, value in later.items() if value} | {
         "blocks": [_encode_block(block, pack) for block in used.blocks],
         "at_means": used.at_means,
         "sigma": priors.encode(used.sigma, pack),
@@ -155,4 +157,7 @@ def decode_priors(saved: Any, unpack: Unpacker, design: Design) -> Priors:
     shares = take(saved, "overall", dict) if "overall" in saved else {}
     overall = {int(k): unpack(shares, k, (design.width,)) for k in shares}
     require(all(design.intercept <= k < size for k in overall), "a share is of no coefficient")
-    return Priors(blocks, take(saved, "at_means", bool), sigma, likelihood, overall)
+    of_noise = (
+        noise.decode_priors(take(saved, "noise", dict), unpack, design) if design.noise else None
+    )
+    return Priors(blocks, take(saved, "at_means", bool), sigma, likelihood, overall, of_noise)

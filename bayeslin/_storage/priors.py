@@ -91,6 +91,14 @@ def on_correlations(prior: Any) -> Any:
     return prior
 
 
+def on_either(prior: Any) -> Any:
+    """A noise formula has priors on coefficients, and on its smooths' sds."""
+    if prior is None or isinstance(prior, Prior):
+        return prior
+    found = on_coefficients(prior)
+    return on_scale(prior) if isinstance(found, Foreign) else found
+
+
 def on_noise(likelihood: Any) -> Any:
     if likelihood is None:
         return None

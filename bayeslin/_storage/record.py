@@ -11,7 +11,7 @@ from bayeslin._model import Priors, Problem, build_problem
 from bayeslin._model.propriety import check_problem
 from bayeslin._posterior import Draws, Weighted
 from bayeslin._priors import AtMeans
-from bayeslin._storage import design, factor, options, results, solution
+from bayeslin._storage import design, factor, noise, options, results, solution
 from bayeslin._storage.arrays import Packer, Unpacker, reference
 from bayeslin._storage.fields import require, take
 from bayeslin._summary import Dataset
@@ -51,6 +51,8 @@ def _factors(fitted: Fitted, pack: Packer) -> dict[str, Any]:
     """Format 1 has a column for each level's effect. The cells go beside that, for `update`."""
     design, whole = fitted.dataset.design, fitted.dataset.factor
     own = factor.encode(whole, design, pack)
+    if whole.lagged:
+        own["lagged"] = noise.encode_summary(whole.lagged, pack)
     if "cells" not in own or version_for(fitted) > 1:
         return {"factor": own}
     spelled = whole.one_hot(design, fitted.problem.coordinates.frames)
@@ -102,6 +104,10 @@ def decode(saved: Any, unpack: Unpacker, functions: Functions) -> Decoded:
     rows = factor.decode(take(saved, "factor", dict), unpack, recipe)
     if "grouped" in saved:
         rows = factor.decode(take(saved, "grouped", dict), unpack, recipe)
+    if recipe.noise is not None:
+        rows = replace(
+            rows, lagged=noise.decode_summary(take(saved["factor"], "lagged", dict), unpack, recipe)
+        )
     dataset = Dataset(recipe, rows, _roles(take(saved, "roles", dict)))
     dataset = replace(dataset, solution=solution.decode(saved, unpack, recipe))
     chosen = options.decode_options(take(saved, "options", dict), unpack)

@@ -12,8 +12,10 @@ from bayeslin._model import Problem
 from bayeslin._model.propriety import find_tails
 from bayeslin._posterior import Draws, Mode, Pinned, Posterior, Tails, Weighted
 from bayeslin._solve import solver
+from bayeslin._solve.varying import Snapshots
 from bayeslin._storage.arrays import Packer, Unpacker
 from bayeslin._storage.fields import require, take, take_number
+from bayeslin._storage.noise import array, codes_of
 
 Result = Callable[[Problem], Posterior]
 
@@ -31,8 +33,11 @@ def encode(fitted: Fitted, draws: Mapping[str, Any], pack: Packer) -> dict[str, 
     """``draws`` refer to ArviZ's variables, which hold all of the chains but phi's first entry."""
     posterior, origin = fitted.posterior, fitted.problem.coordinates
     if isinstance(posterior, Weighted):
-        evidence = posterior.log_evidence
-        return {
+        evidence, rows = posterior.log_evidence, {}
+        if kept := getattr(posterior.solver, "snapshots", None):
+            rows["rows"] = {"size": kept.codes.shape[1], "columns": pack(kept.columns)}
+            rows["rows"] |= {"codes": pack(kept.codes)} if kept.codes.size else {}
+        return rows | {
             "sample": pack(np.column_stack([posterior.weights, posterior.values])),
             "nodes": pack(np.column_stack([posterior.node_weights, posterior.node_values])),
             "log_evidence": evidence if np.isfinite(evidence) else None,
@@ -111,12 +116,22 @@ def _weighted(method: str, saved: Any, unpack: Unpacker, problem: Problem) -> Re
         parts += [values, weights]
     evidence = np.nan if saved.get("log_evidence") is None else take_number(saved, "log_evidence")
 
+    kept = None
+    if problem.lagged and problem.lagged.spent:
+        rows, levels = (
+            take(saved, "rows", dict),
+            [len(g.levels) for g in problem.coordinates.groupings],
+        )
+        shape = len(parts[-1]), len(problem.lagged.shift) + 1, take(rows, "size", int)
+        codes = codes_of(array(rows, "codes", unpack, (len(levels), shape[2])), levels)
+        kept = Snapshots(unpack(rows, "columns", shape), codes)
+
     def posterior(checked: Problem) -> Posterior:
         kind, tails = (
             (Pinned, Tails((), ())) if method == "map" else (Weighted, find_tails(checked))
         )
         values, weights, nodes, shares = parts
-        solved = solver(checked)
+        solved = solver(checked, kept)
         return kind(tails, solved, values, weights, nodes, shares, evidence, hypers=checked.hypers)
 
     return posterior

@@ -134,7 +134,13 @@ class GroupedFactor(Factor):
     @staticmethod
     def of(factor: Factor, cells: Cells) -> "GroupedFactor":
         return GroupedFactor(
-            factor.r, factor.shift, factor.n, factor.log_weight, factor.ends, cells=cells
+            factor.r,
+            factor.shift,
+            factor.n,
+            factor.log_weight,
+            factor.ends,
+            factor.lagged,
+            cells=cells,
         )
 
     def merge(self, other: Factor) -> Factor:

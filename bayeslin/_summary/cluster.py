@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -114,7 +115,7 @@ class _News:
     @classmethod
     def of(cls, design: Design, batch: Batch, number: int) -> "_News":
         grown = design.extend(batch.frame)
-        new = dict.fromkeys(set(grown.names) - set(design.names), number)
+        new = dict.fromkeys(_known(grown) - _known(design), number)
         return cls(new, grown.variables, grown.coverage)
 
     def merge(self, later: "_News") -> "_News":
@@ -124,6 +125,14 @@ class _News:
         }
         coverage = {text: each.merge(later.coverage[text]) for text, each in self.coverage.items()}
         return _News(later.first_seen | self.first_seen, ranges, coverage)
+
+
+def _known(design: Design) -> set[Any]:
+    """Return a name for each column and each series."""
+    if (noise := design.noise) is None:
+        return set(design.names)
+    series = noise.clock.levels if noise.clock else []
+    return {*design.names, *product(["noise"], noise.names), *product(["series"], series)}
 
 
 def _batch(used: Sequence[str], missing: str, part: Partition) -> Batch:

@@ -53,6 +53,7 @@ class Dataset:
         self._check_form(y)
         given = self.roles.require(weights=weights, counts=counts, sigma=sigma)
         design, missing = self.design, self.roles.missing
+        self.require_summary()
         # A file of the first format has a column for each level, and its cells are lost.
         one_hot = len(self.factor.shift) - 1 > design.width
         start = Factor.empty(design.width) if one_hot else self.factor
@@ -94,6 +95,13 @@ class Dataset:
         passed = {"weights": weights, "sigma": sigma}
         optional = {role for role, value in passed.items() if value is None}
         return new_rows(self.design, new, self.roles.resolve(**passed), optional)
+
+    def require_summary(self) -> None:
+        if self.factor.lagged and self.factor.lagged.spent:
+            raise ValueError(
+                "Noise that follows a number, or uneven times, needs the rows themselves, and a "
+                "fit does not keep them. Call bl.fit with all the rows."
+            )
 
     def _check_form(self, y: Any) -> None:
         if self.design.formula is None and y is None:

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.linalg.lapack import dtpqrt
@@ -31,6 +31,7 @@ class Factor:
     n: int  # sum of counts
     log_weight: float  # sum of count * log(precision)
     ends: Ends | None = None  # of a response of whole numbers, as a `Pile` saw it; not saved
+    lagged: Any = None  # the `Lagged` summary that a noise formula needs, as a `Pile` made it
 
     @classmethod
     def empty(cls, p: int) -> "Factor":
@@ -55,7 +56,8 @@ class Factor:
         shift = self.shift + share * (other.shift - self.shift)
         r = absorb(self._about(shift), other._about(shift), triangular=True)
         n, log_weight = self.n + other.n, self.log_weight + other.log_weight
-        return Factor(positive(r), shift, n, log_weight, both(self.ends, other.ends))
+        lagged = self.lagged and other.lagged and self.lagged.merge(other.lagged)
+        return Factor(positive(r), shift, n, log_weight, both(self.ends, other.ends), lagged)
 
     def widen(self, positions: Sequence[int], p: int) -> "Factor":
         """Move column k to ``positions[k]`` among ``p`` columns, the others being all zero."""

@@ -12,18 +12,35 @@ from bayeslin._summary.pile import chunk_slices
 from bayeslin._summary.tables import Tables
 from bayeslin._terms import Design
 from bayeslin._terms.rows import NewRows
+from bayeslin._warnings import warn
 
 
 def new_rows(design: Design, new: Any, given: Given, optional: Set[str]) -> Iterator[NewRows]:
     """Yield at least one block. An ``optional`` role that has no values makes the precision NaN."""
     given = {role: np.nan if value is True else value for role, value in given.items()}
     blocks = _of_arrays if design.formula is None else _of_tables
+    if design.noise is not None:
+        new, mean = Tables(new, given), design.without_noise()
+        if absent := design.variables.keys() - {*mean.variables, *new.source.columns}:
+            warn(
+                f"These rows have no column `{min(absent)}`, which `noise` reads, so whatever "
+                "describes a new observation is NaN. Add the column; the curve does not need it."
+            )
+            design = mean
     for block, index, share in blocks(design, new, given, optional):
         encoded = design.encode(block)
         precision = weigh(share, block, index).precision if share else None
         if precision is not None:
             precision = np.where(precision > 0, precision, np.nan)  # weight 0: no observation
-        yield NewRows(encoded.x, encoded.offset, encoded.missing, encoded.groups, index, precision)
+        yield NewRows(
+            encoded.x,
+            encoded.offset,
+            encoded.missing,
+            encoded.groups,
+            index,
+            precision,
+            encoded.noise,
+        )
 
 
 def _of_arrays(
@@ -38,7 +55,7 @@ def _of_arrays(
 def _of_tables(
     design: Design, new: Any, given: Given, optional: Set[str]
 ) -> Iterator[tuple[Any, pd.Index, Given]]:
-    tables = Tables(new, given)
+    tables = new if isinstance(new, Tables) else Tables(new, given)
     tables.given = _available(tables.given, optional, tables.source.columns)
     for frame, share in tables.frames(tuple(design.variables)):
         check_named(share, tuple(frame.columns) if share else ())

@@ -12,6 +12,7 @@ from bayeslin._summary.blocks import Ranges
 from bayeslin._summary.cells import grouped_factor
 from bayeslin._summary.factor import Factor
 from bayeslin._summary.kernel import factor_of
+from bayeslin._summary.lagged import Lagged
 from bayeslin._summary.response import Ends, both, ends_of
 from bayeslin._terms import Design
 from bayeslin._terms.groups import Members
@@ -44,7 +45,8 @@ class Pile:
     """Sparse chunks wait and are factored together, since each factoring costs O(p^3)."""
 
     def __init__(self, factor: Factor) -> None:
-        self._factor, self._ends = factor, factor.ends if factor.n else Ends()
+        self._lagged: Lagged | None = factor.lagged
+        self._factor, self._ends = replace(factor, lagged=None), factor.ends if factor.n else Ends()
         self._waiting: list[tuple[Any, np.ndarray, np.ndarray, np.ndarray]] = []
 
     def add(
@@ -81,12 +83,18 @@ class Pile:
         self._ends = self._ends and both(self._ends, ends_of(y, counts))
 
     def merge(self, factor: Factor) -> None:
-        self._factor = self._factor.merge(factor)
+        self._factor = self._factor.merge(replace(factor, lagged=None))
+        if factor.lagged:
+            self.add_lagged(factor.lagged)
+
+    def add_lagged(self, more: Lagged) -> None:
+        self._lagged = more if self._lagged is None else self._lagged.merge(more)
 
     def grow(self, old: Design, new: Design) -> None:
         """Make room for the levels that the new design has."""
         if old.names != new.names:
-            self._factor = self.factor().grown(old, new)
+            self._factor = replace(self.factor(), lagged=None).grown(old, new)
+        self._lagged = self._lagged and self._lagged.grown(old, new)
 
     def factor(self) -> Factor:
         if self._waiting:
@@ -97,7 +105,7 @@ class Pile:
             x, *columns = zip(*self._waiting, strict=True)
             self._waiting = []
             self.merge(sparse_factor(vstack(x, "csr"), *map(np.concatenate, columns)))
-        return replace(self._factor, ends=self._ends)
+        return replace(self._factor, ends=self._ends, lagged=self._lagged)
 
 
 def is_sparse(x: np.ndarray) -> bool:

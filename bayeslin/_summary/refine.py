@@ -40,7 +40,7 @@ class Solution:
 
 def refine(design: Design, factor: Factor, read: Callable[[], Iterable[Chunk]]) -> Solution | None:
     """Return None, without a call of ``read``, if the factor is enough; also if the steps fail."""
-    if design.groupings:
+    if design.groupings or design.noise:
         return None
     with np.errstate(all="ignore"):
         rough = in_doubt(design, factor)

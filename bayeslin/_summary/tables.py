@@ -15,6 +15,7 @@ from bayeslin._io.roles import Given, check_named, cut, named_columns, weigh, wi
 from bayeslin._io.sources import Source
 from bayeslin._progress import progress_bar
 from bayeslin._summary.factor import Factor
+from bayeslin._summary.lagged import lagged_of
 from bayeslin._summary.pile import Pile, chunk_slices, row_counter
 from bayeslin._terms import Design, learn_design_by, used_columns
 from bayeslin._terms.rows import Rows, filled, joined
@@ -46,13 +47,17 @@ class Batch:
                 np.ones(n) if v is None else v[rows] for v in (self.precision, self.counts)
             )
             y, offset = design.observe(frame), filled(encoded.offset, n, 0.0)
-            yield Rows(encoded.x, y, offset, precision, counts, frame.index, encoded.groups)
+            yield Rows(
+                encoded.x, y, offset, precision, counts, frame.index, encoded.groups, encoded.noise
+            )
 
     def add_to(self, pile: Pile, design: Design, done: Callable[[int], object] = int) -> None:
         for rows in self.encoded(design):
             precision = None if self.precision is None else rows.precision
             counts = None if self.counts is None else rows.counts
             pile.add(rows.x, rows.y, precision, counts, offset=rows.offset, groups=rows.groups)
+            if design.noise is not None:
+                pile.add_lagged(lagged_of(design, rows))
             done(len(rows.y))
 
 

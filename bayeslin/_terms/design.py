@@ -16,7 +16,10 @@ from bayeslin._terms.formula import Formula, columns_in, parse_formula, straight
 from bayeslin._terms.groups import Grouping, Members
 from bayeslin._terms.layout import Layout, SmoothTerm, Term
 from bayeslin._terms.limits import MAX_COLUMNS, check_width
+from bayeslin._terms.noise import NoiseRows, apart, with_noise
+from bayeslin._terms.noise_design import NoiseDesign
 from bayeslin._terms.orders import Order
+from bayeslin._terms.series import Autoregression
 from bayeslin._terms.smooths import Curve
 from bayeslin._terms.smooths.coverage import Coverage
 from bayeslin._terms.tallies import LevelCounts
@@ -36,6 +39,7 @@ class Encoded:
     offset: np.ndarray | None
     missing: np.ndarray
     groups: tuple[Members, ...] = ()
+    noise: NoiseRows | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,6 +75,14 @@ class Design:
     @property
     def groupings(self) -> tuple[Grouping, ...]:
         return ()
+
+    @property
+    def noise(self) -> NoiseDesign | None:
+        return None
+
+    def without_noise(self) -> "Design":
+        """Return the design that reads only what the mean needs."""
+        return self
 
     @property
     def in_first_format(self) -> bool:
@@ -158,7 +170,9 @@ class Design:
         functions = {name: (functions or {})[name] for name in saved["functions"]}
         columns = (*saved["dot"], *saved["columns"])
         exclude = set(columns) - set(saved["dot"])
-        parsed = parse_formula(saved["formula"], columns, functions, exclude)
+        parsed = parse_formula(
+            with_noise(saved["formula"], saved.get("noise")), columns, functions, exclude
+        )
         design = formula_design(saved["formula"], parsed, variables, saved["state"], functions)
         if list(design._listed) != saved["names"]:
             raise ValueError("Its formula does not give the coefficients that it lists.")
@@ -172,6 +186,16 @@ class FormulaDesign(Design):
     functions: Functions
     layout: Layout = field(repr=False)
     population: frozenset[str] = frozenset()
+    noise_design: NoiseDesign | None = None
+
+    @property
+    def noise(self) -> NoiseDesign | None:
+        return self.noise_design
+
+    def without_noise(self) -> "Design":
+        return (
+            replace(self, noise_design=None).for_population(self.population) if self.noise else self
+        )
 
     @property
     def width(self) -> int:
@@ -194,11 +218,20 @@ class FormulaDesign(Design):
             isinstance(each.what, Curve) and each.by is None and each.text.startswith("s(")
             for each in self.parsed.smooths
         )
-        return curves and not any(o.categories for each in self.groupings for o in each.orders)
+        return (
+            curves
+            and not self.noise
+            and not any(o.categories for each in self.groupings for o in each.orders)
+        )
 
     def for_population(self, groupings: Collection[str]) -> "Design":
         labels = {group.by for group in self.parsed.groups if group.name in groupings}
-        atoms = [atom for atom in self.parsed.atoms if atom not in labels]
+        atoms = self.parsed.atoms if self.noise else self.parsed.mean_atoms
+        atoms = [
+            a
+            for a in atoms
+            if a not in labels and not isinstance(getattr(a, "what", 0), Autoregression)
+        ]
         variables = {name: self.variables[name] for name in columns_in(atoms)}
         columns = columns_in([self.parsed.response, *atoms])
         return replace(self, variables=variables, columns=columns, population=frozenset(groupings))
@@ -218,23 +251,28 @@ class FormulaDesign(Design):
             Members(np.zeros(0, int), np.zeros((0, len(g.effects)))) for g in self.groupings
         )
         offset = np.zeros(len(complete)) if self.parsed.offsets else None
+        noise = NoiseRows.blank(0, len(self.noise.names)) if self.noise else None
         if len(complete):
             values = self._evaluator(complete)
             self.layout.fill(x, values)
             groups = self.layout.members(values, self.population)
+            noise = self.noise.encode(values, self.population) if self.noise else None
             for atom in self.parsed.offsets:
                 offset += values.number(atom)
         if missing.any():
             x, offset = _spread(x, missing, np.nan), _spread(offset, missing, np.nan)
             groups = tuple(members.spread(missing) for members in groups)
-        return Encoded(x, offset, missing, groups)
+            noise = noise and noise.spread(missing)
+        return Encoded(x, offset, missing, groups, noise)
 
     def observe(self, frame: pd.DataFrame) -> np.ndarray:
         return self._evaluator(frame).number(self.parsed.response)
 
     def extend(self, frame: pd.DataFrame) -> "Design":
         values, variables, state = self._evaluator(frame), dict(self.variables), dict(self.state)
-        used = self.for_population([each.name for each in self.groupings]).variables
+        labels = [a for a in self.parsed.atoms if isinstance(a, Call) and a.text.startswith("|")]
+        series = self.parsed.noise and self.parsed.noise.series
+        used = columns_in(a for a in self.parsed.atoms if a not in labels and a != series)
         for name, old in self.variables.items():
             if old.kind == "category":
                 seen = LevelCounts.of(name, values.labels(Column(name)), None, name not in used)
@@ -245,12 +283,11 @@ class FormulaDesign(Design):
                 x = values.number(Column(name))
                 low, high = min(old.low, float(x.min())), max(old.high, float(x.max()))
                 variables[name] = replace(old, low=low, high=high)
-        groups = {group.by for group in self.parsed.groups}
         for atom in self.parsed.atoms:
             if isinstance(atom, Call) and isinstance(atom.what, Category):
                 name, levels = atom.text.removeprefix("|"), state[atom.text]["levels"]
-                seen = LevelCounts.of(name, values.labels(atom), None, mere=atom in groups)
-                grown = with_levels(levels, seen) if atom in groups else None
+                seen = LevelCounts.of(name, values.labels(atom), None, mere=atom in labels)
+                grown = with_levels(levels, seen) if atom in labels else None
                 state[atom.text] = {"levels": grown or atom.what.grown(name, levels, seen)}
         for node in dict.fromkeys(node for atom in self.parsed.atoms for node in walk(atom)):
             values.check_outgrown(node)
@@ -272,12 +309,16 @@ class FormulaDesign(Design):
         return self.coverage[surface.text].far(*map(self._evaluator(frame).number, surface.inputs))
 
     def to_state(self) -> dict[str, Any]:
-        return super().to_state() | {
-            "columns": list(self.columns),
-            "dot": list(self.parsed.dot),
-            "functions": list(self.functions),
-            "state": self.state,
-        }
+        return (
+            super().to_state()
+            | {
+                "columns": list(self.columns),
+                "dot": list(self.parsed.dot),
+                "functions": list(self.functions),
+                "state": self.state,
+            }
+            | ({"noise": self.noise.text} if self.noise else {})
+        )
 
     def _evaluator(self, frame: pd.DataFrame) -> Evaluator:
         kinds = {name: variable.kind for name, variable in self.variables.items()}
@@ -295,7 +336,7 @@ def formula_design(
     calls = (getattr(node, "what", None) for atom in atoms for node in walk(atom))
     used = {what.name: functions[what.name] for what in calls if isinstance(what, Own)}
     return FormulaDesign(
-        formula=text,
+        formula=apart(text)[0],
         response=parsed.response.text,
         intercept=parsed.intercept,
         names=tuple(layout.names),
@@ -306,6 +347,7 @@ def formula_design(
         state=state,
         functions=used,
         layout=layout,
+        noise_design=NoiseDesign(parsed.noise, variables, state) if parsed.noise else None,
     )
 
 

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from itertools import chain
 from typing import Any
@@ -11,9 +11,11 @@ from bayeslin._terms.algebra import Algebra, Product, name_of, stray
 from bayeslin._terms.categories import Category
 from bayeslin._terms.expressions import OFFSET, Atom, Call, Column, parse_expression, walk
 from bayeslin._terms.limits import check_width
+from bayeslin._terms.noise import Noise, apart, read_noise
 from bayeslin._terms.smooths import Smooth
 
 _MAX_LENGTH = 200_000
+_NO_COLUMN = "<noise>"
 
 
 @dataclass(frozen=True)
@@ -45,10 +47,15 @@ class Formula:
     dot: tuple[str, ...]  # the columns that `.` stood for
     mentioned: tuple[str, ...]  # every column named, even in a term that is taken away
     cautions: tuple[str, ...]  # where R would read it otherwise
+    noise: Noise | None = None
 
     @property
     def atoms(self) -> list[Atom]:
-        """Whatever the right side evaluates."""
+        """Whatever the right side and the noise formula evaluate."""
+        return list(dict.fromkeys(self.mean_atoms + (self.noise.atoms if self.noise else [])))
+
+    @property
+    def mean_atoms(self) -> list[Atom]:
         grouped = (atom for group in self.groups for atom in (*group.atoms, group.by))
         return list(dict.fromkeys(chain(*self.fixed, self.smooths, grouped, self.offsets)))
 
@@ -87,7 +94,18 @@ def _parse(
     from formulaic.errors import FormulaicError
 
     try:
-        return _Reader(columns, functions, exclude).read(text)
+        text, noise = apart(text)
+        formula = _Reader(columns, functions, exclude).read(text)
+        if noise is None:
+            return formula
+        left, text = f"`{_NO_COLUMN}` ~ ", noise
+        found = read_noise(
+            noise, lambda right: _Reader(columns, functions, columns).read(left + right)
+        )
+        if used := set(columns_in([formula.response])) & set(columns_in(found.atoms)):
+            raise ValueError(f"`noise` cannot follow the response `{min(used)}`. Use a predictor.")
+        cautions = (*formula.cautions, *found.scale.cautions)
+        return replace(formula, noise=found, cautions=cautions)
     except FormulaicError as error:
         reason = str(error).partition("\n")[0].rstrip(".")
         reason = re.sub(r"`v\d+`", "a term", reason)

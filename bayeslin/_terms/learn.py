@@ -16,6 +16,8 @@ from bayeslin._terms.design import Design, formula_design
 from bayeslin._terms.evaluate import Evaluator, Functions
 from bayeslin._terms.expressions import Call, Column, Own, walk
 from bayeslin._terms.formula import Formula, columns_in, parse_formula
+from bayeslin._terms.noise_design import times_of
+from bayeslin._terms.series import Autoregression
 from bayeslin._terms.tallies import LevelCounts, Moments
 from bayeslin._terms.values import (
     Labels,
@@ -90,7 +92,7 @@ def learn_design_by(
             variables = {name: _variable(name, parsed, found) for name in asked}
             for caution in dict.fromkeys(cautions(parsed, variables, found.booleans)):
                 warn(caution)
-        state |= {call.text: _learn(call, found.tallies[call]) for call in ready}
+        state |= {call.text: _learn(call, found.tallies[call], variables) for call in ready}
         waiting = [call for call in waiting if call not in ready]
     return formula_design(formula, parsed, variables, state, functions)
 
@@ -168,13 +170,18 @@ def _checked(functions: Any) -> Functions:
 
 def _learns(call: Call) -> bool:
     what = call.what
-    return what.tally() is not None if isinstance(what, Basis) else isinstance(what, Category | Own)
+    return (
+        what.tally() is not None
+        if isinstance(what, Basis)
+        else isinstance(what, Category | Own | Autoregression)
+    )
 
 
 def _uses(parsed: Formula) -> dict[str, set[str]]:
     """Say of each predictor whether it is asked for as a "label", as a "value", or both."""
     uses = {name: set[str]() for name in columns_in(parsed.atoms)}
-    plain = chain(*parsed.fixed, parsed.offsets, *(group.atoms for group in parsed.groups))
+    fixed = parsed.fixed + (parsed.noise.scale.fixed if parsed.noise else ())
+    plain = chain(*fixed, parsed.offsets, *(group.atoms for group in parsed.groups))
     pairs: list[tuple[Any, Any]] = [(None, atom) for atom in plain]
     for node in chain.from_iterable(map(walk, parsed.atoms)):
         pairs += ((node.what, child) for child in node.inputs) if isinstance(node, Call) else ()
@@ -185,6 +192,8 @@ def _uses(parsed: Formula) -> dict[str, set[str]]:
 
 
 def _tally(call: Call, values: Evaluator, counts: np.ndarray | None) -> list[Any]:
+    if isinstance(call.what, Autoregression):
+        return [times_of(call, values)]
     if isinstance(call.what, Category):
         name = call.text.removeprefix("|")
         return [LevelCounts.of(name, values.labels(call), counts, mere=name != call.text)]
@@ -210,11 +219,16 @@ def _tally(call: Call, values: Evaluator, counts: np.ndarray | None) -> list[Any
     return [_Shape(together.shape[1:])]
 
 
-def _learn(call: Call, tallies: list[Any]) -> State:
+def _learn(call: Call, tallies: list[Any], variables: Mapping[str, Variable]) -> State:
     if isinstance(call.what, Own):
         return {"shape": list(tallies[0].columns)}
     try:
         with np.errstate(all="raise", under="ignore"):
+            if isinstance(call.what, Autoregression):
+                time = call.inputs[0].text  # type: ignore[union-attr]
+                return call.what.learn(
+                    time, tallies[0], time in variables and variables[time].kind == "date"
+                )
             if call.by is not None:
                 return call.what.learn(*tallies[:-1]) | {"centre": tallies[-1].mean}
             return call.what.learn(*tallies)

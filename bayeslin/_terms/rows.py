@@ -8,6 +8,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from bayeslin._terms.groups import Members
+from bayeslin._terms.noise import NoiseRows
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,6 +22,13 @@ class Rows:
     counts: np.ndarray
     index: pd.Index
     groups: tuple[Members, ...]
+    noise: NoiseRows | None = None
+
+    def take(self, at: np.ndarray) -> "Rows":
+        plain = (self.x, self.y, self.offset, self.precision, self.counts, self.index)
+        x, y, offset, precision, counts, index = (part[at] for part in plain)
+        groups = tuple(members[at] for members in self.groups)
+        return Rows(x, y, offset, precision, counts, index, groups, self.noise and self.noise[at])
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,6 +41,7 @@ class NewRows:
     groups: tuple[Members, ...]
     index: pd.Index
     precision: np.ndarray | None  # None: the fit has no weights; NaN: needed but absent
+    noise: NoiseRows | None = None
 
 
 def filled(values: np.ndarray | None, n: int, default: float) -> np.ndarray:
@@ -56,4 +65,7 @@ def joined(parts: Sequence[Rows]) -> Rows:
     )
     groups = tuple(map(Members.joined, zip(*(part.groups for part in parts), strict=True)))
     index = parts[0].index.append([part.index for part in parts[1:]])
-    return Rows(x, y, offset, precision, counts, index, groups)
+    noise = [part.noise for part in parts if part.noise]
+    return Rows(
+        x, y, offset, precision, counts, index, groups, NoiseRows.joined(noise) if noise else None
+    )

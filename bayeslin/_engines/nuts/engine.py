@@ -22,6 +22,8 @@ NEAR_NORMAL = Tuning(100, 0.8, None)
 
 def infer(problem: Problem, settings: Settings) -> Draws:
     """Return draws. Their diagnostics belong to the caller, who knows the parameters' names."""
+    if not problem.noise.constant:
+        raise ValueError('NUTS does not take a `noise` formula. Use `method="collapsed"`.')
     with float64():
         whitened = whiten(problem)
         found = survey(problem, target := whitened.target)

@@ -1,0 +1,116 @@
+"""Each training row given all the others, when a noise formula ties it to its neighbours in time.
+
+With Q the noise's precision, a row's own news is (Q·residuals)ᵢ / Qᵢᵢ, of variance sigma² / Qᵢᵢ.
+"""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from scipy.sparse import csr_array, diags_array
+from scipy.special import ndtr
+
+from bayeslin._model import Problem
+from bayeslin._model.autoregression import Episodes
+from bayeslin._model.noise import Structured
+from bayeslin._posterior.base import Posterior
+from bayeslin._posterior.draws import Draws
+from bayeslin._posterior.leave_out import LeftOut
+from bayeslin._posterior.marginals import standard_log_density
+from bayeslin._summary import Rows
+from bayeslin._terms.series import in_order
+
+_WIDEST = 64  # rows further back than this, in a series full of gaps, say nothing more
+_BATCH_CELLS = 1 << 19
+
+
+class Neighbours:
+    """Arrays over the rows are in order of series and time, which ``order`` gives."""
+
+    def __init__(self, problem: Problem, rows: Rows) -> None:
+        assert isinstance(problem.noise, Structured)
+        assert rows.noise is not None
+        self._noise, self._own = problem.noise, problem.hypers.places[problem.noise]
+        self.order = in_order(rows.noise.series, rows.noise.steps)
+        where, structure, n = problem.coordinates, rows.noise[self.order], len(self.order)
+        self.rows = where.rows(rows.x, rows.groups)[self.order]
+        self.y = (rows.y - rows.offset - where.level)[self.order]
+        self._z, self._root = structure.z.T, np.sqrt(rows.precision[self.order])
+        self.gaps, self.width = np.full(n, np.inf), 1
+        if (clock := self._noise.summary.clock) is not None:
+            self.gaps = clock.gaps(structure.series, structure.steps)
+            self._episodes = Episodes(clock.p, self.gaps, np.arange(n))
+            self.width = min(self._episodes.longest + clock.p, _WIDEST, n)
+
+    def batches(self, count: int) -> Iterator[slice]:
+        step = max(_BATCH_CELLS // (self.width * self._noise.order + 1) // len(self.y), 1)
+        return (slice(start, start + step) for start in range(0, count, step))
+
+    def bands(self, hyper: np.ndarray) -> np.ndarray:
+        """Return the matrix that whitens the residuals: [k, d, i] weighs row i − d in row i."""
+        values, at, lags = (
+            hyper[:, self._own],
+            np.arange(len(self.y)),
+            np.arange(self.width)[:, None],
+        )
+        scale = self._root * np.exp(-self._noise.log_factors(values, self._z)) / hyper[:, :1]
+        if not self._noise.order:
+            return scale[:, None]
+        # Rows that lie a whole band apart do not meet, so they can share a probe.
+        probes = (at % self.width == lags)[None].astype(float)
+        found = self._episodes.innovations(self._noise.process(values), probes)[0]
+        return found[:, (at - lags) % self.width, at] * scale[:, at - lags] * (at >= lags)
+
+    def whitened(self, bands: np.ndarray, residuals: np.ndarray) -> np.ndarray:
+        return np.sum([bands[:, d] * np.roll(residuals, d, 1) for d in range(self.width)], axis=0)
+
+    def news(self, bands: np.ndarray, residuals: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Take (K, n) residuals to what the neighbours' leave unexplained, and its precision."""
+        pulls, precision = (
+            np.sum([np.roll(each[:, d], -d, 1) for d in range(self.width)], axis=0)
+            for each in (bands * self.whitened(bands, residuals)[:, None], bands**2)
+        )
+        return pulls / precision, precision
+
+    def log_likelihood(self, phi: np.ndarray, hyper: np.ndarray) -> np.ndarray:
+        """Return each row's log density given the others, at each draw, in the rows' own order."""
+        found = np.empty((len(phi), len(self.y)))
+        for at in self.batches(len(phi)):
+            news, precision = self.news(self.bands(hyper[at]), self.y - phi[at] @ self.rows.T)
+            found[at, self.order] = (
+                standard_log_density(news * precision**0.5) + np.log(precision) / 2
+            )
+        return found
+
+    def leave_out(self, posterior: Any) -> LeftOut:
+        """Take each row out at each node, and weigh the nodes as the other rows would."""
+        drawn, hyper = isinstance(posterior, Draws), posterior.node_values
+        phi = posterior.pooled[0] if drawn else posterior.given.means
+        shares = np.full(len(hyper), 1 / len(hyper)) if drawn else posterior.node_weights
+        top, sums = np.full(len(self.y), -np.inf), np.zeros((4, len(self.y)))
+        for at in self.batches(len(hyper)):
+            bands = self.bands(hyper[at])
+            news, precision = self.news(bands, self.y - phi[at] @ self.rows.T)
+            if not drawn:
+                spread = [self._spread(posterior, k, own) for k, own in enumerate(bands, at.start)]
+                left = np.maximum(1 - np.array(spread) / precision, 1e-12)
+                news, precision = news / left, precision * left
+            scores = news * np.sqrt(precision)
+            logs = -standard_log_density(scores) - np.log(precision) / 2
+            old, top = top, np.maximum(top, logs.max(axis=0))
+            ratios = np.exp(logs - top)
+            sums *= np.exp(np.outer([1, 1, 1, 2], old - top))
+            sums += shares[at] @ np.array([ratios, ratios * news, ratios * ndtr(scores), ratios**2])
+        doubtful = ~(sums[3] / sums[0] ** 2 - 1 < max(min(len(hyper), 1000) / 20, 1))
+        table = self.y - sums[1] / sums[0], -top - np.log(sums[0]), sums[2] / sums[0], doubtful
+        back = self.order.argsort()
+        return LeftOut(*(column[back] for column in table))
+
+    def _spread(self, posterior: Posterior, k: int, bands: np.ndarray) -> np.ndarray:
+        """Return the variance, through the coefficients at a node, of Q times the residuals."""
+        whitening = diags_array(
+            [band[d:] for d, band in enumerate(bands)], offsets=-np.arange(self.width), format="csr"
+        )
+        rows = whitening.T @ (whitening @ self.rows)
+        rows = rows if isinstance(rows, np.ndarray) else csr_array(rows)
+        return posterior.given.at(k).variance_of(rows)[:, 0]  # type: ignore[attr-defined]

@@ -1,0 +1,171 @@
+"""The term ``ar(t)`` of a noise formula: which series a row is in, and its time in steps."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bayeslin._terms.bases import State
+from bayeslin._terms.values import Variable
+
+MAX_ORDER = 24
+_MOST_TIMES = 5_000_000  # the step is learnt from the first so many rows
+# A gap this near a whole number of steps is one: clocks change for summer, and years are rounded.
+_SLACK, _ROUNDING = 0.05, 1e-6
+_MONTHS = {"month": 1, "quarter": 3, "year": 12}
+_DAYS = {"second": 1 / 86_400, "minute": 1 / 1440, "hour": 1 / 24, "day": 1, "week": 7}
+
+
+@dataclass(frozen=True, eq=False)
+class Times:
+    """The times that the step is learnt from, with a number for each one's series."""
+
+    series: np.ndarray
+    times: np.ndarray
+
+    def merge(self, other: "Times") -> "Times":
+        if len(self.times) > _MOST_TIMES:
+            return self
+        return Times(np.append(self.series, other.series), np.append(self.times, other.times))
+
+
+@dataclass(frozen=True)
+class Autoregression:
+    p: int = 1
+    step: float | str | None = None
+
+    def __post_init__(self) -> None:
+        if type(self.p) is not int or not 1 <= self.p <= MAX_ORDER:
+            raise ValueError(
+                f"`p` of ar is a whole number from 1 to {MAX_ORDER}; found {self.p!r}."
+            )
+        number = type(self.step) in (int, float) and 0 < self.step < np.inf  # type: ignore[operator]
+        if not (number or self.step is None or self.step in (*_DAYS, *_MONTHS)):
+            raise ValueError(
+                f"`step` of ar is a number above 0 or, for dates, one of {[*_DAYS, *_MONTHS]}; "
+                f"found {self.step!r}."
+            )
+
+    def learn(self, name: str, seen: Times, dates: bool) -> State:
+        """``name`` is the time's."""
+        if isinstance(self.step, str) and not dates:
+            raise ValueError(f"`{name}` holds numbers, so `step` must be one, not {self.step!r}.")
+        months = self.step in _MONTHS or (dates and self.step is None and _monthly(seen.times))
+        order = in_order(seen.series, seen.times)
+        times = _months(seen.times[order]) if months else seen.times[order]
+        gaps = np.diff(times)[np.diff(seen.series[order]) == 0]
+        gaps, sizes = gaps[gaps > 0], np.unique(seen.series, return_counts=True)[1]
+        if (longest := sizes.max()) <= self.p:
+            raise ValueError(
+                f"the longest series in `{name}` has {longest} row(s), too few for p={self.p}. "
+                "Lower `p`, check `by`, or add rows."
+            )
+        step: Any = {**_DAYS, **_MONTHS}.get(self.step, self.step)  # type: ignore[arg-type]
+        step = float(step or (_commonest(gaps) if gaps.size else 1))
+        even = bool((np.abs(gaps / step - np.maximum(np.round(gaps / step), 1)) < _SLACK).all())
+        if not even and self.p > 1:
+            raise self.uneven(name)
+        return {"step": step, "start": float(times.min()), "months": int(months), "even": int(even)}
+
+    def uneven(self, name: str) -> ValueError:
+        return ValueError(
+            f"`{name}` has gaps that are no whole number of steps, which p={self.p} needs. Give "
+            "`step=` a length that divides them all, round the times, or use p=1."
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class Clock:
+    """An autoregression with what it learnt."""
+
+    what: Autoregression
+    name: str  # of the time
+    by: str | None
+    levels: list[str]
+    state: State
+    variable: Variable | None
+
+    @property
+    def p(self) -> int:
+        return self.what.p
+
+    @property
+    def even(self) -> bool:
+        return bool(self.state["even"])
+
+    def steps(self, times: np.ndarray) -> np.ndarray:
+        times = _months(times) if self.state["months"] else times
+        return (times - self.state["start"]) / self.state["step"]
+
+    def whole(self, gaps: np.ndarray) -> np.ndarray:
+        """Round the gaps, in steps, that are whole numbers but for noise in the times."""
+        nearest = np.round(gaps)
+        with np.errstate(invalid="ignore"):
+            near = np.abs(gaps - nearest) < np.where(
+                nearest == 0, 0, _SLACK if self.even else _ROUNDING
+            )
+        return np.where(near, nearest, gaps)
+
+    def gaps(self, series: np.ndarray, steps: np.ndarray) -> np.ndarray:
+        """Return the steps since the row before, for rows in order; inf at a series' start."""
+        gaps = self.whole(np.diff(steps, prepend=0))
+        gaps[np.diff(series, prepend=-2) != 0] = np.inf
+        return gaps
+
+    def repeated(self, series: int, steps: float) -> ValueError:
+        time: Any = self.state["start"] + steps * self.state["step"]
+        if self.state["months"]:
+            time = np.datetime64(round(time), "M")
+        elif self.variable is not None and self.variable.kind == "date":
+            time = pd.Timestamp(self.variable.column(np.array([time]))[0]).round("ms")
+        else:
+            time = f"{time:.12g}"
+        if self.by is None:
+            where, cure = "", f"If there are several series, name them: ar({self.name}, by=...)."
+        else:
+            where, cure = f" where `{self.by}` is {self.levels[series]!r}", "Check `by`."
+        return ValueError(
+            f"Two rows are at one time in one series: `{self.name}` is {time}{where}. {cure} "
+            "Otherwise average the repeats, and give their number as `weights`."
+        )
+
+
+def in_order(series: np.ndarray, times: np.ndarray) -> np.ndarray:
+    later, moved = np.diff(times) >= 0, series[1:] != series[:-1]
+    if (later | moved).all() and (series[1:] >= series[:-1]).all():
+        return np.arange(len(times))
+    return np.lexsort((times, series))
+
+
+def runs(linked: np.ndarray) -> np.ndarray:
+    """Return how many rows in a row, up to and with each, are linked to the one before."""
+    at = np.arange(len(linked))
+    return at - np.maximum.accumulate(np.where(linked, -1, at))
+
+
+def _months(days: np.ndarray) -> np.ndarray:
+    """Count months since 1970. Local midnight on a month's first day may fall before it in UTC."""
+    early = (days % 1 > 0.4) & (days % 1 < 0.999) & (days % 1 != 0.5)
+    return (days // 1 + early).astype("datetime64[D]").astype("datetime64[M]").astype(float)
+
+
+def _monthly(days: np.ndarray) -> bool:
+    """Whether all lie on one day of their months, or on the last."""
+    if np.ptp(days) < 27 or np.ptp((days - days[0] + 0.5) % 1) > _SLACK:
+        return False
+    dates = (days[0] // 1 + np.round(days - days[0])).astype("datetime64[D]")
+    return not all(np.ptp(each - each.astype("datetime64[M]")) for each in (dates, dates + 1))
+
+
+def _commonest(gaps: np.ndarray) -> float:
+    """Return the gap that the most others are near, the shortest of those that tie."""
+    gaps = np.sort(gaps)
+    values = gaps[np.append(True, gaps[1:] > gaps[:-1] * (1 + _ROUNDING))]
+    low, high = (gaps.searchsorted(values * (1 + side * _SLACK / 2)) for side in (-1, 1))
+    best = (high - low).argmax()
+    near = gaps[low[best] : high[best]]
+    middle = near[len(near) // 2]
+    return float(
+        middle if np.isclose(near, middle, rtol=_ROUNDING, atol=0).mean() > 0.9 else near.mean()
+    )
