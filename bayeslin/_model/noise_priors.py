@@ -19,6 +19,7 @@ from bayeslin._priors import (
     as_scale_prior,
 )
 from bayeslin._summary import Factor
+from bayeslin._terms.noise import with_knots
 from bayeslin._terms.noise_design import NoiseDesign
 from bayeslin._warnings import warn
 
@@ -47,7 +48,7 @@ def noise_priors(
             .removesuffix("]" * str(key).startswith("log_sigma[")): v
             for key, v in given.items()
         }
-        named, rest = match_names(bare, known, "noise_prior"), None
+        named, rest = match_names({with_knots(key): v for key, v in bare.items()}, known, "noise_prior"), None
     spread, shares = hierarchy(design.orders, True, moments)
     rms, means = column_spreads(moments, centred=False), moments.means[:-1]
     binary = np.isclose(rms[:-1] ** 2, means)
@@ -76,6 +77,9 @@ def noise_priors(
     turn = np.linalg.inv(
         np.eye(k) + np.reshape([shares.get(j, np.zeros(k)) for j in range(k)], (k, k))
     )
+    for _, at, _ in wiggles:
+        # Their prior is the same in any rotation, so take the one in which the rows keep them apart.
+        turn[np.ix_(at, at)] = np.linalg.svd(moments.r[1:, 1 + at])[2].T
     frame = means * centred, turn, tuple(priors), tuple(overall)
     return NoisePriors(design.names, *frame, tuple(wiggles), partial, stated_sigma)
 

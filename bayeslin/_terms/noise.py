@@ -11,6 +11,7 @@ import numpy as np
 from bayeslin._terms.expressions import Atom, Call
 from bayeslin._terms.series import Autoregression
 
+_KNOTS = 8
 _SEPARATOR = "\0"
 _EXAMPLES = "'~ g', '~ s(x)' or '~ ar(t, by=id)'"
 _PIECES = re.compile(r"""`[^`]*`|"[^"]*"|'[^']*'|.""", re.DOTALL)
@@ -61,7 +62,7 @@ def read_noise(text: str, read: Callable[[str], Any]) -> Noise:
         )
     terms = [term.strip() for term in _split(right, "+")]
     series = [term for term in terms if re.fullmatch(r"ar\s*\(.*\)", term, re.DOTALL)]
-    rest = " + ".join(term for term in terms if term not in series) or "1"
+    rest = " + ".join(with_knots(term) for term in terms if term not in series) or "1"
     if len(series) > 1 or re.search(r"(?<![\w.`])ar\s*\(", rest):
         raise ValueError(
             "`noise` takes one ar(...), as a term of its own. For a series in each level of g, "
@@ -84,6 +85,12 @@ def read_noise(text: str, read: Callable[[str], Any]) -> Noise:
         scale,
         _series(series[0], read) if series else None,
     )
+
+
+def with_knots(term: str) -> str:
+    """Give a smooth fewer knots than the mean's: residuals say less of their size than their sign."""
+    plain = re.fullmatch(r"s\s*\(.*\)", term, re.DOTALL) and not re.search(r"\bk\s*=|,\s*\d", term)
+    return f"{term[:-1]}, k={_KNOTS})" if plain else term
 
 
 def _split(text: str, mark: str) -> Iterator[str]:
