@@ -21,6 +21,7 @@ Natural = Callable[[np.ndarray], np.ndarray]  # (N, d) -> (N, m)
 
 _TOLERANCE = np.array([0.05, 0.05, 0.15, 0.15])  # in sds: of a mean, an sd and an interval's ends
 _AIM, _ENOUGH = 0.3, 0.5  # standard errors as shares of the tolerance: to stop at, and to vouch for
+_LEVER = 0.35  # times a point's squared distance in sds: how much more it is wanted
 _COPIES = 8
 _REACH = 40.0  # from the highest peak
 _DEAR, _DEAREST = 5e-5, 5e-3  # seconds a point: to try a surrogate, and to double the tolerance
@@ -124,6 +125,7 @@ class _Sample:
     def refit(self, own: np.ndarray) -> Proposal:
         """Return a proposal for the points at these indices."""
         d, weights = len(self.centre), self.weights[own] + 1e-300
+        weights = weights * self._leverage(own)
         # Capping the heaviest moves the proposal towards them without collapsing it onto them.
         weights = np.minimum(weights, np.sort(weights)[-min(4 * d, len(own))])
         if len(own) > _FITTED_ON:
@@ -133,6 +135,16 @@ class _Sample:
         parts = int(np.clip(effective_size(weights) / (25 * d), 1, 8))
         even = self.ess > 0.7 * len(self.points)
         return Proposal.fitted(self.points[own], weights, 1 if even else parts)
+
+    @np.errstate(all="ignore")
+    def _leverage(self, own: np.ndarray) -> np.ndarray:
+        """Favour far points, since a long tail decides an sd and an interval's end."""
+        values = self.natural(self.points[own])
+        weights = softmax(self.log_weights[own])
+        values = values.clip(*quantiles(values, weights, np.array([1e-4, 1 - 1e-4])))
+        squares = (values - weights @ values) ** 2
+        scores = np.nan_to_num(squares / (weights @ squares), posinf=0)
+        return np.hypot(1, _LEVER * scores.max(axis=1))
 
     @np.errstate(all="ignore")
     def error(self) -> float:
@@ -182,7 +194,9 @@ def _refine(
             break
         short = max(size / sample.ess, (error / _AIM) ** 2 if np.isfinite(error) else 0)
         # While the proposal is poor, points teach more than they count: keep the rounds small.
-        growth = np.clip(1.3 * short - 1, 0.5, max(8 * sample.ess / count, 1))
+        # So too when the error is what falls short: a long tail has yet to be learnt.
+        room = min(8 * sample.ess / count, 1.3 * size / sample.ess)
+        growth = np.clip(1.3 * short - 1, 0.5, max(room, 1))
         wanted = min(growth * count, most - count)
         if len(outlines) == 1:
             sample.add(sample.refit(np.arange(count)), wanted)
