@@ -10,6 +10,7 @@ from bayeslin._model import Problem
 from bayeslin._solve.decompose import residuals
 from bayeslin._solve.tiers import Effects
 
+_LEAST_SD = 1e-100  # over sigma; it stands in for 0
 _BATCHED = 48  # up to this width, one call for all the nodes beats one for each
 
 
@@ -57,15 +58,22 @@ class Tail:
         gram[:, self.crossed :, self.crossed :] += sigma[:, None, None] ** 2 * self.prior
         for view in (gram, gram.mT):
             self._times_root(hyper, view, transposed=True)
-        for _, _, at in self.sets:
-            diagonal[:, at] += 1
+        volume = np.zeros(len(hyper))
+        for covariance, own, at in self.sets:
+            # Independent coefficients need no pass over the matrix: their prior is on its diagonal.
+            sds = np.ones((*diagonal[:, at].shape, 1))
+            if covariance.effects == 1:
+                covariance.times_root(hyper[:, own], sigma, sds)
+            sds = sds[..., 0].clip(_LEAST_SD)
+            diagonal[:, at] += sds**-2
+            volume += np.log(sds).sum(axis=1)
         # Doubling the corner keeps it positive when the fit is close, and is undone below.
         total = np.abs(diagonal[:, -1])
         diagonal[:, -1] = 2 * total + 1e-300
         lower = _cholesky(gram)
         # Its rounding must not pass for a perfect fit.
         squares = np.abs(total - (lower[:, -1, :-1] ** 2).sum(axis=1)) + 1e-15 * total
-        volume = np.log(np.einsum("kii->ki", lower)[:, :-1]).sum(axis=1)
+        volume += np.log(np.einsum("kii->ki", lower)[:, :-1]).sum(axis=1)
         return lower, self.constant - self.count * np.log(sigma) - volume - squares / sigma**2 / 2
 
     def solved(self, lower: np.ndarray, hyper: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -73,14 +81,15 @@ class Tail:
         r = lower.shape[1] - 1
         root = np.empty((len(lower), r, r))
         for k, each in enumerate(lower if r else ()):
-            root[k] = np.triu(dtrtri(each[:-1, :-1].T)[0])
+            root[k] = dtrtri(each[:-1, :-1].T)[0]
+        root *= np.tri(r).T
         self._times_root(hyper, root)
         mean = (root @ lower[:, -1, :-1, None])[..., 0]
         root *= hyper[:, :1, None]
         return mean, root
 
     def _times_root(self, hyper: np.ndarray, rows: np.ndarray, transposed: bool = False) -> None:
-        for covariance, own, at in self.sets:
+        for covariance, own, at in (each for each in self.sets if each[0].effects > 1):
             part = rows[:, at]
             covariance.times_root(hyper[:, own], hyper[:, 0], part, transposed)
             if not isinstance(at, slice):
