@@ -128,10 +128,6 @@ class Problem:
         """Whether the coefficients' posterior is Normal once every scale is given."""
         return self.noise.gaussian and all(block.gaussian for block in self.blocks)
 
-    @property
-    def learns_df(self) -> bool:
-        return self.likelihood is not None and not isinstance(self.likelihood.df, float)
-
     @cached_property
     def prior_map(self) -> tuple[np.ndarray, np.ndarray]:
         """The matrix and shift that take phi to the values that the priors describe."""

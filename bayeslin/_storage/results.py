@@ -83,7 +83,7 @@ def decode(
         mode[0] += moved @ mode + lift
         if moved.any():
             root[0] += moved @ root
-        return lambda _: Mode(Tails((), ()), mode, root, hyper, heavy)
+        return lambda checked: Mode(Tails((), ()), mode, root, hyper, heavy, hypers=checked.hypers)
     phi = unpack(saved, "coef", (*lead, p)).copy()
     phi[..., 0] = unpack(saved, "first", lead) + (phi @ moved + lift)
     stats: dict[str, np.ndarray] = {

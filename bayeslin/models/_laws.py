@@ -10,6 +10,8 @@ from numpyro.distributions import constraints, transforms
 
 from bayeslin._priors import Foreign, Prior
 
+pytree = jax.tree_util.register_dataclass
+
 
 def static() -> Any:
     """Mark a field of a pytree as part of its shape, so that changing it recompiles."""
@@ -38,15 +40,14 @@ _FAMILIES = {
     "InverseGammaOnVariance": lambda concentration, rate: dist.TransformedDistribution(
         dist.InverseGamma(concentration, rate), transforms.PowerTransform(0.5)
     ),
-    # Above 2, so that the noise has a variance.
-    "DegreesOfFreedom": lambda: dist.TransformedDistribution(
+    "_AboveTwo": lambda: dist.TransformedDistribution(
         dist.Gamma(2.0, 0.1), transforms.AffineTransform(2.0, 1.0, domain=constraints.positive)
     ),
     "Foreign": lambda distribution: distribution,
 }
 
 
-@jax.tree_util.register_dataclass
+@pytree
 @dataclass(frozen=True)
 class Law:
     """A prior whose parameters are arguments of compiled code, not constants in it."""

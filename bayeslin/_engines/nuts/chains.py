@@ -36,7 +36,7 @@ class Tuning(NamedTuple):
 def run_chains(
     whitened: Whitened, settings: Settings, tuning: Tuning
 ) -> tuple[np.ndarray, np.ndarray, dict[str, np.ndarray]]:
-    """Return u and the hyper parameters, (chains, draws, ·), and the sampler's statistics."""
+    """Return the two `Target.parameters`, (chains, draws, ·), and the sampler's statistics."""
     size, dimension, steps = (
         len(whitened.centre),
         whitened.dimension,
@@ -86,7 +86,7 @@ def run_chains(
     u, hyper, rest = np.split(record, [size, record.shape[2] - len(_STATS)], axis=2)
     stats = {name: rest[..., k].copy() for k, name in enumerate(_STATS)}
     stats |= {"diverging": stats["diverging"] > 0, "n_steps": stats["n_steps"].astype(int)}
-    return u, hyper.copy(), stats
+    return u, hyper, stats
 
 
 def _advance(

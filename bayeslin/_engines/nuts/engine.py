@@ -26,23 +26,24 @@ def infer(problem: Problem, settings: Settings) -> Draws:
         raise ValueError('NUTS does not take a `noise` formula. Use `method="collapsed"`.')
     with float64():
         whitened = whiten(problem)
-        found = survey(problem, target := whitened.target)
+        found, target = survey(problem, whitened), whitened.target
         whitened = replace(whitened, target=replace(target, axes=found.centred(target.axes)))
-        u, hyper, stats = run_chains(whitened, settings, _tuning(problem, whitened, settings))
+        u, values, stats = run_chains(whitened, settings, _tuning(problem, whitened, settings))
     phi = whitened.centre + u @ whitened.basis.T
     if not (np.isfinite(phi).all() and np.isfinite(stats["lp"]).all()):
         raise ValueError(
             "NUTS found no point where the density is finite. Check that the priors allow values "
             "on the scale of the data."
         )
-    found.check(hyper.reshape(-1, hyper.shape[2]), "NUTS")
-    heavy, plain = problem.likelihood is not None, problem.gaussian and not problem.learnt
-    return Draws(find_tails(problem), phi, hyper, heavy, plain, stats, hypers=problem.hypers)
+    hyper, free = np.split(values, [len(problem.hypers)], axis=2)
+    found.check(np.vstack(list(free)), "NUTS")
+    heavy, plain = not problem.noise.gaussian, problem.gaussian and not problem.learnt
+    return Draws(find_tails(problem), phi, hyper.copy(), heavy, plain, stats, hypers=problem.hypers)
 
 
 def _tuning(problem: Problem, whitened: Whitened, settings: Settings) -> Tuning:
     """Spend on adaptation in proportion to how far the target may be from a standard Normal."""
-    priors = [problem.sigma, *(block.prior for block in problem.blocks)]
+    priors = [each.prior for each in (*problem.hypers.parameters, *problem.blocks)]
     few_rows = problem.n - problem.size < _FEW_ROWS and not isinstance(problem.sigma, float)
     if any(isinstance(prior, Horseshoe) for prior in priors):
         tuning = Tuning(500, 0.95, "diagonal")

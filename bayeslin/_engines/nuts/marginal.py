@@ -1,8 +1,8 @@
 """The model of the scales alone, with the Gaussian coefficients integrated out.
 
-The precision of u is eliminated in order. First come "waves": learnt blocks whose precision is
-diagonal and stays so, such as a group's intercepts and then its slopes. They cost O(size).
-What is left is dense, and small unless large factors are crossed.
+The precision of u is eliminated in order. First come "waves": learnt blocks whose levels do not
+meet each other, such as nested groups. They cost O(levels). What is left is dense, and small
+unless large factors are crossed.
 """
 
 from dataclasses import dataclass
@@ -10,79 +10,96 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax.scipy.linalg import solve_triangular
 
+from bayeslin._engines.nuts.levels import INLINE, Wave, Wide, inner, log_volume
 from bayeslin._engines.nuts.scales import Scales
 from bayeslin.models import _laws
-from bayeslin.models._laws import static
-
-# Up to this size, inline arithmetic beats calling LAPACK from the sampler's loop.
-_INLINE = 6
+from bayeslin.models._laws import pytree, static
 
 
-class Wave(NamedTuple):
-    """q columns of the Gram matrix. Each meets at most one column, its parent, of a later wave."""
+class Span(NamedTuple):
+    """Where a learnt block lies in u: the levels of one effect, then those of the next."""
 
-    diagonal: Any  # (q,)
-    dense: Any  # (q, f + 1): against the dense columns, then y
-    parents: tuple[Any, ...]  # (q,) for each later wave; None where column j meets column j
-    links: tuple[Any, ...]  # (q,) for each later wave
+    block: int
+    start: int
+    effects: int
+    levels: int
+
+    @property
+    def stop(self) -> int:
+        return self.start + self.effects * self.levels
+
+    def of(self, u: Any, start: int = 0) -> Any:
+        """Return its (effects, levels) entries along the last axis of ``u[..., start:]``."""
+        own = u[..., self.start - start : self.stop - start]
+        return own.reshape(*u.shape[:-1], self.effects, self.levels)
 
 
-@jax.tree_util.register_dataclass
+@pytree
 @dataclass(frozen=True)
 class Marginal:
     """The Gram matrix of the residuals with sd sigma, and that of the Normal priors."""
 
-    waves: tuple[Wave, ...]
+    waves: tuple[Wave | Wide, ...]
     scaled: Any  # (f + 1, f + 1): the dense columns, then y
     fixed: Any  # (f + 1, f + 1)
     count: Any
-    order: tuple[int, ...] = static()  # learnt blocks as they lie in u: waves, then dense ones
-    sizes: tuple[int, ...] = static()  # in that order
+    spans: tuple[Span, ...] = static()  # the waves, then the dense learnt blocks
+
+    @property
+    def first_dense(self) -> int:
+        return self.spans[len(self.waves) - 1].stop if self.waves else 0
+
+    def eliminate(self, scales: Scales) -> tuple[list[Any], Any]:
+        """Return the waves solved, and what is left of the precision and y, times sigma²."""
+        waves: list[Any] = list(self.waves)
+        dense, solved = self.scaled + scales.sigma**2 * self.fixed, list[Any]()
+        for span in self.spans[: len(waves)]:
+            wave, added, waves = waves[0].eliminate(_root(scales, span), waves[1:])
+            dense, solved = dense + added, [*solved, wave]
+        if len(self.spans) > len(solved):
+            dense = self._rooted(self._rooted(dense, scales, True).T, scales, True)
+            dense += np.diag(np.arange(len(dense)) < self.spans[-1].stop - self.first_dense)
+        return solved, dense
+
+    def _rooted(self, values: Any, scales: Scales, transposed: bool = False) -> Any:
+        """Multiply the dense learnt blocks' entries, along the last axis, by their roots."""
+        parts, first = [], self.first_dense
+        for span in self.spans[len(self.waves) :]:
+            root = _root(scales, span).swapaxes(0, int(transposed))
+            own = (root * span.of(values, first)[..., None, :, :]).sum(axis=-2)
+            parts.append(own.reshape(*values.shape[:-1], -1))
+        return jnp.hstack([*parts, values[..., sum(part.shape[-1] for part in parts) :]])
+
+    def log_likelihood(self, scales: Scales) -> Any:
+        """The log likelihood of the scales, up to a constant. It has no funnel."""
+        solved, dense = self.eliminate(scales)
+        squares, log_determinant = _solve_dense(dense)
+        # The least sum is a difference, whose rounding must not pass for a perfect fit.
+        squares = jnp.abs(squares) + 1e-15 * self.scaled[-1, -1]
+        learnt = self.spans[-1].stop if self.spans else 0
+        unlearnt = self.first_dense + len(dense) - 1 - learnt
+        fit = _laws.normal_log_likelihood(squares, self.count - unlearnt, scales.sigma)
+        return fit - 0.5 * sum((wave.log_determinant for wave in solved), log_determinant)
+
+    def coefficients(self, scales: Scales, z: Any) -> tuple[Any, Any]:
+        """Map standard Normal ``z`` to u given the scales; return it and the log Jacobian."""
+        solved, dense = self.eliminate(scales)
+        lower, noise = _cholesky(dense)[0], scales.sigma * z
+        last = _solve_transposed(lower[:-1], lower[-1] + noise[self.first_dense :])
+        last, parts = self._rooted(last, scales), list[Any]()
+        for span, wave in reversed(list(zip(self.spans, solved, strict=False))):
+            parts.insert(0, wave.effects(span.of(noise), last, parts))
+        shrinkage = sum((wave.log_determinant for wave in solved), _log_determinant(lower))
+        volume = sum(log_volume(_root(scales, span), span.levels) for span in self.spans)
+        jacobian = len(z) * jnp.log(scales.sigma) + volume - 0.5 * shrinkage
+        return jnp.concatenate([*(part.ravel() for part in parts), last]), jacobian
 
 
-class Eliminated(NamedTuple):
-    """The precision of u, times sigma², with its waves eliminated."""
-
-    waves: list[Wave]  # with each diagonal replaced by its pivot
-    log_pivots: Any  # their sum
-    dense: Any  # (f + 1, f + 1): what is left of the dense columns and y
-
-
-def log_likelihood(marginal: Any, scales: Scales) -> Any:
-    """The log likelihood of the scales, up to a constant. It has no funnel."""
-    found = eliminate(marginal, scales)
-    squares, log_determinant = _solve_dense(found.dense)
-    # The least sum is a difference, whose rounding must not pass for a perfect fit.
-    squares = jnp.abs(squares) + 1e-15 * marginal.scaled[-1, -1]
-    size = sum(len(wave.diagonal) for wave in marginal.waves) + len(found.dense) - 1
-    fit = _laws.normal_log_likelihood(squares, marginal.count - size, scales.sigma)
-    prior = sum(
-        size * jnp.mean(jnp.log(scales.sds[k]))
-        for k, size in zip(marginal.order, marginal.sizes, strict=True)
-    )
-    return fit - prior - 0.5 * (found.log_pivots + log_determinant)
-
-
-def eliminate(marginal: Marginal, scales: Scales) -> Eliminated:
-    ridges = [
-        jnp.broadcast_to((scales.sigma / scales.sds[k]) ** 2, size)
-        for k, size in zip(marginal.order, marginal.sizes, strict=True)
-    ]
-    waves, count = list(marginal.waves), len(marginal.waves)
-    unlearnt = jnp.zeros(len(marginal.scaled) - sum(marginal.sizes[count:]))
-    dense = marginal.scaled + scales.sigma**2 * marginal.fixed
-    if len(ridges) > count:
-        dense += jnp.diag(jnp.concatenate([*ridges[count:], unlearnt]))
-    log_pivots = jnp.zeros(())
-    for k in range(count):
-        wave = waves[k] = waves[k]._replace(diagonal=waves[k].diagonal + ridges[k])
-        log_pivots += jnp.log(wave.diagonal).sum()
-        dense -= _cross(wave.dense, wave.dense / wave.diagonal[:, None])
-        for j, later in enumerate(waves[k + 1 :]):
-            waves[k + 1 + j] = _after(wave, j, later)
-    return Eliminated(waves, log_pivots, dense)
+def _root(scales: Scales, span: Span) -> Any:
+    return scales.roots[span.block] / scales.sigma
 
 
 @jax.custom_jvp
@@ -99,7 +116,7 @@ def _solve_dense_slopes(primals: Any, tangents: Any) -> tuple[Any, Any]:
     lower, squares = _cholesky(matrix)
     root = _solve_transposed(lower[:-1], jnp.eye(lower.shape[1]))
     best = jnp.append((root * lower[-1]).sum(axis=1), -1.0)
-    inverse = _cross(root.T, root.T)
+    inverse = inner(root.T, root.T) if len(root) <= INLINE else root @ root.T
     slopes = (best[:, None] * best * change).sum(), (inverse * change[:-1, :-1]).sum()
     return (squares, _log_determinant(lower)), slopes
 
@@ -108,31 +125,10 @@ def _log_determinant(lower: Any) -> Any:
     return 2 * jnp.log(jnp.diag(lower)).sum()
 
 
-def _cross(a: Any, b: Any) -> Any:
-    return (a[:, :, None] * b[:, None, :]).sum(axis=0) if a.shape[1] <= _INLINE else a.T @ b
-
-
-def _after(wave: Wave, j: int, later: Wave) -> Wave:
-    """Return what is left of the j-th later wave once ``wave`` is eliminated."""
-    share, parents = wave.links[j] / wave.diagonal, wave.parents[j]
-
-    def gather(values: Any) -> Any:
-        if parents is None:
-            return values
-        return jax.ops.segment_sum(values, parents, len(later.diagonal))
-
-    links = zip(later.links, wave.links[j + 1 :], strict=True)
-    return later._replace(
-        diagonal=later.diagonal - gather(share * wave.links[j]),
-        dense=later.dense - gather(share[:, None] * wave.dense),
-        links=tuple(own - gather(share * through) for own, through in links),
-    )
-
-
 def _cholesky(matrix: Any) -> tuple[Any, Any]:
     """Factorise all but the last row and column; return the factor and what remains of those."""
     f = len(matrix) - 1
-    if f > _INLINE:
+    if f > INLINE:
         # Doubling the corner keeps it positive, and is undone below.
         lower = jnp.linalg.cholesky(matrix.at[f, f].mul(2).at[f, f].add(1e-300))[:, :f]
         return lower, matrix[f, f] - lower[f] @ lower[f]
@@ -144,25 +140,8 @@ def _cholesky(matrix: Any) -> tuple[Any, Any]:
     return jnp.hstack(columns), matrix[f, f]
 
 
-def coefficients(found: Eliminated, sigma: Any, z: Any) -> tuple[Any, Any]:
-    """Map standard Normal ``z`` to u given the scales; return it and the log Jacobian."""
-    lower = _cholesky(found.dense)[0]
-    stop = len(z) - lower.shape[1]
-    last = _solve_transposed(lower[:-1], lower[-1] + sigma * z[stop:])
-    parts: list[Any] = []
-    for wave in reversed(found.waves):
-        target = wave.dense[:, -1] - (wave.dense[:, :-1] * last).sum(axis=1)
-        for later, parents, link in zip(parts, wave.parents, wave.links, strict=True):
-            target -= link * (later if parents is None else later[parents])
-        noise = z[stop - len(target) : stop] * jax.lax.rsqrt(wave.diagonal)
-        parts.insert(0, target / wave.diagonal + sigma * noise)
-        stop -= len(target)
-    shrinkage = 0.5 * (found.log_pivots + _log_determinant(lower))
-    return jnp.concatenate([*parts, last]), len(z) * jnp.log(sigma) - shrinkage
-
-
 def _solve_transposed(lower: Any, target: Any) -> Any:
-    if len(lower) > _INLINE:
+    if len(lower) > INLINE:
         return solve_triangular(lower, target, trans="T", lower=True)
     solved = [target[:0]]
     for j in reversed(range(len(lower))):

@@ -43,7 +43,7 @@ def infer(problem: Problem, settings: Settings | None = None) -> Mode:
         straight = replace(whitened.target, axes=whitened.target.axes._replace(knee=None))
         target = jax.device_put(straight)
         position, noise = np.zeros(whitened.dimension), np.zeros(problem.size)
-        found, axes = survey(problem, whitened.target), straight.axes
+        found, axes = survey(problem, whitened), straight.axes
         if position.size:
             starts = np.tile(position, (1 + len(found.peaks), 1))
             for start, peak in zip(starts[1:], found.peaks, strict=True):
@@ -51,10 +51,11 @@ def infer(problem: Problem, settings: Settings | None = None) -> Mode:
             expand = compiled(_expansion, target, position)
             position = _highest(lambda at: jax.device_get(expand(target, at)), starts)
         describe = compiled(_describe, target, position, noise)
-        u, hyper, root = jax.device_get(describe(target, position, noise))
-    found.check(hyper[None], "MAP", matters=_RIVAL)
-    phi = whitened.centre + whitened.basis @ u
-    return Mode(Tails((), ()), phi, whitened.basis @ root, hyper, problem.likelihood is not None)
+        u, values, root = jax.device_get(describe(target, position, noise))
+    hyper, free = np.split(values, [len(problem.hypers)])
+    found.check(free[None], "MAP", matters=_RIVAL)
+    phi, heavy = whitened.centre + whitened.basis @ u, not problem.noise.gaussian
+    return Mode(Tails((), ()), phi, whitened.basis @ root, hyper, heavy, hypers=problem.hypers)
 
 
 def _check_has_mode(problem: Problem, unbounded: bool) -> None:

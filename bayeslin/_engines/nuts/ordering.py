@@ -5,12 +5,15 @@ from itertools import combinations
 import numpy as np
 from scipy.linalg import solve_triangular
 
-from bayeslin._engines.nuts.marginal import Marginal, Wave
+from bayeslin._engines.nuts.levels import Wave, Wide
+from bayeslin._engines.nuts.marginal import Marginal, Span
 from bayeslin._model import Problem
-from bayeslin._priors import Horseshoe
+from bayeslin._model.covariances import Covariance
 
 # A cosine this small between two columns is the rounding of an exact zero.
 _ORTHOGONAL = 1e-10
+
+Places = np.ndarray  # (effects, levels): a learnt block's columns
 
 
 def arrange(problem: Problem, sigma: float) -> tuple[Marginal, np.ndarray, np.ndarray]:
@@ -18,45 +21,79 @@ def arrange(problem: Problem, sigma: float) -> tuple[Marginal, np.ndarray, np.nd
     if apart := problem.apart():
         marginal, centre, basis = arrange(apart[0], sigma)
         return marginal, apart[1] @ centre, apart[1] @ basis
-    learnt, scaled, fixed = problem.learnt, problem.scaled_rows, problem.fixed_rows
-    by_size = sorted(range(len(learnt)), key=lambda k: -len(learnt[k].columns))
+    scaled, parts = problem.scaled_rows, problem.covariances
+    places = [each.block.columns.reshape(each.effects, -1) for each in parts]
     centre, rest, rest_basis = _centre(problem, sigma)
     gram = scaled[:, :-1].T @ scaled[:, :-1]
-    size = np.sqrt(np.diag(gram))
-    floor = np.zeros_like(size)
-    for block in learnt:  # only columns with one sd are in the same units
-        floor[block.columns] = 1e-4 * size[block.columns].max()
-    linked = np.abs(gram) > _ORTHOGONAL * np.outer(size + floor, size)
-    linked &= linked.T
+    linked = _linked(gram, places)
+    plans = [_plan(problem, linked, places, first) for first in range(len(parts))]
+    _, chosen, parents = max(plans, key=lambda plan: plan[0], default=(0, [], []))
 
     basis = np.eye(problem.size)
     basis[np.ix_(rest, rest)] = rest_basis
-    waves: list[int] = []
-    for k in by_size:
-        own = learnt[k].columns
-        if isinstance(learnt[k].prior, Horseshoe):
-            continue
-        if not waves and _parents(linked, [own]) is None:
-            # One shared sd is the same in any rotation, so take the one that is diagonal.
-            basis[np.ix_(own, own)] = np.linalg.eigh(gram[np.ix_(own, own)])[1]
-            linked[own] = True
-            linked[np.ix_(own, own)] = np.eye(len(own))
-        if _parents(linked, [learnt[j].columns for j in (*waves, k)]) is not None:
-            waves.append(k)
-    order = waves + [k for k in by_size if k not in waves]
-    sizes = [len(learnt[k].columns) for k in order]
-    basis = basis[:, np.concatenate([*(learnt[k].columns for k in order), rest])]
+    if chosen and _turns(parts[chosen[0]], linked):
+        own = np.ix_(*[parts[chosen[0]].block.columns] * 2)
+        basis[own] = np.linalg.eigh(gram[own])[1]
+    order = chosen + [k for k in range(len(parts)) if k not in chosen]
+    starts = np.cumsum([0, *(places[k].size for k in order)]).tolist()
+    spans = tuple(Span(k, start, *places[k].shape) for k, start in zip(order, starts, strict=False))
+    basis = basis[:, np.concatenate([*(places[k].ravel() for k in order), rest])]
 
     def in_basis(rows: np.ndarray) -> np.ndarray:
         return np.column_stack([rows[:, :-1] @ basis, rows[:, -1] - rows[:, :-1] @ centre])
 
-    *parts, dense = np.split(in_basis(scaled), np.cumsum(sizes[: len(waves)], dtype=int), axis=1)
-    prior = in_basis(fixed)[:, -dense.shape[1] :]
-    parents = _parents(linked, [learnt[k].columns for k in waves]) or []
-    built = tuple(_wave(parts[k], parts[k + 1 :], each, dense) for k, each in enumerate(parents))
+    rows, first = in_basis(scaled), starts[len(chosen)]
+    dense, prior = rows[:, first:], in_basis(problem.fixed_rows)[:, first:]
+    own_rows = [span.of(rows) for span in spans[: len(chosen)]]
+    waves: list[Wave | Wide]
+    if parents is None:
+        wide, dense = _wide(own_rows[0][:, 0], dense, problem.scaled_count)
+        waves = [wide]
+    else:
+        waves = [_wave(own_rows[k:], each, dense) for k, each in enumerate(parents)]
     count = float(problem.scaled_count)
-    marginal = Marginal(built, dense.T @ dense, prior.T @ prior, count, tuple(order), tuple(sizes))
-    return marginal, centre, basis
+    return Marginal(tuple(waves), dense.T @ dense, prior.T @ prior, count, spans), centre, basis
+
+
+def _linked(gram: np.ndarray, places: list[Places]) -> np.ndarray:
+    """Return which columns meet. A level's first column stands for all of its effects."""
+    size = np.sqrt(np.diag(gram))
+    floor = np.zeros_like(size)
+    for own in places:  # only one effect's columns are in the same units
+        floor[own] = 1e-4 * size[own].max(axis=1, keepdims=True)
+    linked = np.abs(gram) > _ORTHOGONAL * np.outer(size + floor, size)
+    linked &= linked.T
+    for own in places:
+        linked[own[0]] = linked[own].any(axis=0)
+        linked[:, own[0]] = linked[:, own].any(axis=1)
+    return linked
+
+
+def _turns(part: Covariance, linked: np.ndarray) -> bool:
+    """One shared sd is the same in any rotation, so columns that meet can be turned apart."""
+    return type(part) is Covariance and _parents(linked, [part.block.columns]) is None
+
+
+def _plan(
+    problem: Problem, linked: np.ndarray, places: list[Places], first: int
+) -> tuple[int, list[int], list[list[np.ndarray]] | None]:
+    """Return the dense columns saved by starting at one block, the waves, and their parents.
+
+    With no parents, that block alone is eliminated, through its rows.
+    """
+    own, waves = places[first][0], list[int]()
+    if _turns(problem.covariances[first], linked):
+        linked = linked.copy()
+        linked[own] = True
+        linked[np.ix_(own, own)] = np.eye(len(own))
+    if _parents(linked, [own]) is None:
+        saved = len(own) - problem.scaled_count
+        return (saved, [first], None) if saved > 0 and len(places[first]) == 1 else (0, [], [])
+    parents: list[list[np.ndarray]] = []
+    for k in sorted(range(len(places)), key=lambda k: (k != first, -places[k].shape[1])):
+        if found := _parents(linked, [places[j][0] for j in (*waves, k)]):
+            waves, parents = [*waves, k], found
+    return sum(places[k].size for k in waves), waves, parents
 
 
 def _centre(problem: Problem, sigma: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -87,13 +124,19 @@ def _parents(linked: np.ndarray, waves: list[np.ndarray]) -> list[list[np.ndarra
     return found
 
 
-def _wave(
-    own: np.ndarray, later: list[np.ndarray], parents: list[np.ndarray], dense: np.ndarray
-) -> Wave:
-    pairs = list(zip(later, parents, strict=True))
+def _wave(blocks: list[np.ndarray], parents: list[np.ndarray], dense: np.ndarray) -> Wave:
+    """``blocks`` are the (rows, effects, levels) of this wave and of the later ones."""
+    own, pairs = blocks[0], list(zip(blocks[1:], parents, strict=True))
     return Wave(
-        diagonal=np.einsum("ij,ij->j", own, own),
-        dense=own.T @ dense,
-        parents=tuple(None if np.array_equal(at, range(b.shape[1])) else at for b, at in pairs),
-        links=tuple(np.einsum("ij,ij->j", own, b[:, at]) for b, at in pairs),
+        own=np.einsum("ram,rbm->abm", own, own),
+        dense=np.ascontiguousarray(dense.T @ own.swapaxes(0, 1)),
+        parents=tuple(None if np.array_equal(at, range(b.shape[2])) else at for b, at in pairs),
+        links=tuple(np.einsum("ram,rbm->abm", own, b[..., at]) for b, at in pairs),
     )
+
+
+def _wide(own: np.ndarray, dense: np.ndarray, rank: int) -> tuple[Wide, np.ndarray]:
+    """Turn the rows so that the block reaches only the first few; return it and the others."""
+    sizes = np.linalg.norm(own, axis=0)
+    turn = np.linalg.svd(own / np.where(sizes > 0, sizes, 1))[0].T
+    return Wide(turn[:rank] @ own, turn[:rank] @ dense), turn[rank:] @ dense

@@ -1,62 +1,106 @@
-"""The part of the model above the coefficients: sigma, the learnt sds and the noise's df.
+"""The part of the model above the coefficients, as a function of unconstrained values.
 
 MAP and NUTS use NumPyro's distributions, but never its `sample` or its handlers. Those share one
 stack with every model in the process, so the user's would be compiled into ours.
 """
 
-from collections.abc import Callable
 from dataclasses import dataclass
+from math import prod
 from typing import Any, NamedTuple
 
-import jax
 import jax.numpy as jnp
-import numpyro.distributions as dist
+import numpy as np
+from numpyro.distributions import biject_to
+from scipy.special import logit
 
-from bayeslin.models._laws import Law
+from bayeslin._model.hypers import Parameter
+from bayeslin._priors import Foreign
+from bayeslin.models._laws import Law, log_prob, pytree, static
+
+NO_KNEE = -1e4
 
 
-class HorseshoeLaw(NamedTuple):
-    """The regularised horseshoe of Piironen and Vehtari (2017), on standardised columns."""
+class Guess(NamedTuple):
+    """Roughly where one unconstrained value lies. A poor guess costs only speed."""
 
-    ratio: Any  # the global scale's prior median, over sigma
-    slab: Any  # the scale of the Student-t (4 df) that holds the largest effects
-    spread: Any  # each column's sd
+    start: float
+    step: float
+    knee: float = NO_KNEE  # as in `Axes`
+    held: float | None = None  # where it stays in the search for peaks, if it takes no part
 
-    def scales(self, take: Callable[[Any], Any], sigma: Any) -> tuple[Any, Any]:
-        """Return the global scale, and each coefficient's sd."""
-        shared = self.ratio * sigma * take(dist.HalfCauchy(1.0))
-        local = take(dist.HalfCauchy(jnp.ones_like(self.spread)))
-        slab_variance = self.slab**2 * take(dist.InverseGamma(2.0, 2.0))
-        return shared, jax.lax.rsqrt((shared * local) ** -2 + 1 / slab_variance) / self.spread
+    @classmethod
+    def of(
+        cls, parameter: Parameter, typical: float, step: float, faint: float | None = None
+    ) -> "Guess":
+        """Guess at a positive parameter. The data cannot tell values below ``faint`` from 0."""
+        low, high = ends_of(parameter)
+
+        def free(value: float) -> float:
+            if np.isinf(high):
+                return float(np.log(max(value - low, 0.01 * low)))
+            return float(logit(np.clip((value - low) / (high - low), 0.01 if low else 1e-9, 0.99)))
+
+        knee = NO_KNEE if faint is None else (free(faint) - free(typical)) / step
+        # A higher knee would start the chains far down the parabola.
+        return cls(free(typical), step, min(knee, 1.0))
+
+
+def ends_of(parameter: Parameter) -> tuple[Any, Any]:
+    """Return the ends of the range that its prior allows."""
+    prior = parameter.prior
+    return prior.bounds if isinstance(prior, Foreign) else parameter.support.ends
+
+
+def law_of(parameter: Parameter) -> Any:
+    return parameter.prior if parameter.known else Law.of(parameter.prior)
+
+
+class Reader:
+    """Hands out unconstrained values in turn, and sums their log prior and log Jacobian."""
+
+    def __init__(self, free: Any, jacobian: Any) -> None:
+        self.free, self.jacobian = free, jacobian
+        self.prior: Any = 0.0
+
+    def within(self, support: Any, shape: tuple[int, ...] = ()) -> Any:
+        """Return the next value, and leave its prior to the caller."""
+        transform = biject_to(support)
+        size = prod(shape := transform.inverse_shape(shape))
+        own, self.free = self.free[:size].reshape(shape), self.free[size:]
+        value = transform(own)
+        self.jacobian += jnp.sum(transform.log_abs_det_jacobian(own, value))
+        return value
+
+    def weigh(self, distribution: Any, value: Any) -> Any:
+        self.prior += log_prob(distribution, value).sum()
+        return value
+
+    def take(self, distribution: Any) -> Any:
+        return self.weigh(distribution, self.within(distribution.support, distribution.shape()))
+
+    def value(self, law: Any) -> Any:
+        """A `Law` is learnt; a number is known."""
+        return self.take(law.distribution()) if isinstance(law, Law) else law
 
 
 class Scales(NamedTuple):
     sigma: Any
-    sds: tuple[Any, ...]  # for each learnt block: one sd, or one per coefficient
-    df: Any
+    noise: Any  # what its law needs for a density of the rows
+    roots: tuple[Any, ...]  # for each learnt block, as its law gives them
     hyper: Any  # as a posterior stores them
 
 
-@jax.tree_util.register_dataclass
+@pytree
 @dataclass(frozen=True)
 class ScaleLaws:
-    """A `Law` is learnt; a number is known. ``df`` is None under Gaussian noise."""
+    noise: Any
+    learnt: tuple[Any, ...]
+    order: tuple[int, ...] = static()  # takes the laws' values, end to end, to `Hypers`' order
 
-    sigma: Any
-    learnt: tuple[Law | HorseshoeLaw, ...]
-    df: Any
-
-    def scales(self, take: Callable[[Any], Any]) -> Scales:
-        """``take`` gives a value for each distribution: sigma's, then each block's, then df's."""
-
-        def value(law: Any) -> Any:
-            return take(law.distribution()) if isinstance(law, Law) else law
-
-        sigma = value(self.sigma)
-        blocks = [
-            law.scales(take, sigma) if isinstance(law, HorseshoeLaw) else (value(law),) * 2
-            for law in self.learnt
-        ]
-        df = value(self.df)
-        hyper = [sigma, *(shared for shared, _ in blocks), *([df] * (df is not None))]
-        return Scales(sigma, tuple(sd for _, sd in blocks), df, jnp.stack(hyper))
+    def scales(self, reader: Reader) -> Scales:
+        values, noise = self.noise.read(reader)
+        sigma, roots = values[0], list[Any]()
+        for law in self.learnt:
+            own, root = law.read(reader, sigma)
+            values, roots = [*values, *own], [*roots, root]
+        return Scales(sigma, noise, tuple(roots), jnp.stack([values[k] for k in self.order]))

@@ -6,6 +6,7 @@ import numpy as np
 
 from bayeslin._engines.exact import locate
 from bayeslin._model import Block, Problem
+from bayeslin._model.covariances import Covariance
 from bayeslin._priors import Flat, Foreign, HalfCauchy, Laplace, Normal
 from bayeslin._summary import factor_of
 
@@ -21,7 +22,7 @@ def gaussian_surrogate(problem: Problem) -> Problem:
         return problem
     tails = {block: _heavy_tail(block) for block in problem.blocks if not block.gaussian}
     # Start wide, so that a coefficient far out in its prior's tail is found there.
-    normals = {b: Normal(b.loc, 10 * problem.typical_sd(b)) for b in problem.learnt} | {
+    normals = {part.block: _wide(problem, part) for part in problem.covariances} | {
         block: Normal(
             loc, np.maximum(scale, 10 * problem.spread[-1] / problem.spread[block.columns])
         )
@@ -48,6 +49,12 @@ def gaussian_surrogate(problem: Problem) -> Problem:
     return _with_normals(problem, {block: normals[block] for block in tails}, data)
 
 
+def _wide(problem: Problem, part: Covariance) -> Normal:
+    own = np.split(part.block.columns, part.effects)
+    sds = [problem.typical_sd(replace(part.block, columns=columns)) for columns in own]
+    return Normal(part.block.loc, 10 * np.repeat(sds, len(own[0])))
+
+
 def _with_normals(problem: Problem, normals: dict[Block, Normal], data: np.ndarray) -> Problem:
     blocks = (replace(b, prior=normals[b]) if b in normals else b for b in problem.blocks)
     return replace(problem, blocks=tuple(blocks), data=data, likelihood=None)
@@ -68,9 +75,10 @@ def _heavy_tail(block: Block) -> tuple[np.ndarray | float, np.ndarray, np.ndarra
 
 def _reweighted(problem: Problem, phi: np.ndarray, sigma: float) -> np.ndarray:
     rows, where = problem.observations, problem.coordinates
-    if problem.likelihood is None or rows is None:
+    if problem.noise.gaussian or rows is None:
         return problem.data
-    df = _TYPICAL_DF if problem.learns_df else problem.likelihood.df
+    given = problem.noise.parameters[-1]
+    df = given.prior if given.known else _TYPICAL_DF
     square = rows.precision * ((rows.y - where.level - where.rows(rows.x) @ phi) / sigma) ** 2
     precision = rows.precision * (df + 1) / (df + square)
     return where.triangle(factor_of(rows.x, rows.y, precision, rows.counts))

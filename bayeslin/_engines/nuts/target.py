@@ -9,13 +9,11 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
-from numpyro.distributions import biject_to
 
-from bayeslin._engines.nuts import marginal
 from bayeslin._engines.nuts.joint import Joint
 from bayeslin._engines.nuts.marginal import Marginal
-from bayeslin._engines.nuts.scales import ScaleLaws, Scales
-from bayeslin.models._laws import log_prob
+from bayeslin._engines.nuts.scales import Reader, ScaleLaws, Scales
+from bayeslin.models._laws import pytree
 
 # How fast a log sd falls below its knee. From 0.3 to 1 mix alike, and less takes fewer steps.
 _BEND = 0.3
@@ -54,13 +52,14 @@ class Diagonal(NamedTuple):
     prior: Any
     pull: Any
 
-    def coefficients(self, sigma: Any, z: Any) -> tuple[Any, Any]:
+    def coefficients(self, scales: Scales, z: Any) -> tuple[Any, Any]:
+        sigma = scales.sigma
         variance = 1 / (self.data / sigma**2 + self.prior)
         mean = (self.target / sigma**2 + self.pull) * variance
         return mean + jnp.sqrt(variance) * z, 0.5 * jnp.log(variance).sum()
 
 
-@jax.tree_util.register_dataclass
+@pytree
 @dataclass(frozen=True)
 class Wall:
     """Keeps the values of one prior within its bounds, and barely moves those well inside."""
@@ -82,7 +81,7 @@ class Wall:
         return inside - self.softness * jax.nn.softplus(-below), slope
 
 
-@jax.tree_util.register_dataclass
+@pytree
 @dataclass(frozen=True)
 class Target:
     """With no ``joint``, the coefficients are integrated out and a position is the scales alone."""
@@ -95,29 +94,12 @@ class Target:
 
     def scales(self, position: Any) -> tuple[Scales, Any, Any]:
         """Return the scales, their log prior density, and the log Jacobian."""
-        free, jacobian = self.axes.unconstrained(position[: self.axes.size])
-        used, prior = 0, 0.0
-
-        def take(law: Any) -> Any:
-            nonlocal jacobian, used, prior
-            size = law.shape()[0] if law.shape() else 1
-            own, used = free[used : used + size].reshape(law.shape()), used + size
-            transform = biject_to(law.support)
-            value = transform(own)
-            jacobian += jnp.sum(transform.log_abs_det_jacobian(own, value))
-            prior += log_prob(law, value).sum()
-            return value
-
-        scales = self.laws.scales(take)
-        return scales, prior, jacobian
+        reader = Reader(*self.axes.unconstrained(position[: self.axes.size]))
+        return self.laws.scales(reader), reader.prior, reader.jacobian
 
     def coefficients(self, scales: Scales, z: Any) -> tuple[Any, Any]:
         """Map ``z``, near standard Normal whatever the scales, to u; add the log Jacobian."""
-        if isinstance(self.guide, Diagonal):
-            u, jacobian = self.guide.coefficients(scales.sigma, z)
-        else:
-            found = marginal.eliminate(self.guide, scales)
-            u, jacobian = marginal.coefficients(found, scales.sigma, z)
+        u, jacobian = self.guide.coefficients(scales, z)
         for k, wall in enumerate(self.walls):
             if wall is not None and self.joint is not None:
                 value = self.joint.others[k][1].at(u)
@@ -129,14 +111,18 @@ class Target:
         """Without the Jacobian, this is the model's density in its own parameters."""
         scales, prior, jacobian = self.scales(position)
         if self.joint is None:
-            value = marginal.log_likelihood(self.guide, scales)
+            assert isinstance(self.guide, Marginal)
+            value = self.guide.log_likelihood(scales)
         else:
             u, stretch = self.coefficients(scales, position[self.axes.size :])
             value, jacobian = self.joint.log_density(scales, u), jacobian + stretch
         return prior + value + (jacobian if with_jacobian else 0)
 
     def parameters(self, position: Any, noise: Any) -> tuple[Any, Any]:
-        """Return u and the hyper parameters. ``noise`` draws u where it was integrated out."""
-        scales = self.scales(position)[0]
-        z = noise if self.joint is None else position[self.axes.size :]
-        return self.coefficients(scales, z)[0], scales.hyper
+        """Return u, and the hyper parameters followed by the unconstrained values.
+
+        ``noise`` draws u where it was integrated out.
+        """
+        scales, (free, z) = self.scales(position)[0], jnp.split(position, [self.axes.size])
+        u = self.coefficients(scales, noise if self.joint is None else z)[0]
+        return u, jnp.append(scales.hyper, self.axes.unconstrained(free)[0])

@@ -1,0 +1,139 @@
+"""A law for each kind of learnt block.
+
+``of`` makes one, with a guess for each unconstrained value that it reads. ``read`` returns the
+block's hyper parameters and a lower triangular root of one level's covariance: (q, q, levels), or
+(q, q, 1) where the levels share it.
+"""
+
+from dataclasses import dataclass
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import numpyro.distributions as dist
+
+from bayeslin._engines.nuts.scales import Guess, Reader, ends_of, law_of
+from bayeslin._model import Problem
+from bayeslin._model.covariances import Correlation, Covariance, Shrinkage
+from bayeslin._model.hypers import Parameter
+from bayeslin.models._laws import Law, pytree
+
+_UNSHRUNK = 5.0  # a horseshoe's log scales, so large that only its slab holds the coefficients
+
+
+def _guess(sd: Parameter, problem: Problem, sigma: float) -> Guess:
+    assert sd.block is not None
+    columns = sd.block.columns
+    # The standard error of the best-measured coefficient.
+    error = sigma / problem.spread[columns].max() / np.sqrt(problem.total_weight)
+    return Guess.of(sd, sd.typical, len(columns) ** -0.5, faint=1.5 * error)
+
+
+@pytree
+@dataclass(frozen=True)
+class SharedLaw:
+    """One sd for all the columns, which is therefore the same in any rotation of them."""
+
+    sd: Law
+
+    @classmethod
+    def of(cls, part: Covariance, problem: Problem, sigma: float) -> tuple[Any, list[Guess]]:
+        (sd,) = part.parameters
+        return cls(law_of(sd)), [_guess(sd, problem, sigma)]
+
+    def read(self, reader: Reader, sigma: Any) -> tuple[list[Any], Any]:
+        sd = reader.value(self.sd)
+        return [sd], sd.reshape(1, 1, 1)
+
+
+@pytree
+@dataclass(frozen=True)
+class HorseshoeLaw:
+    """The regularised horseshoe of Piironen and Vehtari (2017), on standardised columns."""
+
+    ratio: Any  # the global scale's prior median, over sigma
+    slab: Any  # the scale of the Student-t (4 df) that holds the largest effects
+    spread: Any  # each column's sd
+
+    @classmethod
+    def of(cls, part: Covariance, problem: Problem, sigma: float) -> tuple[Any, list[Guess]]:
+        spread = problem.spread[part.block.columns]
+        guesses = [Guess(0.0, 1.0, held=_UNSHRUNK)] * (len(spread) + 1) + [Guess(0.0, 1.0, held=0)]
+        return cls(*problem.horseshoe_scales(part.block), spread), guesses
+
+    def read(self, reader: Reader, sigma: Any) -> tuple[list[Any], Any]:
+        shared = self.ratio * sigma * reader.take(dist.HalfCauchy(1.0))
+        local = reader.take(dist.HalfCauchy(jnp.ones_like(self.spread)))
+        slab_variance = self.slab**2 * reader.take(dist.InverseGamma(2.0, 2.0))
+        sds = jax.lax.rsqrt((shared * local) ** -2 + 1 / slab_variance) / self.spread
+        return [shared], sds[None, None]
+
+
+@pytree
+@dataclass(frozen=True)
+class CorrelatedLaw:
+    """The chains move the centred effects' sds and correlations, which are nearly independent.
+
+    Where a prior bounds a reported sd, they move the reported ones, so as to stay in bounds.
+    """
+
+    sds: tuple[Law, ...]
+    concentration: Any
+    to_prior: Any  # takes the effects that are moved to those that the priors describe, or None
+    to_centred: Any  # or to the centred ones
+
+    @classmethod
+    def of(cls, part: Covariance, problem: Problem, sigma: float) -> tuple[Any, list[Guess]]:
+        prior, sds = part.block.prior, part.parameters[: part.effects]
+        guesses = [_guess(sd, problem, sigma) for sd in sds]
+        frames: tuple[Any, Any] = (prior._back if prior.stated else None, None)
+        if prior.stated and any(tuple(ends_of(sd)) != sd.support.ends for sd in sds):
+            frames = None, np.linalg.inv(prior._back)
+            typical = np.linalg.norm(prior._back * [sd.typical for sd in sds], axis=1)
+            guesses = [Guess.of(sd, at, 0.3) for sd, at in zip(sds, typical, strict=True)]
+        step = (len(part.block.columns) / part.effects) ** -0.5
+        guesses += [Guess(0.0, step)] * (len(part.parameters) - part.effects)
+        return cls(tuple(map(law_of, sds)), prior.correlation.concentration, *frames), guesses
+
+    def read(self, reader: Reader, sigma: Any) -> tuple[list[Any], Any]:
+        q, laws = len(self.sds), [law.distribution() for law in self.sds]
+        sds = jnp.stack([reader.within(law.support) for law in laws])
+        unit = reader.within(dist.constraints.corr_cholesky, (q, q))
+        stated_sds, stated_unit = _turned(self.to_prior, sds, unit)
+        for law, sd in zip(laws, stated_sds, strict=True):
+            reader.weigh(law, sd)
+        reader.weigh(dist.LKJCholesky(q, self.concentration), stated_unit)
+        # That was a density of the factor. A mode is of the correlations themselves.
+        reader.prior -= _stretch(stated_unit)
+        # The two covariances are linear in each other, and each has the volume of its sds ** q.
+        reader.jacobian += _stretch(unit) + q * jnp.log(sds / stated_sds).sum()
+        sds, unit = _turned(self.to_centred, sds, unit)
+        pairs = zip(*np.triu_indices(q, 1), strict=True)
+        partials = [unit[b, a] / jnp.linalg.norm(unit[b, a:]) for a, b in pairs]
+        return [*sds, *partials], (sds[:, None] * unit)[..., None]
+
+
+def _stretch(unit: Any) -> Any:
+    """Return the log Jacobian from a correlation matrix's Cholesky factor to the matrix."""
+    return (np.arange(len(unit))[::-1] * jnp.log(jnp.diag(unit))).sum()
+
+
+def _turned(matrix: Any, sds: Any, unit: Any) -> tuple[Any, Any]:
+    """Return the sds and the correlations' factor of ``matrix @ effects``, squaring nothing."""
+    if matrix is None:
+        return sds, unit
+    rows, columns = ((matrix * sds)[:, :, None] * unit).sum(axis=1), []
+    sds = jnp.linalg.norm(rows, axis=1)
+    for k in range(len(sds)):
+        axis = rows[k] / jnp.linalg.norm(rows[k])
+        columns.append((rows * axis).sum(axis=1))
+        rows -= columns[-1][:, None] * axis
+    return sds, jnp.tril(jnp.stack(columns, axis=1)) / sds[:, None]
+
+
+LAWS: dict[type[Covariance], Any] = {
+    Covariance: SharedLaw,
+    Shrinkage: HorseshoeLaw,
+    Correlation: CorrelatedLaw,
+}
