@@ -19,7 +19,7 @@ demo: $(call VENV,demo)/ready
 test: $(TEST)/ready
 	$(PYTEST) --dist loadfile
 
-# Calibration, bulk property tests and the Dask cluster.
+# Calibration, bulk property tests, most of the samplers' models and the Dask cluster.
 slow: $(TEST)/ready
 	$(PYTEST) --dist worksteal -m slow tests
 

@@ -15,6 +15,7 @@ from numpy.testing import assert_allclose
 from scipy import stats
 
 import bayeslin as bl
+from tests.oracles import slow
 
 PLAIN, NO_FORM = "x + z", "no exact posterior"
 # The right side, the options, and what each method that refuses the model must say.
@@ -63,8 +64,9 @@ def assert_same_predictions(first, second, new):
 @pytest.mark.parametrize(
     ("method", "weighted"),
     [
-        *product(["exact", "map"], [False, True]),
-        *(pytest.param("nuts", weighted, marks=pytest.mark.slow) for weighted in (False, True)),
+        ("exact", False),
+        ("exact", True),
+        *(slow(*case) for case in product(["map", "nuts"], [False, True])),
     ],
 )
 @pytest.mark.parametrize("model", MODELS)

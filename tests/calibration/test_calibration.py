@@ -29,6 +29,7 @@ def test_family_is_calibrated(name, method):
     ("bug", "simulations"),
     [(returns_the_prior, 30), (drops_the_correlations, 30), (drops_a_row, 100)],
 )
+@pytest.mark.slow
 def test_the_log_likelihood_alone_catches_a_planted_bug(bug, simulations):
     # As many rows as coefficients: losing one row of many takes far more simulations to show.
     family = FAMILIES["known-sigma"]
@@ -41,6 +42,7 @@ def run_command():
     return CliRunner().invoke(command.main, ["--family", "known-sigma", "--simulations", "20"])
 
 
+@pytest.mark.slow
 def test_the_command_passes_a_right_fit():
     result = run_command()
     assert result.exit_code == 0, result.output

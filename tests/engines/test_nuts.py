@@ -36,8 +36,8 @@ def groups(seed=0, n=120):
         {},
         {"prior": bl.Ridge(3), "sigma": bl.InverseGammaOnVariance(2, 3)},
         {"prior": bl.MultivariateNormal(1, np.eye(3) + 1), "sigma": 2},
-        {"prior": {"x0": bl.Flat(), "x1": bl.Normal(3, 0.1)}, "sigma": bl.HalfStudentT(4, 1)},
-        {"prior": bl.Normal(0, bl.HalfNormal(1))},
+        slow({"prior": {"x0": bl.Flat(), "x1": bl.Normal(3, 0.1)}, "sigma": bl.HalfStudentT(4, 1)}),
+        slow({"prior": bl.Normal(0, bl.HalfNormal(1))}),
     ],
     ids=str,
 )
@@ -47,14 +47,14 @@ def test_nuts_equals_exact(options):
     assert_sampled(exact.refit(method="nuts", seed=0), exact.summary())
 
 
-@pytest.mark.parametrize("right", ["x + (1 | g)", "s(x, k=8)"])
+@pytest.mark.parametrize("right", ["x + (1 | g)", slow("s(x, k=8)")])
 def test_nuts_equals_exact_with_a_learnt_scale(right):
     exact = bl.fit(f"y ~ {right}", groups())
     assert_sampled(exact.refit(method="nuts", seed=0), exact.summary())
 
 
 @pytest.mark.parametrize("right", ["(1 | g) + (1 | h)", "(x || g)", "(1 | g/h)"])
-@pytest.mark.parametrize("method", ["nuts", "collapsed"])
+@pytest.mark.parametrize("method", [slow("nuts"), "collapsed"])
 def test_two_scales_equal_a_dense_grid(method, right):
     data, ones = groups(n=40), np.ones(40)
     g = pd.get_dummies(data["g"]).to_numpy(float)
@@ -105,10 +105,11 @@ def test_no_closed_form_equals_a_grid(options, prior, noise):
         bl.fit(x, y, method="exact", **options)
 
 
-def test_a_column_in_dollars_or_in_trillions():
+@pytest.mark.parametrize("method", ["auto", slow("nuts")])
+def test_a_column_in_dollars_or_in_trillions(method):
     data, formula = groups().eval("x = x + 10"), "y ~ x + (1 | g) + (1 | h)"
     small, large = (
-        bl.fit(formula, data.assign(x=data["x"] * unit), method="nuts", seed=0).summary()
+        bl.fit(formula, data.assign(x=data["x"] * unit), method=method, seed=0).summary()
         for unit in (1, 1e12)
     )
     large.loc["x"] *= 1e12

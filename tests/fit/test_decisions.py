@@ -70,6 +70,7 @@ def test_inverse_prediction_equals_brute_force(readings, noise):
     assert_allclose(found, expected, rtol=0, atol=1e-4 * expected[1])
 
 
+@pytest.mark.slow
 def test_inverse_prediction_by_nuts():
     fit = bl.fit("y ~ x", line(n=40), method="nuts", seed=0, **CLASSICAL)
     expected = brute_force(line(n=40), [9, 10, 8], 0, 10)
@@ -78,6 +79,7 @@ def test_inverse_prediction_by_nuts():
 
 
 @pytest.mark.filterwarnings("ignore:The answer presses")
+@pytest.mark.slow
 def test_inverse_prediction_covers():
     rng, covered = np.random.default_rng(0), []
     for seed in range(200):

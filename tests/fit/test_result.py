@@ -12,7 +12,7 @@ from scipy import stats
 import bayeslin as bl
 from tests.engines.test_exact import rows
 from tests.engines.test_nuts import groups
-from tests.oracles import CLASSICAL, az, chains_of
+from tests.oracles import CLASSICAL, az, chains_of, slow
 
 
 def run(code):
@@ -234,7 +234,7 @@ def test_bad_priors(make):
     [
         ("x", "exact", 300_000),
         ("fourier(x, 8, 12) + (1 | g)", "exact", 2000),
-        ("x + (1 | g)", "nuts", 2000),
+        slow("x + (1 | g)", "nuts", 2000),
     ],
 )
 def test_a_row_is_predicted_alike_alone_and_among_many(right, method, size):

@@ -100,6 +100,7 @@ def test_score():
     assert_allclose(fit.score(new, prob=0.8), expected)
 
 
+@pytest.mark.slow
 def test_intervals_cover_at_their_rate():
     covered = []
     for seed in range(300):

@@ -7,6 +7,7 @@ from bayeslin._engines.nuts.marginal import _solve_dense
 
 
 @pytest.mark.parametrize("columns", [0, 1, 6, 7, 20])  # both sides of the switch to LAPACK
+@pytest.mark.slow
 def test_the_dense_part_has_the_slopes_of_least_squares(columns):
     """A wrong slope would only slow NUTS down, so no test of its draws would show it."""
     rows, push = np.random.default_rng(columns).normal(size=(2, 30, columns + 1))

@@ -45,6 +45,7 @@ def test_an_improper_prior_is_refused(table, classical):
         bl.plot.prior_posterior(classical("y ~ x", table))
 
 
+@pytest.mark.slow
 def test_panels_are_limited_and_can_be_chosen():
     rng = np.random.default_rng(0)
     fit = bl.fit(rng.normal(size=(50, 20)), rng.normal(size=50))

@@ -8,6 +8,7 @@ from matplotlib.text import Text
 from numpy.testing import assert_allclose
 
 import bayeslin as bl
+from tests.oracles import slow
 from tests.plot.drawn import key, line, parts, points, ticks
 
 KINDS = {
@@ -20,7 +21,7 @@ KINDS = {
 }
 
 
-@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("kind", [slow(kind) if kind == "student" else kind for kind in KINDS])
 def test_every_plot_of_a_fit_draws_it(table, kind):
     formula, options = KINDS[kind]
     fit = bl.fit(formula, table, **options)

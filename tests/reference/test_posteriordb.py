@@ -84,6 +84,7 @@ def test_eight_schools_exact(reference):
     np.testing.assert_allclose(np.vstack([shared, thetas]), expected, rtol=1e-4)
 
 
+@pytest.mark.slow
 def test_eight_schools_nuts(reference):
     fit, expected = fit_published(reference, SCHOOLS, method="nuts", seed=0)
     chains = chains_of(fit)

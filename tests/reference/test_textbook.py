@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose
 from scipy import stats
 
 import bayeslin as bl
-from tests.oracles import CLASSICAL
+from tests.oracles import CLASSICAL, slow
 
 REML = {"prior": bl.Flat(), "sigma": bl.Flat(), "scale_prior": bl.Flat(), "method": "map"}
 
@@ -94,7 +94,7 @@ def test_reml_with_independent_slopes(case, r_fits):
     assert_allclose(fit.predict(data.iloc[expected["rows"]])["mean"], expected["mean"], rtol=1e-4)
 
 
-@pytest.mark.parametrize("method", ["exact", "nuts"])
+@pytest.mark.parametrize("method", ["exact", slow("nuts")])
 def test_smooth_of_mcycle(case, r_fits, method):
     expected = r_fits["mcycle_smooth"]
     fit = bl.fit("accel ~ s(times)", case("mcycle")[1], method=method, seed=0)

@@ -59,6 +59,7 @@ def test_each_family(name):
 
 
 @pytest.mark.parametrize("make", BUILT)
+@pytest.mark.slow
 def test_distributions_made_of_others(make):
     assert_comes_back(make())
 
