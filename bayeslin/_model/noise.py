@@ -129,7 +129,7 @@ class Structured(Likelihood):
             total += prior._log_density(own) - mass
         return total
 
-    @cached_property
+    @property
     def _grid(self) -> np.ndarray:
         low, high = self.parameters[-1].support.ends
         return low + (high - low) * (np.arange(4000) + 0.5) / 4000

@@ -48,7 +48,10 @@ def noise_priors(
             .removesuffix("]" * str(key).startswith("log_sigma[")): v
             for key, v in given.items()
         }
-        named, rest = match_names({with_knots(key): v for key, v in bare.items()}, known, "noise_prior"), None
+        named, rest = (
+            match_names({with_knots(key): v for key, v in bare.items()}, known, "noise_prior"),
+            None,
+        )
     spread, shares = hierarchy(design.orders, True, moments)
     rms, means = column_spreads(moments, centred=False), moments.means[:-1]
     binary = np.isclose(rms[:-1] ** 2, means)

@@ -17,7 +17,7 @@ from bayeslin._terms.expressions import Call, Own, walk
 from bayeslin._terms.formula import columns_in
 from bayeslin._terms.groups import level_columns
 from bayeslin._terms.limits import MAX_COLUMNS
-from bayeslin._terms.series import Autoregression
+from bayeslin._terms.series import LEARNT, Autoregression
 from bayeslin._terms.smooths.coverage import Coverage
 from bayeslin._warnings import silenced
 
@@ -25,7 +25,7 @@ from bayeslin._warnings import silenced
 _DEPTHS = {
     "centre": 0,
     "unit": 0,
-    **dict.fromkeys(["step", "start", "months", "even"], 0),
+    **dict.fromkeys(LEARNT, 0),
     "knots": 1,
     "shape": 1,
     "widths": 1,
@@ -133,7 +133,7 @@ def _check_call(call: Call, state: Any) -> None:
         levels = take(state, "levels", list)
         require(len(what.labels(levels, True)) == len(levels) - 1, fault)
     elif isinstance(what, Autoregression):
-        require(state.keys() == {"step", "start", "months", "even"} and state["step"] > 0, fault)
+        require(state.keys() == set(LEARNT) and state["step"] > 0, fault)
     elif isinstance(what, Own):
         require(
             len(shape := take_list(state, "shape", int)) <= 1 and min(shape, default=0) >= 0, fault

@@ -10,6 +10,7 @@ from bayeslin._terms.bases import State
 from bayeslin._terms.values import Variable
 
 MAX_ORDER = 24
+LEARNT = ("step", "start", "months", "lead", "even")
 _MOST_TIMES = 5_000_000  # the step is learnt from the first so many rows
 # A gap this near a whole number of steps is one: clocks change for summer, and years are rounded.
 _SLACK, _ROUNDING = 0.05, 1e-6
@@ -51,9 +52,12 @@ class Autoregression:
         """``name`` is the time's."""
         if isinstance(self.step, str) and not dates:
             raise ValueError(f"`{name}` holds numbers, so `step` must be one, not {self.step!r}.")
-        months = self.step in _MONTHS or (dates and self.step is None and _monthly(seen.times))
+        monthly = dates and _monthly(seen.times)
+        months = self.step in _MONTHS or (monthly and self.step is None)
+        # Moved to the middle of their months, times stay in them whatever their zone.
+        lead = 14 - float(_days_into_month(seen.times[:1])[0]) if monthly else 0.0
         order = in_order(seen.series, seen.times)
-        times = _months(seen.times[order]) if months else seen.times[order]
+        times = _months(seen.times[order] + lead) if months else seen.times[order]
         gaps = np.diff(times)[np.diff(seen.series[order]) == 0]
         gaps, sizes = gaps[gaps > 0], np.unique(seen.series, return_counts=True)[1]
         if (longest := sizes.max()) <= self.p:
@@ -66,7 +70,8 @@ class Autoregression:
         even = bool((np.abs(gaps / step - np.maximum(np.round(gaps / step), 1)) < _SLACK).all())
         if not even and self.p > 1:
             raise self.uneven(name)
-        return {"step": step, "start": float(times.min()), "months": int(months), "even": int(even)}
+        found = step, float(times.min()), int(months), lead, int(even)
+        return dict(zip(LEARNT, found, strict=True))
 
     def uneven(self, name: str) -> ValueError:
         return ValueError(
@@ -95,7 +100,7 @@ class Clock:
         return bool(self.state["even"])
 
     def steps(self, times: np.ndarray) -> np.ndarray:
-        times = _months(times) if self.state["months"] else times
+        times = _months(times + self.state["lead"]) if self.state["months"] else times
         return (times - self.state["start"]) / self.state["step"]
 
     def whole(self, gaps: np.ndarray) -> np.ndarray:
@@ -145,17 +150,20 @@ def runs(linked: np.ndarray) -> np.ndarray:
 
 
 def _months(days: np.ndarray) -> np.ndarray:
-    """Count months since 1970. Local midnight on a month's first day may fall before it in UTC."""
-    early = (days % 1 > 0.4) & (days % 1 < 0.999) & (days % 1 != 0.5)
-    return (days // 1 + early).astype("datetime64[D]").astype("datetime64[M]").astype(float)
+    return (days // 1).astype("datetime64[D]").astype("datetime64[M]").astype(float)
 
 
 def _monthly(days: np.ndarray) -> bool:
     """Whether all lie on one day of their months, or on the last."""
     if np.ptp(days) < 27 or np.ptp((days - days[0] + 0.5) % 1) > _SLACK:
         return False
-    dates = (days[0] // 1 + np.round(days - days[0])).astype("datetime64[D]")
-    return not all(np.ptp(each - each.astype("datetime64[M]")) for each in (dates, dates + 1))
+    dates = days[0] // 1 + np.round(days - days[0])
+    return not (np.ptp(_days_into_month(dates)) and np.ptp(_days_into_month(dates + 1)))
+
+
+def _days_into_month(days: np.ndarray) -> np.ndarray:
+    dates = (days // 1).astype("datetime64[D]")
+    return (dates - dates.astype("datetime64[M]")).astype(float)
 
 
 def _commonest(gaps: np.ndarray) -> float:
