@@ -15,7 +15,9 @@ class Process:
         count, self.p = partial.shape
         self.coefficients, self.innovation = np.zeros((count, 0)), np.ones(count)
         self._lags = np.ones((count, self.p + 1))
+        self.shorter = []  # the coefficients and error variance from fewer than p earlier values
         for k, own in enumerate(partial.T):  # Levinson and Durbin's recursion
+            self.shorter.append((self.coefficients, self.innovation))
             earlier = (self.coefficients * self._lags[:, k:0:-1]).sum(axis=1)
             self._lags[:, k + 1] = earlier + own * self.innovation
             shorter = self.coefficients - own[:, None] * self.coefficients[:, ::-1]
@@ -109,6 +111,24 @@ class Episodes:
     def _distinct(self) -> tuple[np.ndarray, ...]:
         return np.unique(self.gaps[self.wanted], return_inverse=True)
 
+    @cached_property
+    def _heads(self) -> list[np.ndarray] | None:
+        """The wanted rows by place in their series, if all are among its first p, unbroken."""
+        rank = runs(self.gaps == 1)[self.wanted]
+        if rank.max(initial=0) >= self.p or np.isfinite(self.gaps[self.wanted - rank]).any():
+            return None
+        return [np.flatnonzero(rank == k) for k in range(self.p)]
+
+    def _of_heads(self, process: Process, values: np.ndarray, heads: list[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
+        errors = np.empty((len(process.innovation), values.shape[1], len(self.wanted)))
+        variances = np.empty(errors[:, 0].shape)
+        for at, (coefficients, variance) in zip(heads, process.shorter, strict=True):
+            error = values[..., self.wanted[at]]
+            for lag, own in enumerate(coefficients.T, 1):
+                error = error - own[:, None, None] * values[..., self.wanted[at] - lag]
+            errors[..., at], variances[:, at] = error / np.sqrt(variance)[:, None, None], variance[:, None]
+        return errors, variances
+
     def innovations(self, process: Process, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Take (K or 1, w, n) values to the wanted rows' standardised errors and variances."""
         distinct, which = self._distinct
@@ -117,6 +137,8 @@ class Episodes:
             variance = (1 - carried) * (1 + carried)
             error = values[..., self.wanted] - carried[:, None] * values[..., self.wanted - 1]
             return error / np.sqrt(variance)[:, None], variance
+        if self._heads is not None:
+            return self._of_heads(process, values, self._heads)
         (carried, rest), (starts, lengths) = process.moves(distinct), self._starts
         before = np.maximum(self.wanted[starts, None] - 1 - np.arange(self.p), 0)
         mean, spread = (

@@ -83,10 +83,10 @@ class Structured(Likelihood):
         ]
         return tuple(found)
 
-    def _split(self, values: np.ndarray) -> list[np.ndarray]:
-        return np.split(
-            values[:, 1:], np.cumsum([len(self.model.names), len(self.model.wiggles)]), axis=1
-        )
+    def _split(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        first = 1 + len(self.model.names)
+        second = first + len(self.model.wiggles)
+        return values[:, 1:first], values[:, first:second], values[:, second:]
 
     def _units(self, sds: np.ndarray) -> np.ndarray:
         """Return what a held value is multiplied by, over the smooth's sd; 1 for plain columns."""

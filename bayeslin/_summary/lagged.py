@@ -6,6 +6,7 @@ summaries merge in any order, and a repeated time shows even if its twin is held
 """
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -28,8 +29,8 @@ class Slab(NamedTuple):
     z: np.ndarray  # (k, m)
     codes: np.ndarray  # (groupings, m)
 
-    def take(self, at: Any) -> "Slab":
-        return Slab(*(part[..., at] for part in self))
+    def take(self, at: np.ndarray) -> "Slab":
+        return Slab(*(part.take(at, axis=-1) for part in self))
 
     def beside(self, other: "Slab") -> "Slab":
         return Slab(*(np.concatenate(pair, axis=-1) for pair in zip(self, other, strict=True)))
@@ -64,7 +65,7 @@ class Lagged:
         even = self.clock is None or self.clock.even
         return even and all(np.isin(slab.z, (-1, 0, 1)).all() for slab in (self.packed, self.held))
 
-    @property
+    @cached_property
     def gaps(self) -> np.ndarray:
         return np.empty(0) if self.clock is None else self.clock.gaps(self.series, self.steps)
 
@@ -98,19 +99,19 @@ class Lagged:
         gaps, p = self.gaps, self.p
         if (twins := gaps == 0).any():
             raise self.clock.repeated(self.series[twins.argmax()], self.steps[twins.argmax()])
-        if p > 1 and (np.nan_to_num(gaps, posinf=1) % 1)[~self.done].any():
+        if p > 1 and (gaps != np.round(gaps))[~self.done].any():
             raise self.clock.what.uneven(self.clock.name)
         # Between uneven times, a later row may come anywhere.
         ready = ~self.done & (runs(gaps == 1) >= p) & self.clock.even
         at = np.flatnonzero(ready) - np.arange(p + 1)[:, None]
-        lags = Slab(*(np.array([part[:, each] for each in at]) for part in self.held))
+        lags = Slab(*(part.take(at, axis=1).swapaxes(0, 1) for part in self.held))
         done = self.done | ready
         kept = ~done | (runs(np.append(done[1:], False)[::-1])[::-1] < p)
         return self._keeping(kept, packed=_packed(self.packed.beside(lags)), done=done[kept])
 
     def _keeping(self, kept: np.ndarray, **changes: Any) -> "Lagged":
         held = {
-            "held": self.held.take(kept),
+            "held": self.held.take(np.flatnonzero(kept)),
             "series": self.series[kept],
             "steps": self.steps[kept],
         }
@@ -120,7 +121,7 @@ class Lagged:
         """Return only the last p rows of each series, which forecasts start from."""
         kept = runs((np.diff(self.series, append=-2) == 0)[::-1])[::-1] < self.p
         return self._keeping(
-            kept, packed=self.packed.take(slice(0)), done=self.done[kept], spent=True
+            kept, packed=self.packed.take(np.arange(0)), done=self.done[kept], spent=True
         )
 
     def grown(self, old: Design, new: Design) -> "Lagged":

@@ -58,9 +58,11 @@ class Autoregression:
         lead = 14 - float(_days_into_month(seen.times[:1])[0]) if monthly else 0.0
         order = in_order(seen.series, seen.times)
         times = _months(seen.times[order] + lead) if months else seen.times[order]
-        gaps = np.diff(times)[np.diff(seen.series[order]) == 0]
-        gaps, sizes = gaps[gaps > 0], np.unique(seen.series, return_counts=True)[1]
-        if (longest := sizes.max()) <= self.p:
+        same = np.diff(seen.series[order]) == 0
+        gaps = np.diff(times)[same]
+        gaps, longest = gaps[gaps > 0], np.diff(np.flatnonzero(np.r_[True, ~same, True])).max()
+        gaps = gaps[:1] if gaps.size and not np.ptp(gaps) else gaps
+        if longest <= self.p:
             raise ValueError(
                 f"the longest series in `{name}` has {longest} row(s), too few for p={self.p}. "
                 "Lower `p`, check `by`, or add rows."
@@ -114,7 +116,9 @@ class Clock:
 
     def gaps(self, series: np.ndarray, steps: np.ndarray) -> np.ndarray:
         """Return the steps since the row before, for rows in order; inf at a series' start."""
-        gaps = self.whole(np.diff(steps, prepend=0))
+        gaps = np.diff(steps, prepend=0)
+        odd = np.flatnonzero(gaps != 1)
+        gaps[odd] = self.whole(gaps[odd])
         gaps[np.diff(series, prepend=-2) != 0] = np.inf
         return gaps
 
