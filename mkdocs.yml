@@ -24,6 +24,7 @@ nav:
   - Getting started: index.md
   - Modelling:
       - formulas.md
+      - noise.md
       - priors.md
       - methods.md
       - checking.md

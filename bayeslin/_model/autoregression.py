@@ -119,14 +119,19 @@ class Episodes:
             return None
         return [np.flatnonzero(rank == k) for k in range(self.p)]
 
-    def _of_heads(self, process: Process, values: np.ndarray, heads: list[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
+    def _of_heads(
+        self, process: Process, values: np.ndarray, heads: list[np.ndarray]
+    ) -> tuple[np.ndarray, np.ndarray]:
         errors = np.empty((len(process.innovation), values.shape[1], len(self.wanted)))
         variances = np.empty(errors[:, 0].shape)
         for at, (coefficients, variance) in zip(heads, process.shorter, strict=True):
             error = values[..., self.wanted[at]]
             for lag, own in enumerate(coefficients.T, 1):
                 error = error - own[:, None, None] * values[..., self.wanted[at] - lag]
-            errors[..., at], variances[:, at] = error / np.sqrt(variance)[:, None, None], variance[:, None]
+            errors[..., at], variances[:, at] = (
+                error / np.sqrt(variance)[:, None, None],
+                variance[:, None],
+            )
         return errors, variances
 
     def innovations(self, process: Process, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -30,7 +30,8 @@ _FUNCTIONS = {
         "A formula sees one row at a time, so make the column first, as in "
         "data['x_lag'] = data['x'].shift(1)."
     ),
-    "ar ma arma ar1 cosy car sar": "Correlated noise is not supported.",
+    "ar ar1 corAR1 corCAR1": "Autocorrelation goes in its own formula: noise='~ ar(t, p=1, by=g)'.",
+    "ma arma cosy car sar": "Of correlated noise, only noise='~ ar(t)' is supported.",
     "cens trunc Surv": "Censored and truncated responses are not supported.",
     "trials cbind mvbind": f"A formula has one response. {_GAUSSIAN}",
     "se": "Pass known standard errors as an argument: sigma='column'.",
@@ -71,7 +72,7 @@ _ARGUMENTS = {
     "freq_weights": "Pass `counts`.",
     "fit_intercept hasconst": "Pass `intercept` with X and y, or write `0 +` in a formula.",
     "cov_type robust": "For noise with outliers pass likelihood=bl.StudentT().",
-    "correlation autocor": _FUNCTIONS["ar ma arma ar1 cosy car sar"],
+    "correlation autocor": _FUNCTIONS["ar ar1 corAR1 corCAR1"],
     "alpha prob level": "An interval's probability is chosen later, as in fit.summary(prob=0.9).",
     "endog exog x df": "Call it as fit('y ~ x', data) or as fit(X, y).",
 }

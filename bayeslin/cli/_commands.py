@@ -11,6 +11,7 @@ import pandas as pd
 import bayeslin as bl
 from bayeslin._io.options import find_columns
 from bayeslin._terms import used_columns
+from bayeslin._terms.noise import with_noise
 from bayeslin._warnings import warn
 from bayeslin.cli._files import check_outputs, write_file, write_plot
 from bayeslin.cli._frame import Program
@@ -73,7 +74,8 @@ def fit(file: str, formula: str, **options: Any) -> None:
     check_outputs({f"--{name}": options[name] for name in ("save", "plot", "report")}, rows.paths)
     header = rows.header()
     model = _model_options(options, header)
-    rows = rows.only(_columns(formula, header, model)).naming([formula])
+    both = with_noise(formula, model.get("noise"))
+    rows = rows.only(_columns(both, header, model)).naming([both])
     for name in find_columns(header, filter(None, (x, by))):
         if name not in (rows.columns or ()):
             raise ValueError(

@@ -13,9 +13,9 @@ from bayeslin._warnings import BayeslinWarning
 
 _KEYWORDS = (
     "intercept_prior|scale_prior|prior|sigma|likelihood|weights|counts|missing|method|draws|chains"
-    "|warmup|target_accept|seed|prob"
+    "|noise_prior|noise|warmup|target_accept|seed|prob"
 )
-_VALUE = r"""(?:"\w*"|'\w*'|[\w.]*\((?:[^()]|\([^()]*\))*\)|[\w.]*\w)?"""
+_VALUE = r"""(?:"~[^"]*"|'~[^']*'|"\w*"|'\w*'|[\w.]*\((?:[^()]|\([^()]*\))*\)|[\w.]*\w)?"""
 _SETTING = rf"\b({_KEYWORDS})=({_VALUE})"
 _SETTINGS = re.compile(rf"`?(?<![\w(]){_SETTING}(?:, {_SETTING})*`?")
 _PYTHON_FORM = re.compile(
@@ -23,9 +23,9 @@ _PYTHON_FORM = re.compile(
 )
 # Advice that only a Python user could follow.
 _PHRASES = {
-    r"`(intercept|scale|target)_(prior|accept)`": r"--\1-\2",
+    r"`(intercept|noise|scale|target)_(prior|accept)`": r"--\1-\2",
     r"`(draws|warmup)`": r"--\1",
-    r"or `weights`\.": "or --weights.",
+    r"(or|smaller) `weights`\.": r"\1 --weights.",
     r"(another name|a column name) or an array": r"\1",
     r"Convert it[^.]*pandas\.to_(numeric|datetime)`?": "Correct it in the file",
     r"convert it with pandas\.to_datetime": "let it be read as dates",

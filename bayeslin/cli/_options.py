@@ -80,6 +80,14 @@ MODEL = [
         multiple=True,
         callback=_parsed(parse_priors),
     ),
+    _flag("--noise", "FORMULA", "Noise that varies or is autocorrelated: '~ g', '~ ar(t, by=id)'."),
+    _flag(
+        "--noise-prior",
+        "[NAME=]PRIOR",
+        "For the coefficients and partial autocorrelations of --noise.",
+        multiple=True,
+        callback=_parsed(parse_priors),
+    ),
     _flag(
         "--likelihood",
         "NAME",
