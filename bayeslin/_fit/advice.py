@@ -7,18 +7,34 @@ import numpy as np
 from scipy.linalg import svd
 
 from bayeslin._engines.fitted import Fitted
+from bayeslin._model.moments import column_spreads
 from bayeslin._terms.formula import columns_in
 from bayeslin._warnings import warn
 
 _FEW_ROWS = 5  # fewer show no pattern in a response
 _PILE = 0.15  # the share of rows at 0; a Poisson count has it up to a mean of 1.9
 _FAR = 5  # sds from the mean to 0: about a range's length outside the range
+_VERY_FAR = 20
 _ROUNDING = 1e-13
 
 
 def advise(fitted: Fitted) -> None:
-    for message in (*_on_response(fitted), *_on_groups(fitted), *_on_collinearity(fitted)):
-        warn(message)
+    for topic in (_on_response, _on_groups, _on_noise, _on_collinearity):
+        for message in topic(fitted):
+            warn(message)
+
+
+def _on_noise(fitted: Fitted) -> Iterator[str]:
+    if (noise := fitted.dataset.design.noise) is None:
+        return
+    moments = fitted.dataset.factor.lagged.moments
+    far = np.abs(moments.means) > _VERY_FAR * column_spreads(moments, centred=True)
+    for k in np.flatnonzero(far[:-1])[:1]:
+        yield (
+            f"Sigma is the noise's sd where `{noise.names[k]}` is 0, which is far from its values, "
+            "so sigma and any prior stated for it say little of these rows. Predictions are sound. "
+            f"In `noise`, write center({noise.names[k]}) to have sigma at its mean."
+        )
 
 
 def _on_response(fitted: Fitted) -> Iterator[str]:

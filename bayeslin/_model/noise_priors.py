@@ -81,7 +81,7 @@ def noise_priors(
         np.eye(k) + np.reshape([shares.get(j, np.zeros(k)) for j in range(k)], (k, k))
     )
     for _, at, _ in wiggles:
-        # Their prior is the same in any rotation, so take the one in which the rows keep them apart.
+        # Their prior is the same in any rotation, so take the one that the rows keep apart.
         turn[np.ix_(at, at)] = np.linalg.svd(moments.r[1:, 1 + at])[2].T
     frame = means * centred, turn, tuple(priors), tuple(overall)
     return NoisePriors(design.names, *frame, tuple(wiggles), partial, stated_sigma)

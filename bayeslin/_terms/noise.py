@@ -88,7 +88,7 @@ def read_noise(text: str, read: Callable[[str], Any]) -> Noise:
 
 
 def with_knots(term: str) -> str:
-    """Give a smooth fewer knots than the mean's: residuals say less of their size than their sign."""
+    """Give a smooth few knots, since residuals say less of their size than of their mean."""
     plain = re.fullmatch(r"s\s*\(.*\)", term, re.DOTALL) and not re.search(r"\bk\s*=|,\s*\d", term)
     return f"{term[:-1]}, k={_KNOTS})" if plain else term
 

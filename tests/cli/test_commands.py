@@ -18,6 +18,7 @@ from numpy.testing import assert_allclose
 import bayeslin as bl
 from bayeslin import cli
 from bayeslin._io import blocks
+from tests.noise.dense import table as noisy_table
 
 CLASSICAL = ("--prior", "flat", "--sigma", "jeffreys")
 READING = (
@@ -311,3 +312,17 @@ def test_a_second_table_is_left_out_as_the_error_says(shell):
     assert 'use --skip-lines 8-11; if they are one table, --skip-lines "8,9".' in error
     assert shell.means(*command, "--skip-lines", "8-11", input=text)["x"] == pytest.approx(0.8)
     assert shell.json(*command, "--skip-lines", "8,9", input=text)["n"] == 7
+
+
+def test_a_noise_formula_reaches_the_fit_and_its_forecasts(shell, tmp_path):
+    rows = noisy_table()
+    rows.to_csv(source := tmp_path / "rows.csv", index=False)
+    rows.assign(t=rows.t + 14).to_csv(later := tmp_path / "later.csv", index=False)
+    noise, saved = "~ g + ar(t, by=id)", tmp_path / "fit.nc"
+    flags = ("--noise", noise, "--noise-prior", "ar=normal(0,0.3)", "--method", "map")
+    found = shell.means(
+        "fit", source, "y ~ x", *flags, "--save", saved, "--report", tmp_path / "a.html"
+    )
+    fit = bl.fit("y ~ x", rows, noise=noise, noise_prior={"ar": bl.Normal(0, 0.3)}, method="map")
+    assert found == pytest.approx(fit.summary()["mean"].to_dict(), rel=1e-5)
+    assert "obs_mean" in shell("predict", saved, later).stdout

@@ -128,6 +128,7 @@ def test_a_correlation_near_one():
     assert_allclose(found.loc["x", "sd"], (2 * 3000) ** -0.5, rtol=0.05)
 
 
+@pytest.mark.filterwarnings("ignore:Sigma is the noise")
 def test_the_origin_and_units_of_a_noise_column_change_nothing():
     rows = series().eval("y = x + (y - x) * exp(0.5 * x)")
     fits = [
@@ -139,6 +140,11 @@ def test_the_origin_and_units_of_a_noise_column_change_nothing():
         for fit, z in zip(fits, ([-1, 1], [1990, 2010]), strict=True)
     )
     assert_allclose(one["obs_sd"], other["obs_sd"], rtol=0.01)
+
+
+def test_a_far_origin_is_told_of():
+    with pytest.warns(bl.DataWarning, match=r"write center\(year\)"):
+        bl.fit("y ~ x", series().eval("year = 1900 + t"), noise="~ year", method="map")
 
 
 def test_counts_are_repeated_rows():
