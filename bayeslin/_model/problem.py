@@ -128,6 +128,11 @@ class Problem:
         """Whether the coefficients' posterior is Normal once every scale is given."""
         return self.noise.gaussian and all(block.gaussian for block in self.blocks)
 
+    @property
+    def plain(self) -> bool:
+        """Whether it is Normal once sigma alone is given."""
+        return self.gaussian and len(self.hypers) == 1
+
     @cached_property
     def prior_map(self) -> tuple[np.ndarray, np.ndarray]:
         """The matrix and shift that take phi to the values that the priors describe."""

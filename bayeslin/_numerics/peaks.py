@@ -32,14 +32,17 @@ class Peak(NamedTuple):
         return self.height + float(np.log(self.widths).sum())
 
 
-def find_peaks(log_density: LogDensity, starts: np.ndarray) -> list[Peak]:
+def find_peaks(
+    log_density: LogDensity, starts: np.ndarray, pushed: np.ndarray | None = None
+) -> list[Peak]:
     """Return the distinct peaks found from ``starts`` (S, d), the heaviest first.
 
     A unit step should be a large one, as in a log. Places are good to a fraction of a width. The
-    density may be NaN or −inf; where it is so from every start, there are no peaks.
+    density may be NaN or −inf; where it is so from every start, there are no peaks. Only the
+    ``pushed`` coordinates, if they are given, are held far off.
     """
     starts = np.array(starts, dtype=float, ndmin=2)
-    origin = starts[0].copy()
+    origin, axes = starts[0].copy(), np.arange(starts.shape[1]) if pushed is None else pushed
 
     def height(points: np.ndarray) -> np.ndarray:
         flat = points.reshape(-1, len(origin))
@@ -57,7 +60,7 @@ def find_peaks(log_density: LogDensity, starts: np.ndarray) -> list[Peak]:
             if explored == min(len(peaks), _MOST_EXPLORED):
                 break
             peaks[explored:] = sorted(peaks[explored:], key=lambda peak: -peak.log_mass)
-            starts = _starts_around(height, peaks[explored])
+            starts = _starts_around(height, peaks[explored], axes)
     return sorted(peaks, key=lambda peak: -peak.log_mass)
 
 
@@ -66,16 +69,16 @@ def nearest(peaks: list[Peak], points: np.ndarray) -> np.ndarray:
     return np.argmin([(((points - p.at) / p.widths) ** 2).sum(axis=1) for p in peaks], axis=0)
 
 
-def _starts_around(height: LogDensity, peak: Peak) -> np.ndarray:
+def _starts_around(height: LogDensity, peak: Peak, axes: np.ndarray) -> np.ndarray:
     """Return the other tops along each axis, and where the rest settle as each is pushed down."""
     eye = np.eye(len(peak.at))
-    lines = peak.at + eye[:, None, None] * _SCAN[..., None]
+    lines = peak.at + eye[axes, None, None] * _SCAN[..., None]
     ends = ((0, 0), (0, 0), (1, 1))
     rises = np.diff(np.pad(height(lines), ends, constant_values=(peak.height, -np.inf))) > 0
     starts = [*lines[rises[..., :-1] & ~rises[..., 1:]]]
     if len(eye) > 1:
-        pushed = (peak.at + eye[:, None] * _PUSHES[:, None]).reshape(-1, len(eye))
-        held = np.repeat(np.arange(len(eye)), len(_PUSHES))
+        pushed = (peak.at + eye[axes, None] * _PUSHES[:, None]).reshape(-1, len(eye))
+        held = np.repeat(axes, len(_PUSHES))
         starts += [found.at for found in _climb(height, pushed, [], held)]
     return np.reshape(starts, (-1, len(eye)))
 

@@ -6,6 +6,8 @@ from functools import cached_property
 import numpy as np
 from scipy.special import ndtri
 
+from bayeslin._model import Problem
+from bayeslin._model.propriety import find_tails
 from bayeslin._posterior.base import Interval, Posterior
 from bayeslin._posterior.closed_form import Conjugate
 from bayeslin._posterior.marginals import Mixed
@@ -23,6 +25,13 @@ class Draws(Posterior):
     heavy_noise: bool  # whether the last hyper parameter is the noise's df
     normal_given_sigma: bool  # whether the model makes phi Normal once sigma is given
     stats: dict[str, np.ndarray]  # each (chains, draws)
+
+    @classmethod
+    def of(
+        cls, problem: Problem, phi: np.ndarray, hyper: np.ndarray, stats: dict[str, np.ndarray]
+    ) -> "Draws":
+        kind = not problem.noise.gaussian, problem.plain
+        return cls(find_tails(problem), phi, hyper, *kind, stats, hypers=problem.hypers)
 
     @property
     def nodes(self) -> int:

@@ -90,10 +90,7 @@ def decode(
         name: unpack(take(saved, "stats", dict), name, lead, finite=False).astype(kind)
         for name, kind in _STATS.items()
     }
-    plain = problem.gaussian and not problem.learnt
-    return lambda checked: Draws(
-        find_tails(checked), phi, hyper, heavy, plain, stats, hypers=checked.hypers
-    )
+    return lambda checked: Draws.of(checked, phi, hyper, stats)
 
 
 def _check_values(problem: Problem, hyper: np.ndarray) -> None:

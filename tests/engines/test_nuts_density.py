@@ -1,6 +1,7 @@
 """The density that NUTS samples, point by point. Draws would show only a large error in it."""
 
 from dataclasses import replace
+from unittest.mock import patch
 
 import jax
 import numpy as np
@@ -24,8 +25,11 @@ def table(n=60):
 
 
 def problem_of(right, data=None, **options):
-    data = table() if data is None else data
-    return bl.fit(f"y ~ {right}", data, method="map", **options)._fitted.problem
+    """Return the problem that an engine would be given, and run none."""
+    with patch("bayeslin._engines.fitted.infer", side_effect=StopIteration) as infer:
+        with pytest.raises(StopIteration):
+            bl.fit(f"y ~ {right}", table() if data is None else data, **options)
+        return infer.call_args.args[0]
 
 
 def probe(problem, count=4):
@@ -74,6 +78,7 @@ def assert_equals_numpy(problem, twin=None):
     [
         ("x + (x | g/h)", {}, 2),
         slow("x + (x + z | g) + (x | h)", {"correlation_prior": bl.LKJ(3)}, 2 + 14),
+        ("s(x, z, k=4) + (1 | g)", {}, 16),
         slow("x + (f | g)", {"scale_prior": bl.HalfNormal(2), "sigma": 1.5}, 2),
         slow("s(z, k=5) + (x | g) + (1 | g:f)", {"prior": bl.Ridge(2)}, 2 + 3),
         slow("x * z + (x + z + x:z | h)", {"prior": bl.Normal(1, bl.HalfNormal(1))}, 4),
@@ -82,6 +87,35 @@ def assert_equals_numpy(problem, twin=None):
 def test_the_density_equals_the_collapsed_engines(right, options, dense):
     target = assert_equals_numpy(problem_of(right, **options))
     assert len(target.guide.scaled) - 1 == dense
+
+
+def series():
+    """Twelve series of five rows or so, with gaps of up to three steps, or at any times."""
+    data, rng = table(), np.random.default_rng(2)
+    gaps = data.assign(t=rng.choice([1, 1, 1, 1, 2, 3], len(data)), when=rng.random(len(data)))
+    return data.assign(**gaps.groupby("g")[["t", "when"]].cumsum(), all=gaps.t.cumsum())
+
+
+@pytest.mark.parametrize(
+    ("right", "noise", "options", "dense"),
+    [
+        ("x + (x | g)", "~ f + ar(t, p=2, by=g)", {}, 2),
+        ("0 + x + (1 | g/f)", "~ x * z", {"sigma": bl.HalfNormal(2), "prior": bl.Ridge(2)}, 1),
+        slow("x + (1 | g) + (1 | h)", "~ ar(when, by=g)", {"sigma": 1.5}, 2 + 7),
+        slow("s(x, k=5)", "~ s(z, k=5) + ar(t, by=g)", {}, 5),
+        slow("x + (1 | g)", "~ x * z + ar(all, p=3)", {"noise_prior": bl.StudentT(4, 0.1, 1)}, 14),
+    ],
+)
+def test_a_noise_formulas_density_equals_the_collapsed_engines(right, noise, options, dense):
+    target = assert_equals_numpy(problem_of(right, series(), noise=noise, **options))
+    assert len(target.guide.base.scaled) - 1 == dense
+
+
+@pytest.mark.slow
+def test_a_bounded_prior_on_sigma_is_on_its_reported_value():
+    ours = problem_of("x", series(), noise="~ x", sigma=bl.HalfNormal(2))
+    theirs = bl._priors.Foreign(dist.TruncatedNormal(0.0, 2.0, low=0.0, high=1e3))
+    assert_equals_numpy(replace(ours, sigma=theirs), ours)
 
 
 @pytest.mark.slow

@@ -13,9 +13,9 @@ import jax.numpy as jnp
 import numpy as np
 import numpyro.distributions as dist
 
-from bayeslin._engines.nuts.scales import Guess, Reader, ends_of, law_of
+from bayeslin._engines.nuts.scales import Guess, Reader, is_bounded, law_of
 from bayeslin._model import Problem
-from bayeslin._model.covariances import Correlation, Covariance, Shrinkage
+from bayeslin._model.covariances import Correlation, Covariance, Shrinkage, Tensor
 from bayeslin._model.hypers import Parameter
 from bayeslin.models._laws import Law, pytree
 
@@ -45,6 +45,23 @@ class SharedLaw:
     def read(self, reader: Reader, sigma: Any) -> tuple[list[Any], Any]:
         sd = reader.value(self.sd)
         return [sd], sd.reshape(1, 1, 1)
+
+
+@pytree
+@dataclass(frozen=True)
+class TensorLaw:
+    sds: tuple[Law, ...]
+    shares: Any  # (directions, columns): a column's precision is the sum of share / sd²
+
+    @classmethod
+    def of(cls, part: Covariance, problem: Problem, sigma: float) -> tuple[Any, list[Guess]]:
+        guesses = [_guess(sd, problem, sigma) for sd in part.parameters]
+        return cls(tuple(map(law_of, part.parameters)), part.block.prior.shares), guesses
+
+    def read(self, reader: Reader, sigma: Any) -> tuple[list[Any], Any]:
+        sds = [reader.value(law) for law in self.sds]
+        precision = sum(share / sd**2 for share, sd in zip(self.shares, sds, strict=True))
+        return sds, jax.lax.rsqrt(precision)[None, None]
 
 
 @pytree
@@ -88,7 +105,7 @@ class CorrelatedLaw:
         prior, sds = part.block.prior, part.parameters[: part.effects]
         guesses = [_guess(sd, problem, sigma) for sd in sds]
         frames: tuple[Any, Any] = (prior._back if prior.stated else None, None)
-        if prior.stated and any(tuple(ends_of(sd)) != sd.support.ends for sd in sds):
+        if prior.stated and any(map(is_bounded, sds)):
             frames = None, np.linalg.inv(prior._back)
             typical = np.linalg.norm(prior._back * [sd.typical for sd in sds], axis=1)
             guesses = [Guess.of(sd, at, 0.3) for sd, at in zip(sds, typical, strict=True)]
@@ -135,5 +152,6 @@ def _turned(matrix: Any, sds: Any, unit: Any) -> tuple[Any, Any]:
 LAWS: dict[type[Covariance], Any] = {
     Covariance: SharedLaw,
     Shrinkage: HorseshoeLaw,
+    Tensor: TensorLaw,
     Correlation: CorrelatedLaw,
 }

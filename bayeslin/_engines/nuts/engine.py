@@ -10,7 +10,6 @@ from bayeslin._engines.nuts.whiten import Whitened, whiten
 from bayeslin._engines.settings import Settings
 from bayeslin._jax import float64
 from bayeslin._model import Problem
-from bayeslin._model.propriety import find_tails
 from bayeslin._posterior import Draws
 from bayeslin._priors import Foreign, Horseshoe
 
@@ -22,8 +21,6 @@ NEAR_NORMAL = Tuning(100, 0.8, None)
 
 def infer(problem: Problem, settings: Settings) -> Draws:
     """Return draws. Their diagnostics belong to the caller, who knows the parameters' names."""
-    if not problem.noise.constant:
-        raise ValueError('NUTS does not take a `noise` formula. Use `method="collapsed"`.')
     with float64():
         whitened = whiten(problem)
         found, target = survey(problem, whitened), whitened.target
@@ -37,8 +34,7 @@ def infer(problem: Problem, settings: Settings) -> Draws:
         )
     hyper, free = np.split(values, [len(problem.hypers)], axis=2)
     found.check(np.vstack(list(free)), "NUTS")
-    heavy, plain = not problem.noise.gaussian, problem.gaussian and not problem.learnt
-    return Draws(find_tails(problem), phi, hyper.copy(), heavy, plain, stats, hypers=problem.hypers)
+    return Draws.of(problem, phi, hyper.copy(), stats)
 
 
 def _tuning(problem: Problem, whitened: Whitened, settings: Settings) -> Tuning:
@@ -51,7 +47,7 @@ def _tuning(problem: Problem, whitened: Whitened, settings: Settings) -> Tuning:
         tuning = Tuning(
             1000, 0.95, "dense" if whitened.dimension <= _DENSE_MASS_LIMIT else "diagonal"
         )
-    elif problem.learnt or few_rows or not problem.gaussian:
+    elif few_rows or not problem.plain:
         tuning = Tuning(300, 0.95, "diagonal")
     else:
         tuning = NEAR_NORMAL

@@ -3,11 +3,16 @@
 from dataclasses import dataclass
 from typing import Any
 
+import jax.numpy as jnp
+import numpy as np
 import numpyro.distributions as dist
+from numpyro.distributions import constraints
 
-from bayeslin._engines.nuts.scales import Guess, Reader, law_of
+from bayeslin._engines.nuts.scales import Guess, Reader, is_bounded, law_of
+from bayeslin._engines.nuts.series import Recursion
 from bayeslin._model.likelihoods import Likelihood, Student
-from bayeslin.models._laws import pytree
+from bayeslin._model.noise import Structured
+from bayeslin.models._laws import Law, pytree, static
 
 
 @pytree
@@ -44,4 +49,72 @@ class StudentLaw:
         return [sigma, df], dist.StudentT(df, 0.0, sigma)
 
 
-LAWS: dict[type[Likelihood], Any] = {Likelihood: GaussianLaw, Student: StudentLaw}
+@pytree
+@dataclass(frozen=True)
+class StructuredLaw:
+    """The values are those of `Structured`, in its units."""
+
+    sigma: Any
+    to_prior: Any  # times gamma: the log of the sigma that the prior describes, over the one moved
+    to_centre: Any  # or of the sigma at the columns' centre
+    typical: Any  # (k,)
+    turn: Any
+    priors: tuple[tuple[Law, Any], ...]  # a plain column's, and what it is of: a row times them
+    wiggles: tuple[tuple[Law, Any], ...]  # a smooth's sd, and which columns are its own
+    information: Any  # (k,)
+    partials: tuple[Law, ...]
+    ends: tuple[float, float] = static()  # of the partials
+
+    @classmethod
+    def of(cls, part: Structured, sigma: float, width: float) -> tuple[Any, list[Guess]]:
+        (plain, guesses), model = GaussianLaw.of(part, sigma, width), part.model
+        k, n, eye = len(model.names), part.summary.moments.n, np.eye(len(model.names))
+        typical = np.array([each.typical for each in part.parameters[1 : k + 1]])
+        priors = [
+            (Law.of(prior), eye[j] if overall else model.turn[j])
+            for j, (prior, overall) in enumerate(zip(model.priors, model.overall, strict=True))
+            if prior is not None
+        ]
+        steps = np.where([prior is None for prior in model.priors], 1 / typical, np.sqrt(2 / n))
+        guesses += [Guess(0.0, step, pushed=False) for step in steps]
+        wiggles = []
+        for wiggle, sd in zip(model.wiggles, part.parameters[k + 1 :], strict=False):
+            wiggles.append((law_of(sd), eye[wiggle.columns].any(axis=0)))
+            faint = 1.5 / np.sqrt(2 * n) / part._sizes[wiggle.columns].max()
+            guesses.append(Guess.of(sd, sd.typical, len(wiggle.columns) ** -0.5, faint))
+        guesses += [Guess(0.0, 2 / np.sqrt(n), pushed=False)] * part.order
+        shifts = (-model.centre * model.stated_sigma, np.zeros(k))
+        if model.stated_sigma and is_bounded(part.parameters[0]):
+            shifts = np.zeros(k), model.centre
+        columns = typical, model.turn, tuple(priors), tuple(wiggles), 2 * n * part._sizes**2
+        partials = tuple(map(Law.of, model.partial)), part.parameters[-1].support.ends
+        return cls(plain.sigma, *shifts, *columns, *partials), guesses
+
+    def read(self, reader: Reader) -> tuple[list[Any], Any]:
+        law = self.sigma.distribution() if isinstance(self.sigma, Law) else None
+        sigma = self.sigma if law is None else reader.within(law.support)
+        overall = held = self.typical * reader.within(constraints.real, self.typical.shape)
+        sds = [reader.value(sd) for sd, _ in self.wiggles]
+        for sd, (_, own) in zip(sds, self.wiggles, strict=True):
+            unit = jnp.where(own, (1 + sd**2 * self.information) ** -0.5, 1)
+            reader.weigh(dist.Normal(0.0, 1 / unit), jnp.where(own, held, 0))
+            overall *= jnp.where(own, sd * unit, 1)
+        for prior, row in self.priors:
+            reader.weigh(prior.distribution(), row @ overall)
+        gamma = self.turn @ overall
+        if law is not None:
+            reader.weigh(law, sigma * jnp.exp(self.to_prior @ gamma))
+            reader.jacobian += self.to_prior @ gamma
+        partials = [
+            reader.weigh(prior.distribution(), reader.within(constraints.interval(*self.ends)))
+            for prior in self.partials
+        ]
+        values = [sigma * jnp.exp(self.to_centre @ gamma), *held, *sds, *partials]
+        return values, (gamma, Recursion.of(partials))
+
+
+LAWS: dict[type[Likelihood], Any] = {
+    Likelihood: GaussianLaw,
+    Student: StudentLaw,
+    Structured: StructuredLaw,
+}

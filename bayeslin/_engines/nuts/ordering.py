@@ -16,22 +16,29 @@ _ORTHOGONAL = 1e-10
 Places = np.ndarray  # (effects, levels): a learnt block's columns
 
 
-def arrange(problem: Problem, sigma: float) -> tuple[Marginal, np.ndarray, np.ndarray]:
-    """Return the marginal model's arrays, and the centre and basis of its coordinates u."""
+def arrange(
+    problem: Problem, sigma: float, meetings: np.ndarray | None = None
+) -> tuple[Marginal, np.ndarray, np.ndarray]:
+    """Return the marginal model's arrays, and the centre and basis of its coordinates u.
+
+    If the rows will be reweighted, ``meetings`` is not 0 where two columns may then meet.
+    """
     if apart := problem.apart():
-        marginal, centre, basis = arrange(apart[0], sigma)
+        marginal, centre, basis = arrange(apart[0], sigma, meetings)
         return marginal, apart[1] @ centre, apart[1] @ basis
     scaled, parts = problem.scaled_rows, problem.covariances
     places = [each.block.columns.reshape(each.effects, -1) for each in parts]
     centre, rest, rest_basis = _centre(problem, sigma)
     gram = scaled[:, :-1].T @ scaled[:, :-1]
-    linked = _linked(gram, places)
-    plans = [_plan(problem, linked, places, first) for first in range(len(parts))]
+    linked = _linked(gram if meetings is None else meetings, places)
+    turns = [meetings is None and _turns(part, linked) for part in parts]
+    rank = problem.scaled_count if meetings is None else problem.size
+    plans = [_plan(linked, places, first, turn, rank) for first, turn in enumerate(turns)]
     _, chosen, parents = max(plans, key=lambda plan: plan[0], default=(0, [], []))
 
     basis = np.eye(problem.size)
     basis[np.ix_(rest, rest)] = rest_basis
-    if chosen and _turns(parts[chosen[0]], linked):
+    if chosen and turns[chosen[0]]:
         own = np.ix_(*[parts[chosen[0]].block.columns] * 2)
         basis[own] = np.linalg.eigh(gram[own])[1]
     order = chosen + [k for k in range(len(parts)) if k not in chosen]
@@ -47,7 +54,7 @@ def arrange(problem: Problem, sigma: float) -> tuple[Marginal, np.ndarray, np.nd
     own_rows = [span.of(rows) for span in spans[: len(chosen)]]
     waves: list[Wave | Wide]
     if parents is None:
-        wide, dense = _wide(own_rows[0][:, 0], dense, problem.scaled_count)
+        wide, dense = _wide(own_rows[0][:, 0], dense, rank)
         waves = [wide]
     else:
         waves = [_wave(own_rows[k:], each, dense) for k, each in enumerate(parents)]
@@ -75,19 +82,19 @@ def _turns(part: Covariance, linked: np.ndarray) -> bool:
 
 
 def _plan(
-    problem: Problem, linked: np.ndarray, places: list[Places], first: int
+    linked: np.ndarray, places: list[Places], first: int, turn: bool, rank: int
 ) -> tuple[int, list[int], list[list[np.ndarray]] | None]:
     """Return the dense columns saved by starting at one block, the waves, and their parents.
 
-    With no parents, that block alone is eliminated, through its rows.
+    With no parents, that block alone is eliminated, through the ``rank`` rows that it spans.
     """
     own, waves = places[first][0], list[int]()
-    if _turns(problem.covariances[first], linked):
+    if turn:
         linked = linked.copy()
         linked[own] = True
         linked[np.ix_(own, own)] = np.eye(len(own))
     if _parents(linked, [own]) is None:
-        saved = len(own) - problem.scaled_count
+        saved = len(own) - rank
         return (saved, [first], None) if saved > 0 and len(places[first]) == 1 else (0, [], [])
     parents: list[list[np.ndarray]] = []
     for k in sorted(range(len(places)), key=lambda k: (k != first, -places[k].shape[1])):

@@ -27,13 +27,14 @@ class Guess(NamedTuple):
     step: float
     knee: float = NO_KNEE  # as in `Axes`
     held: float | None = None  # where it stays in the search for peaks, if it takes no part
+    pushed: bool = True  # whether another peak is sought by pushing it far off
 
     @classmethod
     def of(
         cls, parameter: Parameter, typical: float, step: float, faint: float | None = None
     ) -> "Guess":
         """Guess at a positive parameter. The data cannot tell values below ``faint`` from 0."""
-        low, high = ends_of(parameter)
+        low, high = _ends(parameter)
 
         def free(value: float) -> float:
             if np.isinf(high):
@@ -45,10 +46,15 @@ class Guess(NamedTuple):
         return cls(free(typical), step, min(knee, 1.0))
 
 
-def ends_of(parameter: Parameter) -> tuple[Any, Any]:
+def _ends(parameter: Parameter) -> tuple[Any, Any]:
     """Return the ends of the range that its prior allows."""
     prior = parameter.prior
     return prior.bounds if isinstance(prior, Foreign) else parameter.support.ends
+
+
+def is_bounded(parameter: Parameter) -> bool:
+    """Whether its prior rules out some of the values that it could have."""
+    return _ends(parameter) != parameter.support.ends
 
 
 def law_of(parameter: Parameter) -> Any:

@@ -75,7 +75,10 @@ def survey(problem: Problem, whitened: Whitened) -> Survey:
         values = hypers.reported(at(peak.at)[None, :-1])[0]
         return ", ".join(f"{name} = {values[k]:.3g}" for k, name in hypers.learnt.items())
 
-    peaks = find_peaks(lambda points: np.array([at(point)[-1] for point in points]), free[axes])
+    def heights(points: np.ndarray) -> np.ndarray:
+        return np.array([at(point)[-1] for point in points])
+
+    peaks = find_peaks(heights, free[axes], np.flatnonzero([guesses[k].pushed for k in axes]))
     return Survey(axes, peaks, [place(peak) for peak in peaks])
 
 

@@ -13,6 +13,7 @@ import jax.numpy as jnp
 from bayeslin._engines.nuts.joint import Joint
 from bayeslin._engines.nuts.marginal import Marginal
 from bayeslin._engines.nuts.scales import Reader, ScaleLaws, Scales
+from bayeslin._engines.nuts.varying import Varying
 from bayeslin.models._laws import pytree
 
 # How fast a log sd falls below its knee. From 0.3 to 1 mix alike, and less takes fewer steps.
@@ -88,7 +89,7 @@ class Target:
 
     laws: ScaleLaws
     axes: Axes
-    guide: Diagonal | Marginal  # the Normal over u given the scales, or one close to it
+    guide: Diagonal | Marginal | Varying  # the Normal over u given the scales, or one close to it
     joint: Joint | None
     walls: tuple[Wall | None, ...]  # one for each of ``joint.others``
 
@@ -111,7 +112,7 @@ class Target:
         """Without the Jacobian, this is the model's density in its own parameters."""
         scales, prior, jacobian = self.scales(position)
         if self.joint is None:
-            assert isinstance(self.guide, Marginal)
+            assert not isinstance(self.guide, Diagonal)
             value = self.guide.log_likelihood(scales)
         else:
             u, stretch = self.coefficients(scales, position[self.axes.size :])

@@ -13,6 +13,7 @@ from bayeslin._engines.nuts.ordering import arrange
 from bayeslin._engines.nuts.scales import NO_KNEE, Guess, ScaleLaws
 from bayeslin._engines.nuts.surrogate import gaussian_surrogate
 from bayeslin._engines.nuts.target import Axes, Diagonal, Target, Wall
+from bayeslin._engines.nuts.varying import Varying, varying
 from bayeslin._model import Block, Problem
 from bayeslin._priors import Foreign
 from bayeslin._solve.conditionals import Pencil
@@ -43,11 +44,11 @@ class Whitened:
 def whiten(problem: Problem, integrate: bool = False) -> Whitened:
     """Gaussian coefficients are integrated out if a scale of theirs is learnt, or on request."""
     surrogate = gaussian_surrogate(problem)
-    guide: Diagonal | Marginal
-    if problem.learnt or integrate:
+    guide: Diagonal | Marginal | Varying
+    if problem.learnt or integrate or not problem.noise.constant:
         sigma, width = surrogate.typical_sigma(), (2 * max(problem.n - problem.size, 2)) ** -0.5
-        guide, centre, basis = arrange(surrogate, sigma)
-        if guide.scaled[-1, -1] > _MAX_SQUARES * sigma**2:
+        guide, centre, basis = (arrange if problem.noise.constant else varying)(surrogate, sigma)
+        if np.sum(residuals(surrogate.scaled_rows, centre) ** 2) > _MAX_SQUARES * sigma**2:
             raise ValueError(
                 "The noise is too small beside the smooth or group terms for MAP or NUTS to "
                 'resolve in float64. Use `method="exact"`, or fit those terms as fixed ones.'
