@@ -46,10 +46,9 @@ def _nodes(fitted: Fitted) -> Iterator[tuple[np.ndarray, np.ndarray, Given]]:
     count = 1 if fitted.is_point else int(np.clip(_SECONDS / solved.cost, _FEWEST, _MOST))
     for values in solved.batches(posterior.sample(np.random.default_rng(0), count)[1]):
         own = values[:, [names.index(each.name) for each in normal.hypers.parameters]]
-        if problem.likelihood is not None:
+        if (df := problem.noise.df(values)) is not None:
             # Normal noise of this sd tells as much about the mean as Student's does.
-            df = values[:, -1] if problem.learns_df else problem.likelihood.df
-            own[:, 0] *= np.sqrt((df + 3) / (df + 1))
+            own[:, :1] *= np.sqrt((df + 3) / (df + 1))
         yield np.full(len(values), 1 / count), values, solved.given(own)
 
 

@@ -126,7 +126,8 @@ class Given:
         c, n = self.tail.crossed, rows.shape[0]
         loading = rows[:, : len(self.tail.basis)] @ self.tail.basis
         if not self.steps:
-            return _through(self.root, loading.T)
+            crossed = csr_array(rows[:, self.tail.places[:c]]).toarray()
+            return _through(self.root, (np.hstack([crossed, loading]) if c else loading).T)
         loading = hstack([rows[:, self.tail.places[:c]], csr_array(loading)], format="csr")
         loaded = np.zeros(())
         waiting: list[list[tuple[np.ndarray, ...]]] = [[] for _ in self.steps]

@@ -58,10 +58,6 @@ def test_beside_groups_and_smooths_it_equals_the_collapsed_fit(reference, name, 
     assert abs(fit.score(data)["coverage"] - other.score(data)["coverage"]) < 0.03
 
 
-@pytest.mark.slow
-def test_the_mode_under_a_numpyro_prior_equals_its_twins(lake, tmp_path):
-    ours = lake[1].refit(method="map", sigma=bl.Exponential(2))
-    theirs, new = ours.refit(sigma=dist.Gamma(1.0, 2.0)), pd.DataFrame({"time": [1973]})
-    assert_allclose(theirs.summary(), ours.summary(), rtol=1e-4)
-    theirs.save(tmp_path / "fit.nc")
-    assert_allclose(bl.load(tmp_path / "fit.nc").predict(new), ours.predict(new), rtol=1e-4)
+def test_a_mode_under_a_numpyro_prior_is_refused(lake):
+    with pytest.raises(ValueError, match="MAP is not offered for a `noise`"):
+        lake[1].refit(method="map", sigma=dist.Gamma(1.0, 2.0))

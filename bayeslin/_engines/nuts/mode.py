@@ -66,6 +66,11 @@ def _check_has_mode(problem: Problem, unbounded: bool) -> None:
                 "Laplace the mode is the lasso), which Newton's method cannot find. Use "
                 '`method="nuts"` for the posterior, or scikit-learn\'s Lasso for the point.'
             )
+    if not problem.noise.constant:
+        raise ValueError(
+            "MAP is not offered for a `noise` formula under a NumPyro prior. Use a prior of "
+            'bayeslin\'s own, or `method="nuts"`.'
+        )
     if (problem.learnt or unbounded) and not problem.gaussian:
         raise ValueError(
             "MAP is not offered here: the joint density is highest at a scale of 0, and only "

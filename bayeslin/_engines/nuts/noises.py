@@ -86,9 +86,18 @@ class StructuredLaw:
         shifts = (-model.centre * model.stated_sigma, np.zeros(k))
         if model.stated_sigma and is_bounded(part.parameters[0]):
             shifts = np.zeros(k), model.centre
-        columns = typical, model.turn, tuple(priors), tuple(wiggles), 2 * n * part._sizes**2
-        partials = tuple(map(Law.of, model.partial)), part.parameters[-1].support.ends
-        return cls(plain.sigma, *shifts, *columns, *partials), guesses
+        law = cls(
+            plain.sigma,
+            *shifts,
+            typical=typical,
+            turn=model.turn,
+            priors=tuple(priors),
+            wiggles=tuple(wiggles),
+            information=2 * n * part._sizes**2,
+            partials=tuple(map(Law.of, model.partial)),
+            ends=part.parameters[-1].support.ends,
+        )
+        return law, guesses
 
     def read(self, reader: Reader) -> tuple[list[Any], Any]:
         law = self.sigma.distribution() if isinstance(self.sigma, Law) else None
