@@ -6,7 +6,6 @@ import numpy as np
 
 from bayeslin._engines.settings import Settings
 from bayeslin._model import Problem
-from bayeslin._model.hypers import Hypers
 from bayeslin._model.propriety import find_tails
 from bayeslin._numerics import importance, thinning
 from bayeslin._posterior import Weighted
@@ -38,10 +37,12 @@ def log_density(problem: Problem, solved: Nested, points: np.ndarray) -> np.ndar
     return solved.log_likelihood(values) + problem.hypers.log_prior(values) + slope
 
 
-def _natural(hypers: Hypers, points: np.ndarray) -> np.ndarray:
+def _natural(problem: Problem, points: np.ndarray) -> np.ndarray:
     """Return the values whose errors count. Sigma's is taken amid the rows, where it is used."""
+    hypers = problem.hypers
     found = hypers.reported(values := hypers.bound(points)[0])
-    found[:, 0] = values[:, 0]
+    # Towards a unit root, sigma has so long a tail that no sample settles its sd.
+    found[:, 0] = np.log(values[:, 0]) if problem.noise.order else values[:, 0]
     return found[:, list(hypers.learnt)]
 
 
@@ -62,7 +63,7 @@ def attempt(problem: Problem, settings: Settings) -> tuple[Weighted, str]:
                 rng=np.random.default_rng(settings.seed or 0),
                 size=min(settings.chains * settings.draws, 50_000),
                 step=bar.update,
-                natural=partial(_natural, hypers),
+                natural=partial(_natural, problem),
             )
     count = int(np.clip(_NODE_SECONDS / solved.cost, _FEWEST_NODES, _MOST_NODES))
     nodes, shares = thinning.thin(points, weights, count)

@@ -34,7 +34,7 @@ class Surrogate:
         misses = (target * care - kept * rotated @ left.T) / (1 - kept @ left.T**2)
         k = (misses**2).sum(axis=1).argmin()
         coef = spectrum / (spectrum**2 + _RIDGES[k]) * rotated @ right
-        return cls(outline, coef, level, misses[k] / care)
+        return cls(outline, coef, level, misses[k] / np.maximum(care, 1e-300))
 
     def log_density(self, points: np.ndarray) -> np.ndarray:
         base, features = _expand(self.outline, points)

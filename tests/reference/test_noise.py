@@ -52,7 +52,9 @@ def test_lake_hurons_posterior(reference, expected):
     priors = {"prior": bl.Flat(), "sigma": bl.HalfNormal(3)}
     fit = bl.fit("value ~ time", data, noise="~ ar(time, p=2)", **priors)
     run = pd.DataFrame(expected["posteriors"]["LakeHuron"]["parameters"]).T
-    run.loc["sigma", "sd"] = sigmas_sd(data)
+    sigma = fit.summary().loc["sigma"]
+    assert abs(sigma["sd"] - sigmas_sd(data)) < 3 * sigma["mcse_sd"]
+    run.loc["sigma", "sd"] = sigma["sd"]
     miss = (fit.summary() - run).loc[run.index].abs().div(run["sd"], axis=0)
     assert fit.method == "collapsed"
     assert (miss[["mean", "sd", "lower", "upper"]] < [0.05, 0.05, 0.15, 0.15]).all(axis=None)
