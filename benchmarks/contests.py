@@ -34,6 +34,7 @@ class Target(NamedTuple):
     bound: float
     against: str | None = BEST_PEER
     ours: str = "bayeslin"
+    enough: float = 0  # a time that meets the target whatever the peer's
 
 
 @dataclass(frozen=True)
@@ -75,6 +76,12 @@ def _growth(title: str, shapes: list[tuple[int, int]]) -> Contest:
     return Contest(title, "growth", None, entries)
 
 
+def _smooths(title: str, data: Callable, factor: float, *peers: Entry) -> Contest:
+    entries = [Entry("bayeslin", "bayeslin", "with_bayeslin.smooths"), *peers]
+    targets = [Target(measure, factor, enough=0.3) for measure in ("first", "loaded")]
+    return Contest(f"Smooths, {title}", "time", data, entries, targets)
+
+
 def _pair(function: str, **options: Any) -> list[Entry]:
     return [
         Entry(name, name, f"with_{name}.{function}", options)
@@ -97,6 +104,17 @@ _OTHER_PEERS = (
     _nuts("rstanarm", "rstanarm"),
     _USUAL,
 )
+_GAM = Entry("gam, REML", "mgcv", "")
+# The same bases as ours. Its default ones are smaller, but slower to set up.
+_ALIKE = "y ~ " + " + ".join(f"s({x}, bs='cr', k={problems.KNOTS})" for x in "abcd")
+_BAMS = [
+    Entry(label, "mgcv", "", {"discrete": True, "threads": threads, **more})
+    for label, threads, more in (
+        ("bam, discrete", 1, {}),
+        ("bam, discrete, our bases", 1, {"formula": _ALIKE}),
+        ("bam, discrete, our bases, 2 threads", 2, {"formula": _ALIKE}),
+    )
+]
 GROWTH = {
     "rows": [(10**k, 20) for k in range(3, 8)],
     "columns": [(10_000, columns) for columns in (10, 30, 100, 300, 1000)],
@@ -145,6 +163,9 @@ CONTESTS = {
         ],
         [Target("seconds", 0.1), Target("seconds", 2, "X.T @ X"), Target("memory", 0.1, None)],
     ),
+    "chicks": _smooths("ChickWeight, a curve for each diet", problems.chicks, 2, _GAM),
+    "quakes": _smooths("quakes, a surface", problems.quakes, 2, _GAM),
+    "additive": _smooths("four on 1,000,000 rows", problems.additive, 1, *_BAMS),
     "formula": Contest(
         "Exact fit and summary from a formula, kidiq",
         "time",

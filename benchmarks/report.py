@@ -24,6 +24,7 @@ _COLUMNS = {
     "time": {
         "seconds": "Repeat",
         "first": "First",
+        "loaded": "First, less the import",
         "memory": "Extra memory",
         "gap": "Gap, relative",
         "repeats": "Repeats",
@@ -113,7 +114,8 @@ def _verdict(contest: Contest, target: Target, results: dict[str, Result]) -> di
     ratio = None if ours is None or theirs is None else ours / theirs
     score = ratio if against else ours
     if score is not None:
-        result = "met" if (score >= target.bound if more else score <= target.bound) else "missed"
+        within = score >= target.bound if more else score <= target.bound or ours <= target.enough
+        result = "met" if within else "missed"
     elif ours is None and target.ours in results and results[target.ours].status != "skipped":
         result = "missed"
     else:
@@ -127,13 +129,18 @@ def _verdict_cells(verdict: dict[str, Any]) -> list[str]:
     more, absent = measure == "ess_per_second", verdict["peers_without_a_figure"]
     unit = " ESS/s" * more
     which = "" if verdict["ours"] == "bayeslin" else f" ({verdict['ours']})"
+    which += {"first": ", first", "loaded": ", first less the import"}.get(measure, "") * (
+        CONTESTS[verdict["contest"]].kind == "time"
+    )
     compared = verdict["ratio"] is not None
     return [
         CONTESTS[verdict["contest"]].title + which,
         "" if verdict["value"] is None else _show(measure, verdict["value"]) + unit,
         f"{against}: {_show(measure, verdict['against_value'])}{unit}" if compared else "",
         f"{_number(verdict['ratio'])} ×" if compared else "",
-        ("≥ " if more else "≤ ") + (f"{bound:g} ×" if against else _show(measure, bound)),
+        ("≥ " if more else "≤ ")
+        + (f"{bound:g} ×" if against else _show(measure, bound))
+        + f" or {_show(measure, verdict['enough'])}" * bool(verdict["enough"]),
         verdict["result"] + (f" (without {'; '.join(absent)})" if absent and compared else ""),
     ]
 

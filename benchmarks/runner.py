@@ -25,6 +25,7 @@ ROOT = Path(__file__).resolve().parents[1]
 # After its first fit a process repeats until it has done this many, or spent this many seconds.
 REPEATS, ENOUGH = 15, 3.0
 QUICK = 2.5  # seconds for a repeat fit
+IN_R = sorted(path.stem[5:] for path in ROOT.glob("benchmarks/contestants/with_*.R"))
 STAGES = ("compression", "exact", "nuts", "ess")
 
 
@@ -89,19 +90,22 @@ def _in_turns(name: str, entries: list[int], settings: Settings) -> dict[int, tu
 
 @cache
 def r_versions() -> dict[str, str]:
-    """Return the versions of R and rstanarm, or nothing if they or jsonlite are absent."""
+    """Return the versions of R and of the peers that it has, or nothing without jsonlite."""
     if not shutil.which("Rscript"):
         return {}
-    code = 'cat(format(c(getRversion(), packageVersion("rstanarm"), packageVersion("jsonlite"))))'
-    found = subprocess.run(["Rscript", "-e", code], capture_output=True, text=True)
-    return dict(zip(("R", "rstanarm"), found.stdout.split(), strict=False))
+    code = (
+        'invisible(packageVersion("jsonlite")); cat("R", format(getRversion())); '
+        "for (p in commandArgs(TRUE)) try(cat('', p, format(packageVersion(p))))"
+    )
+    found = subprocess.run(["Rscript", "-e", code, *IN_R], capture_output=True, text=True)
+    return dict(zip(*[iter(found.stdout.split())] * 2, strict=True))
 
 
 def _lacking(contest: Contest, entry: Entry) -> str | None:
     if contest.file and not problems.reference_file(contest.file).exists():
         return f"no {contest.file}.csv; set BAYESLIN_REFERENCE"
-    if entry.library == "rstanarm":
-        return None if r_versions() else "needs R with rstanarm and jsonlite"
+    if entry.library in IN_R:
+        return None if entry.library in r_versions() else f"needs R, {entry.library} and jsonlite"
     return None if find_spec(entry.library) else f"{entry.library} is not installed"
 
 
@@ -142,6 +146,7 @@ def _run(
         scored = fits[1:] or fits
         measures |= {key: median(fit[key] for fit in scored) for key in fits[0]}
         measures |= {"first": fits[0]["seconds"], "repeats": len(fits) - 1}
+        measures["loaded"] = fits[0]["seconds"] - fits[0]["loading"]
     if code == 0:
         return Result("ok", "", measures, fits), answer
     note = f"hit the {settings.limit:g} s limit" + "; scored on its first fit" * (len(fits) == 1)
@@ -153,12 +158,13 @@ def _prepare(name: str, index: int, task: dict, folder: Path) -> list:
     contest = CONTESTS[name]
     command = [sys.executable, "-m", "benchmarks.worker", folder]
     task = task | {"contest": name, "entry": index}
-    if contest.entries[index].library == "rstanarm":
+    if (entry := contest.entries[index]).library in IN_R:
         problem = contest.data()
         problem.table.to_csv(folder / "table.csv", index=False)
         task |= {"kind": problem.kind, "formula": problem.formula, "chains": CHAINS, "cores": CORES}
         task |= {"knots": problems.KNOTS, "curve_step": problems.CURVE_STEP}
-        command = ["Rscript", ROOT / "benchmarks/contestants/with_rstanarm.R", folder]
+        task |= {"library": entry.library, **entry.options}
+        command = ["Rscript", ROOT / "benchmarks/contestants/worker.R", folder]
     (folder / "task.json").write_text(json.dumps(task))
     return command
 

@@ -33,7 +33,8 @@ def main(folder: Path) -> None:
         np.asarray(job.read(result), float).tofile(folder / f"{index}.bin")
         del result
         with open(folder / "fits.jsonl", "a") as fits:
-            print(json.dumps({"seconds": seconds + (0 if index else loading)}), file=fits)
+            line = {"seconds": seconds + (0 if index else loading), "loading": loading}
+            print(json.dumps(line), file=fits)
         spent += seconds if index else 0
         if spent > task["enough"]:
             break

@@ -42,6 +42,15 @@ def exact(data: Problem | tuple[np.ndarray, np.ndarray]) -> Job:
     )
 
 
+def smooths(problem: Problem) -> Job:
+    def work(seed):
+        fit = bl.fit(problem.formula, problem.table, seed=seed, progress=False)
+        fit.summary()
+        return fit
+
+    return Job(work, lambda fit: fit.predict(problem.table[:1000:CURVE_STEP])["mean"])
+
+
 def predict(problem: Problem, rows: int) -> Job:
     fit, new = bl.fit(problem.formula, problem.table), new_rows(problem, rows)
     return Job(

@@ -1,13 +1,4 @@
-# rstanarm with its own default priors. The counterpart of worker.py: same files, same repeats.
-folder <- commandArgs(trailingOnly = TRUE)[1]
-task <- jsonlite::read_json(file.path(folder, "task.json"))
-table <- read.csv(file.path(folder, "table.csv"), stringsAsFactors = TRUE)
-now <- function() as.numeric(Sys.time())
-
-start <- now()
-suppressPackageStartupMessages(library(rstanarm))
-loading <- now() - start
-
+# rstanarm with its own default priors.
 work <- function(seed) {
   warmup <- min(500, task$draws)
   # Forking a process for each chain takes longer than a plain linear model's sampling.
@@ -43,18 +34,4 @@ read <- function(fit) {
       named("^smooth_sd")[, 1]
     )
   )
-}
-
-spent <- 0
-for (seed in 0:task$repeats) {
-  start <- now()
-  fit <- work(seed + task$seed)
-  seconds <- now() - start
-  writeBin(as.vector(t(read(fit))), file.path(folder, paste0(seed, ".bin")))
-  line <- list(seconds = seconds + if (seed == 0) loading else 0)
-  cat(jsonlite::toJSON(line, auto_unbox = TRUE, digits = NA), "\n",
-    file = file.path(folder, "fits.jsonl"), append = TRUE
-  )
-  if (seed > 0) spent <- spent + seconds
-  if (spent > task$enough) break
 }
