@@ -57,23 +57,29 @@ class Histogram:
     @classmethod
     def of(cls, x: np.ndarray, counts: np.ndarray | None) -> "Histogram":
         x = x + 0.0  # turns -0.0 into 0.0
-        counts = np.ones(len(x)) if counts is None else counts
-        return cls(x, counts, x.view(np.uint64), 0, float(x.min()), float(x.max()))._binned()
+        if counts is None:
+            x, counts = np.sort(x), np.ones(len(x))  # several times as fast as finding the order
+        else:
+            x, counts = x[order := x.argsort()], counts[order]
+        return cls._binned(x, counts, x.view(np.uint64), 0, float(x[0]), float(x[-1]))
 
     def merge(self, other: "Histogram") -> "Histogram":
-        return Histogram(
-            np.append(self.values, other.values),
-            np.append(self.counts, other.counts),
-            np.append(self.keys, other.keys),
+        order = np.append(self.keys, other.keys).view(float).argsort(kind="stable")
+        return self._binned(
+            np.append(self.values, other.values)[order],
+            np.append(self.counts, other.counts)[order],
+            np.append(self.keys, other.keys)[order],
             max(self.dropped, other.dropped),
             min(self.low, other.low),
             max(self.high, other.high),
-        )._binned()
+        )
 
-    def _binned(self) -> "Histogram":
-        order = np.argsort(self.keys.view(float))
-        values, counts, keys = self.values[order], self.counts[order], self.keys[order]
-        changes, dropped = keys[1:] ^ keys[:-1], self.dropped
+    @classmethod
+    def _binned(
+        cls, values: np.ndarray, counts: np.ndarray, keys: np.ndarray, dropped: int, *ends: float
+    ) -> "Histogram":
+        """Take values in ascending order."""
+        changes = keys[1:] ^ keys[:-1]
         if len(changes) >= _MAX_BINS:
             dropped = max(dropped, int(np.partition(changes, -_MAX_BINS)[-_MAX_BINS]).bit_length())
         first = np.append(True, changes >> np.uint64(dropped) != 0)
@@ -81,7 +87,7 @@ class Histogram:
         totals = np.add.reduceat(counts, starts)
         excess = np.add.reduceat(counts * (values - values[starts][first.cumsum() - 1]), starts)
         means = values[starts] + excess / totals
-        return Histogram(means, totals, keys[starts], dropped, self.low, self.high)
+        return cls(means, totals, keys[starts], dropped, *ends)
 
     def quantiles(self, probabilities: np.ndarray) -> np.ndarray:
         """Return what `numpy.quantile` would on the repeated values."""
