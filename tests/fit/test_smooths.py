@@ -61,6 +61,15 @@ def test_edf_is_the_same_by_each_full_method(data):
     assert bl.fit("y ~ a", data).edf.empty
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("option", [{"likelihood": bl.StudentT(100)}, {"prior": bl.Horseshoe(1)}])
+def test_edf_of_a_nearly_normal_model_is_the_normal_ones(data, option):
+    formula = "y ~ z + b + s(a, k=8)"
+    assert_allclose(
+        bl.fit(formula, data, seed=0, **option).edf, bl.fit(formula, data).edf, atol=0.15
+    )
+
+
 def test_the_printed_fit_has_edf_and_no_straight_part(data):
     fit = bl.fit(f"y ~ z + s(a, by=g, k=5) + {SURFACE}", data)
     rows = {line.split("  ")[0]: line for line in repr(fit).splitlines()}
