@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayeslin._fit import Fit
+from bayeslin._fit import Fit, group_validation
 from bayeslin._fit.predictions import score
 from bayeslin._fit.queries import training_rows
 from bayeslin._fit.validation import loo
@@ -18,6 +18,7 @@ def compare(
     data: Any,
     y: Any = None,
     *,
+    by: Any = None,
     weights: Any = None,
     counts: Any = None,
     sigma: Any = None,
@@ -28,6 +29,7 @@ def compare(
     ``elpd_se``. ``elpd_diff`` is a fit's less the best one's, so never positive, and ``diff_se``
     is its paired standard error: a difference under two of those is weak. ``log_evidence`` is NaN
     where it is undefined. ``rmse`` is on the training rows and ``loo_rmse`` on rows left out.
+    With ``by``, as in `Fit.loo`, whole groups are left out, and the errors are between groups.
 
     >>> data = bl.datasets.sine(40)
     >>> fits = {"line": bl.fit("y ~ x", data), "cubic": bl.fit("y ~ poly(x, 3)", data)}
@@ -41,24 +43,31 @@ def compare(
     ):
         raise TypeError("`fits` must be a dict from name to fit, such as {'line': a, 'curve': b}.")
     first, pointwise, table = None, {}, {}
+    roles = {"weights": weights, "counts": counts, "sigma": sigma}
     for name, fit in fits.items():
         try:
-            rows = training_rows(fit._fitted, data, y, weights=weights, counts=counts, sigma=sigma)
+            rows = training_rows(fit._fitted, data, y, **roles)
         except ValueError as error:
             raise ValueError(f"Cannot compare {name!r}. {error}") from None
         first = first or (name, rows)
         _check_same(*first, name, rows)
-        left_out = loo(fit._fitted, rows)
+        if by is None:
+            left_out, times = loo(fit._fitted, rows), rows.counts
+            squares = rows.counts @ left_out["residual"] ** 2
+        else:
+            folds = group_validation.folds_of(fit._fitted, rows, by, data, y, **roles)
+            left_out = group_validation.loo(fit._fitted, rows, folds)
+            times, squares = np.ones(len(left_out)), left_out["n"] @ left_out["rmse"] ** 2
         pointwise[name] = left_out["elpd"].to_numpy()
         table[name] = {
             "log_evidence": _evidence(fit),
             "rmse": score(fit._fitted, rows, 0.95)["rmse"],
-            "loo_rmse": np.sqrt(np.average(left_out["residual"] ** 2, weights=rows.counts)),
+            "loo_rmse": np.sqrt(squares / rows.counts.sum()),
         }
-    best = max(pointwise.values(), key=lambda elpd: np.nan_to_num(rows.counts @ elpd, nan=-np.inf))
+    best = max(pointwise.values(), key=lambda elpd: np.nan_to_num(times @ elpd, nan=-np.inf))
     names = ("elpd", "elpd_se", "elpd_diff", "diff_se")
     for name, elpd in pointwise.items():
-        sums = (*_total(elpd, rows.counts), *_total(elpd - best, rows.counts))
+        sums = (*_total(elpd, times), *_total(elpd - best, times))
         table[name] = dict(zip(names, sums, strict=True)) | table[name]
     return pd.DataFrame.from_dict(table, orient="index").sort_values("elpd", ascending=False)
 

@@ -1,6 +1,7 @@
 """Marginal means, their differences, and average slopes."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -70,7 +71,8 @@ def slopes(fitted: Fitted, asked: Question, prob: float) -> pd.DataFrame:
 
 def _cases(fitted: Fitted, asked: Question, vary: bool) -> tuple[Design, Scenarios]:
     dataset, name = reader(fitted, asked.groups), asked.variable
-    if not isinstance(name, str) or name not in fitted.dataset.design.variables:
+    dataset = replace(dataset, design=dataset.design.without_noise())
+    if not isinstance(name, str) or name not in fitted.dataset.design.without_noise().variables:
         raise ValueError(
             f"`variable` must name a predictor's column, one of "
             f"{list(dataset.design.variables)!r:.300}; found {name!r:.80}."

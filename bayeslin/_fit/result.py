@@ -1,6 +1,7 @@
 """``Fit``: the public face of a fitted model."""
 
 import os
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -15,6 +16,7 @@ from bayeslin._fit import (
     display,
     effects,
     freedom,
+    group_validation,
     inverse,
     predictions,
     response,
@@ -348,6 +350,7 @@ class Fit:
         data: Any,
         y: Any = None,
         *,
+        by: Any = None,
         weights: Any = None,
         counts: Any = None,
         sigma: Any = None,
@@ -356,9 +359,17 @@ class Fit:
 
         The priors and bases stay fixed. It is exact for an exact fit, Pareto-smoothed importance
         sampling for NUTS, and at fixed scales for MAP. A row with a count loses one occurrence.
+
+        ``by``, a column's name or a label for each row, leaves out a whole group at a time. There
+        is then a row for each level, with its rows' joint ``elpd``, their ``rmse`` and ``n``.
         """
-        rows = training_rows(self._fitted, data, y, weights=weights, counts=counts, sigma=sigma)
-        return validation.loo(self._fitted, rows)
+        data = list(data) if by is not None and isinstance(data, Iterator) else data  # read twice
+        roles = {"weights": weights, "counts": counts, "sigma": sigma}
+        rows = training_rows(self._fitted, data, y, **roles)
+        if by is None:
+            return validation.loo(self._fitted, rows)
+        folds = group_validation.folds_of(self._fitted, rows, by, data, y, **roles)
+        return group_validation.loo(self._fitted, rows, folds)
 
     def check(
         self,

@@ -174,7 +174,7 @@ def labels_of(design: Design, name: str) -> Sequence[str] | None:
     """Return the levels of a column that the model takes as a category."""
     if isinstance(design, FormulaDesign):
         apart = {each.by for each in design.parsed.groups if each.name in design.population}
-        for atom in design.parsed.atoms:
+        for atom in design.parsed.mean_atoms:
             coded = isinstance(getattr(atom, "what", None), Category) and atom not in apart
             if coded and atom.inputs == (Column(name),):  # type: ignore[union-attr]
                 return design.state[atom.text]["levels"]
@@ -188,7 +188,7 @@ def _crossings(design: Design, even: Choices) -> list[tuple[int, Choices]]:
     terms: list[Any] = [[Column(name)] for name in even]
     if isinstance(design, FormulaDesign):
         parsed = design.parsed
-        terms += [*parsed.fixed, *([atom] for atom in parsed.atoms)]
+        terms += [*parsed.fixed, *([atom] for atom in parsed.mean_atoms)]
         terms += [(*group.atoms, group.by) for group in parsed.groups]
     meeting = {(), *(tuple(n for n in even if n in columns_in(term)) for term in terms)}
     signs = Counter[tuple[str, ...]]()

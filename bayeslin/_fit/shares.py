@@ -1,10 +1,13 @@
 """Shares of the response's variance: R² and the intraclass correlation."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 
 from bayeslin._engines.fitted import Fitted
-from bayeslin._fit.queries import query_of
+from bayeslin._fit.observed import Forecaster
+from bayeslin._fit.queries import Query, query_of
 from bayeslin._model.moments import column_spreads
 from bayeslin._numerics import weighted
 from bayeslin._posterior import Interval
@@ -12,6 +15,7 @@ from bayeslin._summary import Rows, factor_of
 from bayeslin._warnings import warn
 
 _DRAWS = 8000
+_MOST_KINDS = 20_000  # of rows with a noise of their own; a sample stands for more
 
 
 def r2(fitted: Fitted, rows: Rows, prob: float) -> pd.DataFrame:
@@ -27,13 +31,34 @@ def r2(fitted: Fitted, rows: Rows, prob: float) -> pd.DataFrame:
     curves, hyper = fitted.posterior.predictive().project(rng, _DRAWS, problem.padded(along))
     plain, query = ((curves + spread[:, -1]) ** 2).sum(axis=1), query_of(fitted, rows)
     groups = problem.hypers.variances(hyper) @ (rows.counts @ query.members / n)
-    total = plain + groups + _noise(fitted, hyper) * (rows.counts @ query.noise / n)
+    total = plain + groups + _noise(fitted, hyper) * _unevenness(fitted, query, rows.counts, hyper)
     shares = {"marginal": plain / total, "conditional": (plain + groups) / total}
     return _summarised(fitted, shares, prob)
 
 
+def _unevenness(fitted: Fitted, query: Query, counts: np.ndarray, hyper: np.ndarray) -> Any:
+    """Return the rows' mean noise variance, over that at sigma."""
+    shares = counts * query.noise / counts.sum()
+    if query.structure is None or not query.structure.z.size:
+        return shares.sum()
+    _, rows, kind = np.unique(query.structure.z, axis=0, return_index=True, return_inverse=True)
+    shares = np.bincount(kind.ravel(), shares)
+    if len(rows) > _MOST_KINDS:
+        rows = rows[weighted.systematic(shares, _MOST_KINDS)]
+        shares = np.full(_MOST_KINDS, shares.sum() / _MOST_KINDS)
+    sds = Forecaster(fitted, fitted.posterior, forecasts=False).sds
+    parts = np.array_split(hyper, 1 + len(hyper) // 100)
+    weights = shares / query.noise[rows]
+    return np.concatenate([(sds(part, query, rows) / part[:, :1]) ** 2 @ weights for part in parts])
+
+
 def icc(fitted: Fitted, prob: float) -> pd.DataFrame:
     design, factor, hypers = fitted.dataset.design, fitted.dataset.factor, fitted.problem.hypers
+    if design.noise is not None and design.noise.names:
+        raise ValueError(
+            "Under this `noise` formula each row has its own share, so there is no one ICC. In "
+            "`r2`, conditional less marginal is the groups' share over all the rows."
+        )
     places = {name: k for k, name in hypers.learnt.items()}
     hyper = fitted.posterior.sample_hyper(np.random.default_rng(0), _DRAWS)
     reported, parts = hypers.reported(hyper), {}

@@ -18,11 +18,18 @@ from bayeslin._terms import Design
 
 
 def build_problem(
-    design: Design, factor: Factor, priors: Priors, observations: Observations | None = None
+    design: Design,
+    factor: Factor,
+    priors: Priors,
+    observations: Observations | None = None,
+    whole: Factor | None = None,
 ) -> Problem:
-    """Return the problem, which `propriety.check_problem` has yet to pass."""
-    frames = _frames(design, priors)
-    dense = _dense(design, factor, priors, frames, observations)
+    """Return the problem, which `propriety.check_problem` has yet to pass.
+
+    If the rows are only some of those that the priors were placed on, ``whole`` is of them all.
+    """
+    frames, middle = _frames(design, priors), (whole or factor).means[: design.width]
+    dense = _dense(design, factor, priors, frames, observations, middle)
     if not isinstance(factor, GroupedFactor):
         return dense
     where, cells = dense.coordinates, factor.cells
@@ -33,7 +40,7 @@ def build_problem(
         groups=tuple(cells.members(frames)),
         stand_ins=cells.plain(np.append(where.centre, where.level))[first:],
         within=np.pad(cells.within, ((0, 0), (1, 0)))[:, first:],
-        spelled_out=partial(_one_hot, design, factor, priors, frames, observations),
+        spelled_out=partial(_one_hot, design, factor, priors, frames, observations, middle),
     )
 
 
@@ -55,9 +62,10 @@ def _one_hot(
     priors: Priors,
     frames: tuple[Frame, ...],
     observations: Observations | None,
+    middle: np.ndarray,
 ) -> Problem:
     spelled = replace(factor.one_hot(design, frames), lagged=factor.lagged)
-    return _dense(design, spelled, priors, frames, observations)
+    return _dense(design, spelled, priors, frames, observations, middle)
 
 
 def _dense(
@@ -66,9 +74,10 @@ def _dense(
     priors: Priors,
     frames: tuple[Frame, ...],
     observations: Observations | None,
+    middle: np.ndarray,
 ) -> Problem:
     """Return the problem of the factor's own columns."""
-    means = factor.means[:-1]
+    means = np.append(middle, factor.means[len(middle) : -1])
     blocks = tuple(b for b in priors.blocks if b.columns[0] < len(means) + design.intercept)
     spread = column_spreads(factor, design.intercept)
     rms = column_spreads(factor, centred=False)

@@ -61,6 +61,11 @@ class Neighbours:
         found = self._episodes.innovations(self._noise.process(values), probes)[0]
         return found[:, (at - lags) % self.width, at] * scale[:, at - lags] * (at >= lags)
 
+    def matrix(self, bands: np.ndarray) -> csr_array:
+        """Return one node's `bands` as a lower triangle."""
+        diagonals = [band[d:] for d, band in enumerate(bands)]
+        return diags_array(diagonals, offsets=-np.arange(self.width), format="csr")
+
     def whitened(self, bands: np.ndarray, residuals: np.ndarray) -> np.ndarray:
         return np.sum([bands[:, d] * np.roll(residuals, d, 1) for d in range(self.width)], axis=0)
 
@@ -108,9 +113,7 @@ class Neighbours:
 
     def _spread(self, posterior: Posterior, k: int, bands: np.ndarray) -> np.ndarray:
         """Return the variance, through the coefficients at a node, of Q times the residuals."""
-        whitening = diags_array(
-            [band[d:] for d, band in enumerate(bands)], offsets=-np.arange(self.width), format="csr"
-        )
+        whitening = self.matrix(bands)
         rows = whitening.T @ (whitening @ self.rows)
         rows = rows if isinstance(rows, np.ndarray) else csr_array(rows)
         return posterior.given.at(k).variance_of(rows)[:, 0]  # type: ignore[attr-defined]

@@ -3,14 +3,14 @@
 The largest grouping is eliminated level by level. That fills in the others, so they are dense.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 from scipy.sparse import csc_array, csr_array, hstack
 
 from bayeslin._model import Problem
-from bayeslin._solve.given import Entries, Step
+from bayeslin._solve.given import Entries, Spread, Step
 from bayeslin._solve.nested import Nested
 from bayeslin._solve.tiers import Effects, Grams, products, whitened
 
@@ -91,15 +91,15 @@ class CrossedStep(Step):
         more = (self.sparse @ tail[..., :c].reshape(-1, c).T).T
         return super().pull(tail[..., c:]) + more.reshape(*tail.shape[:2], *self.factor.shape[2:])
 
-    def tail_variance(
-        self, direct: csr_array, loaded: np.ndarray, root: np.ndarray, entries: Entries
-    ) -> np.ndarray:
+    def tail_spreads(
+        self, direct: csr_array, loaded: np.ndarray, root: np.ndarray, entries: Entries, m: int
+    ) -> Iterator[Spread]:
         (row, level, back), n = entries, direct.shape[0]
         q, levels = self.tier.effects.places.shape
         used, at = np.unique(level + levels * np.arange(q)[:, None], return_inverse=True)
         dense = self.links[0, :-1].reshape(-1, q * levels).T
         links = hstack([self.sparse[used], csr_array(dense[used])], format="csr")
-        found, step = np.empty((len(root), n)), _BLOCK_CELLS // (8 * root.shape[1])
+        step = m * max(_BLOCK_CELLS // (8 * m * root.shape[1]), 1)
         for k, own in enumerate(root):
             mix = csr_array((back[k].ravel(), (np.tile(row, q), at.ravel())), (n, len(used)))
             through = links @ own
@@ -107,8 +107,7 @@ class CrossedStep(Step):
                 part = slice(start, start + step)
                 spread = direct[part] @ own
                 spread -= mix[part] @ through
-                found[k, part] = np.einsum("ij,ij->i", spread, spread)
-        return found
+                yield slice(k, k + 1), part, spread.T[None]
 
 
 def _block_diagonal(blocks: np.ndarray) -> csr_array:

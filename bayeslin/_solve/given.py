@@ -3,6 +3,7 @@
 Nothing here has the size of levels², so any number of levels can be asked about.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -15,13 +16,16 @@ from bayeslin._solve.tiers import Tier, summed, summing
 
 _BLOCK_CELLS = 1 << 19
 
+# Some nodes, some rows, and what those load on independent standard Normals, (K, normals, N).
+Spread = tuple[slice, slice, np.ndarray]
+
 
 class Entries(NamedTuple):
     """E pairs of a row and a level that it loads on."""
 
     row: np.ndarray
     level: np.ndarray
-    back: np.ndarray  # (K, q, E): FᵀF times the loading
+    values: np.ndarray  # (K, q, E): the loading, times F or FᵀF
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,20 +50,15 @@ class Step:
         """Return what E entries load on the later columns through their levels, (K, columns, E)."""
         return -np.einsum("kwce,kce->kwe", self.links[:, :-1][..., level], back)
 
-    def tail_variance(
-        self, direct: csr_array, loaded: np.ndarray, root: np.ndarray, entries: Entries
-    ) -> np.ndarray:
-        """Return each row's variance through the tail, (K, N), if this is the last step.
+    def tail_spreads(
+        self, direct: csr_array, loaded: np.ndarray, root: np.ndarray, entries: Entries, m: int
+    ) -> Iterator[Spread]:
+        """Yield the rows' spread through the tail, in whole runs of m, if this is the last step.
 
         Rows load on the tail directly, through the earlier steps, and through this one's entries.
         """
         own = summed(summing(entries.row, direct.shape[0]), self.pushed(*entries[1:]))
-        return _through(root, direct.T.toarray() + loaded + own)
-
-
-def _through(root: np.ndarray, loading: np.ndarray) -> np.ndarray:
-    spread = root.mT @ loading
-    return np.einsum("kin,kin->kn", spread, spread)
+        yield slice(None), slice(None), root.mT @ (direct.T.toarray() + loaded + own)
 
 
 @dataclass(frozen=True, eq=False)
@@ -122,31 +121,61 @@ class Given:
         starts = range(0, max(rows.shape[0], 1), step)
         return np.hstack([self._variance(rows[at : at + step]) for at in starts]).T
 
+    def covariance_of(self, rows: Any, m: int) -> np.ndarray:
+        """Return the covariance within each run of m rows, (K, N / m, m, m)."""
+        levels, spreads = self._spreads(rows, m)
+        total = np.zeros((len(self.root), rows.shape[0], m))
+
+        def add(nodes: slice, at: slice, spread: np.ndarray) -> None:
+            runs = spread.reshape(*spread.shape[:2], spread.shape[2] // m, m).swapaxes(1, 2)
+            total[nodes, at] += (runs.mT @ runs).reshape(len(runs), -1, m)
+
+        for row, level, white in (each for each in levels if len(each[0])):
+            # Runs are apart, so each can number from 0 the levels that it reaches.
+            pairs, which = np.unique(row // m * np.int64(self.count) + level, return_inverse=True)
+            rank = which - pairs.searchsorted(row // m * np.int64(self.count))
+            spread = np.zeros((*white.shape[:2], rank.max() + 1, rows.shape[0]))
+            spread[..., rank, row] = white * self.sigma[:, None, None]
+            add(slice(None), slice(None), spread.reshape(len(white), -1, rows.shape[0]))
+        for each in spreads:
+            add(*each)
+        return total.reshape(len(total), -1, m, m)
+
     def _variance(self, rows: Any) -> np.ndarray:
+        levels, spreads = self._spreads(rows, 1)
+        total = np.zeros((len(self.root), n := rows.shape[0]))
+        for row, _, white in levels:
+            total += self.sigma[:, None] ** 2 * summed(summing(row, n), (white**2).sum(axis=1))
+        for nodes, at, spread in spreads:
+            total[nodes, at] += np.einsum("kin,kin->kn", spread, spread)
+        return total
+
+    def _spreads(self, rows: Any, m: int) -> tuple[list[Entries], Iterator[Spread]]:
+        """Return what the rows load on each step's own Normals, over sigma, and on the tail's."""
         c, n = self.tail.crossed, rows.shape[0]
         loading = rows[:, : len(self.tail.basis)] @ self.tail.basis
         if not self.steps:
             crossed = csr_array(rows[:, self.tail.places[:c]]).toarray()
-            return _through(self.root, (np.hstack([crossed, loading]) if c else loading).T)
+            loading = np.hstack([crossed, loading]) if c else loading
+            return [], iter([(slice(None), slice(None), self.root.mT @ loading.T)])
         loading = hstack([rows[:, self.tail.places[:c]], csr_array(loading)], format="csr")
         loaded = np.zeros(())
         waiting: list[list[tuple[np.ndarray, ...]]] = [[] for _ in self.steps]
-        total = np.zeros((len(self.root), n))
+        levels = []
         for k, step in enumerate(self.steps):
             row, level, values = self._entries(rows, step, waiting[k])
-            factor, by_row = step.factor[..., level], summing(row, n)
+            factor = step.factor[..., level]
             white = np.einsum("kcfe,kce->kfe", factor, values)
             back = np.einsum("kcfe,kfe->kce", factor, white)
-            total += self.sigma[:, None] ** 2 * summed(by_row, (white**2).sum(axis=1))
+            levels.append(Entries(row, level, white))
             if not step.tier.above:
-                return total + step.tail_variance(
-                    loading, loaded, self.root, Entries(row, level, back)
-                )
+                entries = Entries(row, level, back)
+                return levels, step.tail_spreads(loading, loaded, self.root, entries, m)
             pushed = step.pushed(level, back)
             for later, (other, parents) in zip(waiting[k + 1 :], step.tier.above, strict=True):
                 later.append((row, parents[level], pushed[:, : other.q]))
                 pushed = pushed[:, other.q :]
-            loaded = loaded + summed(by_row, pushed)
+            loaded = loaded + summed(summing(row, n), pushed)
         raise AssertionError("the last tier has none above it")
 
     def _entries(

@@ -128,3 +128,16 @@ def test_an_end_beyond_the_transforms_range_stops_at_its_limit(left, end, limit)
 def test_a_left_side_that_cannot_be_undone_is_refused(data, left):
     with pytest.raises(ValueError, match="cannot undo"):
         bl.fit(f"{left} ~ f", data).predict_response(data)
+
+
+def test_answers_under_a_noise_formula(data):
+    rows = data.assign(t=data.groupby("g").cumcount(), z=np.arange(120) / 60)
+    fit = bl.fit("y ~ x + (1 | g)", rows, noise="~ z + ar(t, by=g)", **REML)
+    noise = np.mean((fit.sigma * np.exp(fit.noise["log_sigma[z]"] * rows["z"])) ** 2)
+    plain = (fit.coef["x"] * rows["x"]).var()
+    assert_allclose(fit.r2(rows)["mean"].iloc[0], plain / (plain + fit.scales.iloc[0] ** 2 + noise))
+    assert_allclose(fit.slopes("x", rows[["x"]]).loc["x"], fit.summary().loc["x"], rtol=1e-6)
+    with pytest.raises(ValueError, match="no one ICC"):
+        fit.icc()
+    with pytest.raises(ValueError, match="must name a predictor"):
+        fit.means("z", rows, at=[0, 1])
