@@ -5,7 +5,7 @@ from functools import partial
 import numpy as np
 from scipy.special import softmax
 
-from bayeslin._engines import collapsed
+from bayeslin._engines import collapsed, joint_mode
 from bayeslin._engines.settings import Settings
 from bayeslin._model import Problem
 from bayeslin._numerics import newton, survey
@@ -13,15 +13,16 @@ from bayeslin._posterior import Mode, Pinned, Posterior, Tails
 from bayeslin._priors import LKJ, Flat
 from bayeslin._progress import progress_bar
 from bayeslin._solve import Nested, solver
-from bayeslin._warnings import ConvergenceWarning, imported, warn
+from bayeslin._warnings import imported
 
 SMALL = 600  # up to this many coefficients, a column for each costs little
-_RIVAL = 0.1  # the share of the posterior that makes another peak worth a warning
 
 
 def infer(problem: Problem, settings: Settings) -> tuple[Problem, Posterior]:
-    if collapsed.obstacle(problem) or (problem.noise.constant and not problem.learnt):
-        return problem, imported("bayeslin._engines.nuts.mode").infer(problem, settings)
+    if collapsed.obstacle(problem):
+        return problem, imported("bayeslin._engines.nuts.mode").infer(problem)  # it brings in JAX
+    if problem.plain:
+        return problem, joint_mode.infer(problem)
     hypers, solved = problem.hypers, solver(problem)
     with progress_bar(settings.progress, "Climbing", " nodes") as bar:
 
@@ -58,20 +59,11 @@ def _peaks(problem: Problem, solved: Nested) -> list[newton.Maximum]:
 
 def _check(problem: Problem, peaks: list[newton.Maximum], best: int, top: newton.Maximum) -> None:
     if not top.converged:
-        warn(
-            "MAP stopped short of a mode, which may not exist under these priors. Use the default "
-            "method, or priors that are smooth and bounded.",
-            ConvergenceWarning,
-        )
+        joint_mode.warn_of_no_top()
     hypers = problem.hypers
     for k, share in enumerate(softmax([survey.log_mass(peak) for peak in peaks]) if peaks else ()):
-        if k != best and share > _RIVAL:
+        if k != best and share > joint_mode.RIVAL:
             values = hypers.reported(hypers.bound(peaks[k].at[None])[0])[0]
             place = ", ".join(f"{name} = {values[j]:.3g}" for j, name in hypers.learnt.items())
-            warn(
-                f"The posterior has more than one peak, and MAP leaves out one with roughly "
-                f"{share:.0%} of the probability, at {place}. A prior in conflict with the data "
-                "does this: widen it, or use the default method.",
-                ConvergenceWarning,
-            )
+            joint_mode.warn_of_rival(share, place)
             return

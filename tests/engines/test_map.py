@@ -1,3 +1,6 @@
+import subprocess
+import sys
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
@@ -5,7 +8,9 @@ from scipy import optimize, stats
 from sklearn import linear_model
 
 import bayeslin as bl
+from bayeslin._engines.nuts import mode
 from tests.engines.test_exact import rows
+from tests.oracles import slow
 
 
 def test_least_squares_and_the_maximum_likelihood_sigma():
@@ -35,6 +40,46 @@ def test_ridge_by_its_short_call(n, p):
     peer = linear_model.Ridge(5, solver="svd").fit(X, y)
     fit = bl.fit(X, y, prior=bl.Ridge(5), method="map")
     assert_allclose(fit.coef, [peer.intercept_, *peer.coef_], rtol=1e-7)
+
+
+@pytest.mark.filterwarnings("ignore:The model can pass through every row")
+@pytest.mark.parametrize(
+    ("n", "p", "options"),
+    [
+        (30, 3, {}),
+        (30, 3, {"prior": bl.Normal(50, 1)}),
+        slow(30, 3, {"prior": bl.MultivariateNormal(1, np.eye(3) + 1), "sigma": 2}),
+        slow(30, 3, {"prior": bl.Ridge(3, 1), "sigma": bl.HalfStudentT(4, 1)}),
+        slow(5, 3, {"prior": bl.Flat(), "sigma": bl.Jeffreys()}),
+        slow(8, 20, {"sigma": bl.InverseGammaOnVariance(2, 3)}),
+        (8, 20, {"prior": bl.Normal(0, 0.01), "sigma": bl.HalfCauchy(1)}),
+    ],
+    ids=str,
+)
+def test_the_gaussian_mode_equals_the_numpyro_models(n, p, options):
+    X, y, w = rows(n, p)
+    fitted = bl.fit(X, y, weights=w, method="map", **options)._fitted
+    found, expected = fitted.posterior, mode.infer(fitted.problem)
+    assert_allclose(found.hyper, expected.hyper, rtol=1e-9)
+    assert_allclose(found.centre, expected.centre, rtol=1e-9, atol=1e-12)
+    assert_allclose(found.covariance(), expected.covariance(), rtol=1e-8, atol=1e-12)
+
+
+def test_with_no_joint_mode_sigma_may_end_at_zero():
+    X, y, _ = rows(8, 20)
+    with pytest.warns(bl.DataWarning, match="no peak above sigma = 0"):
+        fit = bl.fit(X, y, intercept=False, prior=bl.Normal(0, 100), method="map")
+    assert fit.sigma < 1e-5
+    assert_allclose(fit.coef, np.linalg.pinv(X) @ y, atol=1e-9)
+
+
+def test_the_gaussian_mode_imports_no_jax():
+    code = """
+import sys, bayeslin as bl
+bl.fit([1, 2, 3, 4, 5, 6], [1, 3, 2, 5, 4, 7], method="map").summary()
+assert "jax" not in sys.modules
+"""
+    subprocess.run([sys.executable, "-c", code], check=True)
 
 
 def test_learnt_ridge_equals_bayesian_ridge():

@@ -1,4 +1,4 @@
-"""The highest mode of the density that NUTS samples, by Newton's method."""
+"""The highest mode of the density that NUTS samples, for models that only it can evaluate."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -8,35 +8,25 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from bayeslin._engines.joint_mode import RIVAL, has_no_joint_mode, warn_of_no_top
 from bayeslin._engines.nuts.compiled import compiled
 from bayeslin._engines.nuts.survey import survey
 from bayeslin._engines.nuts.target import Target
 from bayeslin._engines.nuts.whiten import whiten
-from bayeslin._engines.settings import Settings
 from bayeslin._jax import float64
 from bayeslin._model import Problem
-from bayeslin._model.propriety import fits_any_response
 from bayeslin._posterior import Mode, Tails
-from bayeslin._priors import Horseshoe, InverseGammaOnVariance, Laplace
-from bayeslin._warnings import ConvergenceWarning, warn
+from bayeslin._priors import Horseshoe, Laplace
 
 _MAX_STEPS = 200
 _SETTLED = 1e-10  # of the gradient, in posterior sds
 _LEVEL, _ACCEPTABLE = 1e-7, 1e-4
-_RIVAL = 0.1  # the share of the posterior that makes another peak worth a warning
 
 
-def infer(problem: Problem, settings: Settings | None = None) -> Mode:
+def infer(problem: Problem) -> Mode:
     """Return the joint mode or, where that is degenerate, the scales' marginal mode."""
-    unbounded = not isinstance(problem.sigma, float | InverseGammaOnVariance)
-    unbounded = unbounded and fits_any_response(problem)
+    unbounded = has_no_joint_mode(problem)
     _check_has_mode(problem, unbounded)
-    if unbounded and not problem.learnt:
-        warn(
-            "The model can pass through every row, so the joint density has no peak above "
-            "sigma = 0. Sigma is at its marginal mode, which may be 0 too, and the coefficients at "
-            'theirs given it. For intervals, use method="exact".'
-        )
     with float64():
         whitened = whiten(problem, integrate=unbounded)
         # Below a knee, one Newton step could leap past the mode to the plateau near a scale of 0.
@@ -53,7 +43,7 @@ def infer(problem: Problem, settings: Settings | None = None) -> Mode:
         describe = compiled(_describe, target, position, noise)
         u, values, root = jax.device_get(describe(target, position, noise))
     hyper, free = np.split(values, [len(problem.hypers)])
-    found.check(free[None], "MAP", matters=_RIVAL)
+    found.check(free[None], "MAP", matters=RIVAL)
     phi, heavy = whitened.centre + whitened.basis @ u, not problem.noise.gaussian
     return Mode(Tails((), ()), phi, whitened.basis @ root, hyper, heavy, hypers=problem.hypers)
 
@@ -106,11 +96,7 @@ def _highest(expand: Callable[[np.ndarray], Any], starts: np.ndarray) -> np.ndar
         if other[1] < np.nan_to_num(value, nan=np.inf) - 1e-3 - 1e-14 * abs(other[1]):
             position, value, gradient = other
     if not np.abs(gradient).max() < _ACCEPTABLE:
-        warn(
-            "MAP stopped short of a mode, which may not exist under these priors. Use "
-            '`method="nuts"`, or priors that are smooth and bounded.',
-            ConvergenceWarning,
-        )
+        warn_of_no_top()
     return position
 
 

@@ -1,0 +1,110 @@
+"""The mode of a Gaussian model with no learnt scale, which is a search over sigma alone."""
+
+from collections.abc import Callable
+
+import numpy as np
+from scipy.optimize import brentq
+from scipy.special import softmax
+
+from bayeslin._model import Problem
+from bayeslin._model.propriety import fits_any_response
+from bayeslin._numerics.peaks import find_peaks, nearest
+from bayeslin._posterior import Mode, Tails
+from bayeslin._priors import InverseGammaOnVariance
+from bayeslin._solve.conditionals import Pencil
+from bayeslin._solve.decompose import pencil
+from bayeslin._warnings import ConvergenceWarning, warn
+
+RIVAL = 0.1  # the share of the posterior that makes another peak worth a warning
+_NEAR = 30.0  # within this factor of its reference, a pencil keeps all but a few of its digits
+_STEPS = np.arange(240) / 4  # in log(sigma)
+_LEVEL = 1e-7  # a slope at which the mode is at 0, and going nearer would only lose digits
+
+
+def infer(problem: Problem) -> Mode:
+    """Return the joint mode or, where there is none, sigma's marginal mode."""
+    sigma, marginal = problem.typical_sigma(), has_no_joint_mode(problem)
+    family, rival = pencil(problem, sigma), None
+    for _ in range(0 if isinstance(problem.sigma, float) else 3):
+        sigma, rival = _search(problem, family, marginal)
+        if 1 / _NEAR < sigma / family.reference < _NEAR:
+            break
+        family = pencil(problem, 2.0 ** round(np.log2(sigma)))
+    if rival:
+        warn_of_rival(*rival)
+    node = family.at(np.array([[sigma]]))
+    phi = family.centre + family.basis @ node.means[0]
+    root = family.basis * np.sqrt(node.variances[0])
+    return Mode(Tails((), ()), phi, root, np.array([sigma]), False, hypers=problem.hypers)
+
+
+def has_no_joint_mode(problem: Problem) -> bool:
+    """Whether the joint density rises without end as sigma falls; say so where that is news."""
+    if isinstance(problem.sigma, float | InverseGammaOnVariance) or not fits_any_response(problem):
+        return False
+    if problem.plain:
+        warn(
+            "The model can pass through every row, so the joint density has no peak above "
+            "sigma = 0. Sigma is at its marginal mode, which may be 0 too, and the coefficients at "
+            'theirs given it. For intervals, use method="exact".'
+        )
+    return True
+
+
+def warn_of_no_top() -> None:
+    warn(
+        "MAP stopped short of a mode, which may not exist under these priors. Use the default "
+        "method, or priors that are smooth and bounded.",
+        ConvergenceWarning,
+    )
+
+
+def warn_of_rival(share: float, place: str) -> None:
+    warn(
+        f"The posterior has more than one peak, and MAP leaves out one with roughly {share:.0%} of "
+        f"the probability, at {place}. A prior in conflict with the data does this: widen it, or "
+        "use the default method.",
+        ConvergenceWarning,
+    )
+
+
+def _search(
+    problem: Problem, family: Pencil, marginal: bool
+) -> tuple[float, tuple[float, str] | None]:
+    """Climb from each peak of sigma's posterior. Return the highest top, and any rival peak."""
+
+    def height(logs: np.ndarray, joint: bool = not marginal) -> np.ndarray:
+        sds = family.reference * np.exp(logs.reshape(-1, 1))
+        found = family.log_likelihood(sds) + problem.hypers.parameters[0].prior._log_density(
+            sds[:, 0]
+        )
+        return found - np.log(family.at(sds).variances).sum(axis=1) / 2 if joint else found
+
+    def slope(logs: np.ndarray) -> np.ndarray:
+        """A step in the imaginary direction gives it to every digit, as a difference would not."""
+        return height(logs + 1e-30j).imag / 1e-30
+
+    peaks = find_peaks(lambda logs: height(logs, False) + logs[:, 0], np.zeros(1))
+    tops = np.array([_climb(slope, start) for start in [peak.at[0] for peak in peaks] or [0.0]])
+    top, rival = tops[height(tops).argmax()], None
+    if len(peaks) > 1:
+        shares = softmax([peak.log_mass for peak in peaks])
+        shares[nearest(peaks, np.array([[top]]))] = 0
+        if shares.max() > RIVAL:
+            sigma = family.reference * np.exp(peaks[shares.argmax()].at[0])
+            rival = shares.max(), f"sigma = {sigma:.3g}"
+    return float(family.reference * np.exp(top)), rival
+
+
+def _climb(slope: Callable[[np.ndarray], np.ndarray], start: float) -> float:
+    """Return where the slope first vanishes on the way up from ``start``."""
+    way = 1.0 if slope(np.array(start))[0] > 0 else -1.0
+    for logs in (start + way * _STEPS[:count] for count in (4, len(_STEPS))):
+        rises = way * slope(logs)
+        for k in np.flatnonzero(rises < _LEVEL)[:1]:
+            near = logs[k] + way * _STEPS[1] * np.array([-1, rises[k] >= 0])
+            if np.prod(np.sign(slope(near))) > 0:
+                return float(logs[k])
+            return float(brentq(lambda at: slope(np.array(at))[0], *near, xtol=1e-15))
+    warn_of_no_top()
+    return start
