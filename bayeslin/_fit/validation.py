@@ -31,7 +31,7 @@ def loo(fitted: Fitted, rows: Rows) -> pd.DataFrame:
     if found.doubtful.any():
         warn(
             f"Leave-one-out is unreliable in {named(rows.index, found.doubtful)}, which sway the "
-            'fit too much for its draws to be reweighted (Pareto k above 0.7). Use method="exact" '
+            'fit too much for its draws to be reweighted. Use method="exact" '
             "if the model has it, or `score` on held-out rows.",
             ConvergenceWarning,
         )

@@ -1,7 +1,7 @@
 """How the coefficients of a block vary, given the parameters that are learnt for it."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -10,6 +10,13 @@ from scipy.special import betaln, xlogy
 from bayeslin._model.blocks import Block
 from bayeslin._model.hypers import ClosedUnit, Parameter, Part, Positive, Vanishing
 from bayeslin._priors import Correlated, Directional, Horseshoe, Normal
+
+
+class _Signed(Vanishing):
+    """A correlated effect's sd. Going on through 0 turns its correlations round, with no kink."""
+
+    def folded(self, free: np.ndarray, typical: float) -> np.ndarray:
+        return typical * np.sinh(free + np.arcsinh(1))
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,7 +89,7 @@ class Correlation(Covariance):
         prior, by = self.block.prior, self.block.name.removeprefix(" + ".join(self._names))
         pieces = zip(self._names, np.split(self.block.columns, self.effects), strict=True)
         sds = [
-            self._sd(Block(name + by, columns, Normal(0, scale)))
+            replace(self._sd(Block(name + by, columns, Normal(0, scale))), support=_Signed())
             for (name, columns), scale in zip(pieces, prior.scales, strict=True)
         ]
         pairs = zip(*self._pairs, strict=True)
@@ -148,6 +155,11 @@ class Correlation(Covariance):
         rest = np.sqrt(np.cumsum(upper[:, ::-1] ** 2, axis=1)[:, ::-1])
         first, second = self._pairs
         return np.hstack([rest[:, 0], upper[:, first, second] / rest[:, first, second]])
+
+    def unsigned(self, values: np.ndarray) -> np.ndarray:
+        sds, partial = np.hsplit(values, [self.effects])
+        first, second = (np.copysign(1, sds[:, at]) for at in self._pairs)
+        return np.hstack([np.abs(sds), partial * first * second])
 
     def reported(self, values: np.ndarray) -> np.ndarray:
         root = self.block.prior._back @ self.root(values)

@@ -102,6 +102,10 @@ class Part(ABC):
             ]
         )
 
+    def unsigned(self, values: np.ndarray) -> np.ndarray:
+        """Return the values in their supports that mean the same as these folded ones."""
+        return values
+
     def reported(self, values: np.ndarray) -> np.ndarray:
         """Return what the parameters' names stand for."""
         return values
@@ -142,6 +146,8 @@ class Hypers:
         values = self._known(len(free))
         for k, column in zip(self.learnt, free.T, strict=True):
             values[:, k] = self.parameters[k].support.folded(column, self.parameters[k].typical)
+        for part, at in self.places.items():
+            values[:, at] = part.unsigned(values[:, at])
         return values
 
     def as_folded(self, free: np.ndarray) -> np.ndarray:

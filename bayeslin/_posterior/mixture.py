@@ -30,7 +30,7 @@ class Support(NamedTuple):
 
     def strained(self, weights: np.ndarray) -> np.ndarray:
         """Say which rows of other (N, K) weights press on the edge, and so need more nodes."""
-        return ~(weights @ self.edge < max(1e-8, 10 * self.weights @ self.edge))
+        return ~(weights @ self.edge < max(1e-8, 1000 * self.weights @ self.edge))
 
 
 @dataclass(frozen=True, eq=False)

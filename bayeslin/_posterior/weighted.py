@@ -35,6 +35,9 @@ class Weighted(Posterior):
     def nodes(self) -> int:
         return len(self.node_weights)
 
+    def with_nodes(self, values: np.ndarray, weights: np.ndarray) -> "Weighted":
+        return replace(self, node_values=values, node_weights=weights)
+
     @cached_property
     def given(self) -> Given:
         return self.solver.given(self.node_values)
