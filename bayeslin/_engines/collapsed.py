@@ -16,6 +16,7 @@ from bayeslin._warnings import ConvergenceWarning, warn
 
 _FEWEST_NODES, _MOST_NODES = 12, 400
 _NODE_SECONDS = 0.02
+_WIDEST = 3e6
 
 
 def obstacle(problem: Problem) -> str | None:
@@ -46,6 +47,18 @@ def _natural(problem: Problem, points: np.ndarray) -> np.ndarray:
     return found[:, list(hypers.learnt)]
 
 
+def blurred(problem: Problem, values: np.ndarray) -> str:
+    """Return a clause, if some effects so outweigh the noise that the solver loses its digits."""
+    hypers, sigma = problem.hypers, values[0] / problem.typical_sigma()
+    for k, name in hypers.of_kind("scale").items():
+        if values[k] / hypers.parameters[k].typical > _WIDEST * sigma:
+            return (
+                f"the effects under `{name}` are over a million times the noise, so rounding blurs "
+                "them (if the response has no noise, pass a small known `sigma`)"
+            )
+    return ""
+
+
 def attempt(problem: Problem, settings: Settings) -> tuple[Weighted, str]:
     """Return the posterior, and why it cannot be vouched for if it cannot."""
     if reason := obstacle(problem):
@@ -65,6 +78,7 @@ def attempt(problem: Problem, settings: Settings) -> tuple[Weighted, str]:
                 step=bar.update,
                 natural=partial(_natural, problem),
             )
+    doubt = blurred(problem, hypers.bound((weights @ points)[None])[0][0]) or doubt
     count = int(np.clip(_NODE_SECONDS / solved.cost, _FEWEST_NODES, _MOST_NODES))
     nodes, shares = thinning.thin(points, weights, count)
     sample = hypers.bound(points)[0], weights, hypers.bound(nodes)[0], shares

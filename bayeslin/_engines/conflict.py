@@ -14,7 +14,7 @@ from bayeslin._priors import Normal
 from bayeslin._solve import solver
 
 _VAGUE = 1e4  # times the size at which a column would explain the response
-_REACH = 8.0  # in the log of an sd, from its typical value
+_REACH = 8.0  # in the log of an sd, from its typical value; thrice as far for a small sigma
 
 
 def conflicts_of(
@@ -33,7 +33,8 @@ def conflicts_of(
 
     def height(points: np.ndarray) -> np.ndarray:
         # With one or two levels, an estimate would grow without end.
-        return solved.log_likelihood(hypers.bound(points)[0]) - ((points / _REACH) ** 8).sum(axis=1)
+        far = np.where((points < 0) & (np.array(learnt) == 0), points / 3, points) / _REACH
+        return solved.log_likelihood(hypers.bound(points)[0]) - (far**8).sum(axis=1)
 
     values = np.ones((1, len(hypers)))
     if isinstance(posterior, Weighted):
@@ -48,7 +49,8 @@ def conflicts_of(
     pulls = {k: pull(hypers.parameters[k].prior, fit[k], own[k]) for k in sds}
     k = max(pulls, key=pulls.__getitem__, default=0)
     name = hypers.parameters[k].name
-    evidence = f"`{name}` is {fit[k]:.3g}, where the data alone give {own[k]:.3g}."
+    shown = posterior.hyper_interval(0.5).mean[k]
+    evidence = f"`{name}` is {shown:.3g}, where the data alone give {own[k]:.3g}."
     if pulls.get(k, 0) > 1:
         yield Conflict(chance, name, evidence)
 

@@ -13,7 +13,7 @@ from bayeslin._posterior import Mode, Pinned, Posterior, Tails
 from bayeslin._priors import LKJ, Flat
 from bayeslin._progress import progress_bar
 from bayeslin._solve import Nested, solver
-from bayeslin._warnings import imported
+from bayeslin._warnings import ConvergenceWarning, imported, warn
 
 SMALL = 600  # up to this many coefficients, a column for each costs little
 
@@ -58,7 +58,9 @@ def _peaks(problem: Problem, solved: Nested) -> list[newton.Maximum]:
 
 
 def _check(problem: Problem, peaks: list[newton.Maximum], best: int, top: newton.Maximum) -> None:
-    if not top.converged:
+    if reason := collapsed.blurred(problem, problem.hypers.folded(top.at[None])[0]):
+        warn(f"MAP may be inexact: {reason}.", ConvergenceWarning)
+    elif not top.converged:
         joint_mode.warn_of_no_top()
     hypers = problem.hypers
     for k, share in enumerate(softmax([survey.log_mass(peak) for peak in peaks]) if peaks else ()):

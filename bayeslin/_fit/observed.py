@@ -144,8 +144,6 @@ class Forecaster:
         return found
 
     def bands(self, query: Query, prob: float) -> Interval:
-        if query.structure is None:
-            return self.posterior.bands(query.rows, prob, query.observed)
         table = np.empty((4, len(query.level)))
         for at in self.posterior.blocks(len(query.level)) if len(query.level) else ():
             marginal = self.marginal(query, at)

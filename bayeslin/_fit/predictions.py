@@ -12,6 +12,7 @@ from bayeslin._fit.observed import Forecaster
 from bayeslin._fit.queries import query_of
 from bayeslin._model import Problem
 from bayeslin._model.prior_draws import draw_prior
+from bayeslin._posterior.bulk import Bands
 from bayeslin._summary import NewRows, Rows
 from bayeslin._warnings import warn
 
@@ -21,13 +22,15 @@ COLUMNS = ["mean", "mean_sd", "mean_lower", "mean_upper", "obs_sd", "obs_lower",
 def predict(fitted: Fitted, blocks: Iterable[NewRows], prob: float) -> pd.DataFrame:
     posterior, tables, indexes, unknown = fitted.posterior.predictive(), [], [], 0
     forecaster, columns = Forecaster(fitted, posterior), COLUMNS.copy()
+    bands, constant = Bands(posterior, prob), fitted.problem.noise.constant
     if fitted.problem.noise.order:
         columns.insert(4, "obs_mean")
     for block in blocks:
-        query = query_of(fitted, block)
+        query = query_of(fitted, block, sparse=constant)
         table = np.empty((len(columns), len(query.level)))
-        table[:4] = posterior.bands(query.rows, prob, query.curve)
-        table[4:] = forecaster.bands(query, prob)[4 - len(columns) :]
+        found = bands(query.rows, [query.curve, query.observed] if constant else [query.curve])
+        observed = found[1] if constant else forecaster.bands(query, prob)
+        table[:4], table[4:] = found[0], observed[4 - len(columns) :]
         for row, name in zip(table, columns, strict=True):
             if not name.endswith("sd"):
                 row += query.level

@@ -108,8 +108,10 @@ def _as_table(design: Design, new: Any) -> Any:
     return new.to_frame().T if is_row and all(name in new.index for name in predictors) else new
 
 
-def query_of(fitted: Fitted, block: NewRows | Rows) -> Query:
+def query_of(fitted: Fitted, block: NewRows | Rows, sparse: bool = False) -> Query:
+    """``sparse`` keeps rows with groups so for any posterior, whose `bands` take them too."""
     where, n = fitted.problem.coordinates, len(block.x)
+    where = replace(where, sparse=True) if sparse else where
     x, level = block.x, np.full(n, where.level)
     if block.offset is not None:
         level += block.offset

@@ -163,7 +163,8 @@ def _with_noise(problem: Problem) -> Problem:
         ):
             return problem
         warn(_EXACT)
-        return problem.with_scatter((1e5 * rounding) ** 2, 0)
+        # The solvers square the ratio of an effect to sigma, so sigma must stay above its root.
+        return problem.with_scatter(max(1e5 * rounding, 1e-5 * abs(problem.data[-1, -1])) ** 2, 0)
     if abs(problem.data[-1, -1]) > 64 * rounding:
         return problem
     q, _, _, rank = _pivoted(problem, np.eye(problem.size))

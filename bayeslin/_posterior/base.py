@@ -5,11 +5,12 @@ arrays, or CSR matrices where the problem's coordinates are sparse.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
 import numpy as np
+from scipy.sparse import issparse
 
 from bayeslin._model.hypers import Hypers
 from bayeslin._model.tails import Interval, Tails
@@ -18,6 +19,9 @@ from bayeslin._threads import on_all_cores
 
 # Rows times nodes held at once: small enough to stay in cache.
 _BLOCK_CELLS = 1 << 17
+
+# A mixture at K of its nodes: phi's means (K, p), its covariance at the kth, and rows' variances.
+AtNodes = tuple[np.ndarray, Callable[[int], np.ndarray], Callable[[Any], np.ndarray]]
 
 
 @dataclass(frozen=True, eq=False)
@@ -85,6 +89,10 @@ class Posterior(ABC):
         """Return the posterior that predictions use."""
         return self
 
+    def taken(self, rows: Any) -> Any:
+        """Return a few rows, which may be sparse, as `marginal` takes them."""
+        return rows.toarray() if issparse(rows) else rows
+
     def blocks(self, count: int) -> Iterator[slice]:
         """Split ``count`` rows so that no marginal of a block is large."""
         step = max(_BLOCK_CELLS // max(self.nodes, 8), 16)
@@ -103,7 +111,9 @@ class Posterior(ABC):
         table = np.empty((4, rows.shape[0]))
 
         def fill(block: slice) -> None:
-            marginal = self.marginal(rows[block], None if extra is None else extra[block])
+            marginal = self.marginal(
+                self.taken(rows[block]), None if extra is None else extra[block]
+            )
             table[:, block] = marginal.mean, marginal.sd, *marginal.interval(prob)
 
         on_all_cores(fill, list(self.blocks(rows.shape[0])))

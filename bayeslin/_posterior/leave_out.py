@@ -7,7 +7,16 @@ import numpy as np
 from bayeslin._model import Problem
 from bayeslin._model.problem import Observations
 from bayeslin._numerics import pareto
-from bayeslin._posterior import Conjugate, Draws, Mixture, Mode, Pinned, Posterior, Weighted, reweigh
+from bayeslin._posterior import (
+    Conjugate,
+    Draws,
+    Mixture,
+    Mode,
+    Pinned,
+    Posterior,
+    Weighted,
+    reweigh,
+)
 from bayeslin._posterior.marginals import Scaled
 from bayeslin._posterior.reweigh import CANCELLED, Held, Reweighted, read
 from bayeslin._summary import Factor, factor_of

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import logsumexp
 
-from bayeslin._posterior.base import Interval, Posterior, Tails
+from bayeslin._posterior.base import AtNodes, Interval, Posterior, Tails
 from bayeslin._posterior.grid import Grid, grid_points
 from bayeslin._posterior.marginals import Mixed
 from bayeslin._posterior.shortcut import Shortcut
@@ -57,6 +57,27 @@ class Mixture(Posterior):
     @property
     def nodes(self) -> int:
         return len(self.support.weights)
+
+    @property
+    def node_values(self) -> np.ndarray:
+        return self.support.sds
+
+    @property
+    def node_weights(self) -> np.ndarray:
+        return self.support.weights
+
+    @property
+    def learns(self) -> bool:
+        """Whether it has an sd beside sigma."""
+        return isinstance(self.family, Arrow)
+
+    def at_nodes(self, chosen: np.ndarray) -> AtNodes:
+        nodes, basis = self.family.at(self.node_values[chosen]), self.family.basis
+        return (
+            self.family.centre + nodes.means @ basis.T,
+            lambda k: basis @ nodes.covariance(np.eye(len(chosen))[k]) @ basis.T,
+            lambda rows: nodes.variance_of(rows @ basis),
+        )
 
     def moments(self) -> tuple[np.ndarray, np.ndarray]:
         return self._moments

@@ -1,4 +1,4 @@
-"""Take rows out of a mixture of Normals: at each node in closed form, then in the nodes' weights."""
+"""Take rows out of a mixture of Normals: at each node, then in the nodes' weights."""
 
 from dataclasses import dataclass, replace
 from typing import Any

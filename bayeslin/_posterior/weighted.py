@@ -9,7 +9,7 @@ import numpy as np
 from scipy.sparse import issparse
 
 from bayeslin._numerics import weighted
-from bayeslin._posterior.base import Interval, Posterior
+from bayeslin._posterior.base import AtNodes, Interval, Posterior
 from bayeslin._posterior.marginals import Mixed
 from bayeslin._solve.given import Given
 from bayeslin._solve.nested import Nested
@@ -48,11 +48,21 @@ class Weighted(Posterior):
 
     def covariance(self) -> np.ndarray:
         offsets = (self.given.means - self.mean) * np.sqrt(self.node_weights)[:, None]
-        total, eye = offsets.T @ offsets, np.eye(self.solver.count)[None]
-        for k, weight in enumerate(self.node_weights):
-            root = self.given.at(k).deviations(eye)[0]
-            total += weight * (root.T @ root)
-        return total
+        return sum(
+            (weight * self._covariance_at(k) for k, weight in enumerate(self.node_weights)),
+            offsets.T @ offsets,
+        )
+
+    def _covariance_at(self, k: int) -> np.ndarray:
+        root = self.given.at(k).deviations(np.eye(self.solver.count)[None])[0]
+        return root.T @ root
+
+    def at_nodes(self, chosen: np.ndarray) -> AtNodes:
+        few = self.with_nodes(self.node_values[chosen], self.node_weights[chosen])
+        return few.given.means, few._covariance_at, few.given.variance_of
+
+    def taken(self, rows: Any) -> Any:
+        return rows
 
     def moments(self) -> tuple[np.ndarray, np.ndarray]:
         covariance = self.covariance()
@@ -98,9 +108,10 @@ class Weighted(Posterior):
         A coefficient's are bounds: those of as many draws as the sample or its nodes are worth.
         """
         own = weighted.errors(self._reported[:, list(self.hypers.learnt)], self.weights)
-        size = min(weighted.effective_size(self.weights), 4.0 * self.nodes**2)
+        size = min(ess := weighted.effective_size(self.weights), 4.0 * self.nodes**2)
+        of_sd = max((2 * size) ** -0.5, 2 / ess**0.5)  # a mixture's tails are heavy
         shared = np.tile([size, size, own[:, -1].max()], (len(sds), 1))
-        return np.vstack([np.column_stack([sds / size**0.5, sds / (2 * size) ** 0.5, shared]), own])
+        return np.vstack([np.column_stack([sds / size**0.5, sds * of_sd, shared]), own])
 
     def sample(self, rng: np.random.Generator, size: int) -> tuple[np.ndarray, np.ndarray]:
         return self.project(rng, size, None)

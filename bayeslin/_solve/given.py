@@ -48,7 +48,7 @@ class Step:
 
     def pushed(self, level: np.ndarray, back: np.ndarray) -> np.ndarray:
         """Return what E entries load on the later columns through their levels, (K, columns, E)."""
-        return -np.einsum("kwce,kce->kwe", self.links[:, :-1][..., level], back)
+        return -np.einsum("kwce,kce->kwe", self.links.take(level, -1)[:, :-1], back)
 
     def tail_spreads(
         self, direct: csr_array, loaded: np.ndarray, root: np.ndarray, entries: Entries, m: int
@@ -164,7 +164,7 @@ class Given:
         levels = []
         for k, step in enumerate(self.steps):
             row, level, values = self._entries(rows, step, waiting[k])
-            factor = step.factor[..., level]
+            factor = step.factor.take(level, -1)
             white = np.einsum("kcfe,kce->kfe", factor, values)
             back = np.einsum("kcfe,kfe->kce", factor, white)
             levels.append(Entries(row, level, white))

@@ -85,7 +85,7 @@ class Nested:
             return []
         tier = self.tiers[0]
         factor = tier.factor(products(self._own, self._own), tier.effects.root(hyper))[0]
-        return [Step(tier, factor, products(self._own, self._heads))]
+        return [Step(tier, factor, np.ascontiguousarray(products(self._own, self._heads)))]
 
     def _grams(self, hyper: np.ndarray) -> tuple[Grams, np.ndarray]:
         """Return the cross products without the first tier, and its log determinant."""

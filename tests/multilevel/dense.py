@@ -139,7 +139,7 @@ class Dense:
 
 
 class LongRun:
-    """Importance sampling from a Student-t, refitted a few times, under `PRIORS`."""
+    """Importance sampling from a Student-t on Halton's points, under `PRIORS`."""
 
     def __init__(self, dense, size, kept=3000):
         self.dense, self.names = dense, ["sigma", *dense.sds, *dense.cors]
@@ -147,7 +147,9 @@ class LongRun:
         mean, cov = np.zeros(d), np.eye(d)
         for count in [size // 20] * 5 + [size]:
             proposal = stats.multivariate_t(mean, cov, df=5)
-            points = proposal.rvs(count, rng).clip(-25, 8)
+            cube = stats.qmc.Halton(d + 1, seed=rng).random(count)
+            normal = stats.norm.ppf(cube[:, 1:]) @ np.linalg.cholesky(cov).T
+            points = (mean + normal / np.sqrt(stats.chi2.ppf(cube[:, :1], 5) / 5)).clip(-25, 8)
             logs = np.concatenate([self._height(part) for part in np.array_split(points, 40)])
             logs -= proposal.logpdf(points)
             weights = special.softmax(logs)
@@ -155,7 +157,8 @@ class LongRun:
             mean, cov = np.average(points, 0, capped), np.cov(points.T, aweights=capped)
         self.log_evidence = special.logsumexp(logs) - np.log(size)
         self.weights, self.hyper, self.ess = weights, self._hyper(points), 1 / (weights @ weights)
-        taken = rng.choice(size, kept, p=weights)
+        order = points[:, 1].argsort()
+        taken = order[np.searchsorted(weights[order].cumsum(), np.arange(0.5, kept) / kept)]
         self.draws = {name: values[taken] for name, values in self.hyper.items()}
         self.means, self.covs = dense.given(self.draws)
 
