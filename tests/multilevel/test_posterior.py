@@ -16,7 +16,7 @@ SLOPES = "y ~ x + (x | g)"
 
 
 @cache
-def case(formula, n=30, g=6, size=40_000):
+def case(formula, n=30, g=6, size=60_000):
     data = table(n, g=g)
     fit = bl.fit(formula, data, **PRIORS)
     return data, fit, LongRun(Dense(fit, data), size)
