@@ -16,8 +16,9 @@ PYTEST = JAX_COMPILATION_CACHE_DIR="$(CURDIR)/$(TEST)/jax-cache" \
 demo: $(call VENV,demo)/ready
 	$(<D)/bin/bayeslin demo --out demo-output
 
+# Each core has a worker already, so BLAS's own threads would only wait.
 test: $(TEST)/ready
-	$(PYTEST) --dist loadfile
+	OPENBLAS_NUM_THREADS=1 $(PYTEST) --dist loadfile
 
 # Calibration, bulk property tests, most of the samplers' models and the Dask cluster.
 slow: $(TEST)/ready

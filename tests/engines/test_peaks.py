@@ -28,10 +28,11 @@ def test_one_peak_is_found_once(a, b, log_width, slant):
     assert peak.height > -0.5
 
 
-def test_nuts_ends_on_the_main_peak():
+@pytest.mark.parametrize("method", ["nuts", "collapsed"])
+def test_draws_end_on_the_main_peak(method):
     exact = bl.fit("y ~ (1 | g)", far_apart(), scale_prior=bl.HalfNormal(0.5))
     assert_allclose(exact.sigma, 22.7, atol=0.05)
-    assert_sampled(exact.refit(method="nuts", seed=0), exact.summary())
+    assert_sampled(exact.refit(method=method, seed=0), exact.summary())
 
 
 def test_map_ends_on_the_main_peak():

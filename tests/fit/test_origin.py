@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
 import bayeslin as bl
+from tests.engines.test_nuts import groups
 from tests.storage.editing import VERSION1
 from tests.summary.samples import dask_frame
 
@@ -72,6 +73,14 @@ def test_every_method_ignores_the_origin(method):
     fit = bl.fit("y ~ x * z", moved, method=method, seed=0)
     error = 1e-5 if method == "map" else 4 / np.sqrt(fit.summary().ess_bulk.min())
     assert (abs(fit.predict(moved)["mean"] - exact["mean"]) <= error * exact.mean_sd + 1e-7).all()
+
+
+@pytest.mark.parametrize("terms", ["x + (x | g)", "x * z + s(u, k=5) + (x | g) + (1 | h)"])
+def test_correlated_slopes_ignore_the_origin(terms):
+    rows = groups().assign(z=np.sin(np.arange(120)), u=np.arange(120) % 11)
+    moved = rows.assign(x=3 * (rows.x + 2000))
+    first, second = (bl.fit(f"y ~ {terms}", t, method="map").predict(t) for t in (rows, moved))
+    assert_allclose(second, first, atol=1e-5 * first.obs_sd.min(), rtol=0)
 
 
 def test_a_learnt_scale_on_the_interaction_ignores_the_origin():

@@ -18,6 +18,7 @@ def test_matches_scikit_learn(k):
     assert_allclose(neighbors(X, Y, k).predict(NEW)["mean"], expected, atol=1e-12)
 
 
+@pytest.mark.slow
 def test_the_chosen_k_minimises_leave_one_out_error():
     errors = [
         np.mean((Y - cross_val_predict(KNeighborsRegressor(k), X, Y, cv=LeaveOneOut())) ** 2)

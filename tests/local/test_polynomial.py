@@ -87,6 +87,7 @@ def test_the_chosen_bandwidth_minimises_leave_one_out_error():
 
 
 @pytest.mark.parametrize(("cycles", "error"), [(1, 0.03), (1500, 0.25)])
+@pytest.mark.slow
 def test_many_rows_get_a_bandwidth_as_fine_as_their_detail(cycles, error):
     rng = np.random.default_rng(0)
     x, at = rng.uniform(size=30_000), np.linspace(0.01, 0.99, 499)
