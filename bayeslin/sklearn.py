@@ -9,6 +9,7 @@ import pandas as pd
 
 import bayeslin as bl
 from bayeslin._engines.fitted import run
+from bayeslin._fit import fitted_of
 from bayeslin._fit.convergence import checked
 from bayeslin._warnings import warn
 
@@ -37,10 +38,10 @@ class BayesianLinearRegression(RegressorMixin, BaseEstimator):
         intercept_prior: For the intercept.
         sigma: The noise sd, in the units of y: a known number, or a prior.
         fit_intercept: Whether the model has an intercept.
-        method: ``"auto"``, ``"exact"``, ``"map"`` or ``"nuts"``.
+        method: ``"auto"``, ``"exact"``, ``"collapsed"``, ``"map"`` or ``"nuts"``.
         draws: NUTS draws per chain.
         chains: NUTS chains.
-        random_state: Seeds NUTS.
+        random_state: Seeds NUTS and the collapsed method.
 
     Attributes:
         coef_: Posterior means of the slopes, (n_features,); modes for MAP.
@@ -152,7 +153,7 @@ class BayesianLinearRegression(RegressorMixin, BaseEstimator):
         roles |= _as_roles(weight)
         totals = getattr(self, "_totals", 0) + np.array([weight.sum(), (weight > 0).sum()])
         if self.__sklearn_is_fitted__():
-            old = self.fit_._fitted
+            old = fitted_of(self.fit_)
             dataset = old.dataset.update(self._named(X), y, **roles)
             # Rounding each batch's weight to whole rows would add up to another number of them.
             factor = replace(dataset.factor, n=_row_count(*totals))

@@ -1,6 +1,6 @@
 """The entry point and its result."""
 
 from bayeslin._fit.entry import fit, load
-from bayeslin._fit.result import Fit
+from bayeslin._fit.result import Fit, fitted_of
 
-__all__ = ["Fit", "fit", "load"]
+__all__ = ["Fit", "fit", "fitted_of", "load"]

@@ -465,3 +465,13 @@ class Fit:
 
     def _repr_html_(self) -> str:
         return display.as_html(self._fitted)
+
+
+def fitted_of(fit: Any) -> Fitted:
+    """The one way in for the front ends, which may read what a fit holds."""
+    if not isinstance(fit, Fit):
+        raise TypeError(
+            "This needs a posterior, so `fit` must be the result of bl.fit; found "
+            f"{type(fit).__name__}."
+        )
+    return fit._fitted

@@ -7,16 +7,16 @@ from bayeslin._priors import Horseshoe, Ridge
 
 
 def draw_prior(
-    problem: Problem, rng: np.random.Generator, size: int
+    problem: Problem, rng: np.random.Generator, size: int, levels: bool = True
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Return phi and the hyper parameters, as `Posterior.sample` does."""
+    """Return phi, with or without sparse levels' effects, and the hyper parameters."""
     if problem.flat_directions.size:
         raise ValueError(
             "A flat prior on a coefficient is improper, so the prior has no draws. Give every "
             "coefficient a proper prior; with Ridge or the default, the intercept's is one."
         )
-    hypers = problem.hypers
-    values, hyper = np.empty((size, problem.count)), np.empty((size, len(hypers)))
+    hypers, count = problem.hypers, problem.count if levels else problem.size
+    values, hyper = np.empty((size, count)), np.empty((size, len(hypers)))
     hyper[:, hypers.places[problem.noise]] = problem.noise.draw(rng, size)
     covariances, sigma = {each.block: each for each in problem.covariances}, hyper[:, 0]
     for block in dict.fromkeys([*problem.blocks, *covariances]):
@@ -28,6 +28,8 @@ def draw_prior(
             values[:, block.columns] = sd * rng.standard_normal(shape)
         else:
             own = hyper[:, hypers.places[covariance]] = covariance.draw(rng, size)
+            if block.columns[0] >= count:
+                continue
             noise = rng.standard_normal((*shape, 1))
             covariance.times_root(own, np.ones(size), noise)
             values[:, block.columns] = block.loc + noise[..., 0]

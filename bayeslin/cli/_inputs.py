@@ -11,7 +11,7 @@ from typing import Any
 import click
 import pandas as pd
 
-from bayeslin._fit import Fit
+from bayeslin._fit import Fit, fitted_of
 from bayeslin._io.files import read_chunks, read_header
 from bayeslin._io.formats import find_files
 from bayeslin._io.spelling import LABEL_GAPS
@@ -96,4 +96,4 @@ def _with_gaps(labels: pd.Series, levels: Sequence[str]) -> pd.Series:
 
 def dataset_of(fit: Fit) -> Dataset:
     """Return what a fit knows of its rows: the design, and the columns of weights and counts."""
-    return fit._fitted.dataset
+    return fitted_of(fit).dataset

@@ -14,6 +14,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from bayeslin import plot
+from bayeslin._fit import fitted_of
 from bayeslin.cli._inputs import dataset_of
 from bayeslin.cli._messages import translate
 from bayeslin.cli._output import rounded
@@ -69,7 +70,7 @@ def render(
         source=source,
         method=_METHODS[fit.method],
         percent=f"{100 * prob:g}%",
-        student_t=fit._fitted.priors.likelihood is not None,
+        student_t=fitted_of(fit).priors.likelihood is not None,
         roles=dataset.roles,
         estimates=summary.drop(effects),
         effects=summary.loc[effects],

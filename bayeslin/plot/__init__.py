@@ -1,9 +1,9 @@
 """Matplotlib pictures of results. Each takes ``ax=`` and returns the axes that it drew on."""
 
-from bayeslin.plot._checks import predictive_check, residuals
+from bayeslin.plot._checks import predictive_check, qq, residuals
 from bayeslin.plot._densities import methods, prior_posterior
-from bayeslin.plot._effects import coefficients
-from bayeslin.plot._predictive import predictive
+from bayeslin.plot._effects import coefficients, group_effects, means
+from bayeslin.plot._predictive import panels, predictive
 from bayeslin.plot._terms import term
 from bayeslin.plot._toolkit import complexity, descent, ridge_path
 
@@ -11,10 +11,14 @@ __all__ = [
     "coefficients",
     "complexity",
     "descent",
+    "group_effects",
+    "means",
     "methods",
+    "panels",
     "predictive",
     "predictive_check",
     "prior_posterior",
+    "qq",
     "residuals",
     "ridge_path",
     "term",

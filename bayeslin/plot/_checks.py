@@ -5,7 +5,11 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
+from scipy.special import betaincinv, ndtri
 
+from bayeslin._fit import fitted_of
+from bayeslin._fit.queries import training_rows
+from bayeslin._fit.validation import left_out
 from bayeslin._scalars import check_count, check_prob
 from bayeslin.plot import _look as look
 from bayeslin.plot._results import dataset_of
@@ -54,6 +58,55 @@ def residuals(
     note = f"The {look.percent(prob)} intervals cover {covered:.1%} of {rows.description}"
     look.label(ax, f"fitted {dataset.design.response}", "residual", note)
     return ax
+
+
+def qq(
+    fit: Any,
+    data: Any,
+    ax: Axes | None = None,
+    *,
+    y: Any = None,
+    prob: float = 0.95,
+    weights: Any = None,
+    counts: Any = None,
+    sigma: Any = None,
+) -> Axes:
+    """Draw the training rows' leave-one-out residuals, as Normal scores, against their ranks'.
+
+    If the model is right they lie on the line, whatever its noise, and each is in the band with
+    probability ``prob``. An S shape means tails of another weight, and a bow means skew.
+
+    >>> data = bl.datasets.sine(100)
+    >>> bl.plot.qq(bl.fit("y ~ poly(x, 3)", data), data).get_xlabel()
+    'expected Normal score'
+    """
+    fitted, prob = fitted_of(fit), check_prob(prob)
+    ax, y = split_y(fitted.dataset, ax, y)
+    rows = training_rows(fitted, data, y, weights=weights, counts=counts, sigma=sigma)
+    cdf = left_out(fitted, rows).cdf
+    order = cdf.argsort()[: np.isfinite(cdf).sum()]
+    ends = rows.counts[order].cumsum()
+    if not (n := int(rows.counts[order].sum())):
+        raise ValueError("No row can be predicted from the others. Use proper priors.")
+    ranks = np.arange(1, n + 1) if n <= MOST_ROWS else _telling_ranks(n)
+    scores = ndtri(cdf[order][ends.searchsorted(ranks)].clip(1e-15, 1 - 1e-15))
+    expected, low, high = (
+        ndtri(betaincinv(ranks, n + 1 - ranks, p)) for p in (0.5, (1 - prob) / 2, (1 + prob) / 2)
+    )
+    ax = look.axes(ax)
+    band = ax.fill_between(expected, low, high, color=look.BLUE, alpha=0.2, lw=0, gid="band")
+    ax.plot(expected[[0, -1]], expected[[0, -1]], color=look.BLUE, lw=1)
+    look.dots(ax, expected, scores, len(ranks) // 10, gid="rows")
+    look.legend(ax, [(band, f"{look.percent(prob)} for each row")], loc="upper left")
+    note = f"{n:,} rows, each left out in turn" + "; the middle is thinned" * (len(ranks) < n)
+    look.label(ax, "expected Normal score", "leave-one-out residual, as a Normal score", note)
+    return ax
+
+
+def _telling_ranks(n: int) -> np.ndarray:
+    """Return every rank in the tails, and fewer towards the middle."""
+    lower = np.geomspace(1, n / 2, 1000).round()
+    return np.union1d(lower, n + 1 - lower)
 
 
 def predictive_check(

@@ -9,16 +9,17 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 from scipy.special import ndtr
 
-from bayeslin._engines import check_seed
+from bayeslin._engines import check_seed, choose
 from bayeslin._engines.fitted import Fitted
+from bayeslin._fit import fitted_of
 from bayeslin._model.prior_draws import draw_prior
-from bayeslin._posterior import Draws
+from bayeslin._posterior import Draws, Weighted
 from bayeslin.plot import _look as look
-from bayeslin.plot._results import check_names, fitted_of, plain_coefficients
+from bayeslin.plot._results import check_names, plain_coefficients
 
 _DEFAULT_PANELS, _MOST_PANELS = 16, 64
-_PRIOR_DRAWS, _PRIOR_CELLS = 40_000, 2**23
-_LABELS = {"exact": "closed form", "map": "MAP", "nuts": "NUTS"}
+_PRIOR_DRAWS, _FEWEST_DRAWS, _PRIOR_CELLS = 40_000, 1000, 2**23
+_LABELS = {"exact": "closed form", "collapsed": "collapsed"}
 _TAIL = 0.002
 
 _Curve = tuple[np.ndarray, np.ndarray]
@@ -29,6 +30,7 @@ def methods(
 ) -> np.ndarray:
     """Overlay the closed form's density, the MAP estimate and a histogram of NUTS draws.
 
+    Where there is no closed form, the collapsed method's density stands in for it.
     It refits by the methods that ``fit`` did not use, and says which the model does not
     allow. There is a panel for each of ``parameters``: by default the plain coefficients and the
     learnt sds, 16 at most. Returns the axes, shape (panels,); ``ax`` may supply them.
@@ -39,24 +41,26 @@ def methods(
     """
     names, note = _chosen(fitted_of(fit), parameters)
     by, seed = {fit.method: fitted_of(fit)}, check_seed(seed)
-    for method in _LABELS:
+    best = "collapsed" if choose(fitted_of(fit).problem) == "collapsed" else "exact"
+    labels = {best: _LABELS[best], "map": "MAP", "nuts": "NUTS"}
+    for method in labels:
         reseeded = {"seed": seed} if method == "nuts" and seed is not None else {}
         if method != fit.method or reseeded:
             with suppress(ValueError):  # the model does not allow it, as the note will say
                 by[method] = fitted_of(fit.refit(method=method, **reseeded))
-    absent = ", ".join(text for method, text in _LABELS.items() if method not in by)
+    absent = ", ".join(text for method, text in labels.items() if method not in by)
     notes = [note, absent and f"Not available from this fit: {absent}."]
 
     axes, key = look.panels(ax, len(names)), {}
     for each, name in zip(axes, names, strict=True):
-        if "exact" in by:
-            (key["exact"],) = each.plot(*_density(by["exact"], name), color=look.INK, gid="exact")
+        if best in by:
+            (key[best],) = each.plot(*_density(by[best], name), color=look.INK, gid="exact")
         if "map" in by:
             mode = _estimate(by["map"], name)
             key["map"] = each.axvline(mode, color=look.ORANGE, ls="--", lw=1.5, gid="map")
         if "nuts" in by:
             key["nuts"] = _histogram(each, _draws(by["nuts"], name), gid="nuts")
-    _finish(axes, names, [(artist, _LABELS[m]) for m, artist in key.items()], notes, ax is None)
+    _finish(axes, names, [(artist, labels[m]) for m, artist in key.items()], notes, ax is None)
     return axes
 
 
@@ -74,12 +78,15 @@ def prior_posterior(
     """
     fitted = fitted_of(fit)
     names, note = _chosen(fitted, parameters)
-    size = min(_PRIOR_DRAWS, _PRIOR_CELLS // fitted.problem.size)
-    drawn = draw_prior(fitted.problem, np.random.default_rng(0), size)
+    problem, levels = fitted.problem, fitted.names[fitted.problem.size :]
+    of_levels = not set(names).isdisjoint(levels)
+    size = min(_PRIOR_DRAWS, _PRIOR_CELLS // (problem.count if of_levels else problem.size))
+    if size < _FEWEST_DRAWS and of_levels:
+        raise ValueError("There are too many levels to draw one's prior. Name its sd instead.")
+    drawn = draw_prior(problem, np.random.default_rng(0), size, of_levels)
 
     axes = look.panels(ax, len(names))
     for each, name in zip(axes, names, strict=True):
-        positive = name not in fitted.names
         if fitted.is_point:
             at = np.array([_estimate(fitted, name)])
             after = each.axvline(at[0], color=look.BLUE, lw=2, gid="posterior")
@@ -87,7 +94,7 @@ def prior_posterior(
             at, height = _density(fitted, name)
             each.fill_between(at, height / height.max(), color=look.BLUE, alpha=0.25, linewidth=0)
             (after,) = each.plot(at, height / height.max(), color=look.BLUE, gid="posterior")
-        curve = _prior_near(_pick(fitted, name, *drawn), at[0], at[-1], positive)
+        curve = _prior_near(_pick(fitted, name, *drawn), at[0], at[-1], _ends(fitted, name))
         (before,) = each.plot(*curve, color=look.ORANGE, ls="--", gid="prior")
         each.set_ylim(0, 1.08)
     key = [(before, "prior"), (after, "MAP" if fitted.is_point else "posterior")]
@@ -116,16 +123,24 @@ def _pick(fitted: Fitted, name: str, phi: np.ndarray, hyper: np.ndarray) -> np.n
     if name not in fitted.names:
         return fitted.problem.hypers.reported(hyper)[:, _place(fitted, name)]
     (matrix, shift), k = fitted.reported, fitted.names.index(name)
-    return (matrix[[k]] @ phi.T)[0] + shift[k]
+    return (matrix[[k]][:, : phi.shape[1]] @ phi.T)[0] + shift[k]
 
 
 def _place(fitted: Fitted, name: str) -> int:
     return next(k for k, known in fitted.hyper_names.items() if known == name)
 
 
+def _ends(fitted: Fitted, name: str) -> tuple[float, float]:
+    """Return the range that a parameter is confined to."""
+    if name in fitted.names or (name == "ar[1]" and "ar[2]" in fitted.hyper_names.values()):
+        return -np.inf, np.inf
+    return fitted.problem.hypers.parameters[_place(fitted, name)].support.ends
+
+
 def _draws(fitted: Fitted, name: str) -> np.ndarray:
-    assert isinstance(fitted.posterior, Draws)
-    return _pick(fitted, name, *fitted.posterior.pooled)
+    if isinstance(posterior := fitted.posterior, Draws):
+        return _pick(fitted, name, *posterior.pooled)
+    return _pick(fitted, name, np.empty(0), posterior.sample_hyper(np.random.default_rng(0), 4000))
 
 
 def _estimate(fitted: Fitted, name: str) -> float:
@@ -137,10 +152,12 @@ def _estimate(fitted: Fitted, name: str) -> float:
 def _density(fitted: Fitted, name: str) -> _Curve:
     """Return points over the bulk of a marginal posterior, and its density there."""
     posterior = fitted.posterior
-    if isinstance(posterior, Draws):
+    if isinstance(posterior, Draws) or (
+        isinstance(posterior, Weighted) and name not in fitted.names
+    ):
         draws = _draws(fitted, name)
         at = np.linspace(*_bulk(draws), 200)
-        return at, _smoothed(draws, at, positive=name not in fitted.names)
+        return at, _smoothed(draws, at, _ends(fitted, name))
     if name not in fitted.names:
         # A scale is known by its quantiles: density is probability over the distance between them.
         probs = 2 * ndtr(np.arange(0.05, 3.2, 0.1)) - 1
@@ -166,10 +183,11 @@ def _bulk(draws: np.ndarray) -> tuple[float, float]:
     return _clipped(*np.quantile(draws, [_TAIL / 4, 1 - _TAIL / 4, 0.25, 0.75]))
 
 
-def _smoothed(draws: np.ndarray, at: np.ndarray, positive: bool) -> np.ndarray:
+def _smoothed(draws: np.ndarray, at: np.ndarray, ends: tuple[float, float]) -> np.ndarray:
     width = np.ptp(np.quantile(draws, [0.25, 0.75])) * len(draws) ** -0.2
-    # Mirrored, so that the smoothing spills no mass below zero.
-    return look.bumps(draws, at, width) + (look.bumps(-draws, at, width) if positive else 0)
+    # Mirrored, so that the smoothing spills no mass beyond an end.
+    mirrored = [2 * end - draws for end in ends if np.isfinite(end)]
+    return np.sum([look.bumps(each, at, width) for each in (draws, *mirrored)], axis=0)
 
 
 def _histogram(ax: Axes, draws: np.ndarray, **style: Any) -> Any:
@@ -178,14 +196,14 @@ def _histogram(ax: Axes, draws: np.ndarray, **style: Any) -> Any:
     return ax.stairs(heights, edges, fill=True, color=look.BLUE, alpha=0.35, linewidth=0, **style)
 
 
-def _prior_near(draws: np.ndarray, low: float, high: float, positive: bool) -> _Curve:
+def _prior_near(draws: np.ndarray, low: float, high: float, ends: tuple[float, float]) -> _Curve:
     """Return the prior over the posterior's range, and a few times further if it reaches there."""
     first, last = _bulk(draws)
     reach = 1.5 * (high - low) or np.inf
     low, high = min(low, max(first, low - reach)), max(high, min(last, high + reach))
     at = np.linspace(low, high, 120)
     around = np.quantile(draws, np.linspace(0.001, 0.9, 30))
-    heights = _smoothed(draws, np.append(at, around), positive)
+    heights = _smoothed(draws, np.append(at, around), ends)
     return at, heights[: len(at)] / heights.max()
 
 

@@ -1,17 +1,25 @@
-"""The sizes of effects: intervals of coefficients."""
+"""The sizes of effects: intervals of coefficients, of groups' effects and of means."""
 
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
+from bayeslin._engines.fitted import Fitted
+from bayeslin._fit import fitted_of
+from bayeslin._fit.queries import grouping_named
+from bayeslin._fit.tables import summary
 from bayeslin._scalars import check_prob
+from bayeslin._terms.values import as_numbers
+from bayeslin.plot import _grid as grid
 from bayeslin.plot import _look as look
-from bayeslin.plot._results import check_names, fitted_of, plain_coefficients
+from bayeslin.plot._results import check_names, plain_coefficients
 
 _INNER = 0.5
+_MOST_LEVELS = 400
 
 
 def coefficients(
@@ -31,28 +39,132 @@ def coefficients(
     ['x', 'I(x ** 2)']
     """
     fitted, prob = fitted_of(fit), check_prob(prob)
+    design, hyper = fitted.dataset.design, list(fitted.hyper_names.values())
     if parameters is not None:
-        names = check_names(parameters, [*fitted.names, *fitted.hyper_names.values()])
+        names = check_names(parameters, [*fitted.names, *hyper])
     else:
-        names = plain_coefficients(fitted) or list(fitted.dataset.design.names) or fitted.names
-    ax = _intervals(fit, names, names, prob, ax)
-    look.label(ax, f"coefficient, for {fitted.dataset.design.response}")
+        others = list(design.names) if len(design.names) <= _MOST_LEVELS else hyper
+        names = plain_coefficients(fitted) or others or fitted.names
+    at = np.flatnonzero(pd.Index(fitted.names).isin(names))
+    ax = _intervals(fitted, at, names, prob, ax)
+    look.name_ticks(ax, "y", names)
+    look.label(ax, f"coefficient, for {design.response}")
     return ax
 
 
-def _intervals(fit: Any, rows: list[str], names: list[str], prob: float, ax: Axes | None) -> Axes:
-    outer, inner = (fit.summary(p).loc[rows] for p in (prob, _INNER))
+def group_effects(
+    fit: Any,
+    grouping: str,
+    effect: str | None = None,
+    ax: Axes | None = None,
+    *,
+    prob: float = 0.95,
+) -> Axes:
+    """Draw an effect of each level of a grouping, in order of size, with its intervals.
+
+    ``effect`` is ``"1"`` for the intercept or the name of a slope; by default the first. The levels
+    are all named or, if there is no room for that, none. Of more than 400, an even choice by rank
+    is drawn.
+
+    >>> birds = bl.datasets.penguins().dropna()
+    >>> fit = bl.fit("body_mass_g ~ sex + (1 | species)", birds)
+    >>> bl.plot.group_effects(fit, "species").get_yticklabels()[0].get_text()
+    'Gentoo'
+    """
+    fitted, prob = fitted_of(fit), check_prob(prob)
+    design = fitted.dataset.design
+    own = grouping_named(design, grouping, "`grouping`")
+    (effect,) = check_names(
+        own.effects[0] if effect is None else str(effect), own.effects, "effect"
+    )
+    places, count = own.columns[k := own.effects.index(effect)] + design.intercept, len(own.levels)
+    order = np.argsort(-fitted.coefficients(fitted.posterior.mean)[places])
+    order = order[np.linspace(0, count - 1, min(count, _MOST_LEVELS)).round().astype(int)]
+    height = None if count <= look.MOST_TICKS else 5
+    ax = _intervals(
+        fitted, places[order], [fitted.names[j] for j in places[order]], prob, ax, height
+    )
+    look.name_ticks(ax, "y", [own.levels[j] for j in order])
+    side = own.name
+    if count > min(
+        look.MOST_TICKS, 7.5 * ax.get_position().height * ax.figure.bbox.height / ax.figure.dpi
+    ):
+        ax.set_yticks([])
+        side = (
+            f"{len(order)} of " * (len(order) < count) + f"{count:,} levels of {own.name}, by rank"
+        )
+    look.label(ax, f"effect of {own.term([k])} on {design.response}", side)
+    return ax
+
+
+def _intervals(
+    fitted: Fitted, at: np.ndarray, names: list[str], prob: float, ax: Any, height: Any = None
+) -> Axes:
+    """Draw these rows of the summary, whose coefficients are among those ``at``."""
+    outer, inner = (summary(fitted, p, at).loc[names] for p in (prob, _INNER))
     # A mean need not exist, while the middle of an interval always does.
     centre = outer["mean"].where(np.isfinite(outer["mean"]), (inner["lower"] + inner["upper"]) / 2)
-    ax = look.axes(ax, height=np.clip(1.3 + 0.26 * len(rows), 2, 11))
-    at, size = np.arange(len(rows)), float(np.clip(look.MOST_TICKS / len(rows), 0.2, 1))
+    ax = look.axes(ax, height=height or np.clip(1.3 + 0.26 * len(names), 2, 11))
+    room = look.MOST_TICKS if height is None else 30
+    at, size = np.arange(len(names)), float(np.clip(room / len(names), 0.2, 1))
     ax.axvline(0, color=look.GREY, lw=0.8, zorder=1)
     key = []
     for table, p, width, gid in ((inner, _INNER, 4, "inner"), (outer, prob, 1.3, "outer")):
         ax.hlines(at, table["lower"], table["upper"], look.BLUE, lw=width * size, gid=gid)
         key.append((Line2D([], [], color=look.BLUE, lw=width), look.percent(p)))
     (dots,) = ax.plot(centre, at, "o", color=look.INK, mfc="white", ms=5.5 * size, gid="estimate")
-    look.name_ticks(ax, "y", names)
-    key.insert(0, (dots, "MAP" if fit._fitted.is_point else "mean"))
+    key.insert(0, (dots, "MAP" if fitted.is_point else "mean"))
     look.legend(ax, key, loc="lower right", bbox_to_anchor=(1, 1), ncols=3, borderaxespad=0)
+    return ax
+
+
+def means(
+    fit: Any,
+    variable: str,
+    data: Any,
+    by: str | None = None,
+    ax: Axes | None = None,
+    **options: Any,
+) -> Axes:
+    """Draw ``fit.means(variable, data, by, **options)``, a colour for each level of ``by``.
+
+    Intervals that overlap may still differ clearly: ``fit.differences`` says.
+
+    >>> birds = bl.datasets.penguins().dropna()
+    >>> fit = bl.fit("body_mass_g ~ species * sex", birds)
+    >>> bl.plot.means(fit, "species", birds, by="sex").get_ylabel()
+    'mean body_mass_g'
+    """
+    design, table = fitted_of(fit).dataset.design, fit.means(variable, data, by, **options)
+    others = [name for name in table.index.names if name != variable]
+    parts = list(table.groupby(others, sort=False)) if others else [((), table)]
+    if len(parts) > len(look.COLORS):
+        raise ValueError(
+            f"The means come in {len(parts)} sets, and a picture has room for {len(look.COLORS)}. "
+            "Swap `variable` and `by`, or pass the rows of fewer levels."
+        )
+    values, kind = parts[0][1].index.get_level_values(variable), design.variables[variable]
+    ax, key = look.axes(ax), []
+    for k, (labels, part) in enumerate(parts):
+        shift, color = 0.4 * ((k + 0.5) / len(parts) - 0.5), look.COLORS[k]
+        if kind.levels:
+            at = np.arange(len(values)) + shift
+        else:
+            at = as_numbers(variable, pd.Series(values), kind.kind)
+            at = kind.column(at + 0.3 * shift * np.ptp(at) / len(at))
+        ax.vlines(at, part["lower"], part["upper"], color, lw=2, gid="interval")
+        style: Any = {"marker": look.MARKERS[k], "ms": 8, "mec": "white", "lw": 0.8 * bool(others)}
+        (line,) = ax.plot(at, part["mean"], color=color, gid="estimate", **style)
+        key.append((line, grid.describe(dict(zip(others, labels, strict=True)))))
+    if kind.levels:
+        look.name_ticks(ax, "x", [grid.show(value) for value in values])
+    elif kind.kind == "date":
+        look.date_ticks(ax, None)
+    if others:
+        look.legend(ax, key, loc="upper left", bbox_to_anchor=(1, 1))
+    note = f"{look.percent(options.get('prob', 0.95))} intervals, averaged over "
+    note += "the other categories' levels alike" if options.get("equal") else "the rows"
+    if design.groupings and options.get("groups", "population") == "population":
+        note += ", for the population"
+    look.label(ax, variable, f"mean {design.response}", note)
     return ax

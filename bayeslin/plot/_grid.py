@@ -68,9 +68,8 @@ def default_x(design: Design, taken: Any) -> Any:
 def typical_values(design: Design) -> dict[str, Any]:
     """Return each predictor's mean or commonest level; a mere group label gets a new value."""
     held = {name: cell(variable, variable.typical) for name, variable in design.variables.items()}
-    if (parsed := getattr(design, "parsed", None)) is not None:
-        labels = {group.by for group in parsed.groups}
-        needed = columns_in(atom for atom in parsed.atoms if atom not in labels)
+    if design.groupings:
+        needed = design.for_population([each.name for each in design.groupings]).variables
         held |= {name: NEW_GROUP for name in held if name not in needed}
     return held
 
@@ -119,8 +118,8 @@ def split_by(design: Design, name: Any, rows: Shown | None) -> Split:
     variable = design.variables[name]
     if len(variable.levels) > _MOST_SPLITS:
         raise ValueError(
-            f"`{name}` has {len(variable.levels)} levels, too many for a curve each. Draw one "
-            f"with plot.predictive(..., at={{{name!r}: {variable.levels[0]!r}}})."
+            f"`{name}` has {len(variable.levels)} levels, too many for a curve each. Use "
+            f"plot.panels, or draw one with at={{{name!r}: {variable.levels[0]!r}}}."
         )
     if variable.levels:
         return Split([cell(variable, v) for v in variable.levels], list(variable.levels), found)

@@ -48,10 +48,44 @@ def panels(ax: Any, count: int) -> np.ndarray:
     given = np.ravel(ax)
     if len(given) < count:
         raise ValueError(
-            f"There are {count} parameters to draw and {len(given)} axes in `ax`. Pass one for "
-            "each, or choose fewer with `parameters=`."
+            f"There are {count} panels to draw and {len(given)} axes in `ax`. Pass one for "
+            "each, or choose fewer."
         )
     return np.array([axes(each) for each in given[:count]])
+
+
+def shared_panels(ax: Any, count: int) -> np.ndarray:
+    """Return `panels` that, if they are new, share their scales."""
+    if ax is not None:
+        return panels(ax, count)
+    from matplotlib import pyplot
+
+    rows = math.ceil(count / max(math.ceil(math.sqrt(1.6 * count)), 4))
+    columns = math.ceil(count / rows)
+    size = max(1.6 * columns, 7.2), max(1.5 * rows + 1.2, 3.6)
+    made = pyplot.subplots(
+        rows, columns, sharex=True, sharey=True, figsize=size, layout="constrained"
+    )
+    grid = np.ravel(made[1])
+    for k in range(count, len(grid)):
+        grid[k].remove()
+        grid[k - columns].tick_params(labelbottom=True)
+    return panels(grid, count)
+
+
+def around(each: np.ndarray, x: Any, y: Any, key: list, note: str, own: bool) -> None:
+    """Label some panels: once for all, if the figure is our ``own``."""
+    if not own:
+        for ax in each:
+            label(ax, x, y)
+        legend(each[0], key)
+        return
+    figure, style = each[0].figure, {"fontsize": 10, "color": INK, "parse_math": False}
+    text = textwrap.fill(note, int(13 * figure.get_figwidth()), max_lines=2, placeholder=" …")
+    figure.supxlabel("\n\n".join(filter(None, [x and short(x), text])), **style)
+    figure.supylabel(short(y), **style)
+    fits = sum(len(name) + 8 for _, name in key) < 14 * figure.get_figwidth()
+    legend(figure, key, loc="outside upper center", ncols=len(key) if fits else 2)
 
 
 def short(name: Any, longest: int = _LONGEST) -> str:
@@ -87,13 +121,13 @@ def legend(on: Any, entries: Sequence[tuple[Any, Any]], **options: Any) -> None:
         text.set(text=short(name, 40), color=INK, parse_math=False)
 
 
-def name_ticks(ax: Axes, side: str, names: Sequence[Any]) -> None:
+def name_ticks(ax: Axes, side: str, names: Sequence[Any], room: int = 70) -> None:
     """Put the names at 0, 1, ...; if they are too many to read, an even choice of them."""
     most = MOST_TICKS if side == "y" else MOST_TICKS // 2
     at = range(0, len(names), math.ceil(len(names) / most))
     texts = [short(names[k], 44 if side == "y" else 24) for k in at]
     style: Mapping[str, Any] = {}
-    if side == "x" and len(texts) * max(map(len, texts)) > 70:
+    if side == "x" and len(texts) * max(map(len, texts)) > room:
         style = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"}
     getattr(ax, f"set_{side}ticks")(at, texts, parse_math=False, **style)
     margin = max(0.6, len(names) / 80)
@@ -101,10 +135,10 @@ def name_ticks(ax: Axes, side: str, names: Sequence[Any]) -> None:
     getattr(ax, f"set_{side}lim")(ends if side == "x" else ends[::-1])
 
 
-def date_ticks(ax: Axes, zone: Any, side: str = "x") -> None:
+def date_ticks(ax: Axes, zone: Any, side: str = "x", few: bool = False) -> None:
     """Label UTC instants in the time zone of the data; dates without one are shown as given."""
     zone = zone or "UTC"
-    locator = dates.AutoDateLocator(zone)
+    locator = dates.AutoDateLocator(zone, *((2, 5) if few else ()))
     axis = getattr(ax, f"{side}axis")
     axis.set_major_locator(locator)
     axis.set_major_formatter(dates.ConciseDateFormatter(locator, zone))

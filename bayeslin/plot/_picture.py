@@ -10,7 +10,7 @@ from matplotlib.patches import Patch
 
 from bayeslin._terms import Design, Variable
 from bayeslin.plot import _look as look
-from bayeslin.plot._rows import Shown
+from bayeslin.plot._rows import SEED, Shown
 
 MOST_BANDS = len(look.COLORS)  # more would hide each other
 
@@ -25,6 +25,7 @@ class Picture:
         self.zone = None if rows is None or x is None else getattr(rows.table[x].dtype, "tz", None)
         self.banded = count <= MOST_BANDS
         self.bands: dict[str, float] = {}
+        self.references: list[Line2D] = []
 
     def color(self, k: int) -> str:
         return look.GREY if k < 0 else look.COLORS[k % len(look.COLORS)]
@@ -60,7 +61,7 @@ class Picture:
         ax.plot(at, found["mean"], color=color, lw=width, zorder=3, gid="curve", **style)
 
     def rows(self, places: np.ndarray, y: np.ndarray, split: np.ndarray, fade: Any) -> None:
-        jitter = np.random.default_rng(0).uniform(-0.25, 0.25, len(y)) / self.count
+        jitter = np.random.default_rng(SEED).uniform(-0.25, 0.25, len(y)) / self.count
         for k in np.unique(split):
             mine = (split == k) & ((places >= 0) if self.levels else True)
             if not mine.any():
@@ -70,11 +71,25 @@ class Picture:
             style = {"color": color, "marker": self.marker(k), "gid": "rows", "zorder": 2.5}
             look.dots(self.ax, at, y[mine], len(y), fade[mine], **style)
 
-    def finish(self, by: Any, names: list[str], prob: float, what: str = "mean") -> None:
+    def reference(self, steps: np.ndarray, mean: Any) -> None:
+        """Add the population's curve."""
+        style: Any = {"marker": "_", "ls": "", "ms": 14} if self.levels else {"ls": "--", "lw": 1.2}
+        at = self.place(0, steps)
+        self.references = self.ax.plot(at, mean, color=look.ORANGE, gid="population", **style)
+
+    def finish(self, by: Any, names: list[str], prob: float, *meaning: str) -> None:
+        self.ticks()
+        look.legend(self.ax, self.key(by, names, prob, *meaning))
+
+    def ticks(self, few: bool = False) -> None:
         if self.levels:
-            look.name_ticks(self.ax, "x", self.levels)
+            look.name_ticks(self.ax, "x", self.levels, room=16 if few else 70)
         elif self.variable.kind == "date":
-            look.date_ticks(self.ax, self.zone)
+            look.date_ticks(self.ax, self.zone, few=few)
+
+    def key(
+        self, by: Any, names: list[str], prob: float, what: str, new: str = "a new observation"
+    ) -> list[tuple[Any, str]]:
         key: list[tuple[Any, str]] = []
         for k, name in enumerate(names if self.banded else ()):
             marker = self.marker(k) if by is not None or self.levels else ""
@@ -83,9 +98,9 @@ class Picture:
             )
             key.append((line, what if by is None else f"{look.short(by, 18)} = {name}"))
         color = look.BLUE if self.count == 1 else look.INK
-        for part, name in (("mean", f"the {what}"), ("obs", "a new observation")):
+        for part, name in (("mean", f"the {what}"), ("obs", new)):
             if part in self.bands:
                 patch = Patch(color=color, alpha=self.bands[part], linewidth=0)
                 key.append((patch, f"{look.percent(prob)} for {name}"))
         crowded = [(Line2D([], [], color=look.GREY), f"{what}, by {look.short(by, 28)}")]
-        look.legend(self.ax, key or crowded)
+        return (key or crowded) + [(line, "population") for line in self.references]

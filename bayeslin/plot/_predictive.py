@@ -1,25 +1,31 @@
 """The data with the fitted curve and its two bands."""
 
 from collections.abc import Mapping
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
+from bayeslin._fit import fitted_of
+from bayeslin._fit.queries import reader
 from bayeslin._scalars import check_count, check_prob
 from bayeslin._summary import Dataset
 from bayeslin._terms import Design
+from bayeslin._terms.design import FormulaDesign
+from bayeslin._terms.formula import columns_in
 from bayeslin._terms.rows import quantiles
 from bayeslin._terms.values import label_of
 from bayeslin._warnings import silenced
 from bayeslin.plot import _grid as grid
 from bayeslin.plot import _look as look
 from bayeslin.plot._picture import MOST_BANDS, Picture
-from bayeslin.plot._results import dataset_of, fitted_of, is_fit, mean_response
+from bayeslin.plot._results import check_names, dataset_of, is_fit, mean_response
 from bayeslin.plot._rows import Shown, noise_options, read_places, split_y
 
 _MOST_CURVES = 1000
+_DEFAULT_PANELS, _MOST_PANELS = 24, 100
 
 
 def predictive(
@@ -32,14 +38,17 @@ def predictive(
     *,
     y: Any = None,
     at: Mapping[str, Any] | None = None,
+    groups: Any = None,
     prob: float = 0.95,
+    points: bool = True,
+    observations: bool = True,
     seed: int | None = 0,
     counts: Any = None,
 ) -> Axes:
     """Draw the data, the mean response, its band, and the wider band for a new observation.
 
-    Predictors other than ``x`` and ``by`` are held at their mean or commonest level, and a group
-    term stands for a new group. Rows at other levels than those held are faint.
+    Predictors other than ``x`` and ``by`` are held at their mean or commonest level. Rows at other
+    levels than those held are faint.
 
     Args:
         fit: The result of ``fit``, ``local`` or ``neighbors``.
@@ -49,7 +58,11 @@ def predictive(
         by: A column to split by: a curve per level, or at a low, middle and high value.
         curves: How many mean curves to draw from the posterior, with ``seed``.
         at: Values at which to hold other predictors, by column.
+        groups: The groupings whose effects to keep, or ``"population"``. By default, those whose
+            labels ``x``, ``by`` and ``at`` name.
         prob: The probability of both bands.
+        points: Whether to draw the rows.
+        observations: Whether to draw the band for a new observation.
         counts: Of the rows, if they are not in the fit's column.
 
     >>> data = bl.datasets.sine()
@@ -57,44 +70,209 @@ def predictive(
     >>> ax.get_xlabel(), ax.get_ylabel()
     ('x', 'y')
     """
-    dataset = dataset_of(fit, smoothers=True)
-    design, (x, y) = dataset.design, split_y(dataset, x, y)
-    prob, curves, at = check_prob(prob), _check_curves(fit, curves), dict(at or {})
-    x, held = _arrange(design, x, by, at)
-    rows = None if data is None else read_places(dataset, data, y, counts)
-    places, split = grid.places(design, x, rows), grid.split_by(design, by, rows)
-    precision = _typical_precision(dataset, rows)
+    whole = dataset_of(fit, smoothers=True)
+    x, y = split_y(whole, x, y)
+    scene, curves = (
+        _Scene.of(fit, x, by, at, groups, prob, observations),
+        _check_curves(fit, curves),
+    )
+    rows = None if data is None else read_places(scene.reading, data, y, counts)
+    design, precision = whole.design, _typical_precision(whole, rows)
+    places, split = grid.places(design, scene.x, rows), grid.split_by(design, by, rows)
 
     drawn = []
     for k, value in enumerate(split.values):
-        fixed = held if by is None else held | {by: value}
-        steps = grid.steps(design, fixed, x, places[split.of_row == k])
-        new = grid.along(design, fixed, x, steps)
-        draws = fit.sample_predictive(new, curves, seed, noise=False) if curves else None
-        if is_fit(fit) and len(split.values) > MOST_BANDS:
-            drawn.append((steps, pd.DataFrame({"mean": mean_response(fitted_of(fit), new)}), draws))
-        else:
-            drawn.append((steps, _predict(fit, dataset, new, prob, precision), draws))
+        steps, new = scene.along({} if by is None else {by: value}, places[split.of_row == k])
+        draws = (
+            fit.sample_predictive(new, curves, seed, False, groups=scene.kept) if curves else None
+        )
+        banded = len(split.values) <= MOST_BANDS
+        drawn.append((steps, scene.predict(new, precision, banded), draws))
 
     ax = look.axes(ax)
-    picture = Picture(ax, design, x, len(drawn), rows)
+    picture = Picture(ax, design, scene.x, len(drawn), rows)
     for k, (steps, found, draws) in enumerate(drawn):
         picture.model(k, steps, found, draws)
-    fade = _fade(design, held, rows)
+    rows = rows if points else None
+    fade = _fade(design, scene.held, rows)
     if rows is not None:
         picture.rows(places, rows.y, split.of_row, fade)
-    picture.finish(by, split.names, prob)
-    look.label(ax, x, design.response, _note(dataset, held, precision, rows, fade))
+    picture.finish(by, split.names, scene.prob, *scene.meaning)
+    look.label(ax, scene.x, design.response, scene.note(precision, rows, fade))
     return ax
+
+
+def panels(
+    fit: Any,
+    data: Any,
+    by: str,
+    x: Any = None,
+    ax: Any = None,
+    *,
+    levels: Any = None,
+    at: Mapping[str, Any] | None = None,
+    groups: Any = None,
+    prob: float = 0.95,
+    points: bool = True,
+    observations: bool = True,
+    counts: Any = None,
+) -> np.ndarray:
+    """Draw `predictive` in a panel for each level of ``by``, and return their axes, (panels,).
+
+    If the levels are groups, each has the population's curve beside its own. ``levels`` chooses
+    among them; of more than 24, the default is an even choice.
+
+    >>> birds = bl.datasets.penguins().dropna()
+    >>> fit = bl.fit("body_mass_g ~ flipper_length_mm + species", birds)
+    >>> [ax.get_title() for ax in bl.plot.panels(fit, birds, "species")]
+    ['species = Adelie', 'species = Chinstrap', 'species = Gentoo']
+    """
+    whole, scene = fitted_of(fit).dataset, _Scene.of(fit, x, by, at, groups, prob, observations)
+    design = whole.design
+    if by is None or not (known := design.variables[by].levels):
+        raise ValueError(f"`by` must be a category; for a number, use plot.predictive(by={by!r}).")
+    if levels is None:
+        even = np.linspace(0, len(known) - 1, min(len(known), _DEFAULT_PANELS)).round()
+        names = [known[k] for k in even.astype(int)]
+    elif (
+        len(names := check_names(map(label_of, pd.Series(levels)), known, "levels")) > _MOST_PANELS
+    ):
+        raise ValueError(f"`levels` takes {_MOST_PANELS} at most; found {len(names)}.")
+    rows = None if data is None else read_places(scene.reading, data, None, counts, {by: names})
+    places, level = grid.places(design, scene.x, rows), grid.places(design, by, rows)
+    precision, shown = _typical_precision(whole, rows), rows if points else None
+    fade, general = _fade(design, scene.held, shown), None
+    if others := [name for name in scene.kept or () if by in _labels(design)[name]]:
+        general = replace(scene, kept=[name for name in scene.kept or () if name not in others])
+
+    axes = look.shared_panels(ax, len(names))
+    for each, name in zip(axes, names, strict=True):
+        own, picture = level == known.index(name), Picture(each, design, scene.x, 1, rows)
+        # A group's line says something over all the range, since it borrows from the others.
+        among = places if general else places[own]
+        steps, new = scene.along({by: grid.cell(design.variables[by], name)}, among)
+        picture.model(0, steps, scene.predict(new, precision, True), None)
+        if general:
+            picture.reference(steps, general.predict(new, precision, False)["mean"])
+        if shown is not None:
+            picture.rows(places[own], shown.y[own], np.zeros(own.sum(), int), fade[own] ** 0.5)
+        picture.ticks(few=True)
+        title = f"{by} = {name}" if len(f"{by}{name}") < 20 else look.short(name, 24)
+        each.set_title(title, fontsize=9, color=look.INK, parse_math=False, pad=3)
+    key = picture.key(None, [""], scene.prob, *scene.meaning)
+    note = f"{len(names)} of {len(known):,} levels of {look.short(by)}" * (len(names) < len(known))
+    note = ". ".join(filter(None, [note, scene.note(precision, shown, fade)]))
+    look.around(axes, scene.x, design.response, key, note, own=ax is None)
+    return axes
+
+
+@dataclass(frozen=True, eq=False)
+class _Scene:
+    """What moves along the axis, what is held, and whose curve it is."""
+
+    fit: Any
+    x: Any
+    held: dict[str, Any]
+    kept: list[str] | None  # the groupings whose effects are in the curve; None for a smoother
+    reading: Dataset  # of the rows to show
+    prob: float
+    observations: bool
+
+    @classmethod
+    def of(
+        cls, fit: Any, x: Any, by: Any, at: Any, groups: Any, prob: float, observations: bool
+    ) -> "_Scene":
+        whole, at = dataset_of(fit, smoothers=True), dict(at or {})
+        x, held = _arrange(whole.design, x, by, at)
+        if not is_fit(fit):
+            return cls(fit, x, held, None, whole, check_prob(prob), observations)
+        labels, named = _labels(whole.design), {x, by, *at}
+        if groups is None:
+            groups = [name for name, columns in labels.items() if named.issuperset(columns)]
+        design = reader(fitted_of(fit), groups).design
+        kept = [name for name in labels if name not in getattr(design, "population", ())]
+        held = {name: value for name, value in held.items() if name in design.variables}
+        for name in (
+            name for each in kept for name in labels[each] if held.get(name) is grid.NEW_GROUP
+        ):
+            held[name] = grid.cell(design.variables[name], design.variables[name].typical)
+        unread = [
+            name
+            for name, columns in labels.items()
+            if named.isdisjoint(columns) and name not in kept
+        ]
+        reading = replace(whole, design=whole.design.for_population(unread)) if unread else whole
+        return cls(fit, x, held, kept, reading, check_prob(prob), observations)
+
+    @property
+    def at_large(self) -> list[str]:
+        groupings = dataset_of(self.fit, smoothers=True).design.groupings
+        return [each.name for each in groupings if each.name not in (self.kept or ())]
+
+    @property
+    def meaning(self) -> tuple[str, str]:
+        """What the curve is, and what the outer band is for."""
+        if not self.at_large:
+            return "mean", "a new observation"
+        return "mean" if self.kept else "population's mean", "an observation in a new group"
+
+    def along(self, more: dict[str, Any], among: np.ndarray) -> tuple[np.ndarray, pd.DataFrame]:
+        design, held = self._design, self.held | more
+        steps = grid.steps(design, held, self.x, among)
+        return steps, grid.along(design, held, self.x, steps)
+
+    @property
+    def _design(self) -> Design:
+        design = dataset_of(self.fit, smoothers=True).design
+        if self.kept is None:
+            return design
+        narrow = reader(fitted_of(self.fit), self.kept).design
+        along = {} if self.x is None else {self.x: design.variables[self.x]}
+        return replace(narrow, variables={**narrow.variables, **along})
+
+    def predict(self, new: pd.DataFrame, precision: float, banded: bool) -> pd.DataFrame:
+        if self.kept is None:
+            # The rows are ours, not the user's, and the band already shows where the data are thin.
+            with silenced():
+                found = self.fit.predict(new, self.prob)
+        elif banded:
+            noise = noise_options(self.reading, precision)
+            found = self.fit.predict(new, self.prob, groups=self.kept, **noise)
+        else:
+            found = pd.DataFrame({"mean": mean_response(fitted_of(self.fit), new, self._design)})
+        return found if self.observations else found.filter(regex="^mean")
+
+    def note(self, precision: float, rows: Shown | None, fade: np.ndarray) -> str:
+        held = [f"the population of {' and '.join(map(look.short, self.at_large))}"] * bool(
+            self.at_large
+        )
+        held = [grid.describe(self.held)] * bool(self.held) + held
+        parts, roles = [f"for {', in '.join(held)}"] * bool(held), self.reading.roles
+        if (fade < 1).any():
+            parts.append("rows at other levels are faint")
+        if self.observations and roles.sigma is not None:
+            parts.append(f"a new observation has noise sd {precision**-0.5:.3g}")
+        elif self.observations and roles.weights is not None:
+            parts.append(f"a new observation has weight {precision:.3g}")
+        if rows is not None and rows.sampled:
+            parts.append(f"showing {rows.description}")
+        text = "; ".join(parts)
+        return text[:1].upper() + text[1:]
+
+
+def _labels(design: Design) -> dict[str, tuple[str, ...]]:
+    """Return the columns that label each grouping."""
+    groups = design.parsed.groups if isinstance(design, FormulaDesign) else ()
+    return {group.name: columns_in([group.by]) for group in groups}
 
 
 def _check_curves(fit: Any, curves: Any) -> int:
     if (count := check_count("curves", curves, least=0)) > _MOST_CURVES:
         raise ValueError(f"`curves` can be {_MOST_CURVES} at most; found {count}.")
-    if count and (not is_fit(fit) or fit._fitted.is_point):
+    if count and (not is_fit(fit) or fitted_of(fit).is_point):
         raise ValueError(
             "`curves` are drawn from a posterior, and this fit has none. Leave `curves` out, or "
-            'use bl.fit with method="exact" or "nuts".'
+            "use bl.fit with another method."
         )
     return count
 
@@ -123,16 +301,6 @@ def _typical_precision(dataset: Dataset, rows: Shown | None) -> float:
     return float(lower + upper) / 2
 
 
-def _predict(
-    fit: Any, dataset: Dataset, new: pd.DataFrame, prob: float, precision: float
-) -> pd.DataFrame:
-    if is_fit(fit):
-        return fit.predict(new, prob, **noise_options(dataset, precision))
-    # The rows are ours, not the user's, and the band already shows where the data are thin.
-    with silenced():
-        return fit.predict(new, prob)
-
-
 def _fade(design: Design, held: Mapping[str, Any], rows: Shown | None) -> np.ndarray:
     """Return 1 for the rows at the held levels, and less for the others."""
     if rows is None:
@@ -142,19 +310,3 @@ def _fade(design: Design, held: Mapping[str, Any], rows: Shown | None) -> np.nda
         if label_of(value) in (levels := design.variables[name].levels):
             alike &= grid.places(design, name, rows) == levels.index(label_of(value))
     return np.where(alike, 1.0, 0.25)
-
-
-def _note(
-    dataset: Dataset, held: Mapping[str, Any], precision: float, rows: Shown | None, fade: Any
-) -> str:
-    parts = [f"for {grid.describe(held)}"] if held else []
-    if (fade < 1).any():
-        parts.append("rows at other levels are faint")
-    if dataset.roles.sigma is not None:
-        parts.append(f"a new observation has noise sd {precision**-0.5:.3g}")
-    elif dataset.roles.weights is not None:
-        parts.append(f"a new observation has weight {precision:.3g}")
-    if rows is not None and rows.sampled:
-        parts.append(f"showing {rows.description}")
-    text = "; ".join(parts)
-    return text[:1].upper() + text[1:]

@@ -9,21 +9,13 @@ import pandas as pd
 
 from bayeslin._classic.local import LocalFit, NeighborsFit
 from bayeslin._engines.fitted import Fitted
-from bayeslin._fit import Fit
+from bayeslin._fit import Fit, fitted_of
 from bayeslin._summary import Dataset
+from bayeslin._terms import Design
 
 
 def is_fit(result: Any) -> bool:
     return isinstance(result, Fit)
-
-
-def fitted_of(fit: Any) -> Fitted:
-    if not isinstance(fit, Fit):
-        raise TypeError(
-            f"This plot needs a posterior, so `fit` must be the result of bl.fit; found "
-            f"{type(fit).__name__}."
-        )
-    return fit._fitted
 
 
 def dataset_of(fit: Any, smoothers: bool = False) -> Dataset:
@@ -37,9 +29,9 @@ def dataset_of(fit: Any, smoothers: bool = False) -> Dataset:
     return fitted_of(fit).dataset
 
 
-def mean_response(fitted: Fitted, table: pd.DataFrame) -> np.ndarray:
+def mean_response(fitted: Fitted, table: pd.DataFrame, design: Design | None = None) -> np.ndarray:
     """Return the ``mean`` of a prediction, without the cost of its intervals."""
-    encoded, where = fitted.dataset.design.encode(table), fitted.problem.coordinates
+    encoded, where = (design or fitted.dataset.design).encode(table), fitted.problem.coordinates
     level = where.level + (0 if encoded.offset is None else encoded.offset)
     return where.rows(encoded.x, encoded.groups) @ fitted.posterior.mean + level
 

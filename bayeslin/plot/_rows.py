@@ -11,9 +11,12 @@ from bayeslin._io.roles import Given
 from bayeslin._summary import Dataset
 from bayeslin._summary.arrays import Arrays
 from bayeslin._summary.tables import Tables
+from bayeslin._terms.categories import codes_among
 from bayeslin._terms.rows import filled
+from bayeslin._terms.values import as_labels
 
 MOST_ROWS = 5000
+SEED = 0x5A3B1E_D07  # not one that the data may have been simulated with
 
 _Block = tuple[pd.DataFrame, np.ndarray, np.ndarray, np.ndarray]  # table, y, precision, counts
 
@@ -43,16 +46,22 @@ def split_y(dataset: Dataset, third: Any, y: Any) -> tuple[Any, Any]:
     )
 
 
-def read_rows(dataset: Dataset, data: Any, y: Any, **roles: Any) -> Shown:
-    """Read the rows as the fit did, keeping a random sample, by count, as they stream past."""
+def read_rows(dataset: Dataset, data: Any, y: Any, only: Any = None, **roles: Any) -> Shown:
+    """Read the rows as the fit did, keeping a random sample, by count, as they stream past.
+
+    ``only`` maps a column to the labels of the rows that are wanted.
+    """
     if dataset.design.formula is None and y is None and isinstance(data, tuple) and len(data) == 2:
         data, y = data
     dataset._check_form(y)
     given = dataset.roles.require(**roles)
     blocks = _of_arrays if dataset.design.formula is None else _of_tables
-    rng, total, bar = np.random.default_rng(0), 0, np.inf
+    rng, total, bar = np.random.default_rng(SEED), 0, np.inf
     table, numbers = pd.DataFrame(), np.empty((0, 4))
     for frame, *columns in blocks(dataset, data, y, given):
+        for name, labels in (only or {}).items():
+            wanted = codes_among(labels, as_labels(name, frame[name])) >= 0
+            frame, columns = frame[wanted], [column[wanted] for column in columns]
         total += int(columns[-1].sum())
         table = pd.concat([table, frame]) if len(table) else frame
         keys = rng.random(len(frame)) / columns[-1]
@@ -68,13 +77,15 @@ def read_rows(dataset: Dataset, data: Any, y: Any, **roles: Any) -> Shown:
     return Shown(table.reset_index(drop=True), response, precision, counts, total, bar < np.inf)
 
 
-def read_places(dataset: Dataset, data: Any, y: Any, counts: Any) -> Shown:
+def read_places(dataset: Dataset, data: Any, y: Any, counts: Any, only: Any = None) -> Shown:
     """Read rows whose places alone are drawn, so that arrays of weights need not be passed."""
     roles = {
         role: 1.0 if getattr(dataset.roles, role) is True else None
         for role in ("weights", "counts", "sigma")
     }
-    return read_rows(dataset, data, y, **roles | ({} if counts is None else {"counts": counts}))
+    return read_rows(
+        dataset, data, y, only, **roles | ({} if counts is None else {"counts": counts})
+    )
 
 
 def noise_options(dataset: Dataset, precision: Any) -> dict[str, Any]:

@@ -6,12 +6,13 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
+from bayeslin._fit import fitted_of
 from bayeslin._scalars import check_prob
 from bayeslin.plot import _grid as grid
 from bayeslin.plot import _look as look
-from bayeslin.plot._effects import _intervals
+from bayeslin.plot._effects import group_effects
 from bayeslin.plot._picture import Picture
-from bayeslin.plot._results import fitted_of, mean_response
+from bayeslin.plot._results import mean_response
 from bayeslin.plot._rows import Shown, read_places, split_y
 from bayeslin.plot._share import Share
 from bayeslin.plot._surface import draw_map
@@ -47,10 +48,8 @@ def term(
     design, (ax, y) = fitted.dataset.design, split_y(fitted.dataset, ax, y)
     share = Share.named(fitted, name)
     if (chosen := share.chosen).kind == "group":
-        rows = list(fit.coef[[design.names[k] for k in chosen.columns]].sort_values().index[::-1])
-        ax = _intervals(fit, rows, [row[len(chosen.name) + 1 : -1] for row in rows], prob, ax)
-        look.label(ax, f"effect of {chosen.name} on {design.response}")
-        return ax
+        own = {g.term([k]): (g.name, e) for g in design.groupings for k, e in enumerate(g.effects)}
+        return group_effects(fit, *own[chosen.name], ax, prob=prob)
 
     if len(share.predictors) > 2:
         one = f"Draw one level, as `{chosen.name}`, or use" if share.has_levels else "Use"

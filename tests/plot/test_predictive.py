@@ -80,13 +80,13 @@ def test_the_outer_band_is_for_a_stated_weight(table, classical):
         assert note(ax) == f"A new observation has weight {typical:.3g}"
 
 
-def test_a_group_term_stands_for_a_new_group_unless_split(table):
+def test_a_group_term_stands_for_the_population_unless_split(table):
     data = table.assign(g=np.arange(60) // 5)
     fit = bl.fit("y ~ x + (1 | g)", data)
     ax = bl.plot.predictive(fit, data)
     at, mean = line(ax, "curve")
     assert_allclose(mean, fit.coef["Intercept"] + fit.coef["x"] * at)
-    assert note(ax) == "For a new g"
+    assert note(ax) == "For the population of g"
     ax = bl.plot.predictive(fit, data, by="g")
     at, mean = line(ax, "curve", 11)
     assert_allclose(mean, fit.predict({"x": at, "g": [11] * len(at)})["mean"])
