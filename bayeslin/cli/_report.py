@@ -59,7 +59,7 @@ def render(
     except ValueError as error:  # The rest of the page is still worth having.
         checks, unchecked = [], str(error)
     dataset, summary = dataset_of(fit), rounded(fit.summary(prob=prob))
-    learnt = (term for term in dataset.design.terms if term.kind != "fixed")
+    learnt = (term for term in dataset.design.terms if term not in dataset.design.effects)
     effects = [dataset.design.names[k] for term in learnt for k in term.columns]
     environment = jinja2.Environment(
         autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True

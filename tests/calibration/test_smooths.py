@@ -36,7 +36,6 @@ def test_bands_cover_the_truth(case):
         data, mean = simulate(truth, seed)
         found = bl.fit(f"y ~ {right}", data).predict(data)
         covered.append(((found["mean_lower"] < mean) & (mean < found["mean_upper"])).mean())
-    print(case, np.mean(covered), stats.sem(covered))
     # A truth that is smoother than the prior's curves is covered a little more often than stated.
     assert 0.95 - 3 * stats.sem(covered) < np.mean(covered) < 0.99
 
@@ -50,5 +49,4 @@ def test_a_straight_truth_gives_a_nearly_straight_fit(case):
         data = simulate(truth, seed)[0]
         found, line = (bl.fit(f"y ~ {each}", data).predict(data) for each in (right, straight))
         gaps.append(np.sqrt(np.mean((found["mean"] - line["mean"]) ** 2)))
-    print(case, np.mean(gaps) / 0.3)
     assert np.mean(gaps) < 0.1 * 0.3

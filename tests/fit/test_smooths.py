@@ -62,7 +62,14 @@ def test_edf_is_the_same_by_each_full_method(data):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("option", [{"likelihood": bl.StudentT(100)}, {"prior": bl.Horseshoe(1)}])
+@pytest.mark.parametrize(
+    "option",
+    [
+        {"likelihood": bl.StudentT(100)},
+        {"prior": bl.Horseshoe(1)},
+        {"noise": "~ z", "method": "nuts"},
+    ],
+)
 def test_edf_of_a_nearly_normal_model_is_the_normal_ones(data, option):
     formula = "y ~ z + b + s(a, k=8)"
     assert_allclose(
