@@ -1,15 +1,19 @@
+import signal
+import threading
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
+import jax
 import numpy as np
 import numpyro.distributions as dist
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 from scipy import stats
+from tqdm import tqdm
 
 import bayeslin as bl
-from bayeslin._engines.nuts import compiled, whiten
+from bayeslin._engines.nuts import chains, compiled, whiten
 from bayeslin.models import _laws
 from tests.engines.test_exact import rows
 from tests.oracles import (
@@ -190,3 +194,30 @@ def test_warnings_say_what_to_do():
 def test_progress_bar(capsys):
     bl.fit(*rows(60, 3)[:2], method="nuts", seed=0, progress=True)
     assert "NUTS" in capsys.readouterr().err
+
+
+def test_a_leg_ends_after_its_leapfrogs_and_changes_no_draw(monkeypatch):
+    """Ctrl-C is seen between legs, so a run of deep trees must not make one long."""
+    fit, legs = bl.fit(*rows(60, 3)[:2], method="nuts", seed=0), []
+    monkeypatch.setattr(chains, "_LEG_SECONDS", 0)
+    monkeypatch.setattr(chains, "_FIRST_LEG_WORK", 1)
+    monkeypatch.setattr(tqdm, "update", lambda _, count: legs.append(count))
+    assert fit.refit().summary().equals(fit.summary())
+    assert legs == [1] * 4 * 1100
+
+
+@pytest.mark.skipif(not hasattr(signal, "pthread_kill"), reason="needs signals")
+def test_an_interrupt_does_not_wait_for_the_compiler(monkeypatch):
+    interrupted, compile_ = threading.Event(), jax.stages.Lowered.compile
+
+    def stalled(lowered):
+        signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+        waits.append(interrupted.wait(60))
+        return compile_(lowered)
+
+    waits = []
+    monkeypatch.setattr(jax.stages.Lowered, "compile", stalled)
+    with pytest.raises(KeyboardInterrupt):
+        compiled.compiled(lambda x: x + 1, 1.0)
+    assert not waits
+    interrupted.set()

@@ -20,11 +20,11 @@ from bayeslin._jax import float64
 from bayeslin._progress import progress_bar
 
 _STATS = ("lp", "energy", "diverging", "n_steps", "acceptance_rate", "step_size")
-# A chain returns to Python about this often, for the progress bar and Ctrl-C.
+# A chain returns to Python about this often, for the progress bar and Ctrl-C. A leg's length is
+# set in leapfrogs, since one step can take a thousand times as many as the last.
 _LEG_SECONDS = 0.3
-_SHORT_LEG, _LONGEST_LEG, _LEG_CELLS = 40, 1280, 2**17
-# Steps times the target's numbers in an untimed leg: a second or two if every tree is full.
-_FIRST_LEG_WORK = 2**19
+_FIRST_LEG_WORK = 2**24  # leapfrogs times the target's numbers
+_SHORT_BATCH, _LONGEST_BATCH, _BATCH_CELLS = 40, 1280, 2**17  # steps whose noise is drawn at once
 
 
 class Tuning(NamedTuple):
@@ -44,45 +44,45 @@ def run_chains(
     )
     # Once, or every leg would copy a large target.
     target, accept = jax.device_put((whitened.target, tuning.target_accept))
-    longest = int(np.clip(_LEG_CELLS // size, _SHORT_LEG, _LONGEST_LEG))
-    first_leg = max(_FIRST_LEG_WORK // sum(map(np.size, jax.tree.leaves(target))), _SHORT_LEG)
+    batch = int(np.clip(_BATCH_CELLS // size, _SHORT_BATCH, _LONGEST_BATCH))
+    first_leg = _FIRST_LEG_WORK / (1000 + sum(map(np.size, jax.tree.leaves(target))))
     # A step's noise is for its momentum, and for any coefficients that were integrated out.
-    noise_shape = (longest, dimension + size * (target.joint is None))
+    noise_shape = (batch, dimension + size * (target.joint is None))
     # Room for the kernel's state: a few vectors, and a few matrices under a dense mass.
     room = 32 + 12 * dimension + 5 * dimension**2 * (tuning.mass == "dense")
-    no_keys = np.zeros((longest, 1), np.uint32)
+    no_keys = np.zeros((batch, 1), np.uint32)
     shapes = (np.zeros(dimension), np.zeros(room), np.zeros(noise_shape), no_keys)
     constants = {"warmup": tuning.warmup, "mass": tuning.mass}
-    advance = compiled(_advance, target, accept, *shapes, np.int32(0), **constants)
+    advance = compiled(_advance, target, accept, *shapes, np.zeros(3), **constants)
     stop = threading.Event()
 
     def run(seed: np.random.SeedSequence) -> list[np.ndarray]:
         rng, parts = np.random.default_rng(seed), list[np.ndarray]()
-        # Keys have a stream of their own, or the legs' lengths, which are timed, would alter draws.
         key_rng, start = rng.spawn(1)[0], rng.uniform(-2, 2, dimension)
-        state, done, count = np.zeros(room), 0, first_leg
+        state, done, leg = np.zeros(room), 0, first_leg
         with float64():
             while done < steps and not stop.is_set():
-                count, began = min(count, longest, steps - done), time.perf_counter()
-                noise, keys = np.zeros(noise_shape), no_keys.copy()
-                rng.standard_normal(out=noise[:count])
-                keys[:count, 0] = key_rng.integers(2**32, size=count, dtype=np.uint32)
-                state, part = advance(target, accept, start, state, noise, keys, np.int32(count))
-                parts.append(np.asarray(part)[:count])
-                bar.update(count)
-                done += count
-                count = 1 + int(count * _LEG_SECONDS / (time.perf_counter() - began))
+                began, at = time.perf_counter(), done % batch
+                if not at:
+                    noise = rng.standard_normal(noise_shape)
+                    keys = key_rng.integers(2**32, size=no_keys.shape, dtype=np.uint32)
+                limits = np.array([at, min(batch, at + steps - done), leg], float)
+                state, *found = advance(target, accept, start, state, noise, keys, limits)
+                part, reached, leapfrogs = map(np.asarray, found)
+                parts.append(part[at:reached].copy())
+                bar.update(len(parts[-1]))
+                done += len(parts[-1])
+                leg = 1 + leapfrogs * _LEG_SECONDS / (time.perf_counter() - began)
         return parts
 
     seeds = np.random.SeedSequence(settings.seed).spawn(settings.chains)
-    with (
-        progress_bar(settings.progress, "NUTS", " steps", steps * len(seeds)) as bar,
-        ThreadPoolExecutor(min(len(seeds), os.cpu_count() or 1)) as pool,
-    ):
+    pool = ThreadPoolExecutor(min(len(seeds), os.cpu_count() or 1))
+    with progress_bar(settings.progress, "NUTS", " steps", steps * len(seeds)) as bar:
         try:
             record = np.array([np.vstack(parts)[tuning.warmup :] for parts in pool.map(run, seeds)])
         finally:
             stop.set()
+            pool.shutdown(wait=False)
     u, hyper, rest = np.split(record, [size, record.shape[2] - len(_STATS)], axis=2)
     stats = {name: rest[..., k].copy() for k, name in enumerate(_STATS)}
     stats |= {"diverging": stats["diverging"] > 0, "n_steps": stats["n_steps"].astype(int)}
@@ -96,13 +96,14 @@ def _advance(
     saved: Any,
     noise: Any,
     keys: Any,
-    count: Any,
+    limits: Any,
     *,
     warmup: int,
     mass: str | None,
-) -> tuple[Any, Any]:
-    """Take ``count`` steps from a ``saved`` state, or from ``start`` if that is all zeros.
+) -> tuple[Any, ...]:
+    """Go on from a ``saved`` state, or from ``start`` if that is all zeros.
 
+    ``limits`` are the first and last steps of the noise, and the leapfrogs after which to return.
     The state travels as one flat vector, so starting and going on need one compilation, not two.
     """
     # This generator compiles fastest. A chain of its 32-bit keys would soon cycle, so each step
@@ -122,8 +123,9 @@ def _advance(
     # The first energy is never read, and dropping it spares compiling a momentum for it.
     fresh, unflatten = ravel_pytree(_with_key(first, None)._replace(energy=jnp.zeros(())))
 
-    def body(k: Any, carried: tuple[Any, Any]) -> tuple[Any, Any]:
-        state, push, rest = carried[0], noise[k, : len(start)], noise[k, len(start) :]
+    def body(carried: tuple[Any, ...]) -> tuple[Any, ...]:
+        state, record, k, leapfrogs = carried
+        push, rest = noise[k, : len(start)], noise[k, len(start) :]
         root = state.adapt_state.mass_matrix_sqrt
         momentum = root @ push if mass == "dense" else root * push
         state = _with_key(step(_with_key(state, keys[k])._replace(r=momentum)), None)
@@ -131,13 +133,18 @@ def _advance(
         stats += [state.accept_prob, state.adapt_state.step_size]
         # Not batched after the loop: batched LAPACK in several chains can deadlock XLA's pool.
         parameters = target.parameters(state.z, rest)
-        return state._replace(r=None), carried[1].at[k].set(jnp.hstack([*parameters, *stats]))
+        record = record.at[k].set(jnp.hstack([*parameters, *stats]))
+        return state._replace(r=None), record, k + 1, leapfrogs + state.num_steps
 
     state = unflatten(jnp.where(saved.any(), saved[: len(fresh)], fresh))
     parts = jax.eval_shape(target.parameters, start, noise[0, len(start) :])
     blank = jnp.zeros((len(noise), sum(part.size for part in parts) + len(_STATS)))
-    state, record = jax.lax.fori_loop(0, count, body, (state, blank))
-    return saved.at[: len(fresh)].set(ravel_pytree(state)[0]), record
+    state, *found = jax.lax.while_loop(
+        lambda carried: (carried[2] < limits[1]) & (carried[3] < limits[2]),
+        body,
+        (state, blank, limits[0].astype(int), jnp.zeros(())),
+    )
+    return saved.at[: len(fresh)].set(ravel_pytree(state)[0]), *found
 
 
 def _with_key(state: Any, key: Any) -> Any:

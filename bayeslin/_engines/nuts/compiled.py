@@ -2,10 +2,13 @@
 
 import threading
 from collections.abc import Callable, Hashable
+from concurrent.futures import ThreadPoolExecutor
 from functools import lru_cache, partial
 from typing import Any
 
 import jax
+
+from bayeslin._jax import float64
 
 _COMPILING = threading.Lock()  # threads with one shape wait for one compilation
 
@@ -22,4 +25,10 @@ def compiled(function: Callable[..., Any], *arguments: Any, **constants: Hashabl
 def _compile(
     function: Callable[..., Any], tree: Any, shapes: tuple[Any, ...], constants: tuple[Any, ...]
 ) -> Any:
-    return jax.jit(partial(function, **dict(constants))).lower(*tree.unflatten(shapes)).compile()
+    lowered = jax.jit(partial(function, **dict(constants))).lower(*tree.unflatten(shapes))
+    # XLA's compiler is deaf to Ctrl-C, and a wait for another thread is not.
+    pool = ThreadPoolExecutor(1)
+    try:
+        return pool.submit(float64()(lowered.compile)).result()
+    finally:
+        pool.shutdown(wait=False)

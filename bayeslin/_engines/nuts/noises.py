@@ -40,8 +40,7 @@ class StudentLaw:
     def of(cls, part: Likelihood, sigma: float, width: float) -> tuple[Any, list[Guess]]:
         (plain, guesses), df = GaussianLaw.of(part, sigma, width), part.parameters[1]
         if not df.known:
-            guess = Guess.of(df, df.typical, 0.5)
-            guesses.append(guess._replace(held=guess.start))
+            guesses.append(Guess.of(df, df.typical, 0.5)._replace(pushed=False))
         return cls(plain.sigma, law_of(df)), guesses
 
     def read(self, reader: Reader) -> tuple[list[Any], Any]:
