@@ -3,6 +3,7 @@
 from contextlib import nullcontext
 
 import dask.dataframe as dd
+import h5py
 import numpy as np
 import pandas as pd
 import pytest
@@ -10,6 +11,7 @@ from numpy.testing import assert_allclose
 from scipy import optimize
 
 import bayeslin as bl
+from tests.storage.editing import put_record, record_of
 
 REML = {"prior": bl.Flat(), "sigma": bl.Flat(), "scale_prior": bl.Flat(), "method": "map"}
 SURFACE = "te(a, b, k=4)"
@@ -156,3 +158,28 @@ def test_a_surface_remembers_where_its_rows_were(data, dask, tmp_path):
     fit.update(dd.from_pandas(data[corner], npartitions=2) if dask else data[corner]).predict(
         inside
     )
+
+
+@pytest.mark.parametrize(("right", "version"), [("s(b)", 1), ("te(b)", 2), ("s(b, period=1)", 2)])
+def test_only_a_new_kind_of_smooth_needs_the_new_format(data, tmp_path, right, version):
+    bl.fit(f"y ~ {right}", data).save(tmp_path / "fit.nc")
+    with h5py.File(tmp_path / "fit.nc") as file:
+        assert file.attrs["bayeslin_format_version"] == version
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [
+        {"cells": [[999]]},
+        {"widths": [0, 1]},
+        {"penalties": [[0, 0, -1, 1]] * 2},
+        {"modes": [[[1]]]},
+    ],
+)
+def test_a_damaged_surface_is_refused(data, tmp_path, damage):
+    bl.fit(f"y ~ {SURFACE}", data, method="map").save(path := tmp_path / "fit.nc")
+    record = record_of(path)
+    record["design"]["state"][SURFACE] |= damage
+    put_record(path, record)
+    with pytest.raises(ValueError, match="damaged"):
+        bl.load(path)
