@@ -27,6 +27,7 @@ nav:
       - noise.md
       - priors.md
       - methods.md
+      - answers.md
       - checking.md
       - plots.md
       - classic-toolkit.md

@@ -119,6 +119,12 @@ def test_no_module_is_public_by_accident():
     assert found == {"basics", "cli", "datasets", "models", "plot", "sklearn"}
 
 
+def test_no_front_end_opens_a_fits_private_field():
+    root = Path(bl.__file__).parent
+    sources = [*root.glob("cli/*.py"), *root.glob("plot/*.py"), root / "sklearn.py"]
+    assert [path.name for path in sources if "._fitted" in path.read_text("utf-8")] == []
+
+
 def test_every_function_has_an_example():
     for module in (bl, bl.basics, bl.datasets, bl.models, bl.plot):
         for name in module.__all__:

@@ -101,3 +101,15 @@ def test_partial_fit_row_by_row_with_weights_equals_one_fit(weight):
     whole = BayesianLinearRegression().fit(X, Y, weight)
     assert_allclose(model.sigma_, whole.sigma_, rtol=1e-7)
     assert_allclose(model.predict(X, True), whole.predict(X, True), rtol=1e-7)
+
+
+def test_the_collapsed_method_is_seeded_and_takes_batches():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(60, 4))
+    y = X @ [1, 0, -1, 0.5] + rng.normal(size=60)
+    options = {"prior": bl.Normal(0, bl.HalfNormal(1)), "random_state": 1}
+    model = BayesianLinearRegression(method="collapsed", **options)
+    model.partial_fit(X[:30], y[:30]).partial_fit(X[30:], y[30:])
+    exact = BayesianLinearRegression(method="exact", **options).fit(X, y)
+    assert model.fit_.method == "collapsed"
+    assert (abs(model.coef_ - exact.coef_) < 4 * model.fit_.summary()["mcse_mean"][1:5]).all()

@@ -8,7 +8,7 @@ import pandas as pd
 
 from bayeslin._engines.fitted import Fitted
 from bayeslin._fit.freedom import edf
-from bayeslin._fit.tables import summary
+from bayeslin._fit.tables import leading
 from bayeslin._posterior import Draws
 
 _MAX_ROWS = 40
@@ -39,13 +39,12 @@ def _parts(fitted: Fitted) -> tuple[str, str, list[pd.DataFrame], str]:
     elif posterior.is_point:
         about = "MAP: modes, with sds from the curvature"
     about = f"{fitted.dataset.factor.n:,} rows; {about}; 95% intervals"
-    fixed = [k for term in design.effects for k in term.columns]
-    shown = [0] * design.intercept + [k + design.intercept for k in fixed[:_MAX_ROWS]]
-    table = summary(fitted, 0.95, np.array(shown, int))
-    if fitted.method == "collapsed":
-        table = table.iloc[:, :4]
-    hidden = len(fitted.names) - len(shown)
-    note = f"summary() has {hidden:,} more coefficients." if hidden else ""
+    about += f"; noise {design.noise.text}" if design.noise else ""
+    table, hidden = leading(fitted, 0.95, _MAX_ROWS)
+    notes = [f"summary() has {hidden:,} more coefficients."] * bool(hidden)
+    if levels := [f"{each.name} ({len(each.levels):,})" for each in design.groupings]:
+        notes.append(f"group_effects() has the levels of {', '.join(levels)}.")
+    note = " ".join(notes)
     tables = [_rounded(table)] if len(table) else []
     if design.smooths:
         tables.append(edf(fitted).map("{:.2f}".format).to_frame())
@@ -55,6 +54,8 @@ def _parts(fitted: Fitted) -> tuple[str, str, list[pd.DataFrame], str]:
 def _rounded(table: pd.DataFrame) -> pd.DataFrame:
     """Give each row the digits that its sd supports."""
     cells = [[_number(value, row) for value in row] for row in table.to_numpy()[:, :4]]
+    for row in (row for row in cells if row[1:] == ["nan"] * 3):  # a mode, with no spread
+        row[1:] = "", "", ""
     text = pd.DataFrame(cells, table.index, table.columns[:4])
     for column, style in {"ess_bulk": "{:.0f}", "r_hat": "{:.3f}"}.items():
         if column in table:

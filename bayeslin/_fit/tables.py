@@ -73,6 +73,20 @@ def summary(fitted: Fitted, prob: float, at: Any = slice(None)) -> pd.DataFrame:
     return pd.DataFrame(table, names, [*Interval._fields, *COLUMNS][: table.shape[1]])
 
 
+def leading(fitted: Fitted, prob: float, most: int | None = None) -> tuple[pd.DataFrame, int]:
+    """Return the rows of `summary` that are read first, and how many coefficients are left out.
+
+    The collapsed method's diagnostics go too, since it warns when they are poor.
+    """
+    design = fitted.dataset.design
+    plain = [k + design.intercept for term in design.effects for k in term.columns]
+    shown = np.array([0] * design.intercept + plain[:most], int)
+    table = summary(fitted, prob, shown)
+    return table.iloc[:, : 4 if fitted.method == "collapsed" else None], len(fitted.names) - len(
+        shown
+    )
+
+
 def group_effects(fitted: Fitted, name: str, prob: float) -> pd.DataFrame:
     design = fitted.dataset.design
     grouping = grouping_named(design, name, "`grouping`")

@@ -1,7 +1,6 @@
 """The commands. Each reads files, calls the library and prints; none does statistics."""
 
 import os
-import re
 from pathlib import Path
 from typing import Any
 
@@ -9,24 +8,32 @@ import click
 import pandas as pd
 
 import bayeslin as bl
+from bayeslin._fit import fitted_of
+from bayeslin._fit.queries import reader
+from bayeslin._fit.tables import leading
 from bayeslin._io.options import find_columns
 from bayeslin._terms import used_columns
 from bayeslin._terms.noise import with_noise
 from bayeslin._warnings import warn
+from bayeslin.cli._answers import ANSWERS
 from bayeslin.cli._files import check_outputs, write_file, write_plot
 from bayeslin.cli._frame import Program
-from bayeslin.cli._inputs import InputRows, dataset_of
+from bayeslin.cli._inputs import ROLES, InputRows, dataset_of, load_fit, role_columns, text_levels
 from bayeslin.cli._messages import say
 from bayeslin.cli._options import (
+    ALL,
     COUNTS,
     FILES,
     FORMAT,
+    GROUPS,
     INFERENCE,
     KEEP,
     KNOWN_SIGMA,
+    LEAVE_OUT,
     MODEL,
     PROB,
     READING,
+    RESPONSE,
     SAVE,
     WEIGHTS,
     given,
@@ -34,15 +41,12 @@ from bayeslin.cli._options import (
 from bayeslin.cli._output import print_named_rows, print_predictions
 from bayeslin.cli._prior_text import parse_sigma
 
-_ROLES = ("weights", "counts", "sigma")
-# How a fit spells a level that was read as a truth value, a number or a date.
-_PARSED = re.compile(
-    r"True|False|-?(0|[1-9]\d*)(\.\d*[1-9])?(e[-+]\d+)?|\d{4}-\d\d-\d\d( [\d:.]+)?"
-)
 _DEMO_FORMULA = "body_mass_g ~ flipper_length_mm + species"
 
 
-@click.group(cls=Program, context_settings={"help_option_names": ["-h", "--help"]})
+@click.group(
+    cls=Program, commands=ANSWERS, context_settings={"help_option_names": ["-h", "--help"]}
+)
 @click.version_option(bl.__version__, prog_name="bayeslin")
 def main() -> None:
     """Bayesian linear regression on a CSV, workbook or Parquet file.
@@ -50,10 +54,11 @@ def main() -> None:
     \b
     bayeslin fit runs.csv 'output ~ temperature + batch' --save runs.nc
     bayeslin predict runs.nc planned.csv
+    bayeslin differences runs.nc runs.csv batch
     """
 
 
-@main.command(params=[*MODEL, *INFERENCE, *READING, PROB, FORMAT, *FILES])
+@main.command(params=[*MODEL, *INFERENCE, *READING, PROB, FORMAT, ALL, *FILES])
 @click.argument("file")
 @click.argument("formula")
 def fit(file: str, formula: str, **options: Any) -> None:
@@ -101,7 +106,7 @@ def fit(file: str, formula: str, **options: Any) -> None:
         write_file(options["report"], "report", page.encode())
 
 
-@main.command(params=[WEIGHTS, KNOWN_SIGMA, *READING, KEEP, PROB, FORMAT])
+@main.command(params=[WEIGHTS, KNOWN_SIGMA, *READING, GROUPS, RESPONSE, KEEP, PROB, FORMAT])
 @click.argument("saved", metavar="FIT")
 @click.argument("file")
 def predict(saved: str, file: str, **options: Any) -> None:
@@ -110,19 +115,20 @@ def predict(saved: str, file: str, **options: Any) -> None:
     Prints the predictors; then mean, with its sd and interval; then obs_sd and the interval for
     one new observation. A row with a gap in a predictor stays, with no prediction.
     """
-    result = _load(saved)
+    result = load_fit(saved)
     rows = InputRows.open(file, given(options, READING))
     passed = given(options, [WEIGHTS, KNOWN_SIGMA])
-    predictors = dataset_of(result).design.variables
+    predictors = reader(fitted_of(result), options["groups"]).design.variables
     shown = list(dict.fromkeys((*options["keep"], *predictors)))
-    known = [name for name in _role_columns(result, passed) if name in rows.header()]
+    known = [name for name in role_columns(result, passed) if name in rows.header()]
     copied = dict.fromkeys({*options["keep"]} - {*predictors, *known, *passed.values()}, ())
-    data = rows.only((*shown, *known, *passed.values()), copied | _levels(result)).whole()
-    predictions = result.predict(data, prob=options["prob"], **passed)
+    data = rows.only((*shown, *known, *passed.values()), copied | text_levels(result)).whole()
+    ask = result.predict_response if options["response"] else result.predict
+    predictions = ask(data, prob=options["prob"], groups=options["groups"], **passed)
     print_predictions(data[shown], predictions, options["format"])
 
 
-@main.command(params=[WEIGHTS, COUNTS, KNOWN_SIGMA, *READING, PROB, FORMAT, SAVE])
+@main.command(params=[WEIGHTS, COUNTS, KNOWN_SIGMA, *READING, PROB, FORMAT, ALL, SAVE])
 @click.argument("saved", metavar="FIT")
 @click.argument("file")
 def update(saved: str, file: str, **options: Any) -> None:
@@ -130,17 +136,17 @@ def update(saved: str, file: str, **options: Any) -> None:
 
     The old rows are not needed. FIT is left as it is: give --save a new name.
     """
-    result = _load(saved)
+    result = load_fit(saved)
     rows = InputRows.open(file, given(options, READING))
     check_outputs({"--save": options["save"]}, [Path(saved).expanduser(), *rows.paths])
     passed = given(options, [WEIGHTS, COUNTS, KNOWN_SIGMA])
-    rows = rows.only(_fit_columns(result, passed), _levels(result))
+    rows = rows.only(_fit_columns(result, passed), text_levels(result))
     _finish(result.update(rows, **passed), options)
     if not options["save"]:
         say("The updated fit was not saved. To keep it, add --save with a new file name.")
 
 
-@main.command(params=[*MODEL, *INFERENCE, *READING, FORMAT])
+@main.command(params=[*MODEL, *INFERENCE, *READING, LEAVE_OUT, FORMAT])
 @click.argument("file")
 @click.argument("models", metavar="MODEL...", nargs=-1, required=True)
 def compare(file: str, models: tuple[str, ...], **options: Any) -> None:
@@ -157,16 +163,18 @@ def compare(file: str, models: tuple[str, ...], **options: Any) -> None:
     rows = InputRows.open(file, given(options, READING))
     header = rows.header()
     settings = _model_options(options, header) | given(options, INFERENCE)
-    fits = {m: _load(m) for m in models if m.endswith(".nc") or os.path.isfile(m)}
+    fits = {m: load_fit(m) for m in models if m.endswith(".nc") or os.path.isfile(m)}
     if len(fits) == len(models) and settings.keys() - {"seed"}:
         raise click.UsageError("Model and inference options apply to formulas, not to saved fits.")
-    columns, levels = list[str](), dict[str, Any]()
+    if (by := options["by"]) and len(models) == 1:
+        raise click.UsageError("--by ranks models, so it needs at least two.")
+    columns, levels = list(find_columns(header, [by] if by else [])), dict[str, Any]()
     for model in models:
         if model in fits:
             columns += _fit_columns(fits[model], {})
-            levels |= _levels(fits[model])
+            levels |= text_levels(fits[model])
         else:
-            columns += _columns(model, header, settings)
+            columns += _columns(with_noise(model, settings.get("noise")), header, settings)
     data = rows.only(columns, levels).naming(models).whole()
     if options["missing"] != "raise" and len(models) > 1:
         data = _complete(data)
@@ -176,8 +184,9 @@ def compare(file: str, models: tuple[str, ...], **options: Any) -> None:
         _print_methods(fits[models[0]], options["seed"], options["format"])
     else:
         n = fits[models[0]].n
-        table = bl.compare({model: fits[model] for model in models}, data)
-        title = f"{n} rows; the model that predicts left-out rows best comes first"
+        table = bl.compare({model: fits[model] for model in models}, data, by=by)
+        left = f"a left-out {by}" if by else "left-out rows"
+        title = f"{n} rows; the model that predicts {left} best comes first"
         print_named_rows(table, options["format"], "model", "models", title, n=n)
 
 
@@ -210,39 +219,12 @@ def _model_options(options: dict[str, Any], header: tuple[str, ...]) -> dict[str
 
 
 def _columns(formula: str, header: tuple[str, ...], model: dict[str, Any]) -> list[str]:
-    roles = tuple(model[role] for role in _ROLES if isinstance(model.get(role), str))
+    roles = tuple(model[role] for role in ROLES if isinstance(model.get(role), str))
     return [*used_columns(formula, header, None, exclude=roles), *roles]
 
 
 def _fit_columns(result: Any, passed: dict[str, str]) -> list[str]:
-    return [*dataset_of(result).design.columns, *_role_columns(result, passed)]
-
-
-def _role_columns(result: Any, passed: dict[str, str]) -> list[str]:
-    """The columns of weights, counts and known sds: those passed, or else the fit's own."""
-    names = (passed.get(role, getattr(dataset_of(result).roles, role)) for role in _ROLES)
-    return [name for name in names if isinstance(name, str)]
-
-
-def _levels(result: Any) -> dict[str, Any]:
-    """The levels of the categories that the fit read as text."""
-    variables = dataset_of(result).design.variables.items()
-    return {n: v.levels for n, v in variables if not all(map(_PARSED.fullmatch, v.levels))}
-
-
-def _load(saved: str) -> Any:
-    path = Path(saved).expanduser()
-    if not path.is_file():
-        raise ValueError(
-            f"There is no saved fit {saved!r}. Make one with: bayeslin fit FILE FORMULA --save FIT"
-        )
-    result = bl.load(path)
-    if result.formula is None:
-        raise ValueError(
-            f"{saved} was fitted to arrays. The command line needs a fit from a formula, "
-            "which says what columns to read."
-        )
-    return result
+    return [*dataset_of(result).design.columns, *role_columns(result, passed)]
 
 
 def _complete(data: pd.DataFrame) -> pd.DataFrame:
@@ -260,11 +242,19 @@ def _complete(data: pd.DataFrame) -> pd.DataFrame:
 
 
 def _finish(result: Any, options: dict[str, Any]) -> None:
-    table = result.summary(prob=options["prob"])
+    if options["format"] == "table" and not options["all"]:
+        table, hidden = leading(fitted_of(result), options["prob"])
+    else:
+        table, hidden = result.summary(prob=options["prob"]), 0
     percent = 100 * options["prob"]
     title = f"{result.formula}  ({result.n} rows, {result.method}, {percent:g}% intervals)"
     facts = {"n": result.n, "method": result.method}
     print_named_rows(table, options["format"], "parameter", "summary", title, **facts)
+    if options["format"] == "table" and len(edf := result.edf):
+        click.echo()
+        print_named_rows(edf.to_frame("edf"), "table", "smooth", "", "")
+    if hidden:
+        click.echo(f"\n--all adds the {hidden:,} coefficients of the smooths and groups.")
     if options["save"]:
         result.save(options["save"])
         say(f"Saved the fit to {options['save']}")

@@ -1,5 +1,6 @@
 """The rows that a command reads: only the columns it needs, with the reader's options."""
 
+import re
 import shutil
 import tempfile
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -11,7 +12,7 @@ from typing import Any
 import click
 import pandas as pd
 
-from bayeslin._fit import Fit, fitted_of
+from bayeslin._fit import Fit, fitted_of, load
 from bayeslin._io.files import read_chunks, read_header
 from bayeslin._io.formats import find_files
 from bayeslin._io.spelling import LABEL_GAPS
@@ -19,6 +20,11 @@ from bayeslin._io.tables import stacked
 from bayeslin._summary import Dataset
 
 _STDIN = "-"
+ROLES = ("weights", "counts", "sigma")
+# How a fit spells a level that was read as a truth value, a number or a date.
+_PARSED = re.compile(
+    r"True|False|-?(0|[1-9]\d*)(\.\d*[1-9])?(e[-+]\d+)?|\d{4}-\d\d-\d\d( [\d:.]+)?"
+)
 
 
 @dataclass(frozen=True)
@@ -97,3 +103,30 @@ def _with_gaps(labels: pd.Series, levels: Sequence[str]) -> pd.Series:
 def dataset_of(fit: Fit) -> Dataset:
     """Return what a fit knows of its rows: the design, and the columns of weights and counts."""
     return fitted_of(fit).dataset
+
+
+def role_columns(result: Any, passed: dict[str, str]) -> list[str]:
+    """The columns of weights, counts and known sds: those passed, or else the fit's own."""
+    names = (passed.get(role, getattr(dataset_of(result).roles, role)) for role in ROLES)
+    return [name for name in names if isinstance(name, str)]
+
+
+def text_levels(result: Any) -> dict[str, Any]:
+    """The levels of the categories that the fit read as text."""
+    variables = dataset_of(result).design.variables.items()
+    return {n: v.levels for n, v in variables if not all(map(_PARSED.fullmatch, v.levels))}
+
+
+def load_fit(saved: str) -> Any:
+    path = Path(saved).expanduser()
+    if not path.is_file():
+        raise ValueError(
+            f"There is no saved fit {saved!r}. Make one with: bayeslin fit FILE FORMULA --save FIT"
+        )
+    result = load(path)
+    if result.formula is None:
+        raise ValueError(
+            f"{saved} was fitted to arrays. The command line needs a fit from a formula, "
+            "which says what columns to read."
+        )
+    return result

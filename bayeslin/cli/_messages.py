@@ -13,7 +13,7 @@ from bayeslin._warnings import BayeslinWarning
 
 _KEYWORDS = (
     "intercept_prior|scale_prior|prior|sigma|likelihood|weights|counts|missing|method|draws|chains"
-    "|noise_prior|noise|warmup|target_accept|seed|prob"
+    "|noise_prior|noise|warmup|target_accept|seed|prob|correlation_prior|groups"
 )
 _VALUE = r"""(?:"~[^"]*"|'~[^']*'|"\w*"|'\w*'|[\w.]*\((?:[^()]|\([^()]*\))*\)|[\w.]*\w)?"""
 _SETTING = rf"\b({_KEYWORDS})=({_VALUE})"
@@ -23,8 +23,12 @@ _PYTHON_FORM = re.compile(
 )
 # Advice that only a Python user could follow.
 _PHRASES = {
-    r"`(intercept|noise|scale|target)_(prior|accept)`": r"--\1-\2",
-    r"`(draws|warmup)`": r"--\1",
+    r"`(correlation|intercept|noise|scale|target)_(prior|accept)`": r"--\1-\2",
+    r"`(at|by|draws|groups|warmup)`": r"--\1",
+    r"as in at=\[0, 5, 10\]": "as in --at 0,5,10",
+    r"Use `group_effects`, or keep": "Keep",
+    r", or use `contrast`[^.]*": "",
+    r"`predict_response`(.*) Transform the draws[^.]*\.": r"--response\1",
     r"(or|smaller) `weights`\.": r"\1 --weights.",
     r"(another name|a column name) or an array": r"\1",
     r"Convert it[^.]*pandas\.to_(numeric|datetime)`?": "Correct it in the file",

@@ -57,6 +57,16 @@ FORMAT = _flag(
 )
 SAVE = _flag("--save", "FILE.nc", "Save the fit, for predict, update and compare.", type=_OUTPUT)
 KEEP = _flag("--keep", "COLUMN", "Copy a column, such as an id. Repeatable.", multiple=True)
+ALL = _flag("--all", None, "Also print the coefficients of smooths and groups.", is_flag=True)
+GROUPS = _flag(
+    "--groups",
+    "NAME",
+    "population, for no group's effects; or a grouping whose effects to keep. Repeatable.",
+    multiple=True,
+    callback=_parsed(lambda names: "population" if names == ("population",) else names or None),
+)
+RESPONSE = _flag("--response", None, "On y's own scale, after log(y) and the like.", is_flag=True)
+LEAVE_OUT = _flag("--by", "COLUMN", "Leave out all the rows of a level at a time.")
 
 MODEL = [
     _flag(
@@ -77,6 +87,13 @@ MODEL = [
         "--scale-prior",
         "[NAME=]PRIOR",
         "For the sd of smooth and group terms.",
+        multiple=True,
+        callback=_parsed(parse_priors),
+    ),
+    _flag(
+        "--correlation-prior",
+        "[NAME=]PRIOR",
+        "For the correlations of a grouping's effects: 'lkj(2)'.",
         multiple=True,
         callback=_parsed(parse_priors),
     ),
@@ -108,8 +125,8 @@ INFERENCE = [
     _flag(
         "--method",
         None,
-        "auto, the default, is exact where that exists and else nuts.",
-        type=click.Choice(["auto", "exact", "map", "nuts"], case_sensitive=False),
+        "auto, the default, is the first that applies of exact, collapsed and nuts.",
+        type=click.Choice(["auto", "exact", "collapsed", "map", "nuts"], case_sensitive=False),
     ),
     _flag("--draws", "N", "NUTS draws per chain (1000).", type=click.IntRange(4)),
     _flag("--chains", "N", "NUTS chains (4).", type=click.IntRange(1)),
@@ -117,6 +134,16 @@ INFERENCE = [
     _flag("--target-accept", "P", "Raise it if NUTS diverges.", type=_PROBABILITY),
     SEED,
 ]
+
+AVERAGING = [
+    _flag("--by", "COLUMN", "An answer for each level's own rows. Repeatable.", multiple=True),
+    _flag(
+        "--at", "[NAME=]VALUES", "Set VARIABLE, or NAME, as in 0,5,10. Repeatable.", multiple=True
+    ),
+    _flag("--equal", None, "Weigh the other categories' levels equally.", is_flag=True),
+    GROUPS,
+]
+THRESHOLD = _flag("--threshold", "NUMBER", "That prob_greater is about (0).", type=float)
 
 FILES = [
     SAVE,

@@ -34,7 +34,8 @@ def print_named_rows(
     elif form == "csv":
         _print_csv(table.rename_axis(label).reset_index())
     else:
-        click.echo(printable(title) + "\n")
+        if title:
+            click.echo(printable(title) + "\n")
         _print_table(rounded(table).rename_axis(label).reset_index(), left=1)
 
 
@@ -125,7 +126,7 @@ def _print_table(table: pd.DataFrame, left: int) -> None:
         width = max(map(_width, cells))
         padded = ((cell, " " * (width - _width(cell))) for cell in cells)
         columns.append([cell + pad if at < left else pad + cell for cell, pad in padded])
-    click.echo("\n".join("  ".join(row) for row in zip(*columns, strict=True)))
+    click.echo("\n".join("  ".join(row).rstrip() for row in zip(*columns, strict=True)))
 
 
 def rounded(table: pd.DataFrame) -> pd.DataFrame:
@@ -135,7 +136,11 @@ def rounded(table: pd.DataFrame) -> pd.DataFrame:
         name: [_figure(*pair, _FIXED.get(str(name))) for pair in zip(column, spread, strict=True)]
         for name, column in table.items()
     }
-    return pd.DataFrame(columns, index=table.index, dtype=object)
+    text = pd.DataFrame(columns, index=table.index, dtype=object)
+    if {"mean", "sd", "lower", "upper"} <= set(table):  # a mode may have no spread
+        bare = (table["mean"].notna() & table["lower"].isna()).to_numpy()
+        text.loc[bare, ["sd", "lower", "upper"]] = ""
+    return text
 
 
 def _figure(value: Any, spread: float, form: str | None) -> str:

@@ -18,6 +18,7 @@ FAMILIES: dict[str, type[_priors.Prior]] = {
     "student_t": _priors.StudentT,
     "horseshoe": _priors.Horseshoe,
     "at_means": _priors.AtMeans,
+    "lkj": _priors.LKJ,
     "jeffreys": _priors.Jeffreys,
     "half_normal": _priors.HalfNormal,
     "half_cauchy": _priors.HalfCauchy,

@@ -3,24 +3,29 @@
 import base64
 import io
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from importlib.resources import files
 from typing import Any
 
 import jinja2
+import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from bayeslin import plot
 from bayeslin._fit import fitted_of
-from bayeslin.cli._inputs import dataset_of
+from bayeslin._fit.scenarios import labels_of
+from bayeslin._fit.tables import leading, summary
 from bayeslin.cli._messages import translate
 from bayeslin.cli._output import rounded
 
+_MOST_FOLDED, _MOST_SECTIONS, _MOST_LEVELS = 500, 4, 10
 _METHODS = {
     "exact": "Exact posterior",
+    "collapsed": "Full posterior, by the collapsed method",
     "map": "Posterior mode (MAP)",
     "nuts": "Posterior draws by NUTS",
 }
@@ -53,14 +58,19 @@ def render(
         ),
         _picture("Coefficients", partial(plot.coefficients, fit, prob=prob)),
         _picture("Residuals", partial(plot.residuals, fit, data, prob=prob), 3.8),
+        _picture("Rows left out in turn", partial(plot.qq, fit, data, prob=prob), 4.2),
     ]
+    fitted = fitted_of(fit)
+    design = fitted.dataset.design
+    for name, effect in [(g.name, e) for g in design.groupings for e in g.effects][:_MOST_SECTIONS]:
+        draw = partial(plot.group_effects, fit, name, effect, prob=prob)
+        pictures.append(_picture(f"Effects of {effect}|{name}", draw))
     try:
         checks, unchecked = list(fit.check(data)[["ok", "finding"]].itertuples()), ""
     except ValueError as error:  # The rest of the page is still worth having.
         checks, unchecked = [], str(error)
-    dataset, summary = dataset_of(fit), rounded(fit.summary(prob=prob))
-    learnt = (term for term in dataset.design.terms if term not in dataset.design.effects)
-    effects = [dataset.design.names[k] for term in learnt for k in term.columns]
+    estimates, hidden = leading(fitted, prob)
+    others = np.flatnonzero(~pd.Index(fitted.names).isin(estimates.index))[:_MOST_FOLDED]
     environment = jinja2.Environment(
         autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
     )
@@ -70,10 +80,15 @@ def render(
         source=source,
         method=_METHODS[fit.method],
         percent=f"{100 * prob:g}%",
-        student_t=fitted_of(fit).priors.likelihood is not None,
-        roles=dataset.roles,
-        estimates=summary.drop(effects),
-        effects=summary.loc[effects],
+        noise=fitted.problem.noise.name + (f", {design.noise.text}" if design.noise else ""),
+        roles=fitted.dataset.roles,
+        estimates=rounded(estimates),
+        effects=rounded(summary(fitted, prob, others).iloc[: len(others), : estimates.shape[1]]),
+        hidden=hidden,
+        edf=rounded(fit.edf.to_frame("edf")),
+        shares=rounded(_shares(fit, data, prob)),
+        categories=_categories(fit, data, prob),
+        grouped=bool(design.groupings),
         pictures=pictures,
         checks=checks,
         unchecked=unchecked,
@@ -82,14 +97,35 @@ def render(
     )
 
 
+def _shares(fit: Any, data: pd.DataFrame, prob: float) -> pd.DataFrame:
+    parts, grouped = [pd.DataFrame()], fitted_of(fit).dataset.design.groupings
+    with suppress(ValueError):  # not every model has them
+        r2 = fit.r2(data, prob=prob)
+        parts = [r2.rename("R², {}".format) if grouped else r2[:1].set_axis(["R²"])]
+        parts.append(fit.icc(prob).rename("ICC of {}".format))
+    return pd.concat(parts)
+
+
+def _categories(fit: Any, data: pd.DataFrame, prob: float) -> dict[str, list[pd.DataFrame]]:
+    """Return the means and their differences, for the first few categories with few levels."""
+    design = fitted_of(fit).dataset.design
+    rows = data.dropna(subset=list(design.columns))
+    design = design.for_population([each.name for each in design.groupings]).without_noise()
+    names = [n for n in design.variables if 1 < len(labels_of(design, n) or ()) <= _MOST_LEVELS]
+    return {
+        name: [rounded(ask(name, rows, prob=prob)) for ask in (fit.means, fit.differences)]
+        for name in names[:_MOST_SECTIONS]
+    }
+
+
 def _picture(title: str, draw: Callable[..., Axes], height: float | None = None) -> Panel:
     """Draw on new axes. With no ``height``, in inches, make room for each label on the y axis."""
-    figure = Figure(layout="constrained")
+    figure = Figure(figsize=(8, height or 12), layout="constrained")
     try:
         ax = draw(ax=figure.add_subplot())
     except ValueError as error:
         return Panel(title, why_not=str(error))
-    figure.set_size_inches(8, height or min(1.2 + 0.28 * len(ax.get_yticks()), 30))
+    figure.set_size_inches(8, height or min(1.2 + 0.28 * (len(ax.get_yticks()) or 12), 30))
     # PNG, because its size does not grow with the rows and it cannot carry markup.
     image = io.BytesIO()
     figure.savefig(image, format="png", dpi=160)

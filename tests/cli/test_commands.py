@@ -26,13 +26,16 @@ READING = (
 )
 FITTING = (
     "prior intercept-prior sigma scale-prior likelihood weights counts missing "
-    "method draws chains warmup target-accept seed"
+    "correlation-prior noise noise-prior method draws chains warmup target-accept seed"
 )
 FLAGS = {
-    "fit": f"{READING} {FITTING} prob format save plot plot-x plot-by report",
-    "predict": f"{READING} weights sigma keep prob format",
-    "update": f"{READING} weights counts sigma prob format save",
-    "compare": f"{READING} {FITTING} format",
+    "fit": f"{READING} {FITTING} prob format all save plot plot-x plot-by report",
+    "predict": f"{READING} weights sigma groups response keep prob format",
+    "update": f"{READING} weights counts sigma prob format all save",
+    "compare": f"{READING} {FITTING} by format",
+    "means": f"{READING} by at equal groups counts prob format",
+    "differences": f"{READING} by at equal groups threshold counts prob format",
+    "slopes": f"{READING} by at equal groups counts prob format",
     "demo": "out",
 }
 

@@ -40,7 +40,7 @@ def test_the_page_is_whole_and_names_stay_text(shell, runs):
     assert any("Dropped 1 of 60" in text for text in page.texts)
     assert {"OK", "Look"} & set(page.texts)
     images = [link for link in page.links if not link.startswith("#")]
-    assert len(images) == 3
+    assert len(images) == 4
     for image in images:
         assert base64.b64decode(image.removeprefix("data:image/png;base64,"))[1:4] == b"PNG"
 
