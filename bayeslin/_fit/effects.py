@@ -165,7 +165,7 @@ def _table(
         listed = ", ".join(map(repr, index[open_][:10].tolist())) + ", ..." * int(open_.sum() > 10)
         warn(
             f"The data do not determine {listed}: the prior fills in what they lack at "
-            f"{gap.example}, as when that cell is empty. Leave such cells out with `at` or `by`, "
-            "or fit without the interaction."
+            f"{gap.example}, as when that cell is empty or predictors are collinear. Leave such "
+            "cells out with `at` or `by`, or fit without the term at fault."
         )
     return summarise(fitted, *found, prob, threshold).set_axis(index)

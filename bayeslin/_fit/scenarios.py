@@ -71,7 +71,9 @@ def scenarios(
 ) -> Scenarios:
     """With ``vary``, the variable takes each of its levels unless `at` gives its values."""
     design, settings = dataset.design, _settings(dataset.design, variable, at)
-    by = [] if by is None else [by] if isinstance(by, str) else list(dict.fromkeys(by))
+    by = [] if by is None else [by] if isinstance(by, str) else by
+    if not isinstance(by, list | tuple) or not all(isinstance(name, str) for name in by):
+        raise TypeError("`by` must be a column's name, or a list of names. Put labels in `data`.")
     if clash := {*settings, *[variable] * vary}.intersection(by):
         raise ValueError(f"`{min(clash)}` is set to other values, so it cannot be in `by` too.")
     table, counts = _read(dataset, data, [*design.variables, *by], counts)
@@ -86,7 +88,7 @@ def scenarios(
     others = [name for name in plain if equal and name not in (*settings, variable)]
     even = {name: levels for name in others if (levels := _levels(design, table, name))}
     settings = {name: even.pop(name) for name in by if name in even} | settings
-    split = [name for name in by if name not in settings]
+    split = [name for name in dict.fromkeys(by) if name not in settings]
     used = [n for n in dict.fromkeys([*split, *design.variables]) if n not in settings | even]
     rows, weights = _distinct(table, used, counts, dataset.roles.missing)
     subset, labels = np.zeros(len(rows), int), pd.DataFrame(index=[0])

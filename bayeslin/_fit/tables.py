@@ -73,6 +73,13 @@ def summary(fitted: Fitted, prob: float, at: Any = slice(None)) -> pd.DataFrame:
     return pd.DataFrame(table, names, [*Interval._fields, *COLUMNS][: table.shape[1]])
 
 
+def noise_wiggles(fitted: Fitted) -> list[str]:
+    """Return the coefficients of a noise formula's smooths, which say little one by one."""
+    if (model := fitted.priors.noise) is None:
+        return []
+    return [f"log_sigma[{model.names[k]}]" for each in model.wiggles for k in each.columns]
+
+
 def leading(fitted: Fitted, prob: float, most: int | None = None) -> tuple[pd.DataFrame, int]:
     """Return the rows of `summary` that are read first, and how many coefficients are left out.
 
@@ -81,10 +88,9 @@ def leading(fitted: Fitted, prob: float, most: int | None = None) -> tuple[pd.Da
     design = fitted.dataset.design
     plain = [k + design.intercept for term in design.effects for k in term.columns]
     shown = np.array([0] * design.intercept + plain[:most], int)
-    table = summary(fitted, prob, shown)
-    return table.iloc[:, : 4 if fitted.method == "collapsed" else None], len(fitted.names) - len(
-        shown
-    )
+    table = summary(fitted, prob, shown).drop(noise_wiggles(fitted))
+    hidden = len(fitted.names) + len(fitted.hyper_names) - len(table)
+    return table.iloc[:, : 4 if fitted.method == "collapsed" else None], hidden
 
 
 def group_effects(fitted: Fitted, name: str, prob: float) -> pd.DataFrame:

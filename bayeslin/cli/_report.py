@@ -71,6 +71,7 @@ def render(
         checks, unchecked = [], str(error)
     estimates, hidden = leading(fitted, prob)
     others = np.flatnonzero(~pd.Index(fitted.names).isin(estimates.index))[:_MOST_FOLDED]
+    folded = summary(fitted, prob, others).drop(estimates.index, errors="ignore")
     environment = jinja2.Environment(
         autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
     )
@@ -83,7 +84,7 @@ def render(
         noise=fitted.problem.noise.name + (f", {design.noise.text}" if design.noise else ""),
         roles=fitted.dataset.roles,
         estimates=rounded(estimates),
-        effects=rounded(summary(fitted, prob, others).iloc[: len(others), : estimates.shape[1]]),
+        effects=rounded(folded[estimates.columns]),
         hidden=hidden,
         edf=rounded(fit.edf.to_frame("edf")),
         shares=rounded(_shares(fit, data, prob)),

@@ -12,6 +12,7 @@ from scipy.special import ndtr
 from bayeslin._engines import check_seed, choose
 from bayeslin._engines.fitted import Fitted
 from bayeslin._fit import fitted_of
+from bayeslin._fit.tables import noise_wiggles
 from bayeslin._model.prior_draws import draw_prior
 from bayeslin._posterior import Draws, Weighted
 from bayeslin.plot import _look as look
@@ -112,6 +113,7 @@ def _chosen(fitted: Fitted, parameters: Any) -> tuple[list[str], str]:
                 f"`parameters` takes {_MOST_PANELS} names at most; found {len(names)}."
             )
         return names, ""
+    hyper = [name for name in hyper if name not in noise_wiggles(fitted)]
     plain = ["Intercept"] * fitted.dataset.design.intercept + plain_coefficients(fitted)
     room = max(_DEFAULT_PANELS - len(hyper), 0)
     note = f"The first {room} of {len(plain)} coefficients." * (len(plain) > room)

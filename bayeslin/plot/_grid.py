@@ -71,7 +71,18 @@ def typical_values(design: Design) -> dict[str, Any]:
     if design.groupings:
         needed = design.for_population([each.name for each in design.groupings]).variables
         held |= {name: NEW_GROUP for name in held if name not in needed}
-    return held
+    return held | {
+        name: NEW_GROUP for name in only_in_series(design) if design.variables[name].levels
+    }
+
+
+def only_in_series(design: Design) -> set[str]:
+    """Return the columns that only an autoregression reads, which move no curve and no band."""
+    noise = getattr(getattr(design, "parsed", None), "noise", None)
+    if noise is None or noise.series is None:
+        return set()
+    others = {*design.without_noise().variables, *columns_in(noise.scale.atoms)}
+    return set(columns_in(noise.series.inputs)) - others
 
 
 def cell(variable: Variable, value: Any) -> Any:

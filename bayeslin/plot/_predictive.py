@@ -246,7 +246,9 @@ class _Scene:
         held = [f"the population of {' and '.join(map(look.short, self.at_large))}"] * bool(
             self.at_large
         )
-        held = [grid.describe(self.held)] * bool(self.held) + held
+        idle = grid.only_in_series(self.reading.design)
+        shown = {name: value for name, value in self.held.items() if name not in idle}
+        held = [grid.describe(shown)] * bool(shown) + held
         parts, roles = [f"for {', in '.join(held)}"] * bool(held), self.reading.roles
         if (fade < 1).any():
             parts.append("rows at other levels are faint")

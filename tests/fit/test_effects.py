@@ -211,3 +211,8 @@ def test_a_question_without_an_answer_is_refused(data, ask, variable, options, m
     fit = bl.fit("y ~ f + log(x) + I(x > 15) + sqrt(n) + (1 | g)", data)
     with pytest.raises(ValueError, match=message):
         getattr(fit, ask)(variable, data, **options)
+
+
+def test_by_takes_names_and_not_labels(data):
+    with pytest.raises(TypeError, match="Put labels in `data`"):
+        bl.fit("y ~ f", data).means("f", data, by=data["x"] > 15)

@@ -99,3 +99,11 @@ def test_the_sample_of_rows_is_not_tied_to_data_made_with_a_common_seed():
     rng = np.random.default_rng(0)
     data = {"x": rng.random(20_000), "y": rng.normal(size=20_000)}
     assert np.ptp(points(bl.plot.predictive(bl.fit("y ~ x", data), data))[0]) > 0.99
+
+
+def test_a_series_and_a_noise_smooths_coefficients_stay_out_of_sight(data):
+    rows = data.assign(t=data.groupby("g").cumcount())
+    fit = bl.fit("y ~ x", rows, noise="~ s(x, k=4) + ar(t, by=g)", method="map")
+    assert note(bl.plot.predictive(fit, rows)) == ""
+    wiggle = fit.noise.filter(like="[s(x").index[0]
+    assert ("ar[1]" in repr(fit), wiggle in repr(fit)) == (True, False)
