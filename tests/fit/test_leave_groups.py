@@ -172,6 +172,7 @@ def test_noise_formulas_at_the_mode(noise, by):
             assert_allclose(found.loc[level, "residual"], np.mean(left[out] - law.mean), rtol=1e-6)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("noise", ["~ ar(t, by=g)", "~ z"])
 def test_noise_parameters_are_learnt_again_without_each_group(noise):
     data = table(60)
