@@ -36,8 +36,8 @@ _ANY_TIME = 'a formula and noise="~ ar(t)", where t is a column of times'
 
 
 def check(fitted: Fitted, rows: Rows, data: Any) -> pd.DataFrame:
-    cdf, query = left_out(fitted, rows).cdf, query_of(fitted, rows)
-    z = ndtri(np.clip(np.nan_to_num(cdf, nan=0.5), 1e-15, 1 - 1e-15))
+    apart, query = left_out(fitted, rows), query_of(fitted, rows)
+    z = ndtri(np.clip(np.nan_to_num(apart.cdf, nan=0.5), 1e-15, 1 - 1e-15))
     hyper = fitted.posterior.hyper_interval(0.02)
     scales = np.where(np.isnan(hyper.lower), hyper.mean, hyper.lower)  # medians always exist
     noise = query.noise * np.nan_to_num(hyper.mean[0] ** 2 + hyper.sd[0] ** 2, nan=scales[0] ** 2)
@@ -45,14 +45,20 @@ def check(fitted: Fitted, rows: Rows, data: Any) -> pd.DataFrame:
         noise = Forecaster(fitted, fitted.posterior, False).sds(_middle(fitted), query)[0] ** 2
     leverage = np.minimum(fitted.posterior.variance_of(query.rows) / noise, 1)
     fit, counts = query.rows @ fitted.posterior.mean + query.level, rows.counts
-    bins = dict(_binnings(fitted, rows, fit))
+    bins = shapes = dict(_binnings(fitted, rows, fit))
+    if fitted.dataset.design.groupings:
+        # A level's effect follows its own rows' noise, which would pass for a pattern.
+        plain = fitted.problem.coordinates.rows(rows.x)
+        overall = plain @ fitted.posterior.mean[: plain.shape[1]] + query.level
+        shapes = dict(_binnings(fitted, rows, overall))
+        bins = dict(_binnings(fitted, rows, np.where(np.isnan(apart.mean), fit, apart.mean)))
     cures = Cures(fitted.dataset.design, rows, data)
     levels = {f"`{name}`": codes for name, codes in cures.levels()}
     findings = {
         "coverage": _coverage(z, counts),
         "outliers": _missing_code(fitted, rows) or _outliers(z, rows),
         "leverage": _leverage(z, leverage, rows),
-        "shape": _shape(z, counts, bins),
+        "shape": _shape(z, counts, shapes),
         "constant noise": _constant_noise(
             z, counts, bins | levels, lambda: _noise_cure(fitted, rows, fit, z, cures)
         ),

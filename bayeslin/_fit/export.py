@@ -10,6 +10,7 @@ from bayeslin._engines.fitted import Fitted
 from bayeslin._fit.observed import Forecaster
 from bayeslin._fit.queries import query_of
 from bayeslin._posterior import Draws
+from bayeslin._posterior.base import draw_blocks, projected
 from bayeslin._posterior.marginals import standard_log_density
 from bayeslin._posterior.neighbours import Neighbours
 from bayeslin._summary import Rows
@@ -41,7 +42,11 @@ def draws_tree(
         phi, hyper = (
             posterior.pooled if isinstance(posterior, Draws) else posterior.sample(rng, size)
         )
-        coef = fitted.coefficients(phi)
+        if rows is not None:
+            groups |= _row_groups(fitted, rows, phi, hyper, shape, rng)
+        coef = phi.copy() if isinstance(posterior, Draws) else phi
+        for at in draw_blocks(size, len(names)):
+            coef[at] = fitted.coefficients(coef[at])
     if isinstance(posterior, Draws):
         groups["sample_stats"] = _group(shape, {k: v.ravel() for k, v in posterior.stats.items()})
     elif fitted.method == "collapsed":
@@ -55,8 +60,6 @@ def draws_tree(
         elif own:
             found.update(_group(shape, {kind: reported[:, min(own)]}))
     groups["posterior"] = found.assign_attrs(inference_library="bayeslin", method=fitted.method)
-    if rows is not None:
-        groups |= _row_groups(fitted, rows, phi, hyper, shape, rng)
     return xr.DataTree.from_dict(groups)
 
 
@@ -104,7 +107,7 @@ def _row_groups(
     query = query_of(fitted, rows.take(at))
     if query.unseen:
         raise ValueError("These rows have a new group label. Use `sample_predictive` for them.")
-    replicas, y = phi @ query.rows.T, rows.y[at]
+    replicas, y = projected(phi, query.rows), rows.y[at]
     replicas += query.level
     forecaster = Forecaster(fitted, fitted.posterior, forecasts=False)
     if fitted.problem.noise.order:

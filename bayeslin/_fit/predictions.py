@@ -12,6 +12,7 @@ from bayeslin._fit.observed import Forecaster
 from bayeslin._fit.queries import query_of
 from bayeslin._model import Problem
 from bayeslin._model.prior_draws import draw_prior
+from bayeslin._posterior.base import draw_blocks
 from bayeslin._posterior.bulk import Bands
 from bayeslin._summary import NewRows, Rows
 from bayeslin._warnings import warn
@@ -68,15 +69,14 @@ def sample_predictive(
 ) -> np.ndarray:
     blocks = list(blocks)
     queries, forecaster = (
-        [query_of(fitted, block) for block in blocks],
+        [query_of(fitted, block, sparse=fitted.problem.noise.constant) for block in blocks],
         Forecaster(fitted, fitted.posterior, noise and not prior),
     )
     pieces = [query.rows for query in queries] + ([forecaster.ends.rows] if forecaster.ends else [])
-    stack = sparse.vstack if fitted.problem.coordinates.sparse else np.vstack
+    stack = sparse.vstack if sparse.issparse(pieces[0]) else np.vstack
     rows = stack(pieces) if len(pieces) > 1 else pieces[0]
     if prior:
-        phi, hyper = draw_prior(fitted.problem, rng, draws)
-        found = phi @ rows.T
+        found, hyper = _prior_projected(fitted.problem, rng, draws, rows)
     else:
         found, hyper = fitted.posterior.predictive().project(rng, draws, rows)
     stops = np.cumsum([len(query.level) for query in queries])
@@ -94,6 +94,19 @@ def sample_predictive(
         forecaster.add_noise(parts, queries, hyper, rng, at_ends)
         _warn_unknown_noise(fitted, sum(map(_count_unknown_noise, blocks)), "The draws are")
     return found[:, : stops[-1]]
+
+
+def _prior_projected(
+    problem: Problem, rng: np.random.Generator, draws: int, rows: Any
+) -> tuple[np.ndarray, np.ndarray]:
+    if not sparse.issparse(rows):
+        phi, hyper = draw_prior(problem, rng, draws)
+        return phi @ rows.T, hyper
+    found, hyper = np.empty((draws, rows.shape[0])), np.empty((draws, len(problem.hypers)))
+    for at in draw_blocks(draws, sum(rows.shape)):
+        phi, hyper[at] = draw_prior(problem, rng, len(found[at]))
+        found[at] = (rows @ phi.T).T
+    return found, hyper
 
 
 class _NewLevels:

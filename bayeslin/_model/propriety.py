@@ -211,4 +211,5 @@ def _null_directions(problem: Problem, directions: np.ndarray) -> np.ndarray:
         return directions
     _, r, ordered, rank = _pivoted(problem, directions)
     mix = solve_triangular(r[:rank, :rank], r[:rank, rank:])
+    mix[np.abs(mix) < 1e-10] = 0  # or rounding would draw in coefficients that take no part
     return ordered[:, rank:] - ordered[:, :rank] @ mix

@@ -24,6 +24,22 @@ _BLOCK_CELLS = 1 << 17
 AtNodes = tuple[np.ndarray, Callable[[int], np.ndarray], Callable[[Any], np.ndarray]]
 
 
+def projected(phi: np.ndarray, rows: Any) -> np.ndarray:
+    """Return ``phi @ rows.T``, with no second copy of either even if the rows are sparse."""
+    if not issparse(rows):
+        return phi @ rows.T
+    found = np.empty((len(phi), rows.shape[0]))
+    for at in draw_blocks(len(phi), sum(rows.shape)):
+        found[at] = (rows @ phi[at].T).T
+    return found
+
+
+def draw_blocks(draws: int, width: int) -> Iterator[slice]:
+    """Split draws of ``width`` numbers each, so that no block is large."""
+    step = max(2 * _BLOCK_CELLS // width, 1)
+    return (slice(start, start + step) for start in range(0, draws, step))
+
+
 @dataclass(frozen=True, eq=False)
 class Posterior(ABC):
     """``extra``, of shape (N, H), adds independent noise of variance ``extra @ hypers.variances``.
@@ -75,7 +91,7 @@ class Posterior(ABC):
     ) -> tuple[np.ndarray, np.ndarray]:
         """Return `sample` with ``rows @ phi`` in place of phi."""
         phi, hyper = self.sample(rng, size)
-        return phi @ rows.T, hyper
+        return projected(phi, rows), hyper
 
     def sample_hyper(self, rng: np.random.Generator, size: int) -> np.ndarray:
         """Return draws of the hyperparameters alone, (size, H)."""

@@ -9,7 +9,7 @@ import numpy as np
 from scipy.sparse import issparse
 
 from bayeslin._numerics import weighted
-from bayeslin._posterior.base import AtNodes, Interval, Posterior
+from bayeslin._posterior.base import AtNodes, Interval, Posterior, draw_blocks
 from bayeslin._posterior.marginals import Mixed
 from bayeslin._solve.given import Given
 from bayeslin._solve.nested import Nested
@@ -17,7 +17,6 @@ from bayeslin._solve.nested import Nested
 _QUANTILE_TOLERANCE = 1e-3
 _AFFORDABLE = 2.0  # seconds, to solve afresh for every draw
 _PLENTY = 100  # nodes
-_DRAW_CELLS = 1 << 19
 
 
 @dataclass(frozen=True, eq=False)
@@ -126,7 +125,7 @@ class Weighted(Posterior):
         count, p = self.solver.count, len(self.solver.tail.basis)
         found = np.empty((size, count if rows is None else rows.shape[0]))
         own = rows is not None and issparse(rows) and not (rows.indices >= p).any()
-        for at, given in self._solved(hyper, rng):
+        for at, given in self._solved(hyper, rng, found.shape[1] + (p if own else count)):
             shape = len(given.sigma), len(at) // len(given.sigma)
             if own:
                 z = rng.standard_normal((*shape, p))
@@ -142,13 +141,14 @@ class Weighted(Posterior):
         return deviations
 
     def _solved(
-        self, hyper: np.ndarray, rng: np.random.Generator
+        self, hyper: np.ndarray, rng: np.random.Generator, width: int
     ) -> Iterator[tuple[np.ndarray, Given]]:
         """Yield some draws' numbers, with a node for each or one for them all."""
         draws = np.arange(len(hyper))
         if self.nodes > 1 and len(hyper) * self.solver.cost < _AFFORDABLE:
-            for at in self.solver.batches(draws):
-                yield at, self.solver.given(hyper[at])
+            for block in draw_blocks(len(draws), width):
+                for at in self.solver.batches(draws[block]):
+                    yield at, self.solver.given(hyper[at])
             return
         # Each draw borrows a node of like rank in the least certain sd, which matters the most.
         sds = [0, *self.hypers.of_kind("scale")]
@@ -160,8 +160,7 @@ class Weighted(Posterior):
             own, given = draws[ranks == rank], self.given.at(int(order[rank]))
             if np.isinf(self.solver.cost) and self.nodes >= _PLENTY:
                 hyper[own] = self.node_values[order[rank]]  # on so few rows, the pairing matters
-            parts = min(len(own), 1 + len(own) * self.solver.count // _DRAW_CELLS)
-            yield from ((at, given) for at in np.array_split(own, parts))
+            yield from ((own[block], given) for block in draw_blocks(len(own), width))
 
 
 @dataclass(frozen=True, eq=False)

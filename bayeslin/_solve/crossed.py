@@ -33,7 +33,7 @@ class Crossed(Nested):
         base[:c, :c] = (others.T @ others - heads.T @ heads).toarray()
         base[:c, c:], base[c:, c:] = others.T @ rest.T, rows.T @ rows
         base[c:, :c] = base[:c, c:].T
-        self._sparse = heads
+        self._sparse, self._dense = heads, self._heads.reshape(-1, lead.places.size).T.copy()
         # Cholesky reads one triangle, but correlations mix the two.
         self._plan = _pairs(heads, lead.q, self.width, any(each.q > 1 for each in crossed))
 
@@ -45,21 +45,20 @@ class Crossed(Nested):
     def cost(self) -> float:
         rows = 5e-11 * self._sparse.shape[0] * self.width**2
         filling = rows if self._plan is None else 2e-9 * self._plan.nnz
-        return 1e-4 + filling + 6e-9 * self.cells + 1.2e-11 * self.width**3
+        filling += 5e-11 * self._dense.size * self._dense.shape[1]
+        return 2e-4 + filling + 6e-9 * self.cells + 1.2e-11 * self.width**3
 
     def _grams(self, hyper: np.ndarray) -> tuple[Grams, np.ndarray]:
         lead, c = self.tiers[0].effects, self.tail.crossed
         eye = np.broadcast_to(np.eye(lead.q)[None, ..., None], self._own.shape)
         inverse, log_determinant = whitened(self._spread(hyper), eye)
         weights = products(inverse, inverse)
-        weighted = np.einsum("kabj,wbj->kwaj", weights, self._heads[0])
-        weighted = weighted.reshape(len(hyper), -1, lead.places.size)
         parts = [self._filled(*each) for each in zip(weights, inverse, strict=True)]
         tail = parts[0][None] if len(parts) == 1 else np.array(parts)
-        for gram, dense in zip(tail, weighted, strict=True):
-            gram[c:, :c] = dense @ self._sparse
-            gram[:c, c:] = gram[c:, :c].T
-            gram[c:, c:] = dense @ self._heads.reshape(dense.shape).T
+        for gram, own in zip(tail, weights, strict=True):
+            weighted = _block_diagonal(own) @ self._dense
+            gram[:c, c:] = self._sparse.T @ weighted
+            gram[c:, :c], gram[c:, c:] = gram[:c, c:].T, self._dense.T @ weighted
         tail += self._base.tail
         return Grams([], tail), log_determinant
 
@@ -113,9 +112,9 @@ class CrossedStep(Step):
 def _block_diagonal(blocks: np.ndarray) -> csr_array:
     """Take (columns, rows, levels) to the matrix that applies each level's block to its rows."""
     q, _, levels = blocks.shape
-    column, row, level = np.indices(blocks.shape).reshape(3, -1)
-    at = row * levels + level, column * levels + level
-    return csr_array((blocks.ravel(), at), (q * levels,) * 2)
+    columns = np.tile(np.arange(q * levels).reshape(q, levels).T.ravel(), q)
+    starts = q * np.arange(q * levels + 1)
+    return csr_array((blocks.transpose(1, 2, 0).ravel(), columns, starts), (q * levels,) * 2)
 
 
 def _pairs(heads: csr_array, q: int, width: int, whole: bool) -> csc_array | None:

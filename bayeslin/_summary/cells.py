@@ -4,7 +4,7 @@ A cell is the rows that share a level of every grouping. Rotating them leaves a 
 that the levels' effects can explain. The rest are 0 in the effects, and join one common triangle.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import NamedTuple
@@ -49,6 +49,30 @@ def sweep(columns: np.ndarray, cell: np.ndarray, cells: int, q: int) -> Swept:
     return Swept(heads, columns[:q], columns[q:])
 
 
+def _cells_of(codes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Number the combinations of (groupings, n) codes, as `pandas.factorize` does."""
+    cell = codes[0]
+    for more in codes[1:]:
+        cell = pd.factorize(cell * (more.max() + 1) + more)[0]
+    return pd.factorize(cell)
+
+
+def _check_size(cells: int, numbers: int) -> None:
+    if numbers > MAX_NUMBERS:
+        raise ValueError(
+            f"The groupings' levels meet in at least {cells:,} combinations, whose summary would "
+            f"pass the limit of {MAX_NUMBERS:,} numbers. Use fewer terms, or fewer levels."
+        )
+
+
+def check_cells(design: Design, n: int, chunks: Iterable[Sequence[Members]]) -> None:
+    """Refuse n rows whose summary is sure to pass the limit, before any of it is built."""
+    width = 2 + design.width + sum(len(each.effects) for each in design.groupings)
+    if design.groupings and n * width > MAX_NUMBERS:
+        cells = len(_cells_of(np.hstack([[each.codes for each in chunk] for chunk in chunks]))[1])
+        _check_size(cells, cells * width)
+
+
 @dataclass(frozen=True, eq=False)
 class Cells:
     """Stand-ins for the rows ``sqrt(weight) * [1, effects' values, x, y]``, less ``shift``."""
@@ -63,22 +87,14 @@ class Cells:
 
     def packed(self) -> "Cells":
         """Return as few stand-ins as the cells need. Ours are overwritten."""
-        cell, q = self.codes[0], 1 + sum(self.sizes)
-        for codes in self.codes[1:]:
-            cell = pd.factorize(cell * (codes.max() + 1) + codes)[0]
-        cell, found = pd.factorize(cell)
+        (cell, found), q = _cells_of(self.codes), 1 + sum(self.sizes)
         codes = np.empty((len(self.codes), len(found)), np.intp)
         codes[:, cell] = self.codes
         heads, _, rest = sweep(self.columns, cell, len(found), q)
         with blas_for(len(rest)):
             within = absorb(np.array(self.within, order="F"), rest.T)
         row, at = np.nonzero(heads[range(q), range(q)])
-        if len(at) * len(heads) > MAX_NUMBERS:
-            raise ValueError(
-                f"The groupings' levels meet in over {len(found):,} combinations, whose summary "
-                f"would pass the limit of {MAX_NUMBERS:,} numbers. Use fewer terms, or a sample "
-                "of the levels."
-            )
+        _check_size(len(found), len(at) * len(heads))
         columns = np.ascontiguousarray(heads[:, row, at])
         return replace(self, codes=codes[:, at], columns=columns, within=within, settled=len(at))
 

@@ -14,6 +14,7 @@ from bayeslin._io.numbers import check_length, shared_index
 from bayeslin._io.roles import Given, check_named, cut, named_columns, weigh, with_arrays
 from bayeslin._io.sources import Source
 from bayeslin._progress import progress_bar
+from bayeslin._summary.cells import check_cells
 from bayeslin._summary.factor import Factor
 from bayeslin._summary.lagged import lagged_of
 from bayeslin._summary.pile import Pile, chunk_slices, row_counter
@@ -52,6 +53,7 @@ class Batch:
             )
 
     def add_to(self, pile: Pile, design: Design, done: Callable[[int], object] = int) -> None:
+        check_cells(design, len(self.frame), (rows.groups for rows in self.encoded(design)))
         for rows in self.encoded(design):
             precision = None if self.precision is None else rows.precision
             counts = None if self.counts is None else rows.counts

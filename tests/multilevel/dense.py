@@ -17,6 +17,13 @@ PRIORS = {
     "scale_prior": bl.HalfNormal(SD),
     "correlation_prior": bl.LKJ(ETA),
 }
+REML = {
+    "prior": bl.Flat(),
+    "sigma": bl.Flat(),
+    "scale_prior": bl.Flat(),
+    "correlation_prior": bl.LKJ(1),
+    "method": "map",
+}
 
 
 def table(n=48, seed=0, g=6, h=5):
