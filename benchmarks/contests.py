@@ -77,7 +77,7 @@ def _growth(title: str, shapes: list[tuple[int, int]]) -> Contest:
 
 
 def _smooths(title: str, data: Callable, factor: float, *peers: Entry) -> Contest:
-    entries = [Entry("bayeslin", "bayeslin", "with_bayeslin.smooths"), *peers]
+    entries = [Entry("bayeslin", "bayeslin", "with_bayeslin.default"), *peers]
     targets = [Target(measure, factor, enough=0.3) for measure in ("first", "loaded")]
     return Contest(f"Smooths, {title}", "time", data, entries, targets)
 
@@ -104,6 +104,12 @@ _OTHER_PEERS = (
     _nuts("rstanarm", "rstanarm"),
     _USUAL,
 )
+
+
+def _noise(noise: str | None, label: str = "bayeslin") -> Entry:
+    return Entry(label, "bayeslin", "with_bayeslin.default", {"noise": noise})
+
+
 _GAM = Entry("gam, REML", "mgcv", "")
 # The same bases as ours. Its default ones are smaller, but slower to set up.
 _ALIKE = "y ~ " + " + ".join(f"s({x}, bs='cr', k={problems.KNOTS})" for x in "abcd")
@@ -138,6 +144,30 @@ CONTESTS = {
         "sleepstudy, group terms", problems.sleepstudy, 3, *_OTHER_PEERS, _ceiling(3)
     ),
     "mcycle": _sampling("mcycle, a smooth", problems.mcycle, 10, *_OTHER_PEERS, _ceiling(2)),
+    "lake": Contest(
+        "Noise, Lake Huron with p = 2",
+        "time",
+        problems.lake_huron,
+        [
+            _noise("~ ar(time, p=2)"),
+            Entry("gls, REML", "nlme", "", {"p": 2}),
+            Entry("ARIMA", "statsmodels", "with_statsmodels.series", {"p": 2}),
+        ],
+        [Target("loaded", 5, "gls, REML", enough=0.3)],
+    ),
+    "series": Contest(
+        "Noise, a series of 1,000,000 rows",
+        "time",
+        problems.long_series,
+        [_noise("~ ar(time)"), _noise(None, "independent noise")],
+    ),
+    "uneven": Contest(
+        "Noise, mcycle with a smooth for the mean and one for the sd",
+        "time",
+        problems.mcycle,
+        [_noise("~ s(times)")],
+        [Target("loaded", 2, None)],
+    ),
     "first": Contest(
         "First NUTS fit in a fresh process, kidiq",
         "first",

@@ -42,9 +42,9 @@ def exact(data: Problem | tuple[np.ndarray, np.ndarray]) -> Job:
     )
 
 
-def smooths(problem: Problem) -> Job:
+def default(problem: Problem, noise: str | None = None) -> Job:
     def work(seed):
-        fit = bl.fit(problem.formula, problem.table, seed=seed, progress=False)
+        fit = bl.fit(problem.formula, problem.table, noise=noise, seed=seed, progress=False)
         fit.summary()
         return fit
 

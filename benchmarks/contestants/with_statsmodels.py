@@ -3,7 +3,7 @@
 from statsmodels.formula.api import ols
 
 from benchmarks.contestants import Job
-from benchmarks.problems import Problem, new_rows
+from benchmarks.problems import CURVE_STEP, Problem, new_rows
 
 
 def exact(problem: Problem) -> Job:
@@ -13,6 +13,20 @@ def exact(problem: Problem) -> Job:
         return fit
 
     return Job(work, lambda fit: fit.params)
+
+
+def series(problem: Problem, p: int) -> Job:
+    """Maximum likelihood with autoregressive noise."""
+    from statsmodels.tsa.arima.model import ARIMA
+
+    plain = ols(problem.formula, problem.table)
+
+    def work(seed):
+        fit = ARIMA(plain.endog, plain.exog[:, 1:], order=(p, 0, 0)).fit()
+        fit.summary()
+        return fit
+
+    return Job(work, lambda fit: plain.exog[::CURVE_STEP] @ fit.params[: plain.exog.shape[1]])
 
 
 def predict(problem: Problem, rows: int) -> Job:
