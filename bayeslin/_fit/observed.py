@@ -17,7 +17,7 @@ from bayeslin._terms.series import in_order
 _BLOCK_CELLS = 1 << 16
 
 
-class Ends(NamedTuple):
+class LastRows(NamedTuple):
     """The last p rows of each series, the latest first. A shorter series has steps of −inf."""
 
     rows: Any  # (E, count), times the roots of their weights
@@ -27,7 +27,7 @@ class Ends(NamedTuple):
     steps: np.ndarray  # (series + 1, p)
 
 
-def ends_of(fitted: Fitted) -> Ends:
+def ends_of(fitted: Fitted) -> LastRows:
     noise, where = _noise(fitted), fitted.problem.coordinates
     ends, width = noise.summary.ends(), fitted.dataset.design.width
     assert ends.clock is not None
@@ -40,7 +40,7 @@ def ends_of(fitted: Fitted) -> Ends:
     steps, order = np.full(at.shape, -np.inf), np.arange(len(ends.series))
     place = ends.series, ends.series.searchsorted(ends.series, "right") - 1 - order
     at[place], steps[place] = order, ends.steps
-    return Ends(rows if where.sparse else rows.toarray(), plain[-1], ends.held.z, at, steps)
+    return LastRows(rows if where.sparse else rows.toarray(), plain[-1], ends.held.z, at, steps)
 
 
 def _noise(fitted: Fitted) -> Structured:

@@ -8,7 +8,7 @@ import numpy as np
 from scipy.special import betaln, xlogy
 
 from bayeslin._model.blocks import Block
-from bayeslin._model.hypers import ClosedUnit, Parameter, Part, Positive, Vanishing
+from bayeslin._model.hypers import ClosedUnit, Component, Parameter, Positive, Vanishing
 from bayeslin._priors import Correlated, Directional, Horseshoe, Normal
 
 
@@ -20,7 +20,7 @@ class _Signed(Vanishing):
 
 
 @dataclass(frozen=True, eq=False)
-class Covariance(Part):
+class Covariance(Component):
     """One sd for the whole block. Its columns are those of q effects, one after another."""
 
     block: Block

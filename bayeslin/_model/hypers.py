@@ -12,7 +12,7 @@ from bayeslin._model.blocks import Block
 KINDS = ("sigma", "scale", "correlation", "noise", "df")  # in the order of a posterior's values
 
 
-class Support:
+class Domain:
     """The whole line, and the maps onto it for an integral and for a mode."""
 
     ends = (-np.inf, np.inf)
@@ -30,7 +30,7 @@ class Support:
         return free
 
 
-class Positive(Support):
+class Positive(Domain):
     ends = (0.0, np.inf)
 
     def bound(self, free: np.ndarray, typical: float) -> tuple[np.ndarray, np.ndarray]:
@@ -47,7 +47,7 @@ class Vanishing(Positive):
         return np.arcsinh(np.exp(free)) - np.arcsinh(1)
 
 
-class Unit(Support):
+class Unit(Domain):
     """From −1 to 1."""
 
     ends = (-1.0, 1.0)
@@ -68,7 +68,7 @@ class ClosedUnit(Unit):
 class Parameter:
     name: str
     kind: str
-    support: Support
+    support: Domain
     prior: Any  # a float if the value is known
     typical: float = 1.0
     block: Block | None = None  # for an sd: its coefficients, as if it were their only parameter
@@ -78,7 +78,7 @@ class Parameter:
         return isinstance(self.prior, float)
 
 
-class Part(ABC):
+class Component(ABC):
     """A piece of the model that owns some parameters. Methods take their (K, own) values."""
 
     @property
@@ -118,7 +118,7 @@ class Part(ABC):
 class Hypers:
     """All the parts' parameters in one vector, of length H. Methods take (K, H) values."""
 
-    def __init__(self, parts: Sequence[Part] = ()) -> None:
+    def __init__(self, parts: Sequence[Component] = ()) -> None:
         owned = [parameter for part in parts for parameter in part.parameters]
         order = np.argsort([KINDS.index(each.kind) for each in owned], kind="stable")
         stops = np.cumsum([len(part.parameters) for part in parts], dtype=int)

@@ -6,12 +6,12 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from bayeslin._model.hypers import Parameter, Part, Positive
+from bayeslin._model.hypers import Component, Parameter, Positive
 from bayeslin._priors import ScalePrior, StudentT
 
 
 @dataclass(frozen=True, eq=False)
-class Likelihood(Part):
+class Likelihood(Component):
     """Independent Gaussian noise, for which the rows' factor is enough."""
 
     sigma: float | ScalePrior

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bayeslin._model.autoregression import Episodes, Process
-from bayeslin._model.hypers import Parameter, Support, Unit, Vanishing
+from bayeslin._model.hypers import Domain, Parameter, Unit, Vanishing
 from bayeslin._model.likelihoods import Likelihood
 from bayeslin._priors import Flat, ScalePrior
 from bayeslin._summary.lagged import Lagged, Slab
@@ -35,7 +35,7 @@ class NoisePriors:
     stated_sigma: bool  # whether sigma's prior is on its value at z = 0
 
 
-class _Share(Support):
+class _Share(Domain):
     """From 0 to 1: at uneven times, a negative correlation has no meaning."""
 
     ends = (0.0, 1.0)
@@ -73,7 +73,7 @@ class Structured(Likelihood):
         model, found = self.model, []
         for name, prior, size in zip(model.names, model.priors, self._sizes, strict=True):
             typical = 0.5 / size if prior else max(np.sqrt(self.summary.moments.n) / 8, 1)
-            found.append(Parameter(f"log_sigma[{name}]", "noise", Support(), prior, typical))
+            found.append(Parameter(f"log_sigma[{name}]", "noise", Domain(), prior, typical))
         for name, columns, prior in model.wiggles:
             typical = 0.5 / float(np.linalg.norm(self._sizes[columns]))
             found.append(Parameter(f"sd(log_sigma[{name}])", "scale", Vanishing(), prior, typical))

@@ -33,6 +33,8 @@ class Slab(NamedTuple):
         return Slab(*(part.take(at, axis=-1) for part in self))
 
     def beside(self, other: "Slab") -> "Slab":
+        if not self.z.shape[-1]:
+            return other
         return Slab(*(np.concatenate(pair, axis=-1) for pair in zip(self, other, strict=True)))
 
     def moved(self, change: np.ndarray) -> "Slab":
@@ -183,7 +185,9 @@ def lagged_of(design: Design, rows: Rows) -> Lagged:
             raise clock.repeated(noise.series[counts.argmax()], noise.steps[counts.argmax()])
         order = in_order(noise.series, noise.steps)
         packed = Slab(*(np.repeat(part[None, :, :0], clock.p + 1, axis=0) for part in slab))
-    held = slab.take(order), noise.series[order], noise.steps[order], np.zeros(len(order), bool)
+    if len(order) < len(y) or (np.diff(order) < 0).any():
+        slab = slab.take(order)
+    held = slab, noise.series[order], noise.steps[order], np.zeros(len(order), bool)
     return Lagged(clock, shift, sizes, moments, packed, *held).settled()
 
 
