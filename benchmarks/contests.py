@@ -168,6 +168,9 @@ CONTESTS = {
         [_noise("~ s(times)")],
         [Target("loaded", 2, None)],
     ),
+    "horseshoe": _sampling(
+        "a horseshoe, 60 × 100, correlated", problems.wide, 5, _nuts("NumPyro", "numpyro")
+    ),
     "first": Contest(
         "First NUTS fit in a fresh process, kidiq",
         "first",

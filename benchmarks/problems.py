@@ -12,6 +12,7 @@ REFERENCE = Path(
     os.environ.get("BAYESLIN_REFERENCE", Path(__file__).resolve().parents[2] / "shared/reference")
 )
 KNOTS = 20
+SIGNALS = 5  # among the columns of `wide`
 # Bases differ between libraries, so smooths are compared by the curve at every 12th row.
 CURVE_STEP = 12
 
@@ -23,6 +24,7 @@ class Problem(NamedTuple):
 
     - linear: intercept, slopes, sigma;
     - groups: intercept, slope, groups' intercepts, groups' slopes, sigma, the two sds;
+    - horseshoe: intercept, slopes, sigma, the global scale;
     - smooth: the curve, sigma, the smooth's sd.
     """
 
@@ -69,6 +71,14 @@ def tall() -> Problem:
     names = [f"x{k}" for k in range(X.shape[1])]
     table = pd.DataFrame(X, columns=names).assign(y=y)
     return Problem("linear", table, "y ~ " + " + ".join(names), _columns(names, "y"))
+
+
+def wide() -> Problem:
+    X, _ = arrays(60, 100, correlation=0.5)
+    y = 1 + X[:, :SIGNALS] @ [3, -2, 2, -1.5, 1] + np.random.default_rng(1).standard_normal(60)
+    names = [f"x{k}" for k in range(X.shape[1])]
+    table = pd.DataFrame(X, columns=names).assign(y=y)
+    return Problem("horseshoe", table, "y ~ " + " + ".join(names), _columns(names, "y"))
 
 
 def sleepstudy() -> Problem:

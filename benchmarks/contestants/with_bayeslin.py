@@ -8,15 +8,17 @@ import pandas as pd
 import bayeslin as bl
 from bayeslin._summary import compress
 from benchmarks.contestants import CHAINS, Job
-from benchmarks.problems import CURVE_STEP, Problem, new_rows
+from benchmarks.problems import CURVE_STEP, SIGNALS, Problem, new_rows
 
 
 def nuts(problem: Problem, draws: int, copies: int = 1, as_arrays: bool = False) -> Job:
     table = pd.concat([problem.table] * copies, ignore_index=True)
     data = problem.design(table) if as_arrays else (problem.formula, table)
+    options = {"prior": bl.Horseshoe(SIGNALS)} if problem.kind == "horseshoe" else {}
+    options |= {"draws": draws, "chains": CHAINS, "progress": False}
 
     def work(seed):
-        fit = bl.fit(*data, method="nuts", draws=draws, chains=CHAINS, seed=seed, progress=False)
+        fit = bl.fit(*data, method="nuts", seed=seed, **options)
         fit.summary()
         return fit
 

@@ -15,7 +15,7 @@ from numpyro.diagnostics import summary
 from numpyro.infer import MCMC, NUTS
 
 from benchmarks.contestants import CHAINS, CORES, Job
-from benchmarks.problems import CURVE_STEP, Problem, smooth_basis
+from benchmarks.problems import CURVE_STEP, SIGNALS, Problem, smooth_basis
 
 numpyro.enable_x64()
 numpyro.enable_validation(False)
@@ -105,10 +105,37 @@ def smooth(problem, sample):
     return [y.mean() + curve, found["sigma"], found["sd"]]
 
 
+def horseshoe_model(X, y, ratio):
+    """Non-centred, as in Piironen and Vehtari's appendix, on standardised columns."""
+    level = numpyro.sample("level", dist.Normal(0, 2.5))
+    sigma = numpyro.sample("sigma", dist.Exponential(1))
+    shared = ratio * sigma * numpyro.sample("shared", dist.HalfCauchy(1))
+    local = numpyro.sample("local", dist.HalfCauchy(1).expand(X.shape[1:]))
+    slab = 4 * numpyro.sample("slab", dist.InverseGamma(2, 2))
+    z = numpyro.sample("z", dist.Normal().expand(X.shape[1:]))
+    slopes = z * jax.lax.rsqrt((shared * local) ** -2 + 1 / slab)
+    numpyro.sample("y", dist.Normal(level + X @ slopes, sigma), obs=y)
+
+
+def horseshoe(problem, sample):
+    X, y = problem.design(problem.table)
+    (n, p), means, sds, unit = X.shape, X.mean(axis=0), X.std(axis=0, ddof=1), y.std(ddof=1)
+    ratio = SIGNALS / (p - SIGNALS) / np.sqrt(n)
+    start = dict.fromkeys(["level", "sigma", "shared", "slab"], 0.0)
+    start |= dict.fromkeys(["local", "z"], np.zeros(p))
+    found = sample(((X - means) / sds, (y - y.mean()) / unit, ratio), start, 1.0)
+    shared = ratio * found["sigma"] * found["shared"]
+    precision = (shared[..., None] * found["local"]) ** -2 + 1 / (4 * found["slab"][..., None])
+    slopes = unit * found["z"] / np.sqrt(precision) / sds
+    intercept = y.mean() + unit * found["level"] - slopes @ means
+    return [intercept, slopes, unit * found["sigma"], unit * shared]
+
+
 # The model, what prepares its data and reads its draws, warm-up steps, and the kernel's options.
 RECIPES = {
     "linear": (linear_model, linear, 200, {"adapt_mass_matrix": False}),
     "groups": (groups_model, groups, 500, {}),
+    "horseshoe": (horseshoe_model, horseshoe, 500, {"target_accept_prob": 0.95}),
     "smooth": (smooth_model, smooth, 500, {}),
 }
 

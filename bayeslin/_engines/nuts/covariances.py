@@ -19,8 +19,6 @@ from bayeslin._model.covariances import Correlation, Covariance, Shrinkage, Tens
 from bayeslin._model.hypers import Parameter
 from bayeslin.models._laws import Law, pytree
 
-_UNSHRUNK = 5.0  # a horseshoe's log scales, so large that only its slab holds the coefficients
-
 
 def _guess(sd: Parameter, problem: Problem, sigma: float) -> Guess:
     assert sd.block is not None
@@ -76,12 +74,17 @@ class HorseshoeLaw:
     @classmethod
     def of(cls, part: Covariance, problem: Problem, sigma: float) -> tuple[Any, list[Guess]]:
         spread = problem.spread[part.block.columns]
-        guesses = [Guess(0.0, 1.0, held=_UNSHRUNK)] * (len(spread) + 1) + [Guess(0.0, 1.0, held=0)]
+        # They are held so high that only the slab holds the coefficients.
+        guesses = [Guess(0.0, 1.0, held=at) for at in (5.0, *[2.5] * len(spread), 0.0)]
         return cls(*problem.horseshoe_scales(part.block), spread), guesses
 
     def read(self, reader: Reader, sigma: Any) -> tuple[list[Any], Any]:
         shared = self.ratio * sigma * reader.take(dist.HalfCauchy(1.0))
-        local = reader.take(dist.HalfCauchy(jnp.ones_like(self.spread)))
+        # A half-Cauchy's log has exponential tails, and this function of it is nearly Normal.
+        score = reader.within(dist.constraints.real, self.spread.shape)
+        rate = jnp.sqrt(np.pi / 2 + score**2 / 4)
+        local = reader.weigh(dist.HalfCauchy(1.0), jnp.exp(score * rate))
+        reader.jacobian += (score * rate + jnp.log(rate + score**2 / (4 * rate))).sum()
         slab_variance = self.slab**2 * reader.take(dist.InverseGamma(2.0, 2.0))
         sds = jax.lax.rsqrt((shared * local) ** -2 + 1 / slab_variance) / self.spread
         return [shared], sds[None, None]

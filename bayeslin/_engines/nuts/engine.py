@@ -41,12 +41,11 @@ def _tuning(problem: Problem, whitened: Whitened, settings: Settings) -> Tuning:
     """Spend on adaptation in proportion to how far the target may be from a standard Normal."""
     priors = [each.prior for each in (*problem.hypers.parameters, *problem.blocks)]
     few_rows = problem.n - problem.size < _FEW_ROWS and not isinstance(problem.sigma, float)
-    if any(isinstance(prior, Horseshoe) for prior in priors):
-        tuning = Tuning(500, 0.95, "diagonal")
-    elif any(isinstance(prior, Foreign) for prior in priors):
-        tuning = Tuning(
-            1000, 0.95, "dense" if whitened.dimension <= _DENSE_MASS_LIMIT else "diagonal"
-        )
+    if any(isinstance(prior, Foreign) for prior in priors):
+        mass = "dense" if whitened.dimension <= _DENSE_MASS_LIMIT else "diagonal"
+        tuning = Tuning(1000, 0.95, mass)
+    elif problem.gaussian and any(isinstance(prior, Horseshoe) for prior in priors):
+        tuning = Tuning(300, 0.85, "diagonal")  # its many scales are nearly Normal
     elif few_rows or not problem.plain:
         tuning = Tuning(300, 0.95, "diagonal")
     else:
