@@ -202,7 +202,7 @@ def test_a_leg_ends_after_its_leapfrogs_and_changes_no_draw(monkeypatch):
     monkeypatch.setattr(chains, "_LEG_SECONDS", 0)
     monkeypatch.setattr(chains, "_FIRST_LEG_WORK", 1)
     monkeypatch.setattr(tqdm, "update", lambda _, count: legs.append(count))
-    assert fit.refit().summary().equals(fit.summary())
+    assert fit.refit(progress=True).summary().equals(fit.summary())
     assert legs == [1] * 4 * 1100
 
 
