@@ -14,8 +14,9 @@ from bayeslin._progress import progress_bar
 from bayeslin._solve import Nested, solver
 from bayeslin._warnings import ConvergenceWarning, warn
 
-_FEWEST_NODES, _MOST_NODES = 12, 400
-_NODE_SECONDS = 0.02
+_FEWEST_NODES, _ENOUGH_NODES, _MOST_NODES = 12, 150, 400
+_NODE_SECONDS, _NODE_CELLS = 0.02, 2.5e8
+_NODE_MISS = 1e-3
 _WIDEST = 3e6
 
 
@@ -59,6 +60,23 @@ def blurred(problem: Problem, values: np.ndarray) -> str:
     return ""
 
 
+def _nodes(
+    points: np.ndarray, weights: np.ndarray, solved: Nested
+) -> tuple[np.ndarray, np.ndarray, str]:
+    """Return the nodes that stand in for the sample, their weights, and any doubt of them."""
+    if (count := min(int(_NODE_SECONDS / solved.cost), _MOST_NODES)) >= _ENOUGH_NODES:
+        return *thinning.thin(points, weights, count), ""
+    room = max(int(_NODE_CELLS / solved.cells), _FEWEST_NODES)
+    # A large crossed design is allowed twice the error, since each of its nodes is so dear.
+    aim, most, enough = (2.5, 50, 6) if solved.cost > importance.DEAREST else (1, 30, 1)
+    nodes, shares, miss = thinning.fewest(points, weights, aim * _NODE_MISS, min(room, most))
+    if miss < enough * _NODE_MISS:
+        return nodes, shares, ""
+    if room < _ENOUGH_NODES:
+        return nodes, shares, f"memory holds only {room} nodes, too few for sds this uncertain"
+    return *thinning.thin(points, weights, _ENOUGH_NODES), ""
+
+
 def attempt(problem: Problem, settings: Settings) -> tuple[Weighted, str]:
     """Return the posterior, and why it cannot be vouched for if it cannot."""
     if reason := obstacle(problem):
@@ -79,8 +97,8 @@ def attempt(problem: Problem, settings: Settings) -> tuple[Weighted, str]:
                 natural=partial(_natural, problem),
             )
     doubt = blurred(problem, hypers.bound((weights @ points)[None])[0][0]) or doubt
-    count = int(np.clip(_NODE_SECONDS / solved.cost, _FEWEST_NODES, _MOST_NODES))
-    nodes, shares = thinning.thin(points, weights, count)
+    nodes, shares, short = _nodes(points, weights, solved)
+    doubt = doubt or short
     sample = hypers.bound(points)[0], weights, hypers.bound(nodes)[0], shares
     return Weighted(find_tails(problem), solved, *sample, total, hypers=hypers), doubt
 

@@ -30,7 +30,8 @@ def draws_tree(
     fitted: Fitted, rng: np.random.Generator, rows: Rows | None = None, brief: bool = False
 ) -> xr.DataTree:
     """``brief`` leaves out the levels' effects if there are a great many."""
-    settings, posterior, groups = fitted.options.settings, fitted.posterior, {}
+    settings, posterior = fitted.options.settings, fitted.posterior
+    groups: dict[str, xr.Dataset] = {}
     shape, hypers, names = (settings.chains, settings.draws), fitted.problem.hypers, fitted.names
     size = shape[0] * shape[1]
     if brief and len(names) > MAX_COLUMNS + 1:

@@ -109,7 +109,7 @@ def _as_table(design: Design, new: Any) -> Any:
 
 
 def query_of(fitted: Fitted, block: NewRows | Rows, sparse: bool = False) -> Query:
-    """``sparse`` keeps rows with groups so for any posterior, whose `bands` and `project` take them."""
+    """``sparse`` keeps rows with groups so: any posterior's `bands` and `project` take them."""
     where, n = fitted.problem.coordinates, len(block.x)
     where = replace(where, sparse=True) if sparse else where
     x, level = block.x, np.full(n, where.level)

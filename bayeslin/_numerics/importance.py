@@ -24,11 +24,11 @@ _AIM, _ENOUGH = 0.3, 0.5  # standard errors as shares of the tolerance: to stop 
 _LEVER = 0.35  # times a point's squared distance in sds: how much more it is wanted
 _COPIES = 8
 _REACH = 40.0  # from the highest peak
-_DEAR, _DEAREST = 5e-5, 5e-3  # seconds a point: to try a surrogate, and to double the tolerance
+_DEAR, DEAREST = 5e-5, 5e-3  # seconds a point: to try a surrogate, and to double the tolerance
 _PATIENCE = 6.0  # seconds, about what NUTS takes to start
 _FEWEST, _MOST = 4000, 300_000  # points before giving up, however dear or cheap
 _FITTED_ON = 6000  # points at most
-_MISS = 0.12  # nats, of a surrogate
+_MISSES = (0.06, 0.08, 0.1, 0.12)  # nats, of a surrogate by round: few points can hide a miss
 
 
 class Integral(NamedTuple):
@@ -70,7 +70,7 @@ def integrate(
     if not (tops := survey.summits(height, starts, cost)):
         reason = "the density is not finite at the start"
         return Integral(starts[:1], np.ones(1), -np.inf, 1, np.inf, False, reason)
-    slack = 2 if cost > _DEAREST else 1
+    slack = 2 if cost > DEAREST else 1
     sample = _Sample(height, tops[0].at, natural, rng)
     outlines = [survey.outline(sample.noted, top) for top in tops]
     if (
@@ -228,7 +228,7 @@ def _doubt(sample: _Sample, error: float) -> str:
 def _by_surrogate(sample: _Sample, outline: Proposal, size: int, slack: float) -> Integral | None:
     """Integrate a surrogate, if a few hundred points give one that predicts those left out."""
     d, proposal = len(sample.centre), outline
-    for _ in range(4):
+    for allowed in _MISSES:
         sample.add(proposal, max(len(sample.points), (60 + 3 * d * d) * 2 / slack))
         points, heights = (np.concatenate(each) for each in zip(*sample.seen, strict=True))
         if not (known := np.isfinite(heights)).any():
@@ -240,7 +240,7 @@ def _by_surrogate(sample: _Sample, outline: Proposal, size: int, slack: float) -
         misses = misses[-len(sample.points) :].clip(-20, 20)
         miss = np.sqrt(sample.weights @ (2 * np.expm1(-misses / 2)) ** 2)
         cheap = _Sample(surrogate.log_density, sample.centre, sample.natural, sample.rng)
-        if miss < _MISS * slack:
+        if miss < allowed * slack:
             found = _refine(cheap, [proposal], size, _MOST / 5, 1)
             return found if found.reliable else None
         if sample.ess > 0.3 * len(sample.points):

@@ -1,12 +1,14 @@
 """Stand a few weighted nodes in for a large weighted sample, keeping its low moments."""
 
-import numpy as np
-from scipy.special import softmax
+from itertools import combinations
 
-from bayeslin._numerics.weighted import systematic
+import numpy as np
+from scipy.special import expit, ndtr, softmax
+
+from bayeslin._numerics.weighted import quantiles, systematic
 
 _CHOICES = 12  # for each node
-_MOST_POINTS = 8192
+_POOL, _MOST_FOR_TRIPLES = 1000, 8
 _MOST_PRODUCTS = 120
 
 
@@ -73,3 +75,63 @@ def _tilt(features: np.ndarray, weights: np.ndarray) -> np.ndarray:
         if longest < 1e-4:
             break
     return weights
+
+
+def fewest(
+    points: np.ndarray, weights: np.ndarray, tolerance: float, most: int
+) -> tuple[np.ndarray, np.ndarray, float]:
+    """Return as few points as keep the means of `_responses`, their weights, and the worst miss.
+
+    So a narrow sample takes a handful, and one with an sd that may be 0 or huge takes dozens.
+    """
+    if len(points) <= most:
+        return points, weights, 0.0
+    pool = np.unique(systematic(weights**0.7, _POOL))
+    lessons = _responses(points, weights)[pool].T
+    chosen, shares, miss = cubature(lessons, tolerance, most, np.full(len(pool), 1e-2))
+    return points[pool[chosen]], shares, miss
+
+
+def _responses(points: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """Return (N, F) functions with means of 0, shaped as an estimate's response to a log sd."""
+    u, d = points - quantiles(points, weights, np.array([0.5])), points.shape[1]
+    z = points - weights @ points
+    z /= np.sqrt(weights @ z**2) + 1e-12
+    # A variance rises with an sd's square, and levels off at a place that the data decide.
+    rising = np.hstack([expit(2 * (u - knee)) for knee in (-1.5, -0.5, 0.5, 1.5, 2.5, 5)])
+    rising /= weights @ rising
+    tails = 6 * ndtr(-2 / np.sqrt(0.85 * rising + 0.15))
+    t, a = expit(1.5 * (u - 1)), np.tanh(u)
+    t, a = t / (weights @ t) - 1, a - weights @ a
+    i, j = (index[:_MOST_PRODUCTS] for index in np.triu_indices(d, 1))
+    halved = [rising, t[:, i] * t[:, j], t[:, i] * a[:, j], a[:, i] * t[:, j]]
+    triples = combinations(range(d if d <= _MOST_FOR_TRIPLES else 0), 3)
+    found = [np.hstack(halved) / 2, tails, z / 5, z * z / 20]
+    whole = np.column_stack([*found, *(0.3 * t[:, at].prod(axis=1) for at in triples)])
+    return whole - weights @ whole
+
+
+def cubature(
+    lessons: np.ndarray, tolerance: float, most: int, wariness: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, float]:
+    """Pick nodes, and weights under which each of the (L, K) lessons has a mean near 0.
+
+    Also return the worst miss. ``wariness``, (K,), holds back a node that adds little but its size.
+    """
+    from scipy.optimize import nnls
+
+    system = np.vstack([lessons, np.full(len(wariness), 100.0)])
+    target = np.append(np.zeros(len(lessons)), 100)
+    sizes = (system**2).sum(axis=0) + wariness * (lessons**2).sum(axis=0) + 1e-9
+    left, span, chosen = target, system[:, :0], list[int]()
+    for _ in range(3 * most):
+        gains = left @ system / np.sqrt(sizes - ((span.T @ system) ** 2).sum(axis=0))
+        gains[chosen] = -np.inf
+        chosen.append(int(gains.argmax()))
+        shares = nnls(system[:, chosen], target, maxiter=100 * len(chosen))[0]
+        chosen, shares = np.array(chosen)[shares > 0].tolist(), shares[shares > 0]
+        left = target - system[:, chosen] @ shares
+        if np.abs(left).max() < tolerance or len(chosen) >= min(most, len(wariness)):
+            break
+        span = np.linalg.qr(system[:, chosen])[0]
+    return np.array(chosen), shares / shares.sum(), float(np.abs(left).max())

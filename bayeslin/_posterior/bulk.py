@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.sparse import csr_array, issparse
 
+from bayeslin._numerics.thinning import cubature
 from bayeslin._posterior.base import Interval, Posterior, Tails
 from bayeslin._posterior.marginals import Mixed
 from bayeslin._posterior.mixture import Mixture
@@ -41,7 +42,7 @@ class Bands:
         self._posterior, self._prob = posterior, prob
         self._lessons: list[np.ndarray] = []
         self._rule: _Rule | None = None
-        self._hopeful = posterior.nodes > 12 and (
+        self._hopeful = posterior.nodes > 1 and (
             isinstance(posterior, Weighted) or (isinstance(posterior, Mixture) and posterior.learns)
         )
 
@@ -100,9 +101,11 @@ class Bands:
 
     def _fitted(self) -> _Rule | None:
         whole = self._mixture
-        if (found := _cubature(np.vstack(self._lessons), whole.node_weights)) is None:
+        # Far nodes, which few rows could check, are held back.
+        wariness = 1e-8 / np.sqrt(whole.node_weights / whole.node_weights.max())
+        chosen, weights, miss = cubature(np.vstack(self._lessons), _FITTED, _MOST_NODES, wariness)
+        if miss > _FITTED:
             return None
-        chosen, weights = found
         means, covariance, variance_of = whole.at_nodes(chosen)
         if means.shape[1] <= _MOST_TABLED:
             variance_of = _Tabled(np.stack([covariance(k) for k in range(len(chosen))], axis=2))
@@ -143,31 +146,6 @@ def _extremes(tables: np.ndarray) -> np.ndarray:
             for pick in (np.argmin, np.argmax)
         ]
     )
-
-
-def _cubature(lessons: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray] | None:
-    """Return few nodes, with weights under which each of the (L, K) lessons has a mean near 0."""
-    from scipy.optimize import nnls
-
-    system = np.vstack([lessons, np.full(len(weights), 100.0)])
-    target = np.append(np.zeros(len(lessons)), 100)
-    # What is left of each node beyond those chosen. Far nodes, which few rows could check, lose.
-    rest, left, chosen = system.copy(), target, list[int]()
-    floor = 1e-8 * (lessons**2).sum(axis=0) / np.sqrt(weights / weights.max()) + 1e-12
-    for _ in range(2 * _MOST_NODES):
-        gains = left @ rest / np.sqrt(np.einsum("lk,lk->k", rest, rest) + floor)
-        gains[chosen] = -np.inf
-        chosen.append(int(gains.argmax()))
-        shares = nnls(system[:, chosen], target, maxiter=100 * len(chosen))[0]
-        chosen, shares = np.array(chosen)[shares > 0].tolist(), shares[shares > 0]
-        left = target - system[:, chosen] @ shares
-        if np.abs(left[:-1]).max(initial=0) < _FITTED:
-            return np.array(chosen), shares / shares.sum()
-        if len(chosen) >= min(_MOST_NODES, len(weights) - 1):
-            break
-        span = np.linalg.qr(system[:, chosen])[0]
-        rest = system - span @ (span.T @ system)
-    return None
 
 
 class _Tabled:

@@ -107,7 +107,7 @@ class Weighted(Posterior):
         A coefficient's are bounds: those of as many draws as the sample or its nodes are worth.
         """
         own = weighted.errors(self._reported[:, list(self.hypers.learnt)], self.weights)
-        size = min(ess := weighted.effective_size(self.weights), 4.0 * self.nodes**2)
+        size = min(ess := weighted.effective_size(self.weights), max(4.0 * self.nodes**2, 1000))
         of_sd = max((2 * size) ** -0.5, 2 / ess**0.5)  # a mixture's tails are heavy
         shared = np.tile([size, size, own[:, -1].max()], (len(sds), 1))
         return np.vstack([np.column_stack([sds / size**0.5, sds * of_sd, shared]), own])

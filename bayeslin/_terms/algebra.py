@@ -5,6 +5,9 @@ from contextlib import suppress
 from itertools import chain, pairwise
 from typing import Any
 
+from formulaic.errors import FormulaicError
+from formulaic.parser import DefaultFormulaParser
+
 from bayeslin._terms.expressions import Atom, Column
 from bayeslin._terms.limits import MAX_COLUMNS, check_width
 
@@ -39,9 +42,6 @@ class Algebra:
 
     def terms(self, tokens: list[Any]) -> list[Product]:
         """Expand the operators; lower-order terms come first."""
-        from formulaic.errors import FormulaicError
-        from formulaic.parser import DefaultFormulaParser
-
         atoms = [token for token in tokens if not isinstance(token, str)]
         for before, after in pairwise(tokens):
             if _is_operand(before, ")") and _is_operand(after, "("):

@@ -7,6 +7,9 @@ from functools import lru_cache
 from itertools import chain
 from typing import Any
 
+from formulaic.errors import FormulaicError
+from formulaic.parser.algos import tokenize
+
 from bayeslin._terms.algebra import Algebra, Product, name_of, stray
 from bayeslin._terms.categories import Category
 from bayeslin._terms.expressions import OFFSET, Atom, Call, Column, parse_expression, walk
@@ -91,8 +94,6 @@ def parse_formula(
 def _parse(
     text: str, columns: tuple[str, ...], functions: tuple[str, ...], exclude: frozenset[str]
 ) -> Formula:
-    from formulaic.errors import FormulaicError
-
     try:
         text, noise = apart(text)
         formula = _Reader(columns, functions, exclude).read(text)
@@ -147,8 +148,6 @@ class _Reader:
 
     def _tokens(self, text: str) -> Iterator[Any]:
         """Yield atoms, and everything else as text."""
-        from formulaic.parser.algos import tokenize
-
         for token in tokenize(text):
             kind, piece = token.kind.value if token.kind else "", token.token
             if kind == "python":

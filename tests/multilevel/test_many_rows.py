@@ -54,7 +54,7 @@ def test_many_rows_are_within_a_hundredth_of_an_sd(formula, prob, tabled, monkey
 
 @pytest.mark.filterwarnings("ignore::bayeslin.DataWarning", "ignore::bayeslin.ExtrapolationWarning")
 def test_a_rule_that_fails_its_test_is_not_used(monkeypatch):
-    monkeypatch.setattr(bulk, "_cubature", lambda *_: (np.array([50]), np.ones(1)))
+    monkeypatch.setattr(bulk, "cubature", lambda *_: (np.array([50]), np.ones(1), 0))
     assert errors_in_bulk(bl.fit("y ~ x + (1 | g)", table(80)), rows_to_predict()) < 1e-6
 
 

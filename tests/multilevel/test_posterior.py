@@ -60,6 +60,23 @@ def test_a_costly_model_is_integrated_through_a_surrogate(cost, monkeypatch):
     assert errors(fit.summary(), run.summary()).max() < (1 if cost < 1e-3 else 2)
 
 
+@pytest.mark.parametrize(
+    ("formula", "sds", "others"),
+    [("y ~ x + (1 | g) + (1 | h)", [1, 0], 3), slow("y ~ x + (x | g) + (1 | h)", [1, 0], 10)],
+)
+@pytest.mark.parametrize("cost", [3e-4, 3e-2])
+def test_few_nodes_follow_an_sd_that_may_be_zero_or_large(formula, sds, others, cost, monkeypatch):
+    rng = np.random.default_rng(0)
+    g, h, x = rng.integers(100, size=800), rng.integers(others, size=800), rng.normal(size=800)
+    effects = rng.normal(0, sds, (100, 2))[g].T
+    y = effects[0] + effects[1] * x + rng.normal(size=800)
+    data = pd.DataFrame({"g": g, "h": h, "x": x + 3, "y": y})
+    expected = bl.fit(formula, data, draws=12_000).summary()
+    monkeypatch.setattr("bayeslin._solve.Nested.cost", cost)
+    found = bl.fit(formula, data, method="collapsed").summary()
+    assert errors(found, expected).max() < (1 if cost < 1e-3 else 2)
+
+
 def test_covariance():
     _, fit, run = case(SLOPES)
     expected = run.covs.mean(axis=0) + np.cov(run.means.T)
