@@ -6,7 +6,7 @@ from tests.calibration.families import FAMILIES
 from tests.calibration.simulate import KEPT, LOG_LIKELIHOOD, calibrate, fitted_by
 from tests.calibration.uniformity import FALSE_ALARM
 
-_ROW = "{:<14} {:<6} {:>6} {:>8} {:>12} {:>10}  {}"
+_ROW = "{:<14} {:<9} {:>6} {:>8} {:>12} {:>10}  {}"
 
 
 @click.command()

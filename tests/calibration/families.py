@@ -21,7 +21,7 @@ from bayeslin._model import Problem
 
 @dataclass(frozen=True, eq=False)
 class Family:
-    """Parameters are a dict laid out as ArviZ's ``posterior``: coef, sigma, scales and df."""
+    """Parameters are a dict laid out as ArviZ's ``posterior``: coef, sigma, scales and so on."""
 
     name: str
     formula: str
@@ -161,7 +161,49 @@ def group():
 
 def two_scales():
     design = _design(FEW["x"], _LEVELS, _LEVELS * FEW[["x"]].to_numpy())
-    return _with_terms("two-scales", "y ~ x + (x || g)", design, [4, 4], methods=("nuts",))
+    methods = ("collapsed", "nuts")
+    return _with_terms("two-scales", "y ~ x + (x || g)", design, [4, 4], methods=methods)
+
+
+def _correlated(name, effects, codes, scale=0.8, concentration=2.0, crossed=False):
+    """A slope and correlated effects of `g`. The intercepts of `h`, if any, are all but 0."""
+    table = MORE.assign(g=codes, h=np.arange(len(MORE)) % 4)
+    levels, q = pd.get_dummies(table["g"]).to_numpy(float), 1 + len(effects)
+    columns = [table["x"], levels, *(levels * table[[each]].to_numpy() for each in effects)]
+    columns += [pd.get_dummies(table["h"]).to_numpy(float)] * crossed
+
+    def draw(rng):
+        sds = abs(rng.normal(0, [*np.broadcast_to(scale, q), *[0.01] * crossed]))
+        # The correlations of a Wishart matrix follow LKJ.
+        wishart = stats.wishart(2 * concentration + q - 1, np.eye(q)).rvs(random_state=rng)
+        correlation = wishart / np.sqrt(np.outer(*[wishart.diagonal()] * 2))
+        own = rng.multivariate_normal(np.zeros(q), correlation, levels.shape[1]) * sds[:q]
+        others = rng.normal(0, sds[-1], 4 * crossed)
+        hyper = {"scales": sds, "correlations": correlation[np.triu_indices(q, 1)]}
+        return _usual(rng, rng.normal(0, 0.5), own.T.ravel(), others, **hyper)
+
+    named = zip(["1", *effects], np.broadcast_to(scale, q), strict=True)
+    scales = {f"{each}|g": bl.HalfNormal(size) for each, size in named}
+    options = _USUAL | {
+        "prior": bl.Normal(0, 0.5),
+        "scale_prior": scales | ({"1|h": bl.HalfNormal(0.01)} if crossed else {}),
+        "correlation_prior": bl.LKJ(concentration),
+    }
+    formula = f"y ~ x + ({' + '.join(effects)} | g)" + " + (1 | h)" * crossed
+    return Family(name, formula, table, _design(*columns), options, draw, ("collapsed",))
+
+
+def multilevel():
+    """Under LKJ(0.3), two correlations in five are beyond ±0.95."""
+    rows = np.arange(len(MORE))
+    return (
+        _correlated("three-groups", "x", rows % 3),
+        _correlated("sds-near-zero", "x", rows % 5, scale=[0.8, 0.01], crossed=True),
+        _correlated("strong-cor", "x", rows % 6, concentration=0.3),
+        _correlated("one-row-groups", "x", np.minimum(rows, 20)),
+        _correlated("three-effects", "xu", rows % 5),
+        _correlated("four-effects", "xup", rows % 6),
+    )
 
 
 def laplace():
@@ -226,6 +268,7 @@ FAMILIES = {
         smooth(),
         group(),
         two_scales(),
+        *multilevel(),
         laplace(),
         t_prior(),
         horseshoe(),

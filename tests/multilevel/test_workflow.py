@@ -2,7 +2,9 @@
 
 import pickle
 import tracemalloc
-from functools import cache
+from copy import deepcopy
+from functools import cache, reduce
+from operator import getitem
 
 import numpy as np
 import pandas as pd
@@ -18,6 +20,7 @@ from bayeslin._numerics import importance
 from bayeslin._summary import cells
 from tests.multilevel.dense import PRIORS, REML, errors, table
 from tests.oracles import az, slow
+from tests.storage.editing import put_record, record_of
 
 FORMULA = "y ~ x + f + (x | g) + (1 | h)"
 DATA = table(150, g=12)
@@ -103,6 +106,34 @@ def test_saving_and_pickling_keep_every_answer(method, tmp_path):
         assert_frame_equal(copy.predict(NEW), fit.predict(NEW), rtol=1e-9)
         assert_allclose(copy.sample_predictive(NEW, 5, 0), fit.sample_predictive(NEW, 5, 0))
         assert_same_mode(*(each.refit(method="map").update(NEW) for each in (copy, fit)))
+
+
+def _leaves(node, path=()):
+    if isinstance(node, dict):
+        for key, value in node.items():
+            yield from _leaves(value, (*path, key))
+    yield path
+
+
+@pytest.mark.parametrize(
+    "junk", [None, [[1.0, 2.0]], *map(slow, [-1, 10**12, "a", [], {}, [-1.0], True])]
+)
+def test_a_damaged_record_is_refused_or_still_answers(junk, tmp_path):
+    fit, file = fitted("map"), tmp_path / "fit.nc"
+    fit.save(file)
+    whole = record_of(file)
+    paths = [path for path in _leaves(whole) if path and path[0] in ("factor", "result")]
+    assert len(paths) > 10
+    for *parents, last in paths:
+        record = deepcopy(whole)
+        reduce(getitem, parents, record)[last] = junk
+        put_record(file, record)
+        try:
+            loaded = bl.load(file)
+        except ValueError as error:
+            assert "fit.nc" in str(error)  # noqa: PT017
+        else:
+            assert np.isfinite(loaded.predict(NEW)).all(axis=None), (parents, last)
 
 
 @pytest.mark.filterwarnings("ignore:Estimated shape parameter")
