@@ -194,7 +194,7 @@ def _correlated(name, effects, codes, scale=0.8, concentration=2.0, crossed=Fals
 
 
 def multilevel():
-    """Under LKJ(0.3), two correlations in five are beyond ±0.95."""
+    """Under LKJ(0.3), over a third of the correlations are beyond ±0.95."""
     rows = np.arange(len(MORE))
     return (
         _correlated("three-groups", "x", rows % 3),
