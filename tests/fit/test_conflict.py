@@ -9,9 +9,10 @@ import bayeslin as bl
 
 @pytest.fixture(autouse=True)
 def _skip_leave_one_out(monkeypatch):
-    """The prior test does not read it, and wide models refit for each row."""
+    """The prior test does not read it."""
     monkeypatch.setattr(
-        "bayeslin._fit.checks.left_out", lambda _, rows: SimpleNamespace(cdf=0.5 + 0 * rows.y)
+        "bayeslin._fit.checks.left_out",
+        lambda _, rows: SimpleNamespace(cdf=0.5 + 0 * rows.y, mean=np.nan * rows.y),
     )
 
 
