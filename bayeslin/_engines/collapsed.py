@@ -39,10 +39,22 @@ def log_density(problem: Problem, solved: Nested, points: np.ndarray) -> np.ndar
     return solved.log_likelihood(values) + problem.hypers.log_prior(values) + slope
 
 
+def _sheared(problem: Problem, points: np.ndarray) -> np.ndarray:
+    """Take the first axis from the innovations' sd to sigma, which keeps volumes.
+
+    The rows settle that sd whatever the autocorrelation, whereas sigma lies along a curved ridge.
+    """
+    hypers, noise = problem.hypers, problem.noise
+    if not noise.order or 0 not in hypers.learnt:
+        return points
+    share = noise.innovation(hypers.bound(points)[0][:, hypers.places[noise]])
+    return np.column_stack([points[:, 0] - np.log(np.maximum(share, 1e-100)) / 2, points[:, 1:]])
+
+
 def _natural(problem: Problem, points: np.ndarray) -> np.ndarray:
     """Return the values whose errors count. Sigma's is taken amid the rows, where it is used."""
     hypers = problem.hypers
-    found = hypers.reported(values := hypers.bound(points)[0])
+    found = hypers.reported(values := hypers.bound(_sheared(problem, points))[0])
     # Towards a unit root, sigma has so long a tail that no sample settles its sd.
     found[:, 0] = np.log(values[:, 0]) if problem.noise.order else values[:, 0]
     return found[:, list(hypers.learnt)]
@@ -88,7 +100,7 @@ def attempt(problem: Problem, settings: Settings) -> tuple[Weighted, str]:
     else:
         with progress_bar(settings.progress, "Integrating", " nodes") as bar:
             points, weights, total, *_, doubt = importance.integrate(
-                lambda at: log_density(problem, solved, at),
+                lambda at: log_density(problem, solved, _sheared(problem, at)),
                 np.zeros(len(hypers.learnt)),
                 cost=solved.cost,
                 rng=np.random.default_rng(settings.seed or 0),
@@ -96,6 +108,7 @@ def attempt(problem: Problem, settings: Settings) -> tuple[Weighted, str]:
                 step=bar.update,
                 natural=partial(_natural, problem),
             )
+    points = _sheared(problem, points)
     doubt = blurred(problem, hypers.bound((weights @ points)[None])[0][0]) or doubt
     nodes, shares, short = _nodes(points, weights, solved)
     doubt = doubt or short

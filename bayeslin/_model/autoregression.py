@@ -7,6 +7,8 @@ import numpy as np
 
 from bayeslin._terms.series import runs
 
+_OFTEN, _SHORT = 6, 24  # episodes with the same gaps, and their rows, for one filter to serve all
+
 
 class Process:
     """Its state is the last p values, the latest first."""
@@ -112,6 +114,22 @@ class Episodes:
         return np.unique(self.gaps[self.wanted], return_inverse=True)
 
     @cached_property
+    def _patterns(self) -> tuple[list[np.ndarray], np.ndarray]:
+        """Sets of episodes with the same gaps, as after weekends, and which episodes are in none."""
+        (starts, lengths), found = self._starts, []
+        alone = np.ones(len(starts), bool)
+        for length in np.unique(lengths[lengths <= _SHORT])[::-1]:
+            own = np.flatnonzero(lengths == length)
+            at = starts[own, None] + np.arange(length)
+            _, kind, counts = np.unique(
+                self._distinct[1][at], axis=0, return_inverse=True, return_counts=True
+            )
+            kind = kind.ravel()
+            found += [at[kind == k].T for k in np.flatnonzero(counts >= _OFTEN)]
+            alone[own] = counts[kind] < _OFTEN
+        return found, alone
+
+    @cached_property
     def _heads(self) -> list[np.ndarray] | None:
         """The wanted rows by place in their series, if all are among its first p, unbroken."""
         rank = runs(self.gaps == 1)[self.wanted]
@@ -144,22 +162,43 @@ class Episodes:
             return error / np.sqrt(variance)[:, None], variance
         if self._heads is not None:
             return self._of_heads(process, values, self._heads)
-        (carried, rest), (starts, lengths) = process.moves(distinct), self._starts
+        moves, (patterns, alone) = process.moves(distinct), self._patterns
+        errors, variances = self._filtered(moves, values, *(each[alone] for each in self._starts))
+        if not patterns:
+            return errors, variances
+        # The filter is linear. Rows that lie a whole episode apart can share a probe of it.
+        width, rows = len(patterns[0]) + self.p, np.arange(len(self.gaps))
+        probes = (rows % width == np.arange(width)[:, None])[None].astype(float)
+        firsts = np.array([(at[0, 0], len(at)) for at in patterns]).T
+        weights, shared = self._filtered(moves, probes, *firsts)
+        for at in patterns:
+            read = self.wanted[at[0]] + np.arange(-self.p, len(at))[:, None]
+            own = weights[:, read[:, :1] % width, at[:, 0]].mT * (read[:, 0] >= 0)
+            errors[..., at] = own[:, None] @ values[..., read]
+            variances[:, at] = shared[:, at[:, :1]]
+        return errors, variances
+
+    def _filtered(
+        self, moves: tuple[np.ndarray, ...], values: np.ndarray, starts: np.ndarray, lengths: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Fill in `innovations` for these episodes, the longest first."""
+        (carried, rest), which = moves, self._distinct[1]
         before = np.maximum(self.wanted[starts, None] - 1 - np.arange(self.p), 0)
         mean, spread = (
             np.moveaxis(values[..., before], 1, -1),
             np.zeros((1, len(starts), self.p, self.p)),
         )
-        errors = np.empty((len(carried), len(self.wanted), values.shape[1]))
-        variances = np.empty(errors.shape[:2])
-        for k, live in enumerate(np.searchsorted(-lengths, -np.arange(self.longest)).tolist()):
+        errors = np.empty((len(carried), values.shape[1], len(self.wanted)))
+        variances = np.empty(errors[:, 0].shape)
+        for k, live in enumerate((-lengths).searchsorted(-np.arange(lengths.max(initial=0)))):
             at = starts[:live] + k
             move = carried[:, which[at]]
             mean, spread = (
                 move @ mean[:, :live],
                 move @ spread[:, :live] @ move.mT + rest[:, which[at]],
             )
-            error = errors[:, at] = values[..., self.wanted[at]].mT - mean[:, :, 0]
+            error = values[..., self.wanted[at]].mT - mean[:, :, 0]
+            errors[..., at] = (error / np.sqrt(spread[..., 0, :1])).mT
             variances[:, at], gain = spread[..., 0, 0], spread[..., :1] / spread[..., :1, :1]
             mean, spread = mean + gain * error[:, :, None], spread - gain * spread[:, :, :1]
-        return errors.mT / np.sqrt(variances)[:, None], variances
+        return errors, variances

@@ -39,6 +39,10 @@ class Likelihood(Component):
     def _others(self) -> tuple[Parameter, ...]:
         return ()
 
+    def innovation(self, values: np.ndarray) -> np.ndarray:
+        """Return the share of the variance that earlier rows do not explain, (K,)."""
+        return np.ones(len(values))
+
     def df(self, hyper: np.ndarray) -> np.ndarray | None:
         """Return the degrees of freedom, (K, 1), if the tails are heavy."""
         return None

@@ -106,6 +106,9 @@ class Structured(Likelihood):
     def process(self, values: np.ndarray) -> Process:
         return Process(self._split(values)[2])
 
+    def innovation(self, values: np.ndarray) -> np.ndarray:
+        return (1 - self._split(values)[2] ** 2).prod(axis=1)
+
     def log_factors(self, values: np.ndarray, z: np.ndarray) -> np.ndarray:
         """Return the log of the sd over sigma for (k, n) columns, (K, n)."""
         return self.gamma(values) @ (z - self.model.centre[:, None])
@@ -192,15 +195,14 @@ class Structured(Likelihood):
         The slabs are the summary's, with any combinations of their columns.
         """
         moments, process = self.summary.moments, self.process(values)
-        volume = 2 * moments.n * self.log_factors(values, moments.means[:-1, None])[:, 0]
+        gamma, centre = self.gamma(values), self.model.centre
+        volume = 2 * moments.n * gamma @ (moments.means[:-1] - centre)
         weights = np.column_stack([np.ones(len(values)), -process.coefficients])
         weights /= np.sqrt(process.innovation)[:, None]
 
         def scaled(columns: np.ndarray, z: np.ndarray, weight: Any) -> np.ndarray:
-            return (
-                columns
-                * (weight * np.exp(-self.log_factors(values, z)) if len(z) else weight)[:, None]
-            )
+            weight = weight * np.exp(gamma @ (centre[:, None] - z)) if len(z) else weight
+            return columns * weight[:, None]
 
         rows = scaled(packed.columns[0], packed.z[0], weights[:, :1])
         for lag in range(1, weights.shape[1]):

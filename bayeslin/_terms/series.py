@@ -14,6 +14,7 @@ LEARNT = ("step", "start", "months", "lead", "even")
 _MOST_TIMES = 5_000_000  # the step is learnt from the first so many rows
 # A gap this near a whole number of steps is one: clocks change for summer, and years are rounded.
 _SLACK, _ROUNDING = 0.05, 1e-6
+_DRIFT = 9  # days, within which a monthly date may move for weekends and the months' lengths
 _MONTHS = {"month": 1, "quarter": 3, "year": 12}
 _DAYS = {"second": 1 / 86_400, "minute": 1 / 1440, "hour": 1 / 24, "day": 1, "week": 7}
 
@@ -72,6 +73,13 @@ class Autoregression:
         even = bool((np.abs(gaps / step - np.maximum(np.round(gaps / step), 1)) < _SLACK).all())
         if not even and self.p > 1:
             raise self.uneven(name)
+        stride = np.gcd.reduce(np.round(gaps / step).astype(np.int64)) if even and gaps.size else 1
+        if stride > 1 and self.p > 1:
+            raise ValueError(
+                f"every gap in `{name}` is a multiple of {stride} steps, so the rows say nothing of "
+                "the lags between. Leave `step` out, or use p=1."
+            )
+        even &= bool(stride % 2)  # or the rows could not tell the correlation's sign
         found = step, float(times.min()), int(months), lead, int(even)
         return dict(zip(LEARNT, found, strict=True))
 
@@ -158,11 +166,16 @@ def _months(days: np.ndarray) -> np.ndarray:
 
 
 def _monthly(days: np.ndarray) -> bool:
-    """Whether all lie on one day of their months, or on the last."""
+    """Whether all lie on one day of their months, on the last, or like each first Monday."""
     if np.ptp(days) < 27 or np.ptp((days - days[0] + 0.5) % 1) > _SLACK:
         return False
     dates = days[0] // 1 + np.round(days - days[0])
-    return not (np.ptp(_days_into_month(dates)) and np.ptp(_days_into_month(dates + 1)))
+    if not (np.ptp(_days_into_month(dates)) and np.ptp(_days_into_month(dates + 1))):
+        return True
+    dates = np.unique(dates)
+    near = min(np.ptp(_days_into_month(dates + lead)) for lead in (0, 14)) <= _DRIFT
+    gaps = np.diff(dates).astype(int)
+    return bool(near and len(gaps) > 6 and gaps.min() > 2 * _DRIFT and np.gcd.reduce(gaps) < 28)
 
 
 def _days_into_month(days: np.ndarray) -> np.ndarray:
