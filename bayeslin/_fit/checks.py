@@ -56,7 +56,8 @@ def check(fitted: Fitted, rows: Rows, data: Any) -> pd.DataFrame:
     levels = {f"`{name}`": codes for name, codes in cures.levels()}
     findings = {
         "coverage": _coverage(z, counts),
-        "outliers": _missing_code(fitted, rows) or _outliers(z, rows),
+        "outliers": _missing_code(fitted, rows)
+        or _outliers(z, rows, fitted.problem.noise.constant),
         "leverage": _leverage(z, leverage, rows),
         "shape": _shape(z, counts, shapes),
         "constant noise": _constant_noise(
@@ -125,13 +126,14 @@ def _is_code(value: float, distinct: np.ndarray, is_response: bool) -> bool:
     return apart and (nines or (negative and others[0] >= 0))
 
 
-def _outliers(z: np.ndarray, rows: Rows) -> Finding:
+def _outliers(z: np.ndarray, rows: Rows, constant: bool) -> Finding:
     far = np.abs(z) > -ndtri(_FALSE_ALARM / (2 * rows.counts.sum()))
     if not far.any():
         return True, "No row is further from the others' prediction than chance allows."
+    cure = "with likelihood=bl.StudentT()" if constant else "without such rows and compare"
     return False, (
         f"Far from what the others predict: {named(rows.index, far)}. Look for a mistake in the "
-        "data, or fit with likelihood=bl.StudentT()."
+        f"data, or fit {cure}."
     )
 
 
@@ -233,11 +235,11 @@ def _independence(
         return True, "Neighbouring rows have no notable correlation in their residuals."
     partial = (centred[2:] @ centred[:-2] / total - correlation**2) / max(1 - correlation**2, 1e-9)
     formula = cures.for_correlated(1 + int(abs(partial) > max(2.5 / np.sqrt(len(z)), 0.08)))
+    cure = f", or fit with {formula or _ANY_TIME}" if formula or not cures.has_series else ""
     return False, (
         f"The residuals of neighbouring rows are correlated ({correlation:.2f}), as in a time "
         "series, so the intervals are wrong, above all for forecasts. Add any missing trend, "
-        f"season or group, or fit with {formula or _ANY_TIME}. "
-        "Rows sorted by the response show this too, harmlessly."
+        f"season or group{cure}. Rows sorted by the response show this too, harmlessly."
     )
 
 

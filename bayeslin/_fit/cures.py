@@ -11,6 +11,7 @@ from bayeslin._io.sources import Source
 from bayeslin._summary import Rows
 from bayeslin._terms import Design
 from bayeslin._terms.rows import quantiles
+from bayeslin._terms.series import Autoregression, Times
 from bayeslin._terms.values import as_labels, as_numbers, kind_of
 
 _MOST_COLUMNS, _MOST_LEVELS, _BINS = 30, 20, 6
@@ -22,6 +23,10 @@ class Cures:
 
     def __init__(self, design: Design, rows: Rows, data: Any) -> None:
         self._design, self._rows, self._data = design, rows, data
+
+    @property
+    def has_series(self) -> bool:
+        return self._design.noise is not None and self._design.noise.clock is not None
 
     @cached_property
     def table(self) -> pd.DataFrame:
@@ -102,16 +107,19 @@ class Cures:
                 or not np.ptp(x)
             ):
                 continue
-            x = x - np.average(x, weights=counts)
+            # Or sigma would be the sd at a far-off 0, as with years.
+            middle = np.average(x, weights=counts)
+            label = f"center({_quoted(name)})" if abs(middle) > 5 * x.std() else _quoted(name)
+            x = x - middle
             line = x * (counts @ (x * logs)) / (counts @ x**2)
             straight = counts @ line**2 / variance - 1
             bent, fitted = by_bins(
                 np.searchsorted(quantiles(x, counts, np.arange(1, _BINS) / _BINS), x)
             )
             if bent > straight + 4 and len(np.unique(x)) > _BINS:
-                yield bent, name, f"s({_quoted(name)})", fitted
+                yield bent, name, f"s({label})", fitted
             else:
-                yield straight, name, _quoted(name), line
+                yield straight, name, label, line
 
     def for_correlated(self, p: int) -> str | None:
         """Return the formula with a time that rises from row to row, over all or in each series."""
@@ -119,6 +127,8 @@ class Cures:
             return None
         noise = self._design.noise
         if noise is not None and noise.clock is not None:
+            if not noise.clock.even:
+                return None
             own = f", by={noise.clock.by}" * (noise.clock.by is not None)
             return self._formula(f"ar({noise.clock.name}, p={noise.clock.p + 1}{own})")
         order = f", p={p}" * (p > 1)
@@ -134,12 +144,9 @@ class Cures:
             for name, x in times.items():
                 gaps = np.diff(x)[same]
                 if (gaps > 0).all() or (gaps < 0).all():
-                    steps = gaps / np.abs(gaps).min()
-                    even = (
-                        np.allclose(steps, np.round(steps)) or kind_of(self.table[name]) == "date"
-                    )
+                    even = _takes(p, Times(codes, x), kind_of(self.table[name]) == "date")
                     series = "" if by is None else f", by={_quoted(by)}"
-                    return self._formula(f"ar({_quoted(name)}{order * bool(even)}{series})")
+                    return self._formula(f"ar({_quoted(name)}{order * even}{series})")
         return None
 
     def _formula(self, *terms: str) -> str:
@@ -149,6 +156,15 @@ class Cures:
         series = any(term.startswith("ar(") for term in terms)
         kept = [t for t in own if t not in replaced and not (series and t.startswith("ar("))]
         return f'noise="~ {" + ".join(dict.fromkeys([*kept, *terms]))}"'
+
+
+def _takes(p: int, times: Times, dates: bool) -> bool:
+    """Whether the series are even and long enough for this order."""
+    try:
+        Autoregression(p).learn("", times, dates)
+    except ValueError:
+        return False
+    return True
 
 
 def _quoted(name: str) -> str:

@@ -62,6 +62,8 @@ def reader(fitted: Fitted, groups: Any) -> Dataset:
     asked = groups if listed else [] if groups == "population" else [groups]
     kept = {grouping_named(design, name, "`groups`", '"population" or ').name for name in asked}
     others = [each.name for each in design.groupings if each.name not in kept]
+    if (clock := design.noise and design.noise.clock) and clock.by and not kept:
+        others.append(clock.by)  # a member of a new group is in a new series
     return replace(fitted.dataset, design=design.for_population(others) if others else design)
 
 

@@ -115,7 +115,7 @@ class Episodes:
 
     @cached_property
     def _patterns(self) -> tuple[list[np.ndarray], np.ndarray]:
-        """Sets of episodes with the same gaps, as after weekends, and which episodes are in none."""
+        """Sets of episodes with like gaps, as after weekends, and which episodes are in none."""
         (starts, lengths), found = self._starts, []
         alone = np.ones(len(starts), bool)
         for length in np.unique(lengths[lengths <= _SHORT])[::-1]:
@@ -179,7 +179,11 @@ class Episodes:
         return errors, variances
 
     def _filtered(
-        self, moves: tuple[np.ndarray, ...], values: np.ndarray, starts: np.ndarray, lengths: np.ndarray
+        self,
+        moves: tuple[np.ndarray, ...],
+        values: np.ndarray,
+        starts: np.ndarray,
+        lengths: np.ndarray,
     ) -> tuple[np.ndarray, np.ndarray]:
         """Fill in `innovations` for these episodes, the longest first."""
         (carried, rest), which = moves, self._distinct[1]

@@ -210,7 +210,8 @@ def _refine(
 
 def _wild(sample: _Sample) -> bool:
     """Say whether the weights have a heavy tail. Among small weights, k means nothing."""
-    return sample.weights.max() * sample.ess > 10 and sample.pareto_k() > pareto.MAX_K
+    large = sample.weights.max() * min(sample.ess, _FEWEST) > 10
+    return large and sample.pareto_k() > pareto.MAX_K
 
 
 def _doubt(sample: _Sample, error: float) -> str:

@@ -226,6 +226,8 @@ class FormulaDesign(Design):
 
     def for_population(self, groupings: Collection[str]) -> "Design":
         labels = {group.by for group in self.parsed.groups if group.name in groupings}
+        if self.noise and self.noise.clock and self.noise.clock.by in groupings:
+            labels |= set(self.parsed.noise.series.inputs[1:])  # type: ignore[arg-type, union-attr]
         atoms = self.parsed.atoms if self.noise else self.parsed.mean_atoms
         atoms = [
             a

@@ -47,7 +47,10 @@ class Evaluator:
             as_numbers(node.text, column_of(self.frame, node.text))  # names the cell at fault
         if isinstance(value, Labels) or value.ndim > 1:
             found = "is a category" if isinstance(value, Labels) else "gives several columns"
-            raise ValueError(f"`{node.text}` {found}, but it stands where one number is needed.")
+            cure = " Convert it with `.astype(float)`." * isinstance(node, Column)
+            raise ValueError(
+                f"`{node.text}` {found}, but it stands where one number is needed.{cure}"
+            )
         return value
 
     def labels(self, node: Node) -> Labels:

@@ -76,8 +76,8 @@ class Autoregression:
         stride = np.gcd.reduce(np.round(gaps / step).astype(np.int64)) if even and gaps.size else 1
         if stride > 1 and self.p > 1:
             raise ValueError(
-                f"every gap in `{name}` is a multiple of {stride} steps, so the rows say nothing of "
-                "the lags between. Leave `step` out, or use p=1."
+                f"every gap in `{name}` is a multiple of {stride} steps, so the rows say nothing "
+                "of the lags between. Leave `step` out, or use p=1."
             )
         even &= bool(stride % 2)  # or the rows could not tell the correlation's sign
         found = step, float(times.min()), int(months), lead, int(even)

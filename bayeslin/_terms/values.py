@@ -134,10 +134,11 @@ def _check_real(name: str, column: pd.Series) -> None:
     if len(odd):
         # A typo says more than the first of the numbers that it turned into text.
         at = int(pd.to_numeric(odd.astype(str), errors="coerce").isna().argmax())
+        dated = re.match(r"\d{4}-\d\d|\d\d?/\d\d?/\d\d", str(odd.iloc[at]))
         raise TypeError(
             f"`{name}` must hold numbers, but row {odd.index[at]} has {odd.iloc[at]!r:.60}. "
-            "Convert it with pandas.to_numeric. A category can stand only on a formula's right "
-            "side, outside arithmetic."
+            f"Convert it with pandas.to_{'datetime' if dated else 'numeric'}. A category can stand "
+            "only on a formula's right side, outside arithmetic."
         )
 
 

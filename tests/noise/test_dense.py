@@ -44,6 +44,16 @@ def test_a_series_with_every_other_time_lost(p):
     assert_allclose(fit.loo(rows)[["mean", "elpd"]].T, Joint(rows, values).left_out(), atol=1e-7)
 
 
+@pytest.mark.parametrize(("noise", "p"), [("", 2), ("g + ", 3), ("", 5)])
+def test_series_with_no_weekends(noise, p):
+    rows = table(1, series=7, length=30, lost=0.03).query("t % 7 < 5")
+    fit, values = mode("x", f"{noise}ar(t, p={p}, by=id)", rows)
+    top = Joint(rows, values)
+    for step in np.vstack([np.eye(len(values)), -np.eye(len(values))]):
+        assert Joint(rows, values + 1e-4 * step).log_density() < top.log_density() + 1e-11
+    assert_allclose(fit.loo(rows)[["mean", "elpd"]].T, top.left_out(), atol=1e-7)
+
+
 def test_uneven_times_take_the_correlation_to_the_power_of_the_gap():
     rows = table(2, lost=0.1)
     rows["t"] = rows.t + np.random.default_rng(0).uniform(0, 0.8, len(rows))

@@ -103,6 +103,9 @@ def test_a_missing_value_leaves_a_gap():
         pd.date_range("2001-01-01", periods=123, freq="MS", tz="Asia/Tokyo"),
         pd.date_range("2001-01-01", periods=123, freq="MS", tz="Europe/London"),
         pd.date_range("2001-01-01 18:00", periods=123, freq="MS") + pd.Timedelta(days=27),
+        pd.date_range("2001-01-01", periods=123, freq="BME"),
+        pd.date_range("2001-01-01", periods=123, freq="WOM-1MON"),
+        pd.date_range("2001-01-01", periods=123, freq="30D"),
         pd.date_range("1901-01-01", periods=123, freq="YS"),
         pd.period_range("2001Q1", periods=123, freq="Q"),
         pd.date_range("2001-02-01", periods=123, freq="D", tz="Europe/Paris"),
@@ -119,6 +122,29 @@ def test_calendars_count_as_even(times):
     fits = [bl.fit("y ~ x", each[:-2], noise="~ ar(t, p=2)", **REML) for each in (counted, dated)]
     assert_same(*fits)
     assert_frame_equal(fits[0].predict(counted[-2:]), fits[1].predict(dated[-2:]), atol=1e-4)
+
+
+def test_a_step_that_skips_every_odd_lag_leaves_no_doubt_of_the_sign():
+    rows = series()
+    halves = bl.fit("y ~ x", rows, noise="~ ar(t, step=0.5)").summary().loc["ar[1]"]
+    whole = bl.fit("y ~ x", rows, noise="~ ar(t)").summary().loc["ar[1]"]
+    assert abs(halves["mean"] ** 2 - whole["mean"]) < whole["sd"] / 4
+
+
+def test_the_population_needs_no_labels_of_series():
+    fit = bl.fit("y ~ x", table(), noise="~ ar(t, by=id)", **REML)
+    new = pd.DataFrame({"x": [0.5], "t": 14})
+    assert_frame_equal(fit.predict(new, groups="population"), fit.predict(new.assign(id=99)))
+
+
+def test_check_names_only_formulas_that_fit_quietly():
+    rng = np.random.default_rng(0)
+    years = 1800 + np.r_[0:400:2, 399]
+    noise = lfilter([1], [1, -1.2, 0.5], rng.normal(size=201)) * np.exp((years - 2000) / 150)
+    rows = pd.DataFrame({"year": 4000 + years, "y": noise})
+    found = bl.fit("y ~ year", rows).check(rows)["finding"]
+    assert 'noise="~ ar(year)"' in found["independence"]
+    assert "center(year)" in found["constant noise"]
 
 
 def test_a_correlation_near_one():
@@ -199,6 +225,7 @@ def test_check_names_the_cure_and_then_passes(change, finding, cure):
         ("~ ar(t, by=id)", {"counts": 2}, "one time in one series"),
         ("~ ar(g)", {}, "`g` must hold numbers"),
         ("~ ar(t, p=14, by=id)", {}, r"longest series in `t` has \d+ row.*Lower `p`"),
+        ("~ ar(t, p=2, by=id, step=0.5)", {}, "multiple of 2 steps.*Leave `step` out"),
         ("~ ar(t, p=0)", {}, "`p` of ar"),
         ("~ ar(t, q=1)", {}, r"ar\(t, p=2, by=g"),
         ("~ ar(x, p=2)", {}, "`x` has gaps that are no whole number.*p=1"),
