@@ -115,12 +115,14 @@ class Bands:
     def _applied(self, rule: _Rule, rows: Any, extras: Extras) -> np.ndarray:
         """Return (extras, 4, N). Nodes run down the arrays, so that NumPy's loops are long."""
         tables = np.empty((len(extras), 4, rows.shape[0]))
+        # After two failed tests, suspect the expansion of the quantiles, which this rules out.
+        tolerance = _FITTED / 2 if len(self._lessons) < 3 else 1e-4
 
         def fill(at: slice) -> None:
             own = rows[at]
             means = np.asfortranarray(own @ rule.means)
             variances = np.asfortranarray(np.maximum(rule.variance_of(own), 0))
-            curve = Mixed(rule.weights, means[:, :-1], variances, _FITTED / 2)
+            curve = Mixed(rule.weights, means[:, :-1], variances, tolerance)
             for table, extra in zip(tables, extras, strict=True):
                 found = curve
                 if extra is not None:

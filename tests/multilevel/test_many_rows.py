@@ -3,6 +3,7 @@
 import tracemalloc
 
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 from scipy import stats
@@ -56,6 +57,16 @@ def test_many_rows_are_within_a_hundredth_of_an_sd(formula, prob, tabled, monkey
 def test_a_rule_that_fails_its_test_is_not_used(monkeypatch):
     monkeypatch.setattr(bulk, "cubature", lambda *_: (np.array([50]), np.ones(1), 0))
     assert errors_in_bulk(bl.fit("y ~ x + (1 | g)", table(80)), rows_to_predict()) < 1e-6
+
+
+@pytest.mark.filterwarnings("ignore::bayeslin.ExtrapolationWarning")
+def test_a_smooth_that_may_be_straight_keeps_to_few_nodes():
+    """Its mixtures' tails are too heavy for the quantiles' expansion."""
+    rng, (a, b) = np.random.default_rng(0), np.random.default_rng(9).normal(size=(2, 20))
+    g, (x, _, noise) = rng.permutation(400) % 20, rng.normal(size=(3, 400))
+    y = np.sin(x) + a[g] + (1 + 0.3 * a[g] + 0.4 * b[g]) * x + noise
+    fit, new = bl.fit("y ~ s(x)", {"x": x, "y": y}), pd.DataFrame({"x": rng.normal(size=3000)})
+    assert 1e-6 < errors_in_bulk(fit, new) < 0.01
 
 
 def peak_and_result(work):
