@@ -72,7 +72,9 @@ class Bands:
             if (rule := self._rule or self._fitted()) is None:
                 break
             tables = self._applied(rule, rows, extras)
-            at = np.unique(np.append(rng.integers(n, size=_SAMPLED), _extremes(tables)))
+            # A rule that needs many nodes serves rows of many kinds, so more of them are tried.
+            sample = rng.integers(n, size=max(_SAMPLED, len(rule.weights) ** 2 // 4))
+            at = np.unique(np.concatenate([sample, _extremes(tables), _furthest(rows)]))
             right, lesson = self._in_full(rows, extras, at)
             if (np.abs(tables[..., at] - right) <= _TESTED * right[:, 1:2]).all():
                 self._rule = rule
@@ -133,6 +135,11 @@ class Bands:
         step = _BLOCK_CELLS // len(rule.weights)
         on_all_cores(fill, [slice(start, start + step) for start in range(0, rows.shape[0], step)])
         return tables
+
+
+def _furthest(rows: Any) -> np.ndarray:
+    """Return the rows with the largest entry of each of the first columns."""
+    return np.ravel(abs(rows[:, :_TAUGHT]).argmax(axis=0))
 
 
 def _extremes(tables: np.ndarray) -> np.ndarray:

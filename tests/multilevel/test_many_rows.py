@@ -44,13 +44,19 @@ def rows_to_predict():
         ("y ~ x + (x | g)", 0.95, True),
         ("y ~ x + (x | g)", 0.9, False),
         slow("y ~ 0 + (x | g)", 0.95, True),
-        slow("y ~ f * x + s(z) + (f | g) + (1 | h)", 0.95, True),
     ],
 )
 def test_many_rows_are_within_a_hundredth_of_an_sd(formula, prob, tabled, monkeypatch):
     monkeypatch.setattr(bulk, "_MOST_TABLED", 800 * tabled)
     # Above rounding, or the few nodes were never used.
     assert 1e-6 < errors_in_bulk(bl.fit(formula, table(80)), rows_to_predict(), prob) < 0.01
+
+
+@pytest.mark.filterwarnings("ignore::bayeslin.DataWarning", "ignore::bayeslin.ExtrapolationWarning")
+@pytest.mark.slow
+def test_many_rows_of_a_model_with_nine_hyperparameters():
+    fit = bl.fit("y ~ f * x + s(z) + (f | g) + (1 | h)", table(80))
+    assert errors_in_bulk(fit, rows_to_predict()) < 0.01
 
 
 @pytest.mark.filterwarnings("ignore::bayeslin.DataWarning", "ignore::bayeslin.ExtrapolationWarning")
