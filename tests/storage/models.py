@@ -57,6 +57,12 @@ def _formula(formula, **options):
     return lambda rows: bl.fit(formula, rows, **(CHAINS | options))
 
 
+def _series(rows):
+    days = pd.Timestamp("2024-01-07") + pd.to_timedelta(rows.index // 5, unit="D")
+    priors = {"sigma": bl.HalfNormal(0.5), "noise_prior": bl.Normal(0, 0.15)}
+    return _formula("y ~ x + z", noise="~ h + ar(day, p=2, by=g)", **priors)(rows.assign(day=days))
+
+
 MODELS = {
     "conjugate": _formula(
         "y ~ x + z",
@@ -99,4 +105,19 @@ MODELS = {
     "crossed_nuts": _formula("y ~ s(x, k=5) + z * u + (1 | g) + (1 | h)"),
     "groups_map": _formula("y ~ x * z + (x || g)", method="map"),
     "large_errors": _formula("y ~ x", sigma=20.0),
+}
+
+# What format 1 cannot hold.
+MODELS_2 = {
+    "overall": _formula("y ~ day * h + x * z"),
+    "refined": _formula("y ~ poly(I(x + 30), 6, raw=True)", prior=bl.Flat()),
+    "correlated": _formula("y ~ x + (x | g) + (1 | h)", method="collapsed"),
+    "correlated_map": _formula("y ~ h + (h | g)", correlation_prior={"g": bl.LKJ(3)}, method="map"),
+    "correlated_nuts": _formula("y ~ x + (x | g)", method="nuts"),
+    "smooths": _formula("y ~ s(x, by=h, k=5) + s(day, period='week', k=4)", method="collapsed"),
+    "surface": _formula("y ~ s(x, z, k=4)", method="collapsed"),
+    "noise_levels": _formula("y ~ x + z", noise="~ h", noise_prior=bl.Normal(0, 1), weights="w"),
+    "noise_smooth": _formula("y ~ x + (1 | g)", noise="~ s(x, k=4)", method="map"),
+    "series": _series,
+    "uneven_series": _formula("y ~ x + z", noise="~ ar(u, by=g)", method="map"),
 }

@@ -12,7 +12,7 @@ from numpy.testing import assert_allclose
 import bayeslin as bl
 from bayeslin._arviz import _arviz
 from tests.storage.editing import VERSION1, record_of
-from tests.storage.models import FUNCTIONS, MODELS, answers, new_rows
+from tests.storage.models import FUNCTIONS, MODELS, MODELS_2, answers, new_rows
 
 # These have no exact posterior.
 SAMPLED = ("groups_nuts", "horseshoe", "numpyro", "student", "crossed_nuts", "groups_map")
@@ -24,7 +24,20 @@ def load(name):
 
 @pytest.mark.parametrize("name", MODELS)
 def test_version_1_gives_what_it_gave(name):
-    expected, found = json.loads((VERSION1 / f"{name}.json").read_text()), answers(load(name))
+    assert_as_recorded(VERSION1 / f"{name}.nc")
+
+
+@pytest.mark.parametrize("name", MODELS_2)
+def test_version_2_gives_what_it_gave(name, reloaded):
+    assert_as_recorded(path := VERSION1.with_name("version2") / f"{name}.nc")
+    with h5py.File(path) as file:
+        assert file.attrs["bayeslin_format_version"] == 2
+    assert answers(reloaded(fit := bl.load(path))) == answers(fit)
+
+
+def assert_as_recorded(path):
+    expected = json.loads(path.with_suffix(".json").read_text())
+    found = answers(bl.load(path, FUNCTIONS))
     for key in ("method", "n", "formula", "names"):
         assert found[key] == expected[key]
     for key in ("coef", "sd", "scales"):
