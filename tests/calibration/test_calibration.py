@@ -10,6 +10,8 @@ from tests.calibration.simulate import LOG_LIKELIHOOD, calibrate, fitted_by
 
 # One chain, of which every tenth draw is kept.
 SHORT = {"chains": 1, "draws": 400}
+# Seconds for each simulation, so they are left to `make calibration`.
+LONG = ("three-effects", "four-effects")
 
 
 @pytest.mark.parametrize(
@@ -18,6 +20,7 @@ SHORT = {"chains": 1, "draws": 400}
         pytest.param(name, method, marks=pytest.mark.slow if method != "exact" else ())
         for name, family in FAMILIES.items()
         for method in family.methods
+        if name not in LONG
     ],
 )
 def test_family_is_calibrated(name, method):

@@ -40,7 +40,6 @@ def test_summary_and_evidence(formula):
     [
         "y ~ x + (x | k)",
         "y ~ x + (x + z | g)",
-        "y ~ f + (x + f | g)",
         "y ~ x + (x | g) + (z | h)",
         "y ~ x + (x | g) + (1 | top) + (1 | all)",
         "y ~ s(z, k=6) + x + (1 | g) + (1 | top)",
@@ -50,6 +49,13 @@ def test_summary_and_evidence_in_hard_cases(formula):
     data = table(30)
     fit = bl.fit(formula, data, **PRIORS)
     assert_close(fit, LongRun(Dense(fit, data), 400_000, kept=20_000))
+
+
+@pytest.mark.slow
+def test_four_effects_on_thirty_rows_are_not_vouched_for(monkeypatch):
+    monkeypatch.setattr("bayeslin._numerics.importance._MOST", 30_000)
+    with pytest.warns(bl.ConvergenceWarning, match="may be inexact"):
+        bl.fit("y ~ f + (x + f | g)", table(30), method="collapsed", **PRIORS)
 
 
 @pytest.mark.parametrize("cost", [1e-4, slow(1e-2)])
