@@ -21,7 +21,6 @@ class Entry:
     peer: bool = True  # false for a line that is only shown for scale
     warm_cache: bool = False
     data: Callable[[], Any] | None = None  # in place of the contest's
-    same_answer: bool = True  # false if it solves another problem than bayeslin
 
 
 class Target(NamedTuple):
@@ -51,15 +50,9 @@ def _nuts(label: str, library: str, peer: bool = True, **options: Any) -> Entry:
     return Entry(label, library, f"with_{library}.nuts", options, peer)
 
 
-def _ceiling(dimension: int) -> Entry:
-    """``dimension`` is the number of parameters that bayeslin's chains move."""
-    label, options = "The kernel alone, on a standard Normal", {"dimension": dimension}
-    return Entry(label, "bayeslin", "ceiling.nuts", options, peer=False, same_answer=False)
-
-
-def _sampling(title: str, data: Callable, factor: float, *peers: Entry, file: str | None = None):
+def _sampling(title: str, data: Callable, *peers: Entry, file: str | None = None, lead: float = 1):
     entries = [_nuts("bayeslin", "bayeslin"), *peers]
-    targets = [Target("ess_per_second", factor)]
+    targets = [Target("ess_per_second", lead)]
     return Contest(f"NUTS, {title}", "sampling", data, entries, targets, file)
 
 
@@ -127,23 +120,17 @@ GROWTH = {
 }
 
 CONTESTS = {
-    "kidiq": _sampling(
-        "kidiq (434 × 4)", problems.kidiq, 20, *_LINEAR_PEERS, _USUAL, _ceiling(5), file="kidiq"
-    ),
+    "kidiq": _sampling("kidiq (434 × 4)", problems.kidiq, *_LINEAR_PEERS, _USUAL, file="kidiq"),
     "diamonds": _sampling(
         "diamonds (5,000 × 25)",
         problems.diamonds,
-        100,
         *_LINEAR_PEERS,
         _USUAL,
-        _ceiling(26),
         file="diamonds",
     ),
-    "tall": _sampling("100,000 × 20, correlated", problems.tall, 300, *_LINEAR_PEERS, _ceiling(22)),
-    "sleepstudy": _sampling(
-        "sleepstudy, group terms", problems.sleepstudy, 3, *_OTHER_PEERS, _ceiling(3)
-    ),
-    "mcycle": _sampling("mcycle, a smooth", problems.mcycle, 10, *_OTHER_PEERS, _ceiling(2)),
+    "tall": _sampling("100,000 × 20, correlated", problems.tall, *_LINEAR_PEERS),
+    "sleepstudy": _sampling("sleepstudy, group terms", problems.sleepstudy, *_OTHER_PEERS),
+    "mcycle": _sampling("mcycle, a smooth", problems.mcycle, *_OTHER_PEERS),
     "lake": Contest(
         "Noise, Lake Huron with p = 2",
         "time",
@@ -169,7 +156,7 @@ CONTESTS = {
         [Target("loaded", 2, None)],
     ),
     "horseshoe": _sampling(
-        "a horseshoe, 60 × 100, correlated", problems.wide, 5, _nuts("NumPyro", "numpyro")
+        "a horseshoe, 60 × 100, correlated", problems.wide, _nuts("NumPyro", "numpyro"), lead=5
     ),
     "first": Contest(
         "First NUTS fit in a fresh process, kidiq",

@@ -63,8 +63,7 @@ def run_contest(name: str, libraries: list[str], settings: Settings) -> dict[str
                 ours = answer
             elif ours is not None and answer is not None:
                 found, own = results[entry.label].measures, results["bayeslin"].measures
-                if entry.same_answer:
-                    found["gap"] = _gap(name, ours, answer)
+                found["gap"] = _gap(name, ours, answer)
                 if contest.kind == "sampling":
                     found["lead"] = own["ess_per_second"] / found["ess_per_second"]
     return results
