@@ -16,6 +16,8 @@ from tests.storage.models import FUNCTIONS, MODELS, MODELS_2, answers, new_rows
 
 # These have no exact posterior.
 SAMPLED = ("groups_nuts", "horseshoe", "numpyro", "student", "crossed_nuts", "groups_map")
+# A processor's own rounding shows in a prediction's sd, times the columns' condition number.
+CONDITIONS = {"refined": 3e10}
 
 
 def load(name):
@@ -29,21 +31,23 @@ def test_version_1_gives_what_it_gave(name):
 
 @pytest.mark.parametrize("name", MODELS_2)
 def test_version_2_gives_what_it_gave(name, reloaded):
-    assert_as_recorded(path := VERSION1.with_name("version2") / f"{name}.nc")
+    path = VERSION1.with_name("version2") / f"{name}.nc"
+    assert_as_recorded(path, CONDITIONS.get(name, 1))
     with h5py.File(path) as file:
         assert file.attrs["bayeslin_format_version"] == 2
     assert answers(reloaded(fit := bl.load(path))) == answers(fit)
 
 
-def assert_as_recorded(path):
+def assert_as_recorded(path, condition=1):
     expected = json.loads(path.with_suffix(".json").read_text())
     found = answers(bl.load(path, FUNCTIONS))
     for key in ("method", "n", "formula", "names"):
         assert found[key] == expected[key]
     for key in ("coef", "sd", "scales"):
         assert_allclose(found[key], expected[key], rtol=1e-10)
+    rounding = max(1e-12, condition * np.finfo(float).eps)
     for key, column in expected["predictions"].items():
-        assert_allclose(found["predictions"][key], column, rtol=1e-12, atol=1e-12)
+        assert_allclose(found["predictions"][key], column, rtol=rounding, atol=rounding)
 
 
 @pytest.mark.parametrize("name", MODELS)
