@@ -1,5 +1,6 @@
 """Integrate the coefficients out in closed form, and the hyperparameters numerically."""
 
+from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
@@ -39,25 +40,71 @@ def log_density(problem: Problem, solved: Nested, points: np.ndarray) -> np.ndar
     return solved.log_likelihood(values) + problem.hypers.log_prior(values) + slope
 
 
-def _sheared(problem: Problem, points: np.ndarray) -> np.ndarray:
-    """Take the first axis from the innovations' sd to sigma, which keeps volumes.
+@dataclass(frozen=True)
+class _Chart:
+    """The axes that are integrated over.
 
-    The rows settle that sd whatever the autocorrelation, whereas sigma lies along a curved ridge.
+    Under a prior on correlated effects as reported, the centred ones have a spike wherever a
+    reported sd is 0. Axes for what is ``stated`` have none, but may make a ridge of the likelihood.
     """
-    hypers, noise = problem.hypers, problem.noise
-    if not noise.order or 0 not in hypers.learnt:
-        return points
-    share = noise.innovation(hypers.bound(points)[0][:, hypers.places[noise]])
-    return np.column_stack([points[:, 0] - np.log(np.maximum(share, 1e-100)) / 2, points[:, 1:]])
+
+    problem: Problem
+    stated: bool
+
+    def starts(self) -> np.ndarray:
+        hypers = self.problem.hypers
+        typical = np.zeros((1, len(hypers.learnt)))
+        return np.vstack([typical, hypers.reframed(typical, True)[0]]) if self.stated else typical
+
+    def placed(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray | float]:
+        """Return points for `Hypers.bound`, and the log Jacobian."""
+        points = self._sheared(points)
+        return self.problem.hypers.reframed(points) if self.stated else (points, 0.0)
+
+    def _sheared(self, points: np.ndarray) -> np.ndarray:
+        """Take the first axis from the innovations' sd to sigma, which keeps volumes.
+
+        The rows settle that sd whatever the autocorrelation, but sigma lies along a curved ridge.
+        """
+        hypers, noise = self.problem.hypers, self.problem.noise
+        if not noise.order or 0 not in hypers.learnt:
+            return points
+        share = noise.innovation(hypers.bound(points)[0][:, hypers.places[noise]])
+        first = points[:, 0] - np.log(np.maximum(share, 1e-100)) / 2
+        return np.column_stack([first, points[:, 1:]])
+
+    def log_density(self, solved: Nested, points: np.ndarray) -> np.ndarray:
+        placed, slope = self.placed(points)
+        return log_density(self.problem, solved, placed) + slope
+
+    def natural(self, points: np.ndarray) -> np.ndarray:
+        """Return the values whose errors count. Sigma's is taken amid the rows, where it acts."""
+        hypers = self.problem.hypers
+        found = hypers.reported(values := hypers.bound(self.placed(points)[0])[0])
+        # Towards a unit root, sigma has so long a tail that no sample settles its sd.
+        found[:, 0] = np.log(values[:, 0]) if self.problem.noise.order else values[:, 0]
+        return found[:, list(hypers.learnt)]
 
 
-def _natural(problem: Problem, points: np.ndarray) -> np.ndarray:
-    """Return the values whose errors count. Sigma's is taken amid the rows, where it is used."""
-    hypers = problem.hypers
-    found = hypers.reported(values := hypers.bound(_sheared(problem, points))[0])
-    # Towards a unit root, sigma has so long a tail that no sample settles its sd.
-    found[:, 0] = np.log(values[:, 0]) if problem.noise.order else values[:, 0]
-    return found[:, list(hypers.learnt)]
+def _integral(problem: Problem, solved: Nested, settings: Settings) -> importance.Integral:
+    """Return the first integral that can be vouched for, or else the one worth most draws."""
+    found = []
+    with progress_bar(settings.progress, "Integrating", " nodes") as bar:
+        for stated in (True, False) if problem.hypers.restated else (False,):
+            chart = _Chart(problem, stated)
+            integral = importance.integrate(
+                partial(chart.log_density, solved),
+                chart.starts(),
+                cost=solved.cost,
+                rng=np.random.default_rng(settings.seed or 0),
+                size=min(settings.chains * settings.draws, 50_000),
+                step=bar.update,
+                natural=chart.natural,
+            )
+            found.append(integral._replace(points=chart.placed(integral.points)[0]))
+            if integral.reliable:
+                break
+    return max(found, key=lambda each: (each.reliable, each.ess))
 
 
 def blurred(problem: Problem, values: np.ndarray) -> str:
@@ -98,17 +145,7 @@ def attempt(problem: Problem, settings: Settings) -> tuple[Weighted, str]:
     if not hypers.learnt:
         total = float(log_density(problem, solved, points)[0])
     else:
-        with progress_bar(settings.progress, "Integrating", " nodes") as bar:
-            points, weights, total, *_, doubt = importance.integrate(
-                lambda at: log_density(problem, solved, _sheared(problem, at)),
-                np.zeros(len(hypers.learnt)),
-                cost=solved.cost,
-                rng=np.random.default_rng(settings.seed or 0),
-                size=min(settings.chains * settings.draws, 50_000),
-                step=bar.update,
-                natural=partial(_natural, problem),
-            )
-    points = _sheared(problem, points)
+        points, weights, total, *_, doubt = _integral(problem, solved, settings)
     doubt = blurred(problem, hypers.bound((weights @ points)[None])[0][0]) or doubt
     nodes, shares, short = _nodes(points, weights, solved)
     doubt = doubt or short

@@ -11,6 +11,8 @@ from bayeslin._model.blocks import Block
 from bayeslin._model.hypers import ClosedUnit, Component, Parameter, Positive, Vanishing
 from bayeslin._priors import Correlated, Directional, Horseshoe, Normal
 
+_FAR = 1e5  # the lever past which a reported correlation can round to ±1
+
 
 class _Signed(Vanishing):
     """A correlated effect's sd. Going on through 0 turns its correlations round, with no kink."""
@@ -150,11 +152,45 @@ class Correlation(Covariance):
         values = np.column_stack([*sds, 2 * rng.beta(shape, shape, (size, len(shape))) - 1])
         if not prior.stated:
             return values
-        upper = np.linalg.qr(np.linalg.solve(prior._back, self.root(values)).mT, mode="r")
+        centred, slants = self._parted(np.linalg.solve(prior._back, self.root(values)))
+        return np.hstack([centred, np.tanh(slants)])
+
+    def _parted(self, root: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return a covariance's sds and the arctanh of its partial correlations, from any root."""
+        upper = np.linalg.qr(root.mT, mode="r")
         upper *= np.sign(np.diagonal(upper, axis1=1, axis2=2))[..., None]
         rest = np.sqrt(np.cumsum(upper[:, ::-1] ** 2, axis=1)[:, ::-1])
         first, second = self._pairs
-        return np.hstack([rest[:, 0], upper[:, first, second] / rest[:, first, second]])
+        return rest[:, 0], np.arcsinh(upper[:, first, second] / rest[:, first + 1, second])
+
+    @property
+    def restated(self) -> bool:
+        return self.block.prior.stated and 0 < self.lever < _FAR
+
+    @property
+    def lever(self) -> float:
+        """Roughly how many of their own sds the predictors lie from the origin."""
+        scaled = self.block.prior._back * self._typical / self._typical[:, None]
+        return float(np.abs(scaled - np.eye(self.effects)).max())
+
+    @property
+    def _typical(self) -> np.ndarray:
+        return np.array([each.typical for each in self.parameters[: self.effects]])
+
+    @np.errstate(all="ignore")
+    def reframed(self, free: np.ndarray, back: bool = False) -> tuple[np.ndarray, np.ndarray]:
+        q, matrix, typical = self.effects, self.block.prior._back, self._typical
+        root = self.root(np.hstack([typical * np.exp(free[:, :q]), np.tanh(free[:, q:])]))
+        sds, slants = self._parted((matrix if back else np.linalg.inv(matrix)) @ root)
+        found = np.hstack([np.log(sds / typical), slants])
+        # The two covariances are linear in each other, with a determinant of 1.
+        return found, self._log_volume(free) - self._log_volume(found)
+
+    def _log_volume(self, free: np.ndarray) -> np.ndarray:
+        """Return the log Jacobian from the line to the covariance's entries, up to a constant."""
+        logs, slants = np.hsplit(free, [self.effects])
+        stretch = np.logaddexp(slants, -slants) @ (2 * self._volume + 2)
+        return (self.effects + 1) * logs.sum(axis=1) - stretch
 
     def unsigned(self, values: np.ndarray) -> np.ndarray:
         sds, partial = np.hsplit(values, [self.effects])

@@ -102,6 +102,15 @@ class Component(ABC):
             ]
         )
 
+    @property
+    def restated(self) -> bool:
+        """Whether its prior is on other quantities than its values."""
+        return False
+
+    def reframed(self, free: np.ndarray, back: bool = False) -> tuple[np.ndarray, np.ndarray]:
+        """Take points on the line for those quantities to its own, with the log Jacobian."""
+        return free, np.zeros(len(free))
+
     def unsigned(self, values: np.ndarray) -> np.ndarray:
         """Return the values in their supports that mean the same as these folded ones."""
         return values
@@ -149,6 +158,19 @@ class Hypers:
         for part, at in self.places.items():
             values[:, at] = part.unsigned(values[:, at])
         return values
+
+    @property
+    def restated(self) -> bool:
+        return any(part.restated for part in self.places)
+
+    def reframed(self, free: np.ndarray, back: bool = False) -> tuple[np.ndarray, np.ndarray]:
+        """Take points for what the priors are on to those for `bound`, with the log Jacobian."""
+        found, slope = free.copy(), np.zeros(len(free))
+        for part in (each for each in self.places if each.restated):
+            at = np.searchsorted(list(self.learnt), self.places[part])
+            found[:, at], own = part.reframed(free[:, at], back)
+            slope += own
+        return found, slope
 
     def as_folded(self, free: np.ndarray) -> np.ndarray:
         pairs = zip(self.learnt, free, strict=True)

@@ -27,6 +27,7 @@ _REACH = 40.0  # from the highest peak
 _DEAR, DEAREST = 5e-5, 5e-3  # seconds a point: to try a surrogate, and to double the tolerance
 _PATIENCE = 6.0  # seconds, about what NUTS takes to start
 _FEWEST, _MOST = 4000, 300_000  # points before giving up, however dear or cheap
+_LOST, _LOST_SIZE = 40_000, 50  # so many points, worth fewer draws than this, will never do
 _FITTED_ON = 6000  # points at most
 _MISSES = (0.06, 0.08, 0.1, 0.12)  # nats, of a surrogate by round: few points can hide a miss
 
@@ -191,6 +192,8 @@ def _refine(
         count = len(sample.points)
         error = sample.error() / slack if sample.ess > min(size, most) / 4 else np.inf
         if (error < _AIM and sample.ess > size and not _wild(sample)) or count > 0.8 * most:
+            break
+        if count > _LOST and sample.ess < _LOST_SIZE:
             break
         short = max(size / sample.ess, (error / _AIM) ** 2 if np.isfinite(error) else 0)
         # While the proposal is poor, points teach more than they count: keep the rounds small.

@@ -10,8 +10,6 @@ from tests.calibration.simulate import LOG_LIKELIHOOD, calibrate, fitted_by
 
 # One chain, of which every tenth draw is kept.
 SHORT = {"chains": 1, "draws": 400}
-# Seconds for each simulation, so they are left to `make calibration`.
-LONG = ("three-effects", "four-effects")
 
 
 @pytest.mark.parametrize(
@@ -20,7 +18,6 @@ LONG = ("three-effects", "four-effects")
         pytest.param(name, method, marks=pytest.mark.slow if method != "exact" else ())
         for name, family in FAMILIES.items()
         for method in family.methods
-        if name not in LONG
     ],
 )
 def test_family_is_calibrated(name, method):

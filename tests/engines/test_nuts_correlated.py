@@ -10,6 +10,7 @@ from numpy.testing import assert_allclose
 from scipy import special, stats
 
 import bayeslin as bl
+from tests.calibration.families import FAMILIES
 from tests.engines.test_nuts import groups
 from tests.oracles import assert_draws_match, chains_of, slow
 
@@ -130,3 +131,16 @@ def test_the_mode_under_a_numpyro_prior_equals_its_twins(tmp_path):
     assert_allclose(theirs.summary(), ours.summary(), rtol=1e-4, atol=1e-6)
     theirs.save(tmp_path / "fit.nc")
     assert_allclose(bl.load(tmp_path / "fit.nc").summary(), theirs.summary())
+
+
+@pytest.mark.slow
+def test_a_prior_on_three_reported_effects_does_not_trap_the_chains():
+    family, rng = FAMILIES["three-effects"], np.random.default_rng([0, 0, *b"three-effects"])
+    data = family.draw_data(family.draw_prior(rng), rng)
+    found, right = (
+        bl.fit(family.formula, data, **family.options, method=method, seed=1).summary()
+        for method in ("nuts", "collapsed")
+    )
+    error = np.hypot(found["mcse_mean"], right["mcse_mean"])
+    assert (abs(found["mean"] - right["mean"]) < 4 * error).all()
+    assert found["r_hat"].max() < 1.01

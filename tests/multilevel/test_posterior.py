@@ -52,10 +52,16 @@ def test_summary_and_evidence_in_hard_cases(formula):
 
 
 @pytest.mark.slow
-def test_four_effects_on_thirty_rows_are_not_vouched_for(monkeypatch):
-    monkeypatch.setattr("bayeslin._numerics.importance._MOST", 30_000)
-    with pytest.warns(bl.ConvergenceWarning, match="may be inexact"):
-        bl.fit("y ~ f + (x + f | g)", table(30), method="collapsed", **PRIORS)
+def test_four_effects_on_thirty_rows():
+    assert_close(*case("y ~ f + (x + f | g)", size=800_000)[1:])
+
+
+def test_the_stated_axes_hold_the_same_evidence_as_the_centred_ones(monkeypatch):
+    data = table(120, g=12).assign(x=lambda rows: rows["x"] + 3)
+    fits = [bl.fit(SLOPES, data, method="collapsed", **PRIORS)]
+    monkeypatch.setattr("bayeslin._model.covariances._FAR", 0)
+    fits.append(bl.fit(SLOPES, data, method="collapsed", **PRIORS))
+    assert 0 < abs(fits[0].log_evidence - fits[1].log_evidence) < 0.03
 
 
 @pytest.mark.parametrize("cost", [1e-4, slow(1e-2)])

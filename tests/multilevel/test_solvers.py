@@ -52,7 +52,7 @@ def no_integral(monkeypatch):
     """Only the problem and its names are wanted of a fit."""
 
     def one_point(log_density, start, **options):
-        return importance.Integral(start[None], np.ones(1), 0, 1, 0, True, "")
+        return importance.Integral(start[:1], np.ones(1), 0, 1, 0, True, "")
 
     monkeypatch.setattr(importance, "integrate", one_point)
 

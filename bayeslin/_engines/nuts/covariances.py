@@ -19,6 +19,8 @@ from bayeslin._model.covariances import Correlation, Covariance, Shrinkage, Tens
 from bayeslin._model.hypers import Parameter
 from bayeslin.models._laws import Law, pytree
 
+_NEAR = 10.0  # as a lever
+
 
 def _guess(sd: Parameter, problem: Problem, sigma: float) -> Guess:
     assert sd.block is not None
@@ -95,7 +97,8 @@ class HorseshoeLaw:
 class CorrelatedLaw:
     """The chains move the centred effects' sds and correlations, which are nearly independent.
 
-    Where a prior bounds a reported sd, they move the reported ones, so as to stay in bounds.
+    A prior on the reported ones puts a spike among those wherever a reported sd is 0. So the chains
+    then move the reported ones, unless a far origin ties them together and no bound needs it.
     """
 
     sds: tuple[Law, ...]
@@ -104,11 +107,11 @@ class CorrelatedLaw:
     to_centred: Any  # or to the centred ones
 
     @classmethod
-    def of(cls, part: Covariance, problem: Problem, sigma: float) -> tuple[Any, list[Guess]]:
+    def of(cls, part: Correlation, problem: Problem, sigma: float) -> tuple[Any, list[Guess]]:
         prior, sds = part.block.prior, part.parameters[: part.effects]
         guesses = [_guess(sd, problem, sigma) for sd in sds]
         frames: tuple[Any, Any] = (prior._back if prior.stated else None, None)
-        if prior.stated and any(map(is_bounded, sds)):
+        if prior.stated and (part.lever < _NEAR or any(map(is_bounded, sds))):
             frames = None, np.linalg.inv(prior._back)
             typical = np.linalg.norm(prior._back * [sd.typical for sd in sds], axis=1)
             guesses = [Guess.of(sd, at, 0.3) for sd, at in zip(sds, typical, strict=True)]
