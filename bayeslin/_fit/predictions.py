@@ -29,7 +29,7 @@ def predict(fitted: Fitted, blocks: Iterable[NewRows], prob: float) -> pd.DataFr
     for block in blocks:
         query = query_of(fitted, block, sparse=constant)
         table = np.empty((len(columns), len(query.level)))
-        found = bands(query.rows, [query.curve, query.observed] if constant else [query.curve])
+        found = bands(query.parts, [query.curve, query.observed] if constant else [query.curve])
         observed = found[1] if constant else forecaster.bands(query, prob)
         table[:4], table[4:] = found[0], observed[4 - len(columns) :]
         for row, name in zip(table, columns, strict=True):

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -9,12 +10,13 @@ import pandas as pd
 
 from bayeslin._engines.fitted import Fitted
 from bayeslin._io.roles import weigh
+from bayeslin._model.coordinates import Coordinates
 from bayeslin._model.problem import Observations
 from bayeslin._summary import Dataset, NewRows, Rows
 from bayeslin._summary.lagged import lagged_of
 from bayeslin._summary.new_rows import _of_arrays, _of_tables
 from bayeslin._terms import Design
-from bayeslin._terms.groups import Grouping, level_columns
+from bayeslin._terms.groups import Grouping, Parted, level_columns
 from bayeslin._terms.noise import NoiseRows
 from bayeslin._warnings import warn
 
@@ -29,7 +31,8 @@ NO_COUNTS = (
 class Query:
     """The mean response is ``rows @ phi + level``, plus the effects of new group labels."""
 
-    rows: Any  # (N, count), as the posterior takes them; zeros where the table has a gap
+    parts: Parted  # zeros where the table has a gap
+    where: Coordinates
     level: np.ndarray  # (N,); NaN where it has one
     new_effects: np.ndarray  # (N, H): their variance, as `Posterior.marginal` takes it
     noise: np.ndarray  # (N,): a new observation's variance over sigma²; NaN if not known
@@ -38,6 +41,11 @@ class Query:
     strangers: dict[int, np.ndarray]  # the same multipliers, of groupings taken at large
     members: np.ndarray  # (N, H): their variance, which an observation has and the curve has not
     structure: NoiseRows | None = None  # the rows' part in a noise formula
+
+    @cached_property
+    def rows(self) -> Any:
+        """(N, count), as the posterior takes them."""
+        return self.where.joined(self.parts)
 
     @property
     def curve(self) -> np.ndarray | None:
@@ -138,11 +146,11 @@ def query_of(fitted: Fitted, block: NewRows | Rows, sparse: bool = False) -> Que
             )
             target[:, problem.hypers.places[covariance]] = covariance.shares(values)
     noise = np.ones(n) if block.precision is None else 1 / block.precision
-    rows = where.rows(x, block.groups)
+    parts = where.parted(x, block.groups)
     structure = block.noise
     if structure is None and (model := fitted.dataset.design.noise) is not None:
         structure, noise = NoiseRows.blank(n, len(model.names)), np.full(n, np.nan)
-    return Query(rows, level, new_effects, noise, unseen, strangers, of_members, structure)
+    return Query(parts, where, level, new_effects, noise, unseen, strangers, of_members, structure)
 
 
 def split_sigma(sigma: Any) -> tuple[Any, Any]:

@@ -13,7 +13,7 @@ from scipy.sparse import coo_array, csr_array, eye_array
 
 from bayeslin._summary import Factor
 from bayeslin._summary.factor import Frame
-from bayeslin._terms.groups import Grouping, Members, level_columns
+from bayeslin._terms.groups import Grouping, Members, Parted
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,17 +34,23 @@ class Coordinates:
             for each, frame in zip(groups, self.frames, strict=True)
         ]
 
-    def rows(self, x: np.ndarray, groups: Sequence[Members] = ()) -> Any:
-        """Return an array or, if ``sparse``, a CSR matrix."""
+    def parted(self, x: np.ndarray, groups: Sequence[Members] = ()) -> Parted:
         rows = x
         if self.intercept:
             rows = np.empty((len(x), x.shape[1] + 1), order="F")
             rows[:, 0] = 1
             np.subtract(x, self.centre[: x.shape[1]], out=rows[:, 1:])
         if not groups:
-            return rows
-        whole = level_columns(rows, self.framed(groups), self.groupings, self.intercept)
-        return whole if self.sparse else whole.toarray()
+            return Parted.of(rows, (), ())
+        return Parted.of(rows, self.framed(groups), self.groupings, self.intercept)
+
+    def rows(self, x: np.ndarray, groups: Sequence[Members] = ()) -> Any:
+        return self.joined(self.parted(x, groups))
+
+    def joined(self, parts: Parted) -> Any:
+        """Return an array or, if ``sparse`` and there are groups, a CSR matrix."""
+        whole = parts.whole()
+        return whole if self.sparse or isinstance(whole, np.ndarray) else whole.toarray()
 
     def at_origin(self, at: np.ndarray | float = 0.0) -> tuple[np.ndarray, np.ndarray]:
         """Return the matrix and shift that move the intercept to x = ``at``."""

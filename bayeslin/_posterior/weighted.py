@@ -14,7 +14,7 @@ from bayeslin._posterior.marginals import Mixed
 from bayeslin._solve.given import Given
 from bayeslin._solve.nested import Nested
 
-_QUANTILE_TOLERANCE = 1e-3
+_QUANTILE_TOLERANCE = 1e-4  # any more admits an expansion that can miss by 0.03 sd
 _AFFORDABLE = 2.0  # seconds, to solve afresh for every draw
 _PLENTY = 100  # nodes
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -67,17 +67,66 @@ class Members:
         return Members(codes, values, new, parts[0].population)
 
 
+@dataclass(frozen=True, eq=False)
+class Parted:
+    """Rows as their plain columns, and the few entries that each has among the levels' columns."""
+
+    own: np.ndarray  # (N, p)
+    values: np.ndarray  # (N, m)
+    columns: np.ndarray  # (N, m)
+    width: int
+
+    @classmethod
+    def of(
+        cls, x: np.ndarray, groups: Sequence[Members], groupings: Sequence[Grouping], shift: int = 0
+    ) -> Self:
+        """``shift`` counts an intercept."""
+        width = x.shape[1] + sum(len(each.starts) * len(each.levels) for each in groupings)
+        values, columns = [np.empty((len(x), 0))], [np.empty((len(x), 0), int)]
+        for members, grouping in zip(groups, groupings, strict=True):
+            values.append(members.values * (members.codes >= 0)[:, None])
+            columns.append(np.add.outer(np.maximum(members.codes, 0) + shift, grouping.starts))
+        return cls(x, np.hstack(values), np.hstack(columns), width)
+
+    def __len__(self) -> int:
+        return len(self.own)
+
+    def __getitem__(self, at: slice | np.ndarray) -> "Parted":
+        return Parted(self.own[at], self.values[at], self.columns[at], self.width)
+
+    def levels(self) -> csr_array:
+        """Return the rows with zeros for their plain columns."""
+        starts = np.arange(len(self) + 1) * self.values.shape[1]
+        entries = self.values.ravel(), self.columns.ravel(), starts
+        return csr_array(entries, (len(self), self.width))
+
+    def sparse(self) -> csr_array:
+        plain = np.broadcast_to(np.arange(self.own.shape[1]), self.own.shape)
+        entries = np.hstack([self.own, self.values]), np.hstack([plain, self.columns])
+        rows = Parted(self.own[:, :0], *entries, self.width).levels()
+        rows.eliminate_zeros()
+        return rows
+
+    def whole(self) -> np.ndarray | csr_array:
+        return self.sparse() if self.values.shape[1] else self.own
+
+    def times(self, matrix: np.ndarray) -> np.ndarray:
+        """Return the transpose of ``rows @ matrix``."""
+        found = matrix[: self.own.shape[1]].T @ self.own.T
+        if self.values.size:
+            found += (self.levels() @ matrix).T
+        return found
+
+    def pairs(self) -> "Parted":
+        """Return the products of two levels' entries, in the columns of a flattened square."""
+        a, b = np.triu_indices(self.values.shape[1])
+        products = self.values[:, a] * self.values[:, b] * np.where(a == b, 1, 2)
+        places = self.columns[:, a] * self.width + self.columns[:, b]
+        return Parted(self.own[:, :0], products, places, self.width**2)
+
+
 def level_columns(
     x: np.ndarray, groups: Sequence[Members], groupings: Sequence[Grouping], shift: int = 0
 ) -> csr_array:
-    """Return ``x``, then a column for each effect of each level. ``shift`` counts an intercept."""
-    width = x.shape[1] + sum(len(each.starts) * len(each.levels) for each in groupings)
-    values, columns = [x], [np.broadcast_to(np.arange(x.shape[1]), x.shape)]
-    for members, grouping in zip(groups, groupings, strict=True):
-        values.append(members.values * (members.codes >= 0)[:, None])
-        columns.append(np.add.outer(np.maximum(members.codes, 0) + shift, grouping.starts))
-    data = np.hstack(values)
-    starts = np.arange(len(x) + 1) * data.shape[1]
-    rows = csr_array((data.ravel(), np.hstack(columns).ravel(), starts), (len(x), width))
-    rows.eliminate_zeros()
-    return rows
+    """Return ``x``, then a column for each effect of each level."""
+    return Parted.of(x, groups, groupings, shift).sparse()

@@ -115,3 +115,15 @@ def test_leave_one_out_needs_no_refit_where_the_model_can_pass_through_the_rows(
 
     expected = [evidence(np.arange(30)) - evidence(np.arange(30) != k) for k in range(30)]
     assert_allclose(found["elpd"], expected, atol=1e-6)
+
+
+@pytest.mark.filterwarnings("ignore::bayeslin.ExtrapolationWarning")
+def test_a_mixtures_interval_holds_its_stated_mass():
+    """Far out, a level's skew and kurtosis are small but its higher cumulants are not."""
+    fit = bl.fit("y ~ x + (x | g)", table(80))
+    posterior = fit._fitted.posterior
+    far = fit._fitted.dataset.design.encode(table(80).assign(x=25.0))
+    rows = fit._fitted.problem.coordinates.rows(far.x, far.groups)
+    parts, found = posterior.marginal(rows), posterior.bands(rows, 0.99)
+    below = stats.norm.cdf(found.upper[:, None], parts.means, parts.variances**0.5) @ parts.weights
+    assert_allclose(below, 0.995, atol=2e-5)

@@ -1,0 +1,136 @@
+"""Intervals of very many rows under a few nodes, for as few passes over them as will do.
+
+Nothing here is exact, and `bulk` tests what comes out.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from scipy.special import ndtri
+
+from bayeslin._posterior.marginals import Mixed
+from bayeslin._terms.groups import Parted
+from bayeslin._threads import on_all_cores
+
+Extras = Sequence[np.ndarray | None]
+
+_BLOCK_CELLS, _TABLE_CELLS = 1 << 16, 1 << 17
+# Times t, t³ and t⁵, the log odds of the Normal cdf: a least-squares fit, off by under 0.001 in t
+# up to 3.3.
+_LOG_ODDS = (1.5947005, 0.07436876, -0.0007608165)
+_STEPS, _SETTLED = 8, 0.08  # the last step, in sds of the narrowest node
+
+
+@dataclass(frozen=True, eq=False)
+class Rule:
+    weights: np.ndarray  # (K,)
+    means: np.ndarray  # (count, K + 1): each node's less the whole posterior's, and then that
+    variance_of: Callable[[Parted], np.ndarray]  # (K, N)
+    added: np.ndarray  # (K, H): the variance that each entry of an `extra` adds
+    careful: bool  # whether to find the quantiles in full precision
+
+    def tables(self, rows: Parted, extras: Extras, prob: float) -> np.ndarray:
+        """Return (extras, 4, N). Nodes run down the arrays, so that NumPy's loops are long."""
+        tables = np.empty((len(extras), 4, len(rows)))
+
+        def fill(at: slice) -> None:
+            own = rows[at]
+            means, variances = own.times(self.means), self.variance_of(own)
+            # A blend can take a narrow node's variance below 0.
+            variances = np.maximum(variances, 1e-4 * np.abs(self.weights @ variances))
+            offsets, mean = means[:-1], means[-1]
+            spread = self.weights @ (offsets * offsets)
+            for table, extra in zip(tables, extras, strict=True):
+                total = variances
+                if extra is not None:
+                    total = variances + np.maximum(self.added @ extra[at].T, 0)
+                sd = np.sqrt(spread + self.weights @ total)
+                table[0, at], table[1, at] = mean, sd
+                table[2:, at] = mean + self._ends(offsets, total, sd, prob)
+
+        step = _BLOCK_CELLS // len(self.weights)
+        on_all_cores(fill, [slice(start, start + step) for start in range(0, len(rows), step)])
+        return tables
+
+    def _ends(
+        self, offsets: np.ndarray, variances: np.ndarray, sd: np.ndarray, prob: float
+    ) -> np.ndarray:
+        ends = np.full((2, len(sd)), np.nan)
+        if not self.careful:
+            with np.errstate(all="ignore"):
+                shifts = (offsets * (1 / sd)).astype(np.float32)
+                sharpness = 1 / np.sqrt((variances * sd**-2).astype(np.float32))
+                weights, tail = self.weights.astype(np.float32), (1 - prob) / 2
+                ends[0] = sd * _lower_end(weights, shifts, sharpness, tail)
+                ends[1] = -sd * _lower_end(weights, -shifts, sharpness, tail)
+        if (left := np.isnan(ends).any(axis=0)).any():
+            parts = offsets[:, left].T, variances[:, left].T
+            ends[:, left] = Mixed(self.weights, *parts, 1e-4).interval(prob)
+        return ends
+
+
+def _lower_end(
+    weights: np.ndarray, shifts: np.ndarray, sharpness: np.ndarray, tail: float
+) -> np.ndarray:
+    """Return standardised mixtures' quantiles by Newton's method on the log cdf, or NaN.
+
+    Single precision and a logistic cdf are several times as quick as `Mixed`'s.
+    """
+    active: np.ndarray = np.arange(shifts.shape[1])
+    found = np.full(len(active), np.nan)
+    x: np.ndarray = np.full(len(active), ndtri(tail), np.float32)
+    for _ in range(_STEPS):
+        t = ((shifts - x) * sharpness).clip(-7, 7)
+        squares = t * t
+        odds = (_LOG_ODDS[2] * squares + _LOG_ODDS[1]) * squares + _LOG_ODDS[0]
+        cdf = weights @ (1 / (1 + np.exp(odds * t)))
+        density = weights @ (np.exp(-0.5 * squares) * sharpness) / (2 * np.pi) ** 0.5
+        step = (np.log(cdf / tail) * cdf / density).clip(-1, 1)
+        x -= step
+        settled = np.abs(step) * sharpness.max(axis=0) < _SETTLED
+        found[active] = np.where(settled, x, np.nan)
+        if settled.all():
+            break
+        if settled.mean() > 0.5:
+            left = np.flatnonzero(~settled)
+            active, x, shifts, sharpness = (
+                a.take(left, -1) for a in (active, x, shifts, sharpness)
+            )
+    return found
+
+
+@dataclass(frozen=True, eq=False)
+class Tabled:
+    """Rows' variances at K nodes, as blends of fewer quadratic forms."""
+
+    blend: np.ndarray  # (K, R)
+    own: np.ndarray  # (count, R · p): what multiplies the plain columns, the levels' part doubled
+    pairs: np.ndarray  # (count², R)
+
+    @classmethod
+    def of(cls, covariances: np.ndarray, p: int, seen: np.ndarray, tolerance: float) -> Self:
+        """Take (K, count, count), and keep the forms that some rows' variances (N, K) need."""
+        seen = seen / np.maximum(seen.mean(axis=1, keepdims=True), 1e-300)
+        usual = np.maximum(seen.mean(axis=0), 1e-300)
+        _, sizes, axes = np.linalg.svd(seen / usual)
+        axes = axes[: max((sizes > tolerance * sizes[0]).sum(), 1)] if tolerance else axes
+        forms = np.tensordot(axes / usual, covariances, 1)
+        own = forms[:, :, :p].swapaxes(0, 1).reshape(forms.shape[1], -1).copy()
+        own[p:] *= 2
+        return cls((axes * usual).T, own, np.ascontiguousarray(forms.reshape(len(axes), -1).T))
+
+    def __call__(self, rows: Parted) -> np.ndarray:
+        p, forms = rows.own.shape[1], self.blend.shape[1]
+        found, step = np.empty((len(rows), forms)), max(_TABLE_CELLS // max(forms * p, 1), 64)
+        for at in (slice(start, start + step) for start in range(0, len(rows), step)):
+            part = rows[at]
+            x = np.ascontiguousarray(part.own)
+            pulled = x @ self.own[:p]
+            if part.values.size:
+                pulled += part.levels() @ self.own
+            found[at] = np.einsum("nri,ni->nr", pulled.reshape(len(x), forms, p), x)
+        if rows.values.size:
+            found += rows.pairs().levels() @ self.pairs
+        return self.blend @ found.T
