@@ -7,7 +7,6 @@ from bayeslin._engines.settings import Settings, check_seed
 from bayeslin._model import Problem
 from bayeslin._model.propriety import check_problem
 from bayeslin._posterior import Posterior
-from bayeslin._priors import Flat, Jeffreys
 from bayeslin._threads import blas_for
 from bayeslin._warnings import DataWarning, imported, silenced
 
@@ -67,8 +66,8 @@ def choose(problem: Problem) -> str:
 
 def log_evidence(problem: Problem, posterior: Posterior) -> float:
     """Return log p(y), whichever method gave ``posterior``."""
-    priors = [each.prior for each in problem.hypers.parameters if each.kind != "noise"]
-    improper = [prior for prior in priors if isinstance(prior, Flat | Jeffreys)]
+    learnt = [each for each in problem.hypers.parameters if not each.known]
+    improper = [each.prior for each in learnt if each.kind != "noise" and not each.prior._proper]
     if improper or problem.flat_directions.size or problem.noise.improper:
         what = f"{improper[0]} on an sd" if improper else "a flat prior on a coefficient"
         raise ValueError(

@@ -10,7 +10,7 @@ from bayeslin._model import Problem
 from bayeslin._model.propriety import find_tails
 from bayeslin._numerics import importance, thinning
 from bayeslin._posterior import Weighted
-from bayeslin._priors import Foreign, Horseshoe
+from bayeslin._priors import Foreign
 from bayeslin._progress import progress_bar
 from bayeslin._solve import Nested, solver
 from bayeslin._warnings import ConvergenceWarning, warn
@@ -26,7 +26,7 @@ def obstacle(problem: Problem) -> str | None:
     if not problem.noise.gaussian:
         return f"a {problem.noise.name} likelihood has no closed form"
     for block in problem.blocks:
-        if not block.gaussian or isinstance(block.prior, Horseshoe):
+        if not block.gaussian or block.prior._local:
             return f"the prior {block.prior} on `{block.name}` has no closed form"
     for parameter in problem.hypers.parameters:
         if isinstance(parameter.prior, Foreign):

@@ -40,9 +40,7 @@ def infer(problem: Problem) -> Conjugate | Mixture:
     """Return the exact posterior."""
     require(problem)
     conjugate = isinstance(problem.sigma, Flat | Jeffreys | InverseGammaOnVariance)
-    if not problem.learnt and (
-        isinstance(problem.sigma, float) or (conjugate and not len(problem.fixed_rows))
-    ):
+    if not problem.learnt and (problem.sigma_known or (conjugate and not len(problem.fixed_rows))):
         return _closed_form(problem)
     family, axes = locate(problem)
     tails = find_tails(problem)

@@ -13,7 +13,7 @@ from bayeslin._model import Priors, Problem, build_problem, resolve_priors
 from bayeslin._model.problem import Observations
 from bayeslin._posterior import Draws, Posterior, Weighted
 from bayeslin._posterior.diagnostics import batches_of, diagnose
-from bayeslin._priors import Horseshoe, as_coefficient_prior
+from bayeslin._priors import as_coefficient_prior
 from bayeslin._solve import solver
 from bayeslin._solve.varying import Varying
 from bayeslin._summary import Dataset
@@ -57,7 +57,7 @@ class Options:
         priors = list(self.prior.values()) if isinstance(self.prior, Mapping) else [self.prior]
         for given in filter(None, [*priors, self.intercept_prior]):
             prior = as_coefficient_prior(getattr(given, "prior", given), "`prior`")
-            if not prior._gaussian or isinstance(prior, Horseshoe):
+            if not prior._gaussian or prior._local:
                 raise ValueError(
                     f"`noise` needs coefficients that integrate out, and under {prior} they do "
                     "not. Use Normal, MultivariateNormal, Ridge or Flat, or leave `noise` out."

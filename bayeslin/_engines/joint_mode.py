@@ -25,7 +25,7 @@ def infer(problem: Problem) -> Mode:
     """Return the joint mode or, where there is none, sigma's marginal mode."""
     sigma, marginal = problem.typical_sigma(), has_no_joint_mode(problem)
     family, rival = pencil(problem, sigma), None
-    for _ in range(0 if isinstance(problem.sigma, float) else 3):
+    for _ in range(0 if problem.sigma_known else 3):
         sigma, rival = _search(problem, family, marginal)
         if 1 / _NEAR < sigma / family.reference < _NEAR:
             break

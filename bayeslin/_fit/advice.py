@@ -109,7 +109,7 @@ def _on_groups(fitted: Fitted) -> Iterator[str]:
                 f"from the overall {'slope' if term.slope else 'intercept'}, or learn its sd. "
                 "Remove the term, or add rows from other levels."
             )
-        elif term.levels == factor.n and even and not isinstance(fitted.problem.sigma, float):
+        elif term.levels == factor.n and even and not fitted.problem.sigma_known:
             said.add(term.by)
             yield (
                 f"`{by}` has one row to each level, so the data cannot tell `sd({term.name})` from "

@@ -21,7 +21,6 @@ from bayeslin._model.propriety import check_problem
 from bayeslin._numerics import pareto, thinning, weighted
 from bayeslin._posterior import Conjugate, Draws, Mixture, Weighted
 from bayeslin._posterior.neighbours import Neighbours
-from bayeslin._priors import Horseshoe
 from bayeslin._solve import solver
 from bayeslin._solve.leave_sets import Downdate, sets_of
 from bayeslin._summary import Rows
@@ -49,7 +48,7 @@ class Apart(NamedTuple):
 
 def apart(fitted: Fitted, rows: Rows, codes: np.ndarray) -> Apart:
     problem = fitted.problem
-    linear = problem.gaussian and not any(isinstance(b.prior, Horseshoe) for b in problem.blocks)
+    linear = problem.gaussian and not any(b.prior._local for b in problem.blocks)
     way = _Linear if problem.noise.constant else _Varying
     # What a fit without one group has to say of its data is no news of the user's.
     with silenced(DataWarning), blas_for(problem.size), np.errstate(all="ignore"):

@@ -16,12 +16,6 @@ from scipy.special import chdtrc, fdtrc
 from bayeslin._model.problem import Block, Problem
 from bayeslin._priors import (
     Foreign,
-    Horseshoe,
-    Laplace,
-    MultivariateNormal,
-    Normal,
-    Ridge,
-    StudentT,
 )
 
 _MAX_STEPS = 30
@@ -62,7 +56,7 @@ def conflicts(
 
 
 def _is_pooled(block: Block) -> bool:
-    return block.learnt and not isinstance(block.prior, Horseshoe)
+    return block.learnt and not block.prior._local
 
 
 def _spanned(x: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -87,7 +81,7 @@ def _data_alone(
     rest -= span @ (span.T @ rest)
     gram, spare = rest.T @ rest, problem.n - span.shape[1]
     floor = 1e-9 * np.linalg.norm(y) or 1.0  # less noise than this is rounding
-    own = spare > 2 and not isinstance(problem.sigma, float)
+    own = spare > 2 and not problem.sigma_known
     least = 1e-12 * (x[:, pooled] ** 2).sum(axis=0) + 1e-300
 
     def restricted(sds: np.ndarray) -> tuple[float, np.ndarray]:
@@ -155,13 +149,8 @@ def _outlying_priors(
     roots, locs, dfs = [np.empty((0, 0))], [np.empty(0)], []
     blocks = [block for block in problem.blocks if not _is_pooled(block)]
     for block in blocks:
-        prior, eye, df = block.prior, np.eye(len(block.columns)), np.inf
-        if isinstance(prior, Normal | MultivariateNormal | Ridge):
-            root = block.precision_root[0] / (sigma if isinstance(prior, Ridge) else 1)
-        elif isinstance(prior, Laplace | StudentT):
-            root, df = eye / prior.scale, np.min(getattr(prior, "df", 4.0))
-        else:
-            root = eye[:0]
+        root, df = block.prior._outline(len(block.columns))
+        root = root / (sigma if block.prior._with_sigma else 1)
         roots.append(root)
         locs.append(root @ block.loc)
         dfs += [df] * len(root)

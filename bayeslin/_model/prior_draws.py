@@ -3,7 +3,6 @@
 import numpy as np
 
 from bayeslin._model.problem import Block, Problem
-from bayeslin._priors import Horseshoe, Ridge
 
 
 def draw_prior(
@@ -23,7 +22,7 @@ def draw_prior(
         shape = (size, len(block.columns))
         if (covariance := covariances.get(block)) is None:
             values[:, block.columns] = _coefficients(block, sigma, rng, shape)
-        elif isinstance(block.prior, Horseshoe):
+        elif block.prior._local:
             hyper[:, hypers.places[covariance]], sd = _horseshoe(problem, block, sigma, rng)
             values[:, block.columns] = sd * rng.standard_normal(shape)
         else:
@@ -55,4 +54,4 @@ def _coefficients(
     if not block.gaussian:
         return prior._draw(rng, shape)
     noise = np.linalg.solve(block.precision_root[0], rng.standard_normal(shape).T).T
-    return block.loc + noise * (sigma[:, None] if isinstance(prior, Ridge) else 1)
+    return block.loc + noise * (sigma[:, None] if prior._with_sigma else 1)

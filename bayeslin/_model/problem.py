@@ -12,7 +12,7 @@ from bayeslin._model.covariances import COVARIANCES, Covariance
 from bayeslin._model.hypers import Hypers
 from bayeslin._model.likelihoods import Likelihood, Student
 from bayeslin._model.noise import NoisePriors, Structured
-from bayeslin._priors import Flat, MultivariateNormal, Normal, Ridge, ScalePrior, StudentT
+from bayeslin._priors import ScalePrior, StudentT
 from bayeslin._summary import Factor
 from bayeslin._summary.lagged import Lagged
 from bayeslin._terms.groups import Members, level_columns
@@ -156,7 +156,7 @@ class Problem:
     @cached_property
     def scaled_rows(self) -> np.ndarray:
         """The data's rows, then the Ridge priors': all the residuals whose sd is sigma."""
-        return np.vstack([self.data, self._prior_rows((Ridge,))])
+        return np.vstack([self.data, self._prior_rows(with_sigma=True)])
 
     @property
     def scaled_count(self) -> int:
@@ -165,7 +165,7 @@ class Problem:
     @cached_property
     def fixed_rows(self) -> np.ndarray:
         """The Normal priors with a known scale, as residuals whose sd is 1."""
-        return self._prior_rows((Normal, MultivariateNormal))
+        return self._prior_rows(with_sigma=False)
 
     def with_rows(self, factor: Factor) -> "Problem":
         """Return the same model and priors on other rows."""
@@ -177,11 +177,11 @@ class Problem:
             total_weight=float(factor.r[0, 0] ** 2),
         )
 
-    def _prior_rows(self, kinds: tuple[type, ...]) -> np.ndarray:
+    def _prior_rows(self, with_sigma: bool) -> np.ndarray:
         matrix, shift = self.prior_map
         rows = [np.empty((0, self.size + 1))]
         for block in self.blocks:
-            if isinstance(block.prior, kinds) and not block.learnt:
+            if block.gaussian and not block.learnt and block.prior._with_sigma == with_sigma:
                 value = np.column_stack([matrix[block.columns], block.loc - shift[block.columns]])
                 rows.append(block.precision_root[0] @ value)
         return np.vstack(rows)
@@ -191,7 +191,7 @@ class Problem:
         """(p, f): the changes in phi that no prior resists."""
         parts = [np.empty((self.size, 0))]
         for block in self.blocks:
-            if isinstance(block.prior, Flat | Ridge):
+            if block.prior._with_sigma:
                 parts.append(self.directions(block) @ block.precision_root[1])
         return np.hstack(parts)
 
@@ -225,6 +225,10 @@ class Problem:
         """The global scale's prior median over sigma, and the scale of the largest effects."""
         odds = block.prior.expected_nonzero / (len(block.columns) - block.prior.expected_nonzero)
         return odds / np.sqrt(self.total_weight), 2 * self.spread[-1]
+
+    @property
+    def sigma_known(self) -> bool:
+        return isinstance(self.sigma, float)
 
     def typical_sigma(self) -> float:
         """A first guess at sigma: a power of two, if learnt, so that dividing by it is exact."""

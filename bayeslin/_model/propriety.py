@@ -31,7 +31,7 @@ def check_problem(problem: Problem, names: Sequence[str], normalised: bool) -> P
     _check_flat_directions(problem, names)
     for scale in _scales(problem):
         _check_learnt_scale(problem, scale, normalised)
-    if isinstance(problem.sigma, float):
+    if problem.sigma_known:
         return problem
     if (_sigma_order(problem) if normalised else problem.n - _flat_count(problem)) <= 0:
         raise ValueError(
@@ -55,7 +55,7 @@ def fits_any_response(problem: Problem) -> bool:
         return problem.n <= problem.cells.shape[1] + problem.size and (
             problem.count > _MOST_SPELLED or fits_any_response(problem.one_hot())
         )
-    others = [b for b in problem.blocks if not isinstance(b.prior, Flat | Ridge)]
+    others = [b for b in problem.blocks if not b.prior._with_sigma]
     directions = np.hstack([problem.flat_directions, *map(problem.directions, others)])
     return _rank(problem, directions) >= problem.n
 
@@ -63,7 +63,7 @@ def fits_any_response(problem: Problem) -> bool:
 def find_tails(problem: Problem) -> Tails:
     """Return the order below which each scale has moments, and the coefficients that share it."""
     orders, directions = [np.inf], [np.empty((problem.count, 0))]
-    if not isinstance(problem.sigma, float) and (order := _sigma_order(problem)) <= 2:
+    if not problem.sigma_known and (order := _sigma_order(problem)) <= 2:
         ridges = [problem.directions(b) for b in problem.blocks if isinstance(b.prior, Ridge)]
         along = np.hstack([problem.flat_directions, *ridges])
         orders, directions = [order], [np.pad(along, ((0, problem.count - problem.size), (0, 0)))]

@@ -18,8 +18,6 @@ from bayeslin._priors import (
     AtMeans,
     Exponential,
     Flat,
-    Foreign,
-    Horseshoe,
     Normal,
     Prior,
     Ridge,
@@ -88,7 +86,7 @@ def resolve_priors(
     learnt = learnt_blocks(design, whole, scale_prior, correlation_prior, defaults.width)
     blocks, names = (*first, *slopes, *learnt), design.coefficient_names
     for block in (*first, *slopes):
-        check_size(block)
+        block.check_size()
         _check_labels(block, names)
     noise = None
     if design.noise is not None:
@@ -249,21 +247,3 @@ def _check_labels(block: Block, names: list[str]) -> None:
                 f"The prior's values are labelled {labels}, but it covers {covered}. Put them in "
                 "that order, as with `.loc`."
             )
-
-
-def check_size(block: Block) -> None:
-    prior, size = block.prior, len(block.columns)
-    shapes = [value.shape for value in prior._parameters().values() if type(value) is np.ndarray]
-    if isinstance(prior, Foreign):
-        shapes.append(prior.distribution.shape())
-    for shape in shapes:
-        if any(length != size for length in shape):
-            raise ValueError(
-                f"The prior {prior} has a parameter of shape {shape}, but it covers {size} "
-                f"coefficient(s) of `{block.name}`. The intercept is not counted: it has "
-                "`intercept_prior`."
-            )
-    if isinstance(prior, Horseshoe) and prior.expected_nonzero >= size:
-        raise ValueError(
-            f"{prior} covers only {size} coefficient(s). `expected_nonzero` must be below that."
-        )

@@ -22,7 +22,7 @@ def joint_log_density(
     """
     count, mean = len(readings), readings.mean()
     scatter = precision * float(((readings - mean) ** 2).sum())
-    if count > 1 and not isinstance(posterior, Draws) and not isinstance(problem.sigma, float):
+    if count > 1 and not isinstance(posterior, Draws) and not problem.sigma_known:
         if not problem.noise.gaussian:
             raise ValueError('Replicates under Student-t noise need draws. Fit with method="nuts".')
         posterior = solve(problem.with_scatter(scatter, count - 1))

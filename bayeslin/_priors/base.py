@@ -14,11 +14,35 @@ class Prior:
 
     _labels: ClassVar[tuple[list[Any], ...]] = ()  # an instance has those of its pandas inputs
     _gaussian: ClassVar[bool] = False  # whether coefficients are Normal or flat, given any scales
+    _with_sigma: ClassVar[bool] = False  # whether it stretches with sigma, as a flat one does
+    _local: ClassVar[bool] = False  # whether each coefficient has a learnt scale of its own
+    _cornered: ClassVar[bool] = False  # whether its density has a corner, where no mode is found
+    _proper: ClassVar[bool] = True
 
     @property
     def _learnt(self) -> bool:
         """Whether it has scales that are learnt from the data."""
         return False
+
+    def _precision_root(self, size: int) -> tuple[np.ndarray, np.ndarray]:
+        """Return W with WᵀW the precision (times sigma², if it stretches), and flat directions."""
+        return np.empty((0, size)), np.eye(size)
+
+    def _outline(self, size: int) -> tuple[np.ndarray, float]:
+        """Return the precision's root and the df of a Student-t that is much like it."""
+        return self._precision_root(size)[0], np.inf
+
+    def _shapes(self) -> list[tuple[int, ...]]:
+        return [value.shape for value in self._parameters().values() if type(value) is np.ndarray]
+
+    def _check_covers(self, size: int, name: str) -> None:
+        for shape in self._shapes():
+            if any(length != size for length in shape):
+                raise ValueError(
+                    f"The prior {self} has a parameter of shape {shape}, but it covers {size} "
+                    f"coefficient(s) of `{name}`. The intercept is not counted: it has "
+                    "`intercept_prior`."
+                )
 
     def _parameters(self) -> dict[str, Any]:
         return {field.name: getattr(self, field.name) for field in fields(self)}

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from scipy.linalg import solve_triangular
 from scipy.special import betaln
 
 from bayeslin._priors.base import Prior
@@ -50,6 +51,9 @@ class Normal(Prior):
         if not _is_distribution(self.scale):
             self._check("scale", max_ndim=1)
 
+    def _precision_root(self, size: int) -> tuple[np.ndarray, np.ndarray]:
+        return np.eye(size) / self.scale, np.empty((size, 0))
+
     def _log_density(self, value: np.ndarray) -> np.ndarray:
         return -(((value - self.loc) / self.scale) ** 2 + np.log(2 * np.pi * self.scale**2)) / 2
 
@@ -80,6 +84,10 @@ class MultivariateNormal(Prior):
                 "has no variance under it. Add a little to its diagonal."
             )
 
+    def _precision_root(self, size: int) -> tuple[np.ndarray, np.ndarray]:
+        root = np.linalg.cholesky(self.covariance_matrix)
+        return solve_triangular(root, np.eye(size), lower=True), np.empty((size, 0))
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Ridge(Prior):
@@ -95,7 +103,7 @@ class Ridge(Prior):
     penalty: Any
     loc: Any = 0.0
 
-    _gaussian = True
+    _gaussian = _with_sigma = True
 
     def __post_init__(self) -> None:
         self._check("penalty", "any", 2)
@@ -105,6 +113,17 @@ class Ridge(Prior):
                 raise ValueError(f"`penalty` of Ridge must be 0 or more, not {self.penalty}.")
         elif _check_symmetric(self.penalty, "`penalty` of Ridge")[0] < -1e-10:
             raise ValueError("`penalty` of Ridge has a negative eigenvalue; all must be 0 or more.")
+
+    def _precision_root(self, size: int) -> tuple[np.ndarray, np.ndarray]:
+        penalty, eye = self.penalty, np.eye(size)
+        if np.ndim(penalty) < 2:
+            kept = np.broadcast_to(penalty, size) > 0
+            return (eye * np.sqrt(penalty))[kept], eye[:, ~kept]
+        units = np.sqrt(np.where(np.diag(penalty) > 0, np.diag(penalty), 1))
+        values, vectors = np.linalg.eigh(penalty / units / units[:, None])
+        kept = values > 1e-13
+        root = (vectors[:, kept] * np.sqrt(values[kept])).T * units
+        return root, vectors[:, ~kept] / units[:, None]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -118,9 +137,14 @@ class Laplace(Prior):
     loc: Any = 0.0
     scale: Any = 1.0
 
+    _cornered = True
+
     def __post_init__(self) -> None:
         self._check("loc", "any", 1)
         self._check("scale", max_ndim=1)
+
+    def _outline(self, size: int) -> tuple[np.ndarray, float]:
+        return np.eye(size) / self.scale, 4.0
 
     def _log_density(self, value: np.ndarray) -> np.ndarray:
         return -np.abs(value - self.loc) / self.scale - np.log(2 * self.scale)
@@ -150,6 +174,9 @@ class StudentT(Prior):
         self._check("loc", "any", 1)
         self._check("scale", max_ndim=1)
 
+    def _outline(self, size: int) -> tuple[np.ndarray, float]:
+        return np.eye(size) / self.scale, np.min(self.df)
+
     def _log_density(self, value: np.ndarray) -> np.ndarray:
         spread = self.df * self.scale**2
         fall = (self.df + 1) * np.log1p((value - self.loc) ** 2 / spread)
@@ -171,10 +198,16 @@ class Horseshoe(Prior):
 
     expected_nonzero: float
 
-    _gaussian = _learnt = True
+    _gaussian = _learnt = _local = _cornered = True
 
     def __post_init__(self) -> None:
         self._check("expected_nonzero")
+
+    def _check_covers(self, size: int, name: str) -> None:
+        if self.expected_nonzero >= size:
+            raise ValueError(
+                f"{self} covers only {size} coefficient(s). `expected_nonzero` must be below that."
+            )
 
 
 @dataclass(frozen=True, eq=False, repr=False)

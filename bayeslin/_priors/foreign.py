@@ -31,6 +31,9 @@ class Foreign(ScalePrior):
         )
         return np.asarray(low, dtype=float), np.asarray(high, dtype=float)
 
+    def _shapes(self) -> list[tuple[int, ...]]:
+        return [self.distribution.shape()]
+
     def _draw(self, rng: np.random.Generator, size: Any) -> np.ndarray:
         import jax
 

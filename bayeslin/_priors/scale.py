@@ -17,7 +17,8 @@ class Flat(ScalePrior):
     Flat()
     """
 
-    _gaussian = True
+    _gaussian = _with_sigma = True
+    _proper = False
 
     @property
     def _tail(self) -> float:
@@ -34,6 +35,8 @@ class Jeffreys(ScalePrior):
     >>> bl.Jeffreys()
     Jeffreys()
     """
+
+    _proper = False
 
     @property
     def _tail(self) -> float:

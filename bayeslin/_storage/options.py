@@ -8,8 +8,7 @@ import numpy as np
 from bayeslin._engines import Settings
 from bayeslin._engines.fitted import Options
 from bayeslin._model import Block, Priors
-from bayeslin._model.resolve import check_size
-from bayeslin._priors import Correlated, Directional, Horseshoe, as_coefficient_prior
+from bayeslin._priors import Correlated, Directional, as_coefficient_prior
 from bayeslin._storage import noise, priors
 from bayeslin._storage.arrays import Packer, Unpacker
 from bayeslin._storage.fields import require, take, take_list
@@ -139,11 +138,11 @@ def decode_priors(saved: Any, unpack: Unpacker, design: Design) -> Priors:
     for block in (
         block for block in blocks if not isinstance(block.prior, Correlated | Directional)
     ):
-        check_size(block)
+        block.check_size()
     if design.intercept:
         own = columns[0].tolist() == [0] and not blocks[0].learnt
         require(own, "the intercept has no prior of its own")
-    learnt = {b.name: b for b in blocks if b.learnt and not isinstance(b.prior, Horseshoe)}
+    learnt = {b.name: b for b in blocks if b.learnt and not b.prior._local}
     wanted = {term.name: np.array(term.columns) for term in design.terms if term.kind == "smooth"}
     wanted |= {
         g.term(own): g.columns[list(own)].ravel() for g in design.groupings for own in g.sets
