@@ -14,9 +14,7 @@ from scipy.linalg.lapack import dtrtri
 from scipy.special import chdtrc, fdtrc
 
 from bayeslin._model.problem import Block, Problem
-from bayeslin._priors import (
-    Foreign,
-)
+from bayeslin._priors import Foreign
 
 _MAX_STEPS = 30
 
