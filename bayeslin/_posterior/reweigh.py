@@ -130,9 +130,10 @@ def _afresh(posterior: Weighted, row: Held) -> np.ndarray | None:
         return _apart(posterior.with_nodes(values, np.ones(len(values))), row)
 
     def log_density(points: np.ndarray) -> np.ndarray:
-        values, slope = hypers.bound(points)
+        placed, stretch = hypers.reframed(points)
+        values, slope = hypers.bound(placed)
         own = np.hstack([apart(part).log_densities(row.y)[0] for part in solver.batches(values)])
-        return solver.log_likelihood(values) + hypers.log_prior(values) + slope - own
+        return solver.log_likelihood(values) + hypers.log_prior(values) + slope + stretch - own
 
     found = importance.integrate(
         log_density,
@@ -144,7 +145,7 @@ def _afresh(posterior: Weighted, row: Held) -> np.ndarray | None:
     )
     if not found.reliable:
         return None
-    nodes, shares = thinning.thin(found.points, found.weights, 100)
+    nodes, shares = thinning.thin(hypers.reframed(found.points)[0], found.weights, 100)
     parts = apart(hypers.bound(nodes)[0])
     mean, _, cdf = read(replace(parts, weights=shares), row.y)[:, 0]
     # The row may lie further out than any of these nodes reach, but not the whole fit's.

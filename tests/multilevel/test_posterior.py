@@ -185,3 +185,11 @@ def test_leave_one_out_names_a_row_that_it_has_no_time_to_mend(monkeypatch):
     data.loc[20, "y"] += 30
     with pytest.warns(bl.ConvergenceWarning, match=r"unreliable in rows? .*20"):
         bl.fit(SLOPES, data, **PRIORS).loo(data)
+
+
+def test_loo_of_an_outlier_beside_three_effects_is_a_ratio_of_evidences():
+    data = table(30)
+    data.loc[3, "y"] += 12
+    whole, rest = (bl.fit("y ~ x + (x + z | g)", rows, **PRIORS) for rows in (data, data.drop(3)))
+    expected = whole.log_evidence - rest.log_evidence
+    assert whole.loo(data).loc[3, "elpd"] == pytest.approx(expected, abs=0.05)
