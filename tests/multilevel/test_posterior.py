@@ -9,6 +9,7 @@ from numpy.testing import assert_allclose
 from scipy import special, stats
 
 import bayeslin as bl
+from tests.calibration.families import FAMILIES
 from tests.multilevel.dense import PRIORS, Dense, LongRun, errors, table
 from tests.oracles import slow
 
@@ -188,8 +189,9 @@ def test_leave_one_out_names_a_row_that_it_has_no_time_to_mend(monkeypatch):
 
 
 def test_loo_of_an_outlier_beside_three_effects_is_a_ratio_of_evidences():
-    data = table(30)
+    family, rng = FAMILIES["three-effects"], np.random.default_rng([0, 0, *b"three-effects"])
+    data = family.draw_data(family.draw_prior(rng), rng)
     data.loc[3, "y"] += 12
-    whole, rest = (bl.fit("y ~ x + (x + z | g)", rows, **PRIORS) for rows in (data, data.drop(3)))
+    whole, rest = (bl.fit(family.formula, rows, **family.options) for rows in (data, data.drop(3)))
     expected = whole.log_evidence - rest.log_evidence
     assert whole.loo(data).loc[3, "elpd"] == pytest.approx(expected, abs=0.05)
