@@ -12,11 +12,14 @@ import numpy as np
 from bayeslin._numerics.thinning import cubature
 from bayeslin._posterior.base import Interval, Posterior, Tails
 from bayeslin._posterior.few_nodes import Extras, Rule, Tabled
+from bayeslin._posterior.marginals import Mixed
 from bayeslin._posterior.mixture import Mixture
 from bayeslin._posterior.weighted import Weighted
 from bayeslin._terms.groups import Parted
 
-_MANY = 2000  # up to this many rows in a block, every node is used
+Parts = list[Mixed]  # one for each `extra`
+
+_MANY = 2000  # up to this many rows, every node is used
 _FITTED, _TESTED = 0.002, 0.006  # in sds; the manual promises 0.01
 _REHEARSED, _TAUGHT, _SAMPLED, _EXTREMES = 10_000, 100, 32, 3  # rows
 _MOST_NODES, _MOST_TABLED, _ROUNDS = 100, 800, 8
@@ -42,7 +45,7 @@ class Bands:
 
     def __call__(self, rows: Parted, extras: Extras) -> list[Interval]:
         whole = self._posterior
-        if self._hopeful and len(rows) > _MANY:
+        if self._hopeful and len(rows) > (_MANY if self._rule is None else _TAUGHT):
             if (tables := self._tested(rows, extras)) is not None:
                 if min(whole.tails.orders, default=np.inf) > 2:
                     return [Interval(*table) for table in tables]
@@ -59,7 +62,8 @@ class Bands:
             if self._tested(rows[at], [e if e is None else e[at] for e in extras]) is None:
                 return None
         elif self._rule is None:
-            self._lessons.append(self._in_full(rows, extras, rng.integers(n, size=_TAUGHT))[1])
+            taught = self._in_full(rows, extras, rng.integers(n, size=_TAUGHT))
+            self._lessons.append(_lesson(*taught))
         for _ in range(_ROUNDS):
             if (rule := self._rule or self._fitted(rows.own.shape[1])) is None:
                 break
@@ -67,36 +71,25 @@ class Bands:
             # A rule that needs many nodes serves rows of many kinds, so more of them are tried.
             sample = rng.integers(n, size=max(_SAMPLED, len(rule.weights) ** 2 // 4))
             at = np.unique(np.concatenate([sample, _extremes(tables), _furthest(rows)]))
-            right, lesson = self._in_full(rows, extras, at)
+            right, parts = self._in_full(rows, extras, at)
             if (np.abs(tables[..., at] - right) <= _TESTED * right[:, 1:2]).all():
                 self._rule = rule
                 return tables
             self._rule = None
             # The rows so far count for more, so that the next rule has a margin for the others.
-            self._lessons = [1.4 * each for each in (*self._lessons, lesson)]
+            self._lessons = [1.4 * each for each in (*self._lessons, _lesson(right, parts))]
         return None
 
-    def _in_full(
-        self, rows: Parted, extras: Extras, at: np.ndarray
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """Return some rows' tables, and functions of the node whose means a rule must keep at 0."""
-        whole, tables, lessons = self._mixture, [], []
+    def _in_full(self, rows: Parted, extras: Extras, at: np.ndarray) -> tuple[np.ndarray, Parts]:
+        """Return some rows' tables under all the nodes, and the mixtures that gave them."""
+        whole, parts = self._mixture, []
         curve = whole.marginal(whole.taken(rows[at].whole()))
         self._seen.append(curve.variances)
         for extra in extras:
             more = 0 if extra is None else extra[at] @ whole.hypers.variances(whole.node_values).T
-            found = replace(curve, variances=curve.variances + np.maximum(more, 0), tolerance=1e-4)
-            ends, sd = found.interval(self._prob), found.sd[:, None]
-            tables.append([found.mean, found.sd, *ends])
-            with np.errstate(all="ignore"):
-                shifts = (found.means - found.mean[:, None]) / sd
-                lessons += [shifts, (shifts**2 + found.variances / sd**2) / 2]
-                for end in ends:
-                    slope = np.exp(found.log_density(end))[:, None] * sd
-                    lessons.append(found.cdfs(end) / slope)
-        lesson = np.vstack(lessons)
-        lesson = lesson[np.isfinite(lesson).all(axis=1)]
-        return np.array(tables), lesson - (lesson @ whole.node_weights)[:, None]
+            variances = curve.variances + np.maximum(more, 0)
+            parts.append(replace(curve, variances=variances, tolerance=1e-4))
+        return np.array([[each.mean, each.sd, *each.interval(self._prob)] for each in parts]), parts
 
     def _fitted(self, p: int) -> Rule | None:
         whole = self._mixture
@@ -118,6 +111,21 @@ class Bands:
         added = whole.hypers.variances(whole.node_values[chosen])
         means = np.column_stack([(means - whole.mean).T, whole.mean])
         return Rule(weights, means, variances, added, careful=failures >= _ROUNDS // 2)
+
+
+@np.errstate(all="ignore")
+def _lesson(tables: np.ndarray, parts: Parts) -> np.ndarray:
+    """Return functions of the node whose means a rule must keep at 0."""
+    lessons = []
+    for (mean, sd, *ends), found in zip(tables[..., None], parts, strict=True):
+        shifts = (found.means - mean) / sd
+        lessons += [shifts, (shifts**2 + found.variances / sd**2) / 2]
+        for end in ends:
+            slope = np.exp(found.log_density(end[:, 0]))[:, None] * sd
+            lessons.append(found.cdfs(end[:, 0]) / slope)
+    lesson = np.vstack(lessons)
+    lesson = lesson[np.isfinite(lesson).all(axis=1)]
+    return lesson - (lesson @ parts[0].weights)[:, None]
 
 
 def _furthest(rows: Parted) -> np.ndarray:
