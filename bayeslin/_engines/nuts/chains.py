@@ -1,4 +1,4 @@
-"""Run NumPyro's NUTS kernel on a target, a thread to a chain."""
+"""Run a kernel on a target, a thread to a chain."""
 
 import os
 import threading
@@ -10,16 +10,15 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax.flatten_util import ravel_pytree
-from numpyro.infer.hmc import hmc
 
 from bayeslin._engines.nuts.compiled import compiled
+from bayeslin._engines.nuts.kernels import STATS, Kernel
 from bayeslin._engines.nuts.target import Target
 from bayeslin._engines.nuts.whiten import Whitened
 from bayeslin._engines.settings import Settings
 from bayeslin._jax import float64
 from bayeslin._progress import progress_bar
 
-_STATS = ("lp", "energy", "diverging", "n_steps", "acceptance_rate", "step_size")
 # A chain returns to Python about this often, for the progress bar and Ctrl-C. A leg's length is
 # set in leapfrogs, since one step can take a thousand times as many as the last.
 _LEG_SECONDS = 0.3
@@ -30,7 +29,7 @@ _SHORT_BATCH, _LONGEST_BATCH, _BATCH_CELLS = 40, 1280, 2**17  # steps whose nois
 class Tuning(NamedTuple):
     warmup: int
     target_accept: float
-    mass: str | None  # "diagonal" or "dense" to adapt it; None where whitening is enough
+    kernel: Kernel
 
 
 def run_chains(
@@ -48,11 +47,10 @@ def run_chains(
     first_leg = _FIRST_LEG_WORK / (1000 + sum(map(np.size, jax.tree.leaves(target))))
     # A step's noise is for its momentum, and for any coefficients that were integrated out.
     noise_shape = (batch, dimension + size * (target.joint is None))
-    # Room for the kernel's state: a few vectors, and a few matrices under a dense mass.
-    room = 32 + 12 * dimension + 5 * dimension**2 * (tuning.mass == "dense")
+    room = tuning.kernel.room(dimension)
     no_keys = np.zeros((batch, 1), np.uint32)
     shapes = (np.zeros(dimension), np.zeros(room), np.zeros(noise_shape), no_keys)
-    constants = {"warmup": tuning.warmup, "mass": tuning.mass}
+    constants = {"warmup": tuning.warmup, "kernel": tuning.kernel}
     advance = compiled(_advance, target, accept, *shapes, np.zeros(3), **constants)
     stop = threading.Event()
 
@@ -83,8 +81,8 @@ def run_chains(
         finally:
             stop.set()
             pool.shutdown(wait=False)
-    u, hyper, rest = np.split(record, [size, record.shape[2] - len(_STATS)], axis=2)
-    stats = {name: rest[..., k].copy() for k, name in enumerate(_STATS)}
+    u, hyper, rest = np.split(record, [size, record.shape[2] - len(STATS)], axis=2)
+    stats = {name: rest[..., k].copy() for k, name in enumerate(STATS)}
     stats |= {"diverging": stats["diverging"] > 0, "n_steps": stats["n_steps"].astype(int)}
     return u, hyper, stats
 
@@ -99,7 +97,7 @@ def _advance(
     limits: Any,
     *,
     warmup: int,
-    mass: str | None,
+    kernel: Kernel,
 ) -> tuple[Any, ...]:
     """Go on from a ``saved`` state, or from ``start`` if that is all zeros.
 
@@ -109,43 +107,25 @@ def _advance(
     # This generator compiles fastest. A chain of its 32-bit keys would soon cycle, so each step
     # gets a fresh one, which only grows the tree.
     keys = jax.random.wrap_key_data(keys, impl="philox2x32")
-    begin, step = hmc(jax.jit(lambda at: -target.log_density(at)))
-    first = begin(
-        start,
-        warmup,
-        step_size=len(start) ** -0.25,
-        adapt_mass_matrix=mass is not None,
-        dense_mass=mass == "dense",
-        target_accept_prob=accept,
-        trajectory_length=None,
-        rng_key=keys[0],
-    )
-    # The first energy is never read, and dropping it spares compiling a momentum for it.
-    fresh, unflatten = ravel_pytree(_with_key(first, None)._replace(energy=jnp.zeros(())))
+    potential = jax.jit(lambda at: -target.log_density(at))
+    first, step = kernel.begin(potential, start, warmup, accept, keys[0])
+    fresh, unflatten = ravel_pytree(first)
 
     def body(carried: tuple[Any, ...]) -> tuple[Any, ...]:
         state, record, k, leapfrogs = carried
         push, rest = noise[k, : len(start)], noise[k, len(start) :]
-        root = state.adapt_state.mass_matrix_sqrt
-        momentum = root @ push if mass == "dense" else root * push
-        state = _with_key(step(_with_key(state, keys[k])._replace(r=momentum)), None)
-        stats = [-state.potential_energy, state.energy, state.diverging, state.num_steps]
-        stats += [state.accept_prob, state.adapt_state.step_size]
+        state, stats = step(state, push, keys[k])
         # Not batched after the loop: batched LAPACK in several chains can deadlock XLA's pool.
         parameters = target.parameters(state.z, rest)
         record = record.at[k].set(jnp.hstack([*parameters, *stats]))
-        return state._replace(r=None), record, k + 1, leapfrogs + state.num_steps
+        return state, record, k + 1, leapfrogs + stats[STATS.index("n_steps")]
 
     state = unflatten(jnp.where(saved.any(), saved[: len(fresh)], fresh))
     parts = jax.eval_shape(target.parameters, start, noise[0, len(start) :])
-    blank = jnp.zeros((len(noise), sum(part.size for part in parts) + len(_STATS)))
+    blank = jnp.zeros((len(noise), sum(part.size for part in parts) + len(STATS)))
     state, *found = jax.lax.while_loop(
         lambda carried: (carried[2] < limits[1]) & (carried[3] < limits[2]),
         body,
         (state, blank, limits[0].astype(int), jnp.zeros(())),
     )
     return saved.at[: len(fresh)].set(ravel_pytree(state)[0]), *found
-
-
-def _with_key(state: Any, key: Any) -> Any:
-    return state._replace(rng_key=key, adapt_state=state.adapt_state._replace(rng_key=key))

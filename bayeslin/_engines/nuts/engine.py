@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from bayeslin._engines.nuts.chains import Tuning, run_chains
+from bayeslin._engines.nuts.kernels import Stock
 from bayeslin._engines.nuts.survey import survey
 from bayeslin._engines.nuts.whiten import Whitened, whiten
 from bayeslin._engines.settings import Settings
@@ -16,7 +17,7 @@ from bayeslin._priors import Foreign, Horseshoe
 # With fewer spare rows than this, sigma's posterior is far from Normal on any scale.
 _FEW_ROWS = 20
 _DENSE_MASS_LIMIT = 30
-NEAR_NORMAL = Tuning(100, 0.8, None)
+NEAR_NORMAL = Tuning(100, 0.8, Stock(None))
 
 
 def infer(problem: Problem, settings: Settings) -> Draws:
@@ -43,11 +44,11 @@ def _tuning(problem: Problem, whitened: Whitened, settings: Settings) -> Tuning:
     few_rows = problem.n - problem.size < _FEW_ROWS and not isinstance(problem.sigma, float)
     if any(isinstance(prior, Foreign) for prior in priors):
         mass = "dense" if whitened.dimension <= _DENSE_MASS_LIMIT else "diagonal"
-        tuning = Tuning(1000, 0.95, mass)
+        tuning = Tuning(1000, 0.95, Stock(mass))
     elif problem.gaussian and any(isinstance(prior, Horseshoe) for prior in priors):
-        tuning = Tuning(300, 0.85, "diagonal")  # its many scales are nearly Normal
+        tuning = Tuning(300, 0.85, Stock("diagonal"))  # its many scales are nearly Normal
     elif few_rows or not problem.plain:
-        tuning = Tuning(300, 0.95, "diagonal")
+        tuning = Tuning(300, 0.95, Stock("diagonal"))
     else:
         tuning = NEAR_NORMAL
     return tuning._replace(
