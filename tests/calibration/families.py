@@ -220,14 +220,15 @@ def t_prior():
     return _line("t-prior", draw, _USUAL | {"prior": bl.StudentT(3, 0.2, 0.4)}, methods=("nuts",))
 
 
-def horseshoe():
-    """Piironen and Vehtari (2017), expecting 2 of 5 standardised columns to matter."""
-    slab, spread, original = 2.0, FEW[list("xuvpq")].std().to_numpy(), Problem.horseshoe_scales
+def horseshoe(name, table):
+    """Piironen and Vehtari (2017), expecting 2 of the standardised columns to matter."""
+    (n, p), slab = table.shape, 2.0
+    spread, original = table.std().to_numpy(), Problem.horseshoe_scales
 
     def draw(rng):
         sigma = abs(rng.normal(0, 1.5))
-        shared = 2 / (5 - 2) * sigma / np.sqrt(len(FEW)) * abs(rng.standard_cauchy(1))
-        unbounded, bound = (shared * rng.standard_cauchy(5)) ** 2, slab**2 * 4 / rng.chisquare(4)
+        shared = 2 / (p - 2) * sigma / np.sqrt(n) * abs(rng.standard_cauchy(1))
+        unbounded, bound = (shared * rng.standard_cauchy(p)) ** 2, slab**2 * 4 / rng.chisquare(4)
         sd = np.sqrt(bound * unbounded / (bound + unbounded))
         return _usual(rng, rng.normal(0, sd / spread), sigma=sigma, scales=shared)
 
@@ -237,7 +238,14 @@ def horseshoe():
         return patch.object(Problem, "horseshoe_scales", lambda *args: (original(*args)[0], slab))
 
     options = _USUAL | {"prior": bl.Horseshoe(2)}
-    return _line("horseshoe", draw, options, columns="xuvpq", methods=("nuts",), context=fixed_slab)
+    return _line(name, draw, options, table, list(table), methods=("nuts",), context=fixed_slab)
+
+
+def wide_horseshoe():
+    """More columns than rows, and enough of them for steps of a set length."""
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame(1 + rng.normal(size=(15, 1)) + rng.normal(size=(15, 30)))
+    return horseshoe("wide-horseshoe", table.add_prefix("x"))
 
 
 def t_likelihood():
@@ -271,7 +279,8 @@ FAMILIES = {
         *multilevel(),
         laplace(),
         t_prior(),
-        horseshoe(),
+        horseshoe("horseshoe", FEW[list("xuvpq")]),
+        wide_horseshoe(),
         t_likelihood(),
         numpyro_prior(),
     )

@@ -77,7 +77,8 @@ class HorseshoeLaw:
     def of(cls, part: Covariance, problem: Problem, sigma: float) -> tuple[Any, list[Guess]]:
         spread = problem.spread[part.block.columns]
         # They are held so high that only the slab holds the coefficients.
-        guesses = [Guess(0.0, 1.0, held=at) for at in (5.0, *[2.5] * len(spread), 0.0)]
+        local = [Guess(0.0, 1.0, held=2.5, local=True)] * len(spread)
+        guesses = [Guess(0.0, 1.0, held=5.0), *local, Guess(0.0, 1.0, held=0.0)]
         return cls(*problem.horseshoe_scales(part.block), spread), guesses
 
     def read(self, reader: Reader, sigma: Any) -> tuple[list[Any], Any]:
