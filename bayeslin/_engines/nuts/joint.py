@@ -19,7 +19,7 @@ from bayeslin.models._laws import Law, log_prob, pytree, static
 _SMALL, _SPARSE = 20_000, 0.1
 
 
-class Mixed(NamedTuple):
+class MostlySparse(NamedTuple):
     """A matrix whose nearly empty columns, such as levels', are kept as a list of entries."""
 
     full: Any  # which the other columns are

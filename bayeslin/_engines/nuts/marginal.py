@@ -39,7 +39,7 @@ class Span(NamedTuple):
 
 @pytree
 @dataclass(frozen=True)
-class Marginal:
+class Integrated:
     """The Gram matrix of the residuals with sd sigma, and that of the Normal priors."""
 
     waves: tuple[Wave | Wide, ...]

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.linalg import solve_triangular
 
 from bayeslin._engines.nuts.levels import Wave, Wide
-from bayeslin._engines.nuts.marginal import Marginal, Span
+from bayeslin._engines.nuts.marginal import Integrated, Span
 from bayeslin._model import Problem
 from bayeslin._model.covariances import Covariance
 
@@ -18,7 +18,7 @@ Places = np.ndarray  # (effects, levels): a learnt block's columns
 
 def arrange(
     problem: Problem, sigma: float, meetings: np.ndarray | None = None
-) -> tuple[Marginal, np.ndarray, np.ndarray]:
+) -> tuple[Integrated, np.ndarray, np.ndarray]:
     """Return the marginal model's arrays, and the centre and basis of its coordinates u.
 
     If the rows will be reweighted, ``meetings`` is not 0 where two columns may then meet.
@@ -59,7 +59,7 @@ def arrange(
     else:
         waves = [_wave(own_rows[k:], each, dense) for k, each in enumerate(parents)]
     count = float(problem.scaled_count)
-    return Marginal(tuple(waves), dense.T @ dense, prior.T @ prior, count, spans), centre, basis
+    return Integrated(tuple(waves), dense.T @ dense, prior.T @ prior, count, spans), centre, basis
 
 
 def _linked(gram: np.ndarray, places: list[Places]) -> np.ndarray:

@@ -19,7 +19,7 @@ _MATTERS = 0.01  # a peak's share of the posterior
 
 
 @dataclass(frozen=True, eq=False)
-class Survey:
+class Landscape:
     """The peaks over the hyper parameters, the heaviest first."""
 
     axes: list[int]  # which of the target's axes were searched
@@ -53,13 +53,13 @@ class Survey:
             )
 
 
-def survey(problem: Problem, whitened: Whitened) -> Survey:
+def survey(problem: Problem, whitened: Whitened) -> Landscape:
     """Search from the target's start. A horseshoe's many scales are held, not searched."""
     target, hypers, guesses = whitened.target, problem.hypers, whitened.guesses
     axes = [k for k, guess in enumerate(guesses) if guess.held is None]
     free = np.array([guess.start if guess.held is None else guess.held for guess in guesses], float)
     if len(axes) <= bool(problem.learnt) * len(hypers.of_kind("sigma")):
-        return Survey([], [], [])
+        return Landscape([], [], [])
     plain = jax.device_put(
         replace(target, axes=Axes(np.zeros(len(free)), np.ones(len(free)), None))
     )
@@ -79,7 +79,7 @@ def survey(problem: Problem, whitened: Whitened) -> Survey:
         return np.array([at(point)[-1] for point in points])
 
     peaks = find_peaks(heights, free[axes], np.flatnonzero([guesses[k].pushed for k in axes]))
-    return Survey(axes, peaks, [place(peak) for peak in peaks])
+    return Landscape(axes, peaks, [place(peak) for peak in peaks])
 
 
 def _height(target: Target, position: Any) -> Any:

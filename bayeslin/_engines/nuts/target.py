@@ -11,9 +11,9 @@ import jax
 import jax.numpy as jnp
 
 from bayeslin._engines.nuts.joint import Joint
-from bayeslin._engines.nuts.marginal import Marginal
+from bayeslin._engines.nuts.marginal import Integrated
 from bayeslin._engines.nuts.scales import Reader, ScaleLaws, Scales
-from bayeslin._engines.nuts.varying import Varying
+from bayeslin._engines.nuts.varying import Decorrelated
 from bayeslin.models._laws import pytree
 
 # How fast a log sd falls below its knee. From 0.3 to 1 mix alike, and less takes fewer steps.
@@ -89,7 +89,7 @@ class Target:
 
     laws: ScaleLaws
     axes: Axes
-    guide: Diagonal | Marginal | Varying  # the Normal over u given the scales, or one close to it
+    guide: Diagonal | Integrated | Decorrelated  # the Normal over u given the scales, or near it
     joint: Joint | None
     walls: tuple[Wall | None, ...]  # one for each of ``joint.others``
 

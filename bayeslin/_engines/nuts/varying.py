@@ -8,7 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from bayeslin._engines.nuts.levels import Wave, inner
-from bayeslin._engines.nuts.marginal import Marginal
+from bayeslin._engines.nuts.marginal import Integrated
 from bayeslin._engines.nuts.ordering import arrange
 from bayeslin._engines.nuts.scales import Scales
 from bayeslin._engines.nuts.series import Lanes
@@ -22,10 +22,10 @@ _MOST_CELLS = 5e7
 
 @pytree
 @dataclass(frozen=True)
-class Varying:
+class Decorrelated:
     """A row holds the values of each wave's effects, then the dense columns and y."""
 
-    base: Marginal  # of which only the layout and the priors are kept
+    base: Integrated  # of which only the layout and the priors are kept
     packed: Any  # (p + 1, w, m): rows, and the p before each
     packed_z: Any  # (p + 1, k, m), less its centre
     held: Any  # (w, n): rows in order, for the filter
@@ -35,7 +35,7 @@ class Varying:
     total_z: Any  # over all the rows
     unbroken: Any  # how many rows the packed ones stand for
 
-    def _given(self, scales: Scales) -> tuple[Marginal, Any]:
+    def _given(self, scales: Scales) -> tuple[Integrated, Any]:
         """Return the model of the rows made independent, and the log Jacobian of doing so."""
         gamma, recursion = scales.noise
 
@@ -70,7 +70,7 @@ class Varying:
         return self._given(scales)[0].coefficients(scales, z)
 
 
-def varying(problem: Problem, sigma: float) -> tuple[Varying, np.ndarray, np.ndarray]:
+def varying(problem: Problem, sigma: float) -> tuple[Decorrelated, np.ndarray, np.ndarray]:
     """Return what `arrange` does, for a problem with a noise formula."""
     summary, model = problem.lagged, problem.noise_priors
     assert summary is not None
@@ -101,7 +101,7 @@ def varying(problem: Problem, sigma: float) -> tuple[Varying, np.ndarray, np.nda
 
     ridge = problem.scaled_rows[len(problem.data) :] @ turn[:, first:]
     wanted, centred = np.flatnonzero(~summary.done), model.centre[:, None]
-    found = Varying(
+    found = Decorrelated(
         base=replace(base, scaled=ridge.T @ ridge),
         packed=np.array([in_basis(rows, np.arange(count)) for rows in spelled[:-1]]),
         packed_z=summary.packed.z - centred,

@@ -7,13 +7,13 @@ import numpy as np
 
 from bayeslin._engines.exact import locate
 from bayeslin._engines.nuts import covariances, noises
-from bayeslin._engines.nuts.joint import Affine, Joint, Mixed, Squares
-from bayeslin._engines.nuts.marginal import Marginal
+from bayeslin._engines.nuts.joint import Affine, Joint, MostlySparse, Squares
+from bayeslin._engines.nuts.marginal import Integrated
 from bayeslin._engines.nuts.ordering import arrange
 from bayeslin._engines.nuts.scales import NO_KNEE, Guess, ScaleLaws
 from bayeslin._engines.nuts.surrogate import gaussian_surrogate
 from bayeslin._engines.nuts.target import Axes, Diagonal, Target, Wall
-from bayeslin._engines.nuts.varying import Varying, varying
+from bayeslin._engines.nuts.varying import Decorrelated, varying
 from bayeslin._model import Block, Problem
 from bayeslin._priors import Foreign
 from bayeslin._solve.conditionals import Pencil
@@ -44,7 +44,7 @@ class Whitened:
 def whiten(problem: Problem, integrate: bool = False) -> Whitened:
     """Gaussian coefficients are integrated out if a scale of theirs is learnt, or on request."""
     surrogate = gaussian_surrogate(problem)
-    guide: Diagonal | Marginal | Varying
+    guide: Diagonal | Integrated | Decorrelated
     if problem.learnt or integrate or not problem.noise.constant:
         sigma, width = surrogate.typical_sigma(), (2 * max(problem.n - problem.size, 2)) ** -0.5
         guide, centre, basis = (arrange if problem.noise.constant else varying)(surrogate, sigma)
@@ -91,7 +91,7 @@ def _joint(
         scaled, count = scaled[len(problem.data) :], count - problem.n
         root, design = np.sqrt(seen.precision), problem.coordinates.rows(seen.x)
         left = design @ centre - (seen.y - problem.coordinates.level)
-        spelled = Mixed.of(root[:, None] * (design @ basis))
+        spelled = MostlySparse.of(root[:, None] * (design @ basis))
         rows = Affine(spelled, root * left), seen.counts.astype(float)
     matrix, shift = problem.prior_map
     others, walls = [], []
@@ -101,7 +101,7 @@ def _joint(
             values = Affine(own @ basis, own @ centre + shift[block.columns])
             others.append((Law.of(block.prior), values))
             walls.append(_wall(problem, block, basis, values))
-    spans = guide.spans if isinstance(guide, Marginal) else ()
+    spans = guide.spans if isinstance(guide, Integrated) else ()
     joint = Joint(
         # Learnt columns keep the data's units, in which no size is negligible.
         scaled=_squares(scaled, centre, basis, 0.0 if spans else sigma),
@@ -120,7 +120,7 @@ def _squares(rows: np.ndarray, centre: np.ndarray, basis: np.ndarray, sd: float)
     diagonal, upper = np.diag(gram).copy(), np.triu(gram, 1)
     # Measured, not assumed: a basis that fails to diagonalise keeps the whole matrix.
     upper[upper**2 <= _ROUNDING**2 * np.outer(diagonal, diagonal)] = 0
-    kept = Mixed.of(2 * upper) if np.abs(upper).max() > _NEGLIGIBLE * sd**2 else None
+    kept = MostlySparse.of(2 * upper) if np.abs(upper).max() > _NEGLIGIBLE * sd**2 else None
     return Squares(diagonal, kept, matrix.T @ left, left @ left)
 
 
