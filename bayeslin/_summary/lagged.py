@@ -7,7 +7,7 @@ summaries merge in any order, and a repeated time shows even if its twin is held
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -19,7 +19,7 @@ from bayeslin._terms import Design
 from bayeslin._terms.rows import Rows
 from bayeslin._terms.series import Clock, in_order, runs
 
-_FEW_KINDS = 300
+_FEW_KINDS, _PIECE = 300, 1 << 15
 
 
 class Slab(NamedTuple):
@@ -41,9 +41,11 @@ class Slab(NamedTuple):
         return found
 
     def beside(self, other: "Slab") -> "Slab":
-        if not self.z.shape[-1]:
-            return other
-        return Slab(*(np.concatenate(pair, axis=-1) for pair in zip(self, other, strict=True)))
+        return Slab.joined([self, other]) if self.z.shape[-1] else other
+
+    @staticmethod
+    def joined(slabs: "list[Slab]") -> "Slab":
+        return Slab(*(np.concatenate(parts, axis=-1) for parts in zip(*slabs, strict=True)))
 
     def moved(self, change: np.ndarray) -> "Slab":
         """Add to every column but the first."""
@@ -116,22 +118,35 @@ class Lagged:
         lags = self.held.lagged(np.flatnonzero(ready), p)
         done = self.done | ready
         kept = ~done | (runs(np.append(done[1:], False)[::-1])[::-1] < p)
-        return self._keeping(kept, packed=_packed(self.packed.beside(lags)), done=done[kept])
+        packed = _packed(self.packed.beside(lags))
+        return replace(self, packed=packed, done=done)._keeping(np.flatnonzero(kept))
 
-    def _keeping(self, kept: np.ndarray, **changes: Any) -> "Lagged":
-        held = {
-            "held": self.held.take(np.flatnonzero(kept)),
-            "series": self.series[kept],
-            "steps": self.steps[kept],
-        }
-        return replace(self, **held, **changes)
+    def settled_by_pieces(self) -> "Lagged":
+        """Settle rows of which none is done, a piece at a time, so that they stay in cache."""
+        if len(self.done) <= _PIECE or not (self.clock and self.clock.even):
+            return self.settled()
+        pieces = []
+        for start in range(0, len(self.done), _PIECE):
+            at = np.arange(start, min(start + _PIECE, len(self.done)))
+            pieces.append(self._keeping(at).settled())
+        return replace(
+            self,
+            packed=Slab.joined([each.packed for each in pieces]),
+            held=Slab.joined([each.held for each in pieces]),
+            series=np.concatenate([each.series for each in pieces]),
+            steps=np.concatenate([each.steps for each in pieces]),
+            done=np.concatenate([each.done for each in pieces]),
+        ).settled()
+
+    def _keeping(self, at: np.ndarray) -> "Lagged":
+        series, steps, done = self.series[at], self.steps[at], self.done[at]
+        return replace(self, held=self.held.take(at), series=series, steps=steps, done=done)
 
     def ends(self) -> "Lagged":
         """Return only the last p rows of each series, which forecasts start from."""
         kept = runs((np.diff(self.series, append=-2) == 0)[::-1])[::-1] < self.p
-        return self._keeping(
-            kept, packed=self.packed.take(np.arange(0)), done=self.done[kept], spent=True
-        )
+        last = self._keeping(np.flatnonzero(kept))
+        return replace(last, packed=self.packed.take(np.arange(0)), spent=True)
 
     def grown(self, old: Design, new: Design) -> "Lagged":
         """Return it with room for the new design's levels."""
@@ -195,7 +210,7 @@ def lagged_of(design: Design, rows: Rows) -> Lagged:
     if len(order) < len(y) or (np.diff(order) < 0).any():
         slab = slab.take(order)
     held = slab, noise.series[order], noise.steps[order], np.zeros(len(order), bool)
-    return Lagged(clock, shift, sizes, moments, packed, *held).settled()
+    return Lagged(clock, shift, sizes, moments, packed, *held).settled_by_pieces()
 
 
 def _packed(slab: Slab) -> Slab:

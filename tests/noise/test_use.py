@@ -278,3 +278,20 @@ def test_forecasts_cover():
         )
         inside.append(new.y.between(found["obs_lower"], found["obs_upper"]).to_numpy())
     assert_allclose(np.mean(inside, axis=0), 0.95, atol=3 * (0.95 * 0.05 / 150) ** 0.5)
+
+
+@pytest.mark.parametrize("piece", [1, 7, 32])
+@pytest.mark.parametrize("noise", ["~ ar(t, by=g)", "~ g + ar(t, p=3, by=g)"])
+def test_a_long_series_is_summed_in_pieces_without_loss(noise, piece, monkeypatch):
+    rng = np.random.default_rng(0)
+    rows = {"g": np.repeat(list("abc"), 50), "t": np.tile(np.arange(50), 3)}
+    data = pd.DataFrame(rows).assign(x=rng.normal(size=150), y=rng.normal(size=150).cumsum())
+    data, later = data.sample(130, random_state=0), pd.DataFrame({"g": ["b"], "t": 51, "x": 0.0})
+    options = {"noise": noise, "method": "map"}
+    whole = bl.fit("y ~ x", data, **options)
+    monkeypatch.setattr("bayeslin._summary.lagged._PIECE", piece)
+    pieced = bl.fit("y ~ x", data, **options)
+    assert_allclose(pieced.noise, whole.noise, atol=1e-6)
+    assert_allclose(pieced.predict(later), whole.predict(later), rtol=1e-5)
+    with pytest.raises(ValueError, match="Two rows are at one time"):
+        bl.fit("y ~ x", pd.concat([data, data[:1]]), **options)

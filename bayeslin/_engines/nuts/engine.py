@@ -13,7 +13,7 @@ from bayeslin._engines.settings import Settings
 from bayeslin._jax import float64
 from bayeslin._model import Problem
 from bayeslin._posterior import Draws
-from bayeslin._priors import Foreign, Horseshoe
+from bayeslin._priors import Foreign
 
 # With fewer spare rows than this, sigma's posterior is far from Normal on any scale.
 _FEW_ROWS = 20
@@ -44,11 +44,11 @@ def infer(problem: Problem, settings: Settings) -> Draws:
 def _tuning(problem: Problem, whitened: Whitened, settings: Settings) -> Tuning:
     """Spend on adaptation in proportion to how far the target may be from a standard Normal."""
     priors = [each.prior for each in (*problem.hypers.parameters, *problem.blocks)]
-    few_rows = problem.n - problem.size < _FEW_ROWS and not isinstance(problem.sigma, float)
+    few_rows = problem.n - problem.size < _FEW_ROWS and not problem.sigma_known
     if any(isinstance(prior, Foreign) for prior in priors):
         mass = "dense" if whitened.dimension <= _DENSE_MASS_LIMIT else "diagonal"
         tuning = Tuning(1000, 0.95, Stock(mass))
-    elif problem.gaussian and any(isinstance(prior, Horseshoe) for prior in priors):
+    elif problem.gaussian and any(block.prior._local for block in problem.blocks):
         tuning = _horseshoe_tuning(problem, whitened)
     elif few_rows or not problem.plain:
         tuning = Tuning(300, 0.95, Stock("diagonal"))
@@ -63,7 +63,7 @@ def _tuning(problem: Problem, whitened: Whitened, settings: Settings) -> Tuning:
 def _horseshoe_tuning(problem: Problem, whitened: Whitened) -> Tuning:
     """Its scales are nearly Normal. Other learnt ones may not be, and need NUTS to set lengths."""
     shared = tuple(k for k, guess in enumerate(whitened.guesses) if not guess.local)
-    alone = all(isinstance(block.prior, Horseshoe) for block in problem.learnt)
+    alone = all(block.prior._local for block in problem.learnt)
     if alone and whitened.dimension - len(shared) >= _MANY_SCALES:
         return Tuning(200, 0.9, Orbits(shared))
     return Tuning(300, 0.85, Stock("diagonal"))

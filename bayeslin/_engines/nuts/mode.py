@@ -16,7 +16,6 @@ from bayeslin._engines.nuts.whiten import whiten
 from bayeslin._jax import float64
 from bayeslin._model import Problem
 from bayeslin._posterior import Mode, Tails
-from bayeslin._priors import Horseshoe, Laplace
 
 _MAX_STEPS = 200
 _SETTLED = 1e-10  # of the gradient, in posterior sds
@@ -50,7 +49,7 @@ def infer(problem: Problem) -> Mode:
 
 def _check_has_mode(problem: Problem, unbounded: bool) -> None:
     for block in problem.blocks:
-        if isinstance(block.prior, Laplace | Horseshoe):
+        if block.prior._cornered:
             raise ValueError(
                 f"MAP is not offered under {block.prior}: its density has a corner at 0 (for "
                 "Laplace the mode is the lasso), which Newton's method cannot find. Use "
