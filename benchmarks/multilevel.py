@@ -123,14 +123,14 @@ def _answers(formula, levels):
     data, new = simulated(max(400, 10 * levels), levels), simulated(10**6, levels, seed=1)
     fit = bl.fit(formula, data)
     fit.predict(data), fit.to_arviz(data[:2])
-    seconds = min(timed(lambda: fit.predict(new))[1] for _ in range(2))
+    seconds = min(timed(lambda: fit.predict(new))[0] for _ in range(3))
     draws = _peak_over_result(lambda: fit.sample_predictive(new[:5000]))
     return seconds, draws, _peak_over_result(lambda: fit.to_arviz(new[:1000]))
 
 
 def answers():
     warnings.simplefilter("ignore", bl.BayeslinWarning)  # of extrapolation, and one-row groups
-    head("Model", "Levels", "`predict`, 10⁶ rows, CPU s", "Ratio", "Draws' peak", "ArviZ's")
+    head("Model", "Levels", "`predict`, 10⁶ rows, s", "Ratio", "Draws' peak", "ArviZ's")
     cases = [("x + z", 20), ("s(x)", 20), ("x + (1 | g)", 300), ("x + (x | g)", 20)]
     plain = 0.0
     for right, levels in [*cases, ("x + (x | g)", 2000), ("s(x) + s(z) + (1 | g)", 20)]:

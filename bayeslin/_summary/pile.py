@@ -17,7 +17,7 @@ from bayeslin._summary.response import Ends, both, ends_of
 from bayeslin._terms import Design
 from bayeslin._terms.groups import Members
 
-_CHUNK_CELLS = 2**22
+_CHUNK_CELLS, _CELLS_A_LEVEL = 2**22, 16
 _MIN_CHUNK_ROWS = 2048
 _SPARSE_COLUMNS = 150  # narrower designs are quick however they are done
 _SPARSE_SHARE = 0.1
@@ -29,6 +29,12 @@ def chunk_slices(n: int, p: int, cells: int = _CHUNK_CELLS) -> Iterator[slice]:
     """Cut ``n`` rows of ``p`` columns into chunks of bounded size; there is at least one."""
     step = max(_MIN_CHUNK_ROWS, cells // (p + 2))
     return (slice(start, min(n, start + step)) for start in range(0, max(n, 1), step))
+
+
+def design_chunks(n: int, design: Design) -> Iterator[slice]:
+    """Each chunk looks up all its labels, so chunks grow with the levels, as the summary does."""
+    levels = sum(len(each.levels) for each in design.groupings)
+    return chunk_slices(n, design.width, max(_CHUNK_CELLS, _CELLS_A_LEVEL * levels))
 
 
 @contextmanager

@@ -17,7 +17,7 @@ from bayeslin._progress import progress_bar
 from bayeslin._summary.cells import check_cells
 from bayeslin._summary.factor import Factor
 from bayeslin._summary.lagged import lagged_of
-from bayeslin._summary.pile import Pile, chunk_slices, row_counter
+from bayeslin._summary.pile import Pile, design_chunks, row_counter
 from bayeslin._terms import Design, learn_design_by, used_columns
 from bayeslin._terms.rows import Rows, filled, joined
 from bayeslin._terms.values import column_of
@@ -40,7 +40,7 @@ class Batch:
 
     def encoded(self, design: Design) -> Iterator[Rows]:
         """Yield the design's rows in chunks of bounded size."""
-        for rows in chunk_slices(len(self.frame), design.width):
+        for rows in design_chunks(len(self.frame), design):
             n = rows.stop - rows.start
             frame = self.frame if n == len(self.frame) else self.frame.iloc[rows]
             encoded = design.encode(frame)

@@ -99,6 +99,8 @@ def as_labels(name: str, column: Any) -> Labels:
         )
     except TypeError:
         raise TypeError(f"`{name}` holds lists or the like. Put one value in each cell.") from None
+    if found.dtype.kind in "iu":  # no two share a label
+        return Labels(codes.astype(np.intp), tuple(map(str, found.tolist())), declared)
     names: dict[str, int] = {}
     merged = [names.setdefault(label_of(value), len(names)) for value in found.tolist()]
     return Labels(np.array(merged, np.intp).take(codes), tuple(names), declared)
