@@ -133,7 +133,9 @@ def answers():
     head("Model", "Levels", "`predict`, 10⁶ rows, s", "Ratio", "Draws' peak", "ArviZ's")
     cases = [("x + z", 20), ("s(x)", 20), ("x + (1 | g)", 300), ("x + (x | g)", 20)]
     plain = 0.0
-    for right, levels in [*cases, ("x + (x | g)", 2000), ("s(x) + s(z) + (1 | g)", 20)]:
+    cases += [("x + (x | g)", 2000), ("s(x) + s(z) + (1 | g)", 20)]
+    cases += [("bs(x, df=19)", 20), ("bs(x, df=19) + bs(z, df=19)", 20)]  # plain, and as wide
+    for right, levels in cases:
         seconds, *peaks = _answers(f"y ~ {right}", levels)
         plain = plain or seconds
         row(right.replace("|", r"\|"), levels, seconds, seconds / plain, *peaks)
