@@ -16,7 +16,8 @@ from bayeslin._posterior.diagnostics import batches_of, diagnose
 from bayeslin._priors import as_coefficient_prior
 from bayeslin._solve import solver
 from bayeslin._solve.varying import Varying
-from bayeslin._summary import Dataset
+from bayeslin._summary import Dataset, Rows
+from bayeslin._summary.lagged import lagged_of
 from bayeslin._summary.refine import Solution
 from bayeslin._threads import on_all_cores
 
@@ -144,6 +145,17 @@ class Fitted:
     def is_point(self) -> bool:
         """Whether the result is one estimate, not a distribution."""
         return self.posterior.is_point
+
+    def with_rows(self, rows: Rows) -> "Fitted":
+        """Undo `_without_rows`, so that the posterior can be solved at other nodes."""
+        design, factor = self.dataset.design, self.dataset.factor
+        if not (isinstance(self.posterior, Weighted) and factor.lagged and factor.lagged.spent):
+            return self
+        factor = replace(factor, lagged=lagged_of(design, rows))
+        problem = build_problem(design, factor, self.priors)
+        posterior = replace(self.posterior, solver=solver(problem), hypers=problem.hypers)
+        dataset = replace(self.dataset, factor=factor)
+        return replace(self, dataset=dataset, problem=problem, posterior=posterior)
 
     def solve(self, problem: Problem) -> Posterior:
         """Return the posterior of another problem by this fit's method."""

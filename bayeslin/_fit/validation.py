@@ -13,6 +13,7 @@ from bayeslin._warnings import ConvergenceWarning, DataWarning, silenced, warn
 
 def left_out(fitted: Fitted, rows: Rows) -> LeftOut:
     if not fitted.problem.noise.constant:
+        fitted = fitted.with_rows(rows)
         found = Neighbours(fitted.problem, rows).leave_out(fitted.posterior)
         return found._replace(mean=found.mean + rows.offset + fitted.problem.coordinates.level)
     # What a fit without one row has to say of its data is no news of the user's.

@@ -17,11 +17,15 @@ from bayeslin._posterior.base import Posterior
 from bayeslin._posterior.draws import Draws
 from bayeslin._posterior.leave_out import LeftOut
 from bayeslin._posterior.marginals import standard_log_density
+from bayeslin._posterior.reweigh import with_more_nodes
+from bayeslin._posterior.weighted import Weighted
 from bayeslin._summary import Rows
 from bayeslin._terms.series import in_order
 
 _WIDEST = 64  # rows further back than this, in a series full of gaps, say nothing more
 _BATCH_CELLS = 1 << 19
+_CLOSE, _DOUBTFUL = 0.01, 0.05  # squared errors: to ask for more nodes, and to warn
+_NODE_SECONDS, _PATIENCE = 3e-4, 2.0
 
 
 class Neighbours:
@@ -88,11 +92,24 @@ class Neighbours:
         return found
 
     def leave_out(self, posterior: Any) -> LeftOut:
-        """Take each row out at each node, and weigh the nodes as the other rows would."""
+        table, errors = self._reweighted(posterior)
+        if isinstance(posterior, Weighted) and not (errors < _CLOSE).all():
+            cost = _NODE_SECONDS + posterior.solver.cost + 5e-8 * self.rows.size * self.width
+            if (more := with_more_nodes(posterior, _PATIENCE / cost)) is not posterior:
+                table, errors = self._reweighted(more)
+        back = self.order.argsort()
+        mean, log_density, cdf = table[:, back]
+        return LeftOut(mean, log_density, cdf, ~(errors[back] < _DOUBTFUL))
+
+    def _reweighted(self, posterior: Any) -> tuple[np.ndarray, np.ndarray]:
+        """Take each row out at each node, and weigh the nodes as the other rows would.
+
+        Return the means, log densities and cdfs, and the log densities' squared errors, roughly.
+        """
         drawn, hyper = isinstance(posterior, Draws), posterior.node_values
         phi = posterior.pooled[0] if drawn else posterior.given.means
         shares = np.full(len(hyper), 1 / len(hyper)) if drawn else posterior.node_weights
-        top, sums = np.full(len(self.y), -np.inf), np.zeros((4, len(self.y)))
+        top, sums = np.full(len(self.y), -np.inf), np.zeros((5, len(self.y)))
         for at in self.batches(len(hyper)):
             bands = self.bands(hyper[at])
             news, precision = self.news(bands, self.y - phi[at] @ self.rows.T)
@@ -104,12 +121,13 @@ class Neighbours:
             logs = -standard_log_density(scores) - np.log(precision) / 2
             old, top = top, np.maximum(top, logs.max(axis=0))
             ratios = np.exp(logs - top)
-            sums *= np.exp(np.outer([1, 1, 1, 2], old - top))
-            sums += shares[at] @ np.array([ratios, ratios * news, ratios * ndtr(scores), ratios**2])
-        doubtful = ~(sums[3] / sums[0] ** 2 - 1 < max(min(len(hyper), 1000) / 20, 1))
-        table = self.y - sums[1] / sums[0], -top - np.log(sums[0]), sums[2] / sums[0], doubtful
-        back = self.order.argsort()
-        return LeftOut(*(column[back] for column in table))
+            sums *= np.exp(np.outer([1, 1, 1, 1, 2], old - top))
+            sums[:3] += shares[at] @ np.array([ratios, ratios * news, ratios * ndtr(scores)])
+            sums[3:] += shares[at] ** 2 @ np.array([ratios, ratios**2])
+        worth = max(min(len(hyper), 1000) if drawn else len(hyper), 20)
+        table = self.y - sums[1] / sums[0], -top - np.log(sums[0]), sums[2] / sums[0]
+        moved = sums[4] / sums[0] ** 2 - 2 * sums[3] / sums[0] + shares @ shares  # Σ (new − old)²
+        return np.array(table), moved * len(hyper) / worth
 
     def _spread(self, posterior: Posterior, k: int, bands: np.ndarray) -> np.ndarray:
         """Return the variance, through the coefficients at a node, of Q times the residuals."""

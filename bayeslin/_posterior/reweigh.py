@@ -100,15 +100,21 @@ def of_nodes(posterior: Weighted, at: Held) -> tuple[Reweighted, np.ndarray]:
     return found, (found.weights**2 @ (1 / posterior.node_weights) > 1 + _CLOSE) | (missing > 1e-3)
 
 
+def with_more_nodes(posterior: Weighted, affordable: float) -> Weighted:
+    """Return the posterior on more of its sample, if over twice its nodes can be had."""
+    # Far points are taken more often, at less weight, since they are what such rows lean on.
+    chances, count = np.sqrt(posterior.weights), min(_MORE_NODES, int(affordable))
+    if min(count, len(chances)) <= 2 * posterior.nodes:
+        return posterior
+    taken, repeats = np.unique(systematic(chances, count), return_counts=True)
+    shares = repeats * chances[taken]
+    return posterior.with_nodes(posterior.values[taken], shares / shares.sum())
+
+
 def of_sample(posterior: Weighted, held: Held, table: np.ndarray) -> np.ndarray:
     """Mend the `read` of rows that need more nodes, as far as time allows. Say which are unsure."""
     cost = posterior.solver.cost
-    # Far points are taken more often, at less weight, since they are what such rows lean on.
-    chances, count = np.sqrt(posterior.weights), min(_MORE_NODES, int(_MORE_SECONDS / cost))
-    if min(count, len(chances)) > 2 * posterior.nodes:
-        taken, repeats = np.unique(systematic(chances, count), return_counts=True)
-        shares = repeats * chances[taken]
-        posterior = posterior.with_nodes(posterior.values[taken], shares / shares.sum())
+    posterior = with_more_nodes(posterior, _MORE_SECONDS / cost)
     errors = np.empty(len(held.y))
     for block in posterior.blocks(len(held.y)):
         found, missing = _reweighted(_apart(posterior, held[block]), held.y[block])

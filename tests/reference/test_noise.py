@@ -68,3 +68,11 @@ def test_the_motorcycles_band_follows_its_scatter(reference):
     assert after > 20
     found = bl.compare(fits, data).loc["~ 1"]
     assert found["elpd_diff"] < -3 * found["diff_se"]
+
+
+@pytest.mark.slow
+def test_the_motorcycles_most_swaying_row_is_left_out_alike_under_any_seed(reference):
+    data = pd.read_csv(reference / "textbook" / "mcycle.csv")
+    fits = [bl.fit("accel ~ s(times)", data, noise="~ s(times)", seed=seed) for seed in range(4)]
+    # A warning would say that the standard error is above 0.22.
+    assert np.ptp([fit.loo(data).loc[3, "elpd"] for fit in fits]) < 0.44
