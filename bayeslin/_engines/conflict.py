@@ -9,6 +9,7 @@ from scipy.special import chdtrc
 from bayeslin._model import Problem
 from bayeslin._model.conflict import Conflict, conflicts, pull
 from bayeslin._numerics import newton
+from bayeslin._numerics.triangular import r_factor
 from bayeslin._posterior import Posterior, Weighted
 from bayeslin._priors import Normal
 from bayeslin._solve import solver
@@ -83,8 +84,8 @@ def _plain_part(
     problem: Problem, plain: np.ndarray, mean: np.ndarray, root: np.ndarray, sigma: float
 ) -> Problem:
     """Return a problem in the plain coefficients, whose data say what this Normal does."""
-    rows = sigma * np.linalg.inv(np.linalg.qr(root[plain].T, mode="r")).T
-    data = np.linalg.qr(np.column_stack([rows, rows @ mean[plain]]), mode="r")
+    rows = sigma * np.linalg.inv(r_factor(root[plain].T)).T
+    data = r_factor(np.column_stack([rows, rows @ mean[plain]]))
     where, kept = problem.coordinates, plain[int(problem.coordinates.intercept) :]
     slopes, place = kept - where.intercept, {old: new for new, old in enumerate(plain.tolist())}
     return replace(

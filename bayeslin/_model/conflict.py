@@ -14,6 +14,7 @@ from scipy.linalg.lapack import dtrtri
 from scipy.special import chdtrc, fdtrc
 
 from bayeslin._model.problem import Block, Problem
+from bayeslin._numerics.triangular import r_factor
 from bayeslin._priors import Foreign
 
 _MAX_STEPS = 30
@@ -119,7 +120,7 @@ def _data_alone(
     rows = np.column_stack([x[:, pooled], x[:, plain], y]) / sds[0]
     if blocks:
         rows = np.vstack([rows, np.eye(len(pooled), rows.shape[1]) / sds[1:][owner, None]])
-        rows = np.linalg.qr(rows, mode="r")[len(pooled) :, len(pooled) :]
+        rows = r_factor(rows)[len(pooled) :, len(pooled) :]
     priors = [problem.sigma, *(block.prior.scale for block in blocks)]
     labels = ["sigma", *(f"sd({block.name})" for block in blocks)]
     moved = [k for k in range(not own, len(sds)) if abs(np.log(sds[k] / start[k])) > 0.05]

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 from scipy.sparse import coo_array, csr_array, eye_array
 
+from bayeslin._numerics.triangular import r_factor
 from bayeslin._summary import Factor
 from bayeslin._summary.factor import Frame
 from bayeslin._terms.groups import Grouping, Members, Parted
@@ -83,4 +84,4 @@ class Coordinates:
         """Return the factor of ``[rows(x) | y - level]``, shape (p + 1, p + 1)."""
         r = factor.r.copy()
         r[0, 1:] += r[0, 0] * (factor.shift - np.append(self.centre, self.level))
-        return r if self.intercept else np.linalg.qr(r[:, 1:], mode="r")
+        return r if self.intercept else r_factor(r[:, 1:])

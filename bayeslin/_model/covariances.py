@@ -9,6 +9,7 @@ from scipy.special import betaln, xlogy
 
 from bayeslin._model.blocks import Block
 from bayeslin._model.hypers import ClosedUnit, Component, Parameter, Positive, Vanishing
+from bayeslin._numerics.triangular import r_factor
 from bayeslin._priors import Correlated, Directional, Horseshoe, Normal
 
 _FAR = 1e5  # the lever past which a reported correlation can round to ±1
@@ -157,7 +158,7 @@ class Correlation(Covariance):
 
     def _parted(self, root: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Return a covariance's sds and the arctanh of its partial correlations, from any root."""
-        upper = np.linalg.qr(root.mT, mode="r")
+        upper = r_factor(root.mT)
         upper *= np.sign(np.diagonal(upper, axis1=1, axis2=2))[..., None]
         rest = np.sqrt(np.cumsum(upper[:, ::-1] ** 2, axis=1)[:, ::-1])
         first, second = self._pairs

@@ -9,6 +9,7 @@ from scipy.sparse import csr_array
 
 from bayeslin._model.blocks import Block
 from bayeslin._model.problem import Problem
+from bayeslin._numerics.triangular import r_factor
 from bayeslin._terms.groups import Members
 
 # With this many more levels than other coefficients, an sd has a variance under any prior.
@@ -82,7 +83,7 @@ class Multilevel(Problem):
         where, more = self.coordinates, (0, len(used))
         dense = replace(
             Problem(**self.fields()),
-            data=np.linalg.qr(np.pad(rows, (more, (0, 0))), mode="r"),
+            data=r_factor(np.pad(rows, (more, (0, 0)))),
             coordinates=replace(where, centre=np.pad(where.centre, more), groupings=(), frames=()),
             intercept_at=np.pad(self.intercept_at, more),
             blocks=(*self.blocks, own),

@@ -12,6 +12,7 @@ from bayeslin._model.covariances import COVARIANCES, Covariance
 from bayeslin._model.hypers import Hypers
 from bayeslin._model.likelihoods import Likelihood, Student
 from bayeslin._model.noise import NoisePriors, Structured
+from bayeslin._numerics.triangular import r_factor
 from bayeslin._priors import ScalePrior, StudentT
 from bayeslin._summary import Factor
 from bayeslin._summary.lagged import Lagged
@@ -215,7 +216,7 @@ class Problem:
         data = np.column_stack([self.data[:, :-1] @ turn, self.data[:, -1]])
         kept = ~np.isin(np.arange(self.coordinates.intercept, self.size), learnt)
         overall = {k: shares * kept[: len(shares)] for k, shares in self.overall.items()}
-        return replace(self, data=np.linalg.qr(data, mode="r"), overall=overall), turn
+        return replace(self, data=r_factor(data), overall=overall), turn
 
     def typical_sd(self, block: Block) -> float:
         """The sd at which a learnt block would be as large as the response."""

@@ -14,6 +14,7 @@ from scipy.sparse import issparse
 
 from bayeslin._model.hypers import Hypers
 from bayeslin._model.tails import Interval, Tails
+from bayeslin._numerics.triangular import r_factor
 from bayeslin._posterior.marginals import Marginal
 from bayeslin._threads import on_all_cores
 
@@ -83,7 +84,7 @@ class Posterior(ABC):
 
     def variance_of(self, rows: Any) -> np.ndarray:
         """Return the variance of ``rows @ phi``, without regard to `Tails`."""
-        root = np.linalg.qr(self.moments()[1].T, mode="r").T
+        root = r_factor(self.moments()[1].T).T
         return ((rows @ root) ** 2).sum(axis=1)
 
     def project(

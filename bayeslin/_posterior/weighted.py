@@ -9,6 +9,7 @@ import numpy as np
 from scipy.sparse import issparse
 
 from bayeslin._numerics import weighted
+from bayeslin._numerics.triangular import r_factor
 from bayeslin._posterior.base import AtNodes, Interval, Posterior, draw_blocks
 from bayeslin._posterior.marginals import Mixed
 from bayeslin._solve.given import Given
@@ -79,7 +80,7 @@ class Weighted(Posterior):
         roots = self.given.own_root
         offsets = (self.given.means - self.mean)[:, : roots.shape[1], None]
         parts = np.concatenate([roots, offsets], axis=2) * np.sqrt(self.node_weights)[:, None, None]
-        return self.mean[: roots.shape[1]], np.linalg.qr(np.vstack(parts.mT), mode="r").T
+        return self.mean[: roots.shape[1]], r_factor(np.vstack(parts.mT)).T
 
     def marginal(self, rows: Any, extra: np.ndarray | None = None) -> Mixed:
         variances = self._variance_of(rows)

@@ -8,6 +8,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from bayeslin._numerics.triangular import r_factor
+
 # Cells in one batch of the nodes' small matrices.
 _BATCH_CELLS = 1 << 21
 
@@ -123,7 +125,7 @@ class Arrow:
         noise = np.repeat(sds[:, :1], len(self.unlinked), axis=1)
         sd = np.hstack([np.sqrt(variance), noise, np.ones((len(sds), len(self.fixed)))])
         batches = np.array_split(sd, min(len(sd), 1 + len(sd) * rows.size // _BATCH_CELLS))
-        return variance, np.vstack([np.linalg.qr(rows / b[..., None], mode="r") for b in batches])
+        return variance, np.vstack([r_factor(rows / b[..., None]) for b in batches])
 
     def log_likelihood(self, sds: np.ndarray) -> np.ndarray:
         """Return log p(y | sigma, sd), the coefficients integrated out."""

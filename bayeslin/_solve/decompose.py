@@ -6,6 +6,7 @@ import numpy as np
 from scipy.linalg import solve_triangular, svd
 
 from bayeslin._model import Block, Problem
+from bayeslin._numerics.triangular import r_factor
 from bayeslin._solve.conditionals import Arrow, Pencil
 
 
@@ -77,7 +78,7 @@ def arrow(problem: Problem, block: Block) -> Arrow:
         basis=basis,
         singular=singular,
         linked=rotated[:q],
-        unlinked=np.linalg.qr(rotated[q:], mode="r"),
+        unlinked=r_factor(rotated[q:]),
         fixed=problem.fixed_rows[:, others],
         count=problem.scaled_count,
         constant=_constant(problem),

@@ -7,6 +7,7 @@ import numpy as np
 
 from bayeslin._model import Problem
 from bayeslin._model.noise import Structured
+from bayeslin._numerics.triangular import r_factor
 from bayeslin._solve.given import Step
 from bayeslin._solve.nested import Nested
 from bayeslin._solve.tiers import Effects, Grams, nest, summing
@@ -138,11 +139,11 @@ class Varying(Nested):
 def _by_cell(cells: Cells) -> tuple[np.ndarray, np.ndarray]:
     """Return as many stand-ins as the rows' cells could need, and their codes."""
     if not cells.sizes:
-        rows = np.linalg.qr(cells.columns.T, mode="r").T
+        rows = r_factor(cells.columns.T).T
         return rows, cells.codes[:, : rows.shape[1]]
     q = 1 + sum(cells.sizes)
     codes, cell = np.unique(cells.codes, axis=1, return_inverse=True)
     heads, _, rest = sweep(cells.columns, cell.ravel(), codes.shape[1], q)
-    within = np.pad(np.linalg.qr(rest.T, mode="r").T, ((q, 0), (0, 0)))
+    within = np.pad(r_factor(rest.T).T, ((q, 0), (0, 0)))
     codes = np.hstack([np.tile(codes, q), np.repeat(codes[:, :1], within.shape[1], axis=1)])
     return np.hstack([heads.reshape(len(heads), -1), within]), codes

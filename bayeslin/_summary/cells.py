@@ -13,6 +13,7 @@ import numpy as np
 import pandas as pd
 from scipy.sparse import csr_array
 
+from bayeslin._numerics.triangular import r_factor
 from bayeslin._summary.blocks import Matrix
 from bayeslin._summary.factor import Factor, Frame, absorb, positions
 from bayeslin._summary.kernel import factor_of, weight_of
@@ -183,7 +184,7 @@ class GroupedFactor(Factor):
             cells.shift,
             cells.within,
         )
-        within = np.linalg.qr(within, mode="r")
+        within = r_factor(within)
         cells = Cells(np.array(codes), columns, within, shift, sizes, tuple(counts), cells.settled)
         return self.of(super().grown(old, new), cells)
 

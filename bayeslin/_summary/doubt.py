@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.linalg.lapack import dtrtri
 
+from bayeslin._numerics.triangular import r_factor
 from bayeslin._summary.factor import Factor
 from bayeslin._terms import Design
 
@@ -36,7 +37,7 @@ def in_doubt(design: Design, factor: Factor) -> Rough | None:
     if not first:
         whole = whole.copy()
         whole[0] += whole[0, 0] * shift
-        whole, shift = np.linalg.qr(whole[:, 1:], mode="r"), np.zeros(p + 1)
+        whole, shift = r_factor(whole[:, 1:]), np.zeros(p + 1)
     r, target, rest = whole[:p, :p], whole[:p, p], abs(whole[p, p])
     inverse, singular = dtrtri(r)
     if singular:

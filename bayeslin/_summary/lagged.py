@@ -12,6 +12,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from bayeslin._numerics.triangular import r_factor
 from bayeslin._summary.cells import Cells, sweep
 from bayeslin._summary.factor import Factor, positions
 from bayeslin._summary.kernel import factor_of
@@ -249,4 +250,4 @@ def _packed(slab: Slab) -> Slab:
 def _triangle(columns: np.ndarray) -> np.ndarray:
     """Factorise in blocks that stay in cache."""
     blocks = np.array_split(columns.T, 1 + columns.size // 2**15)
-    return np.linalg.qr(np.vstack([np.linalg.qr(block, mode="r") for block in blocks]), mode="r")
+    return r_factor(np.vstack([r_factor(block) for block in blocks]))

@@ -114,7 +114,7 @@ class Design:
             )
         elif self.numeric and _is_finite_or_missing(new):
             x = np.ma.filled(new.astype(float, copy=False), np.nan)
-            return Encoded(x, None, np.isnan(x).any(axis=1))
+            return Encoded(x, None, np.asarray(np.isnan(x).any(axis=1)))
         else:
             columns = [column for _, column in pd.DataFrame(new).items()]
         x = np.empty((len(new), len(self.names)), order="F")

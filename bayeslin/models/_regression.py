@@ -9,6 +9,7 @@ import numpyro
 import numpyro.distributions as dist
 from numpyro.distributions import constraints
 
+from bayeslin._numerics.triangular import r_factor
 from bayeslin._priors import (
     Exponential,
     Flat,
@@ -84,7 +85,7 @@ def triangular_factor(X: Any, y: Any) -> np.ndarray:
     rows = np.column_stack([np.ones(len(X)), X, y])
     if not np.isfinite(rows).all():
         raise ValueError("`X` or `y` holds NaN or infinity. Drop those rows, or fill them in.")
-    return np.linalg.qr(rows, mode="r")
+    return r_factor(rows)
 
 
 def _as_rows(xp: Any, X: Any, y: Any) -> tuple[Any, Any]:
