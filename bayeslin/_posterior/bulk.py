@@ -11,7 +11,7 @@ import numpy as np
 
 from bayeslin._numerics.thinning import cubature
 from bayeslin._posterior.base import Interval, Posterior, Tails
-from bayeslin._posterior.few_nodes import Extras, Rule, Tabled
+from bayeslin._posterior.few_nodes import Extras, FewNodes, Tabled
 from bayeslin._posterior.marginals import Mixed
 from bayeslin._posterior.mixture import Mixture
 from bayeslin._posterior.weighted import Weighted
@@ -33,7 +33,7 @@ class Bands:
         self._posterior, self._prob = posterior, prob
         self._lessons: list[np.ndarray] = []
         self._seen: list[np.ndarray] = []  # the variances at every node of the rows done in full
-        self._rule: Rule | None = None
+        self._rule: FewNodes | None = None
         self._hopeful = posterior.nodes > 1 and (
             isinstance(posterior, Weighted) or (isinstance(posterior, Mixture) and posterior.learns)
         )
@@ -91,7 +91,7 @@ class Bands:
             parts.append(replace(curve, variances=variances, tolerance=1e-4))
         return np.array([[each.mean, each.sd, *each.interval(self._prob)] for each in parts]), parts
 
-    def _fitted(self, p: int) -> Rule | None:
+    def _fitted(self, p: int) -> FewNodes | None:
         whole = self._mixture
         # Far nodes, which few rows could check, are held back.
         wariness = 1e-8 / np.sqrt(whole.node_weights / whole.node_weights.max())
@@ -110,7 +110,7 @@ class Bands:
             variances = Tabled.of(covariances, p, seen, kept)
         added = whole.hypers.variances(whole.node_values[chosen])
         means = np.column_stack([(means - whole.mean).T, whole.mean])
-        return Rule(weights, means, variances, added, careful=failures >= _ROUNDS // 2)
+        return FewNodes(weights, means, variances, added, careful=failures >= _ROUNDS // 2)
 
 
 @np.errstate(all="ignore")

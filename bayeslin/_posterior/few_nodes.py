@@ -24,7 +24,7 @@ _STEPS, _SETTLED = 8, 0.08  # the last step, in sds of the narrowest node
 
 
 @dataclass(frozen=True, eq=False)
-class Rule:
+class FewNodes:
     weights: np.ndarray  # (K,)
     means: np.ndarray  # (count, K + 1): each node's less the whole posterior's, and then that
     variance_of: Callable[[Parted], np.ndarray]  # (K, N)
