@@ -33,14 +33,6 @@ class Slab(NamedTuple):
     def take(self, at: np.ndarray) -> "Slab":
         return Slab(*(part.take(at, axis=-1) for part in self))
 
-    def lagged(self, at: np.ndarray, p: int) -> "Slab":
-        """Return these rows, and the p before each."""
-        found = Slab(*(np.empty((p + 1, len(part), len(at)), part.dtype) for part in self))
-        for lag in range(p + 1):
-            for part, lags in zip(self, found, strict=True):
-                part.take(at - lag, axis=1, out=lags[lag], mode="wrap")  # which needs no buffer
-        return found
-
     def beside(self, other: "Slab") -> "Slab":
         return Slab.joined([self, other]) if self.z.shape[-1] else other
 
@@ -116,7 +108,8 @@ class Lagged:
             raise self.clock.what.uneven(self.clock.name)
         # Between uneven times, a later row may come anywhere.
         ready = ~self.done & (runs(gaps == 1) >= p) & self.clock.even
-        lags = self.held.lagged(np.flatnonzero(ready), p)
+        at = np.flatnonzero(ready) - np.arange(p + 1)[:, None]
+        lags = Slab(*(part.take(at, axis=1).swapaxes(0, 1) for part in self.held))
         done = self.done | ready
         kept = ~done | (runs(np.append(done[1:], False)[::-1])[::-1] < p)
         packed = _packed(self.packed.beside(lags))
@@ -228,9 +221,8 @@ def _packed(slab: Slab) -> Slab:
     if m <= lags * w:
         return slab
     kinds, flat = int(kind.max()) + 1, slab.columns.reshape(lags * w, m)
-    example = np.zeros(kinds, np.intp)
-    if kinds > 1:
-        example[kind] = np.arange(m)
+    example = np.empty(kinds, np.intp)
+    example[kind] = np.arange(m)
     if kinds > _FEW_KINDS:
         heads = sweep(flat.copy(), kind, kinds, len(flat)).heads
         row, at = np.nonzero(heads[range(len(flat)), range(len(flat))])

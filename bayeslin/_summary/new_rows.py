@@ -8,7 +8,7 @@ import pandas as pd
 
 from bayeslin._io.roles import Given, check_named, cut, weigh
 from bayeslin._summary.arrays import Arrays
-from bayeslin._summary.pile import chunk_slices
+from bayeslin._summary.pile import design_chunks
 from bayeslin._summary.tables import Tables
 from bayeslin._terms import Design
 from bayeslin._terms.rows import NewRows
@@ -59,7 +59,7 @@ def _of_tables(
     tables.given = _available(tables.given, optional, tables.source.columns)
     for frame, share in tables.frames(tuple(design.variables)):
         check_named(share, tuple(frame.columns) if share else ())
-        for rows in chunk_slices(len(frame), design.width):
+        for rows in design_chunks(len(frame), design):
             block = frame if rows == slice(0, len(frame)) else frame.iloc[rows]
             yield block, block.index, cut(share, rows)
 
