@@ -27,7 +27,7 @@ def predict(fitted: Fitted, blocks: Iterable[NewRows], prob: float) -> pd.DataFr
     if fitted.problem.noise.order:
         columns.insert(4, "obs_mean")
     for block in blocks:
-        query = query_of(fitted, block, sparse=constant)
+        query = query_of(fitted, block)
         table = np.empty((len(columns), len(query.level)))
         found = bands(query.parts, [query.curve, query.observed] if constant else [query.curve])
         observed = found[1] if constant else forecaster.bands(query, prob)

@@ -168,13 +168,13 @@ class Correlation(Covariance):
     def restated(self) -> bool:
         return self.block.prior.stated and 0 < self.lever < _FAR
 
-    @property
+    @cached_property
     def lever(self) -> float:
         """Roughly how many of their own sds the predictors lie from the origin."""
         scaled = self.block.prior._back * self._typical / self._typical[:, None]
         return float(np.abs(scaled - np.eye(self.effects)).max())
 
-    @property
+    @cached_property
     def _typical(self) -> np.ndarray:
         return np.array([each.typical for each in self.parameters[: self.effects]])
 

@@ -6,24 +6,31 @@ all the nodes, on other rows and on the most extreme ones.
 """
 
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
 from bayeslin._numerics.thinning import cubature
 from bayeslin._posterior.base import Interval, Posterior, Tails
 from bayeslin._posterior.few_nodes import Extras, FewNodes, Tabled
-from bayeslin._posterior.marginals import Mixed
+from bayeslin._posterior.marginals import UNEXPANDED, Mixed
 from bayeslin._posterior.mixture import Mixture
 from bayeslin._posterior.weighted import Weighted
 from bayeslin._terms.groups import Parted
-
-Parts = list[Mixed]  # one for each `extra`
 
 _MANY = 2000  # up to this many rows, every node is used
 _FITTED, _TESTED = 0.002, 0.006  # in sds; the manual promises 0.01
 _REHEARSED, _TAUGHT, _SAMPLED, _EXTREMES = 10_000, 100, 32, 3  # rows
 _MOST_NODES, _MOST_TABLED, _ROUNDS = 100, 800, 8
-_FORMS = (1e-3, 3e-4, 1e-4)  # the least share of the variances that a form keeps, by failed tests
+_FORMS = (1e-3, 3e-4, 1e-4, 0.0)  # the least share of the variances a form keeps, by failed tests
+
+
+class _InFull(NamedTuple):
+    """Some rows under all the nodes."""
+
+    tables: np.ndarray  # (extras, 4, N)
+    parts: list[Mixed]  # one for each `extra`
+    variances: np.ndarray  # (N, K), with no `extra`
 
 
 class Bands:
@@ -32,7 +39,7 @@ class Bands:
     def __init__(self, posterior: Posterior, prob: float) -> None:
         self._posterior, self._prob = posterior, prob
         self._lessons: list[np.ndarray] = []
-        self._seen: list[np.ndarray] = []  # the variances at every node of the rows done in full
+        self._seen: list[np.ndarray] = []  # the variances at every node of the lessons' rows
         self._rule: FewNodes | None = None
         self._hopeful = posterior.nodes > 1 and (
             isinstance(posterior, Weighted) or (isinstance(posterior, Mixture) and posterior.learns)
@@ -49,7 +56,8 @@ class Bands:
             if (tables := self._tested(rows, extras)) is not None:
                 if min(whole.tails.orders, default=np.inf) > 2:
                     return [Interval(*table) for table in tables]
-                orders = [whole.tails.order_of(rows.whole(), extra) for extra in extras]
+                joined = rows.whole()
+                orders = [whole.tails.order_of(joined, extra) for extra in extras]
                 return [Tails.censor(Interval(*t), o) for t, o in zip(tables, orders, strict=True)]
             self._hopeful = False
         joined = rows.whole()
@@ -62,8 +70,7 @@ class Bands:
             if self._tested(rows[at], [e if e is None else e[at] for e in extras]) is None:
                 return None
         elif self._rule is None:
-            taught = self._in_full(rows, extras, rng.integers(n, size=_TAUGHT))
-            self._lessons.append(_lesson(*taught))
+            self._learn(self._in_full(rows, extras, rng.integers(n, size=_TAUGHT)))
         for _ in range(_ROUNDS):
             if (rule := self._rule or self._fitted(rows.own.shape[1])) is None:
                 break
@@ -71,25 +78,29 @@ class Bands:
             # A rule that needs many nodes serves rows of many kinds, so more of them are tried.
             sample = rng.integers(n, size=max(_SAMPLED, len(rule.weights) ** 2 // 4))
             at = np.unique(np.concatenate([sample, _extremes(tables), _furthest(rows)]))
-            right, parts = self._in_full(rows, extras, at)
-            if (np.abs(tables[..., at] - right) <= _TESTED * right[:, 1:2]).all():
+            right = self._in_full(rows, extras, at)
+            if (np.abs(tables[..., at] - right.tables) <= _TESTED * right.tables[:, 1:2]).all():
                 self._rule = rule
                 return tables
             self._rule = None
+            self._learn(right)
             # The rows so far count for more, so that the next rule has a margin for the others.
-            self._lessons = [1.4 * each for each in (*self._lessons, _lesson(right, parts))]
+            self._lessons = [1.4 * each for each in self._lessons]
         return None
 
-    def _in_full(self, rows: Parted, extras: Extras, at: np.ndarray) -> tuple[np.ndarray, Parts]:
-        """Return some rows' tables under all the nodes, and the mixtures that gave them."""
+    def _learn(self, right: _InFull) -> None:
+        self._lessons.append(_lesson(right.tables, right.parts))
+        self._seen.append(right.variances)
+
+    def _in_full(self, rows: Parted, extras: Extras, at: np.ndarray) -> _InFull:
         whole, parts = self._mixture, []
         curve = whole.marginal(whole.taken(rows[at].whole()))
-        self._seen.append(curve.variances)
         for extra in extras:
             more = 0 if extra is None else extra[at] @ whole.hypers.variances(whole.node_values).T
             variances = curve.variances + np.maximum(more, 0)
-            parts.append(replace(curve, variances=variances, tolerance=1e-4))
-        return np.array([[each.mean, each.sd, *each.interval(self._prob)] for each in parts]), parts
+            parts.append(replace(curve, variances=variances, tolerance=UNEXPANDED))
+        tables = np.array([[each.mean, each.sd, *each.interval(self._prob)] for each in parts])
+        return _InFull(tables, parts, curve.variances)
 
     def _fitted(self, p: int) -> FewNodes | None:
         whole = self._mixture
@@ -106,7 +117,7 @@ class Bands:
 
         if means.shape[1] <= _MOST_TABLED:
             covariances = np.stack([covariance(k) for k in range(len(chosen))])
-            seen, kept = np.vstack(self._seen)[:, chosen], [*_FORMS[failures:], 0][0]
+            seen, kept = np.vstack(self._seen)[:, chosen], _FORMS[min(failures, len(_FORMS) - 1)]
             variances = Tabled.of(covariances, p, seen, kept)
         added = whole.hypers.variances(whole.node_values[chosen])
         means = np.column_stack([(means - whole.mean).T, whole.mean])
@@ -114,7 +125,7 @@ class Bands:
 
 
 @np.errstate(all="ignore")
-def _lesson(tables: np.ndarray, parts: Parts) -> np.ndarray:
+def _lesson(tables: np.ndarray, parts: list[Mixed]) -> np.ndarray:
     """Return functions of the node whose means a rule must keep at 0."""
     lessons = []
     for (mean, sd, *ends), found in zip(tables[..., None], parts, strict=True):

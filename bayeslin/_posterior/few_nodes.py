@@ -10,7 +10,7 @@ from typing import Self
 import numpy as np
 from scipy.special import ndtri
 
-from bayeslin._posterior.marginals import Mixed
+from bayeslin._posterior.marginals import UNEXPANDED, Mixed
 from bayeslin._terms.groups import Parted
 from bayeslin._threads import on_all_cores
 
@@ -67,7 +67,7 @@ class FewNodes:
                 ends[1] = -sd * _lower_end(weights, -shifts, sharpness, tail)
         if (left := np.isnan(ends).any(axis=0)).any():
             parts = offsets[:, left].T, variances[:, left].T
-            ends[:, left] = Mixed(self.weights, *parts, 1e-4).interval(prob)
+            ends[:, left] = Mixed(self.weights, *parts, UNEXPANDED).interval(prob)
         return ends
 
 
@@ -114,7 +114,7 @@ class Tabled:
         """Take (K, count, count), and keep the forms that some rows' variances (N, K) need."""
         seen = seen / np.maximum(seen.mean(axis=1, keepdims=True), 1e-300)
         usual = np.maximum(seen.mean(axis=0), 1e-300)
-        _, sizes, axes = np.linalg.svd(seen / usual)
+        _, sizes, axes = np.linalg.svd(seen / usual, full_matrices=False)
         axes = axes[: max((sizes > tolerance * sizes[0]).sum(), 1)] if tolerance else axes
         forms = np.tensordot(axes / usual, covariances, 1)
         own = forms[:, :, :p].swapaxes(0, 1).reshape(forms.shape[1], -1).copy()

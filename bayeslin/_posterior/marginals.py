@@ -8,6 +8,7 @@ import numpy as np
 from scipy.special import betaln, logsumexp, ndtr, ndtri, stdtr, stdtrit
 
 _MAX_STEPS = 200
+UNEXPANDED = 1e-4  # the largest tolerance that never settles for the quantiles' expansion
 
 
 class Marginal(Protocol):
@@ -146,7 +147,7 @@ class Mixed:
             ends -= skew**2 / 36 * (2 * z**3 - 5 * z)
             error = (np.abs(skew) + np.abs(excess)) ** 2 * (1 + z[0] ** 4) / 200
         # Only Monte Carlo error is large enough to hide cumulants that these two say nothing of.
-        return np.where(error < 0.1, ends * self.sd, np.nan), np.maximum(error, 1e-4)
+        return np.where(error < 0.1, ends * self.sd, np.nan), np.maximum(error, UNEXPANDED)
 
     def _lower_quantile(
         self, offsets: np.ndarray, scales: np.ndarray, tail: float, guess: np.ndarray

@@ -11,11 +11,11 @@ from scipy.sparse import issparse
 from bayeslin._numerics import weighted
 from bayeslin._numerics.triangular import r_factor
 from bayeslin._posterior.base import AtNodes, Interval, Posterior, draw_blocks
-from bayeslin._posterior.marginals import Mixed
+from bayeslin._posterior.marginals import UNEXPANDED, Mixed
 from bayeslin._solve.given import Given
 from bayeslin._solve.nested import Nested
 
-_QUANTILE_TOLERANCE = 1e-4  # any more admits an expansion that can miss by 0.03 sd
+_QUANTILE_TOLERANCE = UNEXPANDED  # the expansion can miss a far row's end by 0.03 sd
 _AFFORDABLE = 2.0  # seconds, to solve afresh for every draw
 _PLENTY = 100  # nodes
 
