@@ -77,6 +77,11 @@ def log_evidence(problem: Problem, posterior: Posterior) -> float:
     if reason := collapsed.obstacle(problem):
         raise ValueError(f"The evidence needs an exact posterior, but {reason}. Use `loo` instead.")
     if posterior.is_point or not hasattr(posterior, "log_evidence"):
+        if problem.lagged and problem.lagged.spent:
+            raise ValueError(
+                "The evidence integrates over the `noise` parameters, which needs the rows, and "
+                'this fit has let them go. Fit with method="collapsed", or use bl.compare.'
+            )
         posterior = (
             collapsed.infer(problem, Settings())[1]
             if choose(problem) != "exact"

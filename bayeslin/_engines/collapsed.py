@@ -53,7 +53,7 @@ class _Chart:
 
     def starts(self) -> np.ndarray:
         hypers = self.problem.hypers
-        typical = np.zeros((1, len(hypers.learnt)))
+        typical = hypers.starts()
         return np.vstack([typical, hypers.reframed(typical, True)[0]]) if self.stated else typical
 
     def placed(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray | float]:

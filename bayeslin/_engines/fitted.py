@@ -149,11 +149,15 @@ class Fitted:
     def with_rows(self, rows: Rows) -> "Fitted":
         """Undo `_without_rows`, so that the posterior can be solved at other nodes."""
         design, factor = self.dataset.design, self.dataset.factor
-        if not (isinstance(self.posterior, Weighted) and factor.lagged and factor.lagged.spent):
+        if not (factor.lagged and factor.lagged.spent):
             return self
         factor = replace(factor, lagged=lagged_of(design, rows))
         problem = build_problem(design, factor, self.priors)
-        posterior = replace(self.posterior, solver=solver(problem), hypers=problem.hypers)
+        posterior = replace(self.posterior, hypers=problem.hypers)
+        if isinstance(posterior, Weighted):
+            posterior = replace(posterior, solver=solver(problem))
+        else:
+            problem = problem.one_hot()
         dataset = replace(self.dataset, factor=factor)
         return replace(self, dataset=dataset, problem=problem, posterior=posterior)
 

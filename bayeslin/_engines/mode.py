@@ -32,7 +32,7 @@ def infer(problem: Problem, settings: Settings) -> tuple[Problem, Posterior]:
             return solved.log_likelihood(values) + hypers.log_prior(values, mode=True)
 
         peaks = _peaks(problem, solved)
-        starts = [hypers.as_folded(peak.at) for peak in peaks] or [np.zeros(len(hypers.learnt))]
+        starts = [hypers.as_folded(at) for at in [peak.at for peak in peaks] or hypers.starts()]
         tops = [newton.maximise(height, at, cost=solved.cost, precise=True) for at in starts]
     best = int(np.argmax([top.value for top in tops]))
     _check(problem, peaks, best, tops[best])
@@ -54,7 +54,7 @@ def _peaks(problem: Problem, solved: Nested) -> list[newton.Maximum]:
     if all(isinstance(prior, Flat | LKJ) for prior in priors):
         return []
     height = newton.guarded(partial(collapsed.log_density, problem, solved))
-    return survey.summits(height, np.zeros((1, len(problem.hypers.learnt))), solved.cost)
+    return survey.summits(height, problem.hypers.starts(), solved.cost)
 
 
 def _check(problem: Problem, peaks: list[newton.Maximum], best: int, top: newton.Maximum) -> None:

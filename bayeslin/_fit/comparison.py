@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from bayeslin._engines.fitted import Fitted
 from bayeslin._fit import Fit, group_validation
 from bayeslin._fit.predictions import score
 from bayeslin._fit.queries import training_rows
@@ -60,7 +61,7 @@ def compare(
             times, squares = np.ones(len(left_out)), left_out["n"] @ left_out["rmse"] ** 2
         pointwise[name] = left_out["elpd"].to_numpy()
         table[name] = {
-            "log_evidence": _evidence(fit),
+            "log_evidence": _evidence(fit._fitted.with_rows(rows)),
             "rmse": score(fit._fitted, rows, 0.95)["rmse"],
             "loo_rmse": np.sqrt(squares / rows.counts.sum()),
         }
@@ -92,8 +93,8 @@ def _total(values: np.ndarray, counts: np.ndarray) -> tuple[float, float]:
     return total, np.sqrt(counts @ (values - total / n) ** 2 * n / max(n - 1, 1))
 
 
-def _evidence(fit: Fit) -> float:
+def _evidence(fitted: Fitted) -> float:
     try:
-        return fit.log_evidence
+        return Fit(fitted).log_evidence
     except ValueError:
         return np.nan

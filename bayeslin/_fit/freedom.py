@@ -59,7 +59,7 @@ def _nodes(fitted: Fitted) -> Iterator[_Nodes]:
     else:
         solved = solver(problem)
         count = int(np.clip(_SECONDS / solved.cost, _FEWEST, _MOST))
-        for values in solved.batches(posterior.sample(rng, count)[1]):
+        for values in solved.batches(posterior.sample_hyper(rng, count)):
             variances = (solved.given(values).own_root ** 2).sum(axis=2)
             yield np.full(len(values), 1 / count), values, variances
 

@@ -102,6 +102,10 @@ class Component(ABC):
             ]
         )
 
+    def starts(self) -> list[np.ndarray]:
+        """Return unconstrained points to search from, if the origin may lie on a plateau."""
+        return []
+
     @property
     def restated(self) -> bool:
         """Whether its prior is on other quantities than its values."""
@@ -141,6 +145,15 @@ class Hypers:
     def of_kind(self, kind: str) -> dict[int, str]:
         """Return the learnt parameters' names, by place."""
         return {k: name for k, name in self.learnt.items() if self.parameters[k].kind == kind}
+
+    def starts(self) -> np.ndarray:
+        """Return (S, learnt) unconstrained points to search for modes from, the origin first."""
+        found = [np.zeros(len(self))]
+        for part, at in self.places.items():
+            for start in part.starts():
+                found.append(np.zeros(len(self)))
+                found[-1][at] = start
+        return np.array(found)[:, list(self.learnt)]
 
     def bound(self, free: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Take points on the line for the learnt parameters to values, and the log Jacobian."""

@@ -83,6 +83,27 @@ class Structured(Likelihood):
         ]
         return tuple(found)
 
+    @cached_property
+    def plausible_partial(self) -> float:
+        """A first partial autocorrelation near which the likelihood is not flat.
+
+        Across gaps of many steps, any value far from ±1 leaves no correlation at all.
+        """
+        gaps = self.summary.gaps[self.episodes.wanted]
+        gaps = gaps[np.isfinite(gaps)]
+        unit_gaps = self.summary.moments.n - len(self.episodes.wanted)
+        if len(gaps) <= unit_gaps or (typical := np.median(gaps)) < 2:
+            return 0.0
+        return float(0.5 ** (1 / typical))
+
+    def starts(self) -> list[np.ndarray]:
+        if not (self.order and self.plausible_partial):
+            return []
+        (low, high), first = self.parameters[-1].support.ends, len(self.parameters) - self.order
+        partials = [v for v in (self.plausible_partial, -self.plausible_partial) if v > low]
+        free = np.arctanh(2 * (np.array(partials) - low) / (high - low) - 1)
+        return list(np.outer(free, np.arange(len(self.parameters)) == first))
+
     def _split(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         first = 1 + len(self.model.names)
         second = first + len(self.model.wiggles)

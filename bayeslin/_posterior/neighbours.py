@@ -4,6 +4,7 @@ With Q the noise's precision, a row's own news is (Q·residuals)ᵢ / Qᵢᵢ, o
 """
 
 from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -16,8 +17,8 @@ from bayeslin._model.noise import Structured
 from bayeslin._posterior.base import Posterior
 from bayeslin._posterior.draws import Draws
 from bayeslin._posterior.leave_out import LeftOut
-from bayeslin._posterior.marginals import standard_log_density
-from bayeslin._posterior.reweigh import with_more_nodes
+from bayeslin._posterior.marginals import UNEXPANDED, Mixed, standard_log_density
+from bayeslin._posterior.reweigh import reintegrate, with_more_nodes, worst
 from bayeslin._posterior.weighted import Weighted
 from bayeslin._summary import Rows
 from bayeslin._terms.series import in_order
@@ -97,9 +98,31 @@ class Neighbours:
             cost = _NODE_SECONDS + posterior.solver.cost + 5e-8 * self.rows.size * self.width
             if (more := with_more_nodes(posterior, _PATIENCE / cost)) is not posterior:
                 table, errors = self._reweighted(more)
+            for row in worst(posterior, np.nan_to_num(errors, nan=np.inf) / _CLOSE):
+                found = reintegrate(
+                    posterior, partial(self._without, posterior, row), self.y[[row]]
+                )
+                if found is not None:
+                    table[:, row], errors[row] = found, 0
         back = self.order.argsort()
         mean, log_density, cdf = table[:, back]
         return LeftOut(mean, log_density, cdf, ~(errors[back] < _DOUBTFUL))
+
+    def _without(self, posterior: Weighted, row: int, hyper: np.ndarray) -> Mixed:
+        """Return one row's distribution given the others, at each of these hyperparameters."""
+        given, bands = posterior.solver.given(hyper), self.bands(hyper)
+        news, precision = (v[:, row] for v in self.news(bands, self.y - given.means @ self.rows.T))
+        # The row of Q, which reaches no further than the band on either side.
+        near = np.arange(max(row - self.width + 1, 0), min(row + self.width, len(self.y)))
+        pulls = np.zeros((len(hyper), len(self.y) + self.width))
+        for later in near[near >= row].tolist():
+            lags = np.arange(self.width)
+            pulls[:, later - lags] += bands[:, later - row, later, None] * bands[:, :, later]
+        covariance = given.covariance_of(self.rows[near], len(near))[:, 0]
+        spread = np.einsum("ki,kij,kj->k", pulls[:, near], covariance, pulls[:, near])
+        left = np.maximum(1 - spread / precision, 1e-12)
+        means, variances = self.y[row] - news / left, 1 / (precision * left)
+        return Mixed(np.ones(len(hyper)), means[None], variances[None], UNEXPANDED)
 
     def _reweighted(self, posterior: Any) -> tuple[np.ndarray, np.ndarray]:
         """Take each row out at each node, and weigh the nodes as the other rows would.

@@ -1,6 +1,8 @@
 """Take rows out of a mixture of Normals: at each node, then in the nodes' weights."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -121,29 +123,41 @@ def of_sample(posterior: Weighted, held: Held, table: np.ndarray) -> np.ndarray:
         table[:, block] = read(found, held.y[block])
         errors[block] = np.linalg.norm(found.weights - posterior.node_weights, axis=1) + missing
     errors[np.isnan(table[0])] = 0  # no prediction exists
-    each = 0.2 + cost * 1500 * len(posterior.hypers.learnt)
-    for row in np.argsort(-errors)[: min((errors > _ERROR).sum(), int(_AFRESH_SECONDS / each))]:
-        if (afresh := _afresh(posterior, held[[row]])) is not None:
-            table[:, row], errors[row] = afresh, 0
+
+    def without(row: int, values: np.ndarray) -> Mixed:
+        return _apart(posterior.with_nodes(values, np.ones(len(values))), held[[row]])
+
+    for row in worst(posterior, errors / _ERROR):
+        found = reintegrate(posterior, partial(without, row), held.y[[row]])
+        if found is not None:
+            table[:, row], errors[row] = found, 0
     return errors > 2 * _ERROR
 
 
-def _afresh(posterior: Weighted, row: Held) -> np.ndarray | None:
-    """Integrate over the hyperparameters again, with the row's own density divided out."""
-    hypers, solver = posterior.hypers, posterior.solver
+def worst(posterior: Weighted, errors: np.ndarray) -> list[int]:
+    """Return the rows whose errors pass 1, as many as there is time to `reintegrate`."""
+    each = 0.2 + posterior.solver.cost * 1500 * len(posterior.hypers.learnt)
+    return np.argsort(-errors)[: min((errors > 1).sum(), int(_AFRESH_SECONDS / each))].tolist()
 
-    def apart(values: np.ndarray) -> Mixed:
-        return _apart(posterior.with_nodes(values, np.ones(len(values))), row)
+
+def reintegrate(
+    posterior: Weighted, apart: Callable[[np.ndarray], Mixed], y: np.ndarray
+) -> np.ndarray | None:
+    """Integrate over the hyperparameters again, with one row's own density divided out.
+
+    ``apart`` takes hyperparameters to that row's distribution given the others.
+    """
+    hypers, solver = posterior.hypers, posterior.solver
 
     def log_density(points: np.ndarray) -> np.ndarray:
         placed, stretch = hypers.reframed(points)
         values, slope = hypers.bound(placed)
-        own = np.hstack([apart(part).log_densities(row.y)[0] for part in solver.batches(values)])
+        own = np.hstack([apart(part).log_densities(y)[0] for part in solver.batches(values)])
         return solver.log_likelihood(values) + hypers.log_prior(values) + slope + stretch - own
 
     found = importance.integrate(
         log_density,
-        np.zeros(len(hypers.learnt)),
+        hypers.starts(),
         cost=3 * solver.cost + 1e-5,
         rng=np.random.default_rng(0),
         size=1000,
@@ -153,6 +167,6 @@ def _afresh(posterior: Weighted, row: Held) -> np.ndarray | None:
         return None
     nodes, shares = thinning.thin(hypers.reframed(found.points)[0], found.weights, 100)
     parts = apart(hypers.bound(nodes)[0])
-    mean, _, cdf = read(replace(parts, weights=shares), row.y)[:, 0]
+    mean, _, cdf = read(replace(parts, weights=shares), y)[:, 0]
     # The row may lie further out than any of these nodes reach, but not the whole fit's.
     return np.array([mean, posterior.log_evidence - found.log_total, cdf])

@@ -16,8 +16,8 @@ from bayeslin._solve.given import Given
 from bayeslin._solve.nested import Nested
 
 _QUANTILE_TOLERANCE = UNEXPANDED  # the expansion can miss a far row's end by 0.03 sd
-_AFFORDABLE = 2.0  # seconds, to solve afresh for every draw
-_PLENTY = 100  # nodes
+# Estimated seconds of solving, for draws that are exported and for those behind a summary.
+_EXPORT_SECONDS, _SUMMARY_SECONDS = 60.0, 2.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,8 +58,8 @@ class Weighted(Posterior):
         return root.T @ root
 
     def at_nodes(self, chosen: np.ndarray) -> AtNodes:
-        few = self.with_nodes(self.node_values[chosen], self.node_weights[chosen])
-        return few.given.means, few._covariance_at, few.given.variance_of
+        few = self.given.at(chosen)
+        return few.means, lambda k: self._covariance_at(int(chosen[k])), few.variance_of
 
     def taken(self, rows: Any) -> Any:
         return rows
@@ -114,7 +114,7 @@ class Weighted(Posterior):
         return np.vstack([np.column_stack([sds / size**0.5, sds * of_sd, shared]), own])
 
     def sample(self, rng: np.random.Generator, size: int) -> tuple[np.ndarray, np.ndarray]:
-        return self.project(rng, size, None)
+        return self._draw(rng, size, None, _EXPORT_SECONDS)
 
     def sample_hyper(self, rng: np.random.Generator, size: int) -> np.ndarray:
         return self.values[weighted.resample(self.weights, size, rng)]
@@ -122,12 +122,18 @@ class Weighted(Posterior):
     def project(
         self, rng: np.random.Generator, size: int, rows: Any
     ) -> tuple[np.ndarray, np.ndarray]:
-        hyper = self.sample_hyper(rng, size)
+        return self._draw(rng, size, rows, _SUMMARY_SECONDS)
+
+    def _draw(
+        self, rng: np.random.Generator, size: int, rows: Any, seconds: float
+    ) -> tuple[np.ndarray, np.ndarray]:
+        hyper = np.empty((size, self.values.shape[1]))
         count, p = self.solver.count, len(self.solver.tail.basis)
         found = np.empty((size, count if rows is None else rows.shape[0]))
         own = rows is not None and issparse(rows) and not (rows.indices >= p).any()
-        for at, given in self._solved(hyper, rng, found.shape[1] + (p if own else count)):
-            shape = len(given.sigma), len(at) // len(given.sigma)
+        width = found.shape[1] + (p if own else count)
+        for at, values, given in self._conditionals(rng, size, width, seconds):
+            hyper[at], shape = values, (len(values), len(at) // len(values))
             if own:
                 z = rng.standard_normal((*shape, p))
                 phi = given.means[:, None, :p] + self._kept(z @ given.own_root.mT)
@@ -141,27 +147,31 @@ class Weighted(Posterior):
     def _kept(self, deviations: np.ndarray) -> np.ndarray:
         return deviations
 
-    def _solved(
-        self, hyper: np.ndarray, rng: np.random.Generator, width: int
-    ) -> Iterator[tuple[np.ndarray, Given]]:
-        """Yield some draws' numbers, with a node for each or one for them all."""
-        draws = np.arange(len(hyper))
-        if self.nodes > 1 and len(hyper) * self.solver.cost < _AFFORDABLE:
-            for block in draw_blocks(len(draws), width):
+    def _conditionals(
+        self, rng: np.random.Generator, size: int, width: int, seconds: float
+    ) -> Iterator[tuple[np.ndarray, np.ndarray, Given]]:
+        """Yield some draws' numbers, their hyperparameters, and the coefficients given those.
+
+        Where a solve for each draw would take too long, draws share their hyperparameters, so they
+        are still joint. Those that share a fresh solve are neighbours, so their ESS shows it.
+        """
+        draws, affordable = np.arange(size), int(seconds / self.solver.cost)
+        if self.nodes > 1 and affordable >= size:
+            hyper = self.sample_hyper(rng, size)
+            for block in draw_blocks(size, width):
                 for at in self.solver.batches(draws[block]):
-                    yield at, self.solver.given(hyper[at])
+                    yield at, hyper[at], self.solver.given(hyper[at])
             return
-        # Each draw borrows a node of like rank in the least certain sd, which matters the most.
-        sds = [0, *self.hypers.of_kind("scale")]
-        key = sds[np.argmax(hyper[:, sds].std(axis=0) / (hyper[:, sds].mean(axis=0) + 1e-300))]
-        order = self.node_values[:, key].argsort()
-        ranks = weighted.systematic(self.node_weights[order], len(hyper), rng.random())
-        draws = hyper[:, key].argsort(kind="stable")
-        for rank in np.unique(ranks):
-            own, given = draws[ranks == rank], self.given.at(int(order[rank]))
-            if np.isinf(self.solver.cost) and self.nodes >= _PLENTY:
-                hyper[own] = self.node_values[order[rank]]  # on so few rows, the pairing matters
-            yield from ((own[block], given) for block in draw_blocks(len(own), width))
+        fresh = self.nodes > 1 and affordable > 2 * self.nodes
+        values = self.sample_hyper(rng, affordable) if fresh else self.node_values
+        weights = np.ones(affordable) if fresh else self.node_weights
+        owners = weighted.systematic(weights, size, rng.random())
+        if not fresh:
+            owners = rng.permutation(owners)
+        for k in np.unique(owners).tolist():
+            given = self.solver.given(values[[k]]) if fresh else self.given.at(k)
+            own = draws[owners == k]
+            yield from ((own[block], values[[k]], given) for block in draw_blocks(len(own), width))
 
 
 @dataclass(frozen=True, eq=False)

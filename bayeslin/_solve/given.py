@@ -77,9 +77,9 @@ class Given:
         found[:, : len(self.tail.centre)] += self.tail.centre
         return found
 
-    def at(self, k: int) -> "Given":
-        """Return one node."""
-        own = slice(k, k + 1)
+    def at(self, nodes: int | np.ndarray) -> "Given":
+        """Return one node, or several."""
+        own: Any = slice(nodes, nodes + 1) if isinstance(nodes, int) else nodes
         steps = [
             replace(s, factor=s.factor[own], links=s.links[own] if len(s.links) > 1 else s.links)
             for s in self.steps

@@ -81,7 +81,11 @@ class StructuredLaw:
             wiggles.append((law_of(sd), eye[wiggle.columns].any(axis=0)))
             faint = 1.5 / np.sqrt(2 * n) / part._sizes[wiggle.columns].max()
             guesses.append(Guess.of(sd, sd.typical, len(wiggle.columns) ** -0.5, faint))
-        guesses += [Guess(0.0, 2 / np.sqrt(n), pushed=False)] * part.order
+        # NumPyro's logistic map is the tanh of half its argument.
+        start = 2 * next(iter(part.starts()), np.zeros(len(part.parameters)))
+        guesses += [
+            Guess(at, 2 / np.sqrt(n), pushed=False) for at in start[len(start) - part.order :]
+        ]
         shifts = (-model.centre * model.stated_sigma, np.zeros(k))
         if model.stated_sigma and is_bounded(part.parameters[0]):
             shifts = np.zeros(k), model.centre
