@@ -1,13 +1,14 @@
 """A design with the factor of its rows: made by `compress`, grown by `Dataset.update`."""
 
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
 from bayeslin._io.gaps import Gaps
 from bayeslin._io.roles import Given, Roles
+from bayeslin._io.rules import Rules
 from bayeslin._io.sources import is_dask, is_dask_frame
 from bayeslin._summary.arrays import (
     Arrays,
@@ -38,6 +39,7 @@ class Dataset:
     factor: Factor
     roles: Roles
     solution: Solution | None = None  # of these rows only, so `update` drops it
+    rules: Rules = field(default_factory=dict)  # for the columns that came from files
 
     def update(
         self,
@@ -95,6 +97,10 @@ class Dataset:
         passed = {"weights": weights, "sigma": sigma}
         optional = {role for role, value in passed.items() if value is None}
         return new_rows(self.design, new, self.roles.resolve(**passed), optional)
+
+    def tables(self, data: Any, given: Given) -> Tables:
+        """Return a source of more rows, whose files are read as the fit's own were."""
+        return Tables(data, given)
 
     def require_summary(self) -> None:
         if self.factor.lagged and self.factor.lagged.spent:
