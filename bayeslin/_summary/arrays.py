@@ -138,7 +138,7 @@ def compress_arrays(
     return Part(pile.factor(), gaps, ranges)
 
 
-def rows_of_arrays(design: Design, arrays: Arrays, missing: str) -> Rows:
+def rows_of_arrays(design: Design, arrays: Arrays, missing: str, warn: bool) -> Rows:
     parts, gaps = [], Gaps()
     for slab in arrays.slabs(design, missing):
         keep, found = slab.usable()
@@ -149,6 +149,8 @@ def rows_of_arrays(design: Design, arrays: Arrays, missing: str) -> Rows:
         parts.append(Rows(x, slab.y[rows], np.zeros(n), precision, counts, slab.index[rows], ()))
     if not any(len(part.y) for part in parts):
         raise gaps.nothing_usable()
+    if warn:
+        gaps.warn()
     return joined(parts)
 
 

@@ -29,7 +29,7 @@ from bayeslin._terms.rows import NewRows, Rows
 
 @dataclass(frozen=True, eq=False)
 class Dataset:
-    """Everything that a fit keeps of its data. It holds no rows.
+    """Everything that a fit keeps of its data.
 
     Methods take rows as `compress` did. ``weights``, ``counts`` and ``sigma`` are column names or
     arrays, and default to the columns that the first rows used.
@@ -84,13 +84,14 @@ class Dataset:
         weights: Any = None,
         counts: Any = None,
         sigma: Any = None,
+        warn: bool = False,
     ) -> Rows:
-        """Return the usable rows, in memory; the others are dropped without a warning."""
+        """Return the usable rows, in memory; with ``warn``, say how many had a missing value."""
         self._check_form(y)
         given = self.roles.require(weights=weights, counts=counts, sigma=sigma)
         if self.design.formula is None:
-            return rows_of_arrays(self.design, Arrays(data, y, given), self.roles.missing)
-        return rows_of_tables(self.design, Tables(data, given), self.roles.missing)
+            return rows_of_arrays(self.design, Arrays(data, y, given), self.roles.missing, warn)
+        return rows_of_tables(self.design, self.tables(data, given), self.roles.missing, warn)
 
     def new_rows(self, new: Any, *, weights: Any = None, sigma: Any = None) -> Iterator[NewRows]:
         """Yield blocks of rows to predict, row for row; there is at least one."""

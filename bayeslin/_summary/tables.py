@@ -149,13 +149,15 @@ def update_tables(
     return _add(design, factor, batches, 0, tables.source.rows, progress)
 
 
-def rows_of_tables(design: Design, tables: Tables, missing: str) -> Rows:
+def rows_of_tables(design: Design, tables: Tables, missing: str, warn: bool) -> Rows:
     parts, gaps = list[Rows](), Gaps()
     for batch in tables.batches(design.columns, missing):
         gaps += batch.gaps
         parts += batch.encoded(design) if len(batch.frame) else ()
     if not parts:
         raise gaps.nothing_usable()
+    if warn:
+        gaps.warn()
     return joined(parts)
 
 
