@@ -1,4 +1,4 @@
-"""What a file keeps of the rows: their factor and, in format 2, the cells of their groups."""
+"""What a file keeps of the rows: their factor, and the cells of their groups."""
 
 from typing import Any
 

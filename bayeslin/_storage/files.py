@@ -1,36 +1,34 @@
-"""Write a fit whole or not at all, and give every failure to read one its file's name."""
+"""Save and load a fit, and give every failure its file's name."""
 
-import errno
 import os
-import secrets
-import shutil
 import stat
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
 
 from bayeslin._engines.fitted import Fitted
 from bayeslin._storage import netcdf, record
 from bayeslin._storage.arrays import Packer
+from bayeslin._storage.atomic import signals_deferred, write_whole
 from bayeslin._storage.fields import Unreadable
 from bayeslin._terms.evaluate import Functions
 from bayeslin._warnings import silenced
 
 
-def write(path: str | os.PathLike[str], fitted: Fitted, tree: Any) -> None:
+def write(path: str | os.PathLike[str], fitted: Fitted, tree: Any, keep_rows: bool = False) -> None:
     """Save the fit, with the DataTree of its draws for ArviZ."""
     name, pack = _name_of(path), Packer()
+    check_replaceable(name)
     try:
         with _quiet():
             groups = record.arviz_groups(fitted, tree)
             encoded = record.encode(fitted, groups, pack)
-            image = netcdf.build(record.version_for(fitted), encoded, pack.variables, groups)
-            # Better to refuse now than to leave a file that will not load.
-            with netcdf.opened(image) as (saved, unpack):
-                record.decode(saved, unpack, getattr(fitted.dataset.design, "functions", {}))
+            with signals_deferred():
+                image = netcdf.build(encoded, pack.variables, groups)
+                # Better to refuse now than to leave a file that will not load.
+                _decode(image, getattr(fitted.dataset.design, "functions", {}))
     except ValueError as error:
         raise ValueError(f"Cannot save {name}. {error}") from error
     try:
@@ -47,8 +45,10 @@ def read(path: str | os.PathLike[str], functions: Functions | None = None) -> Fi
         raise ValueError(f"Cannot load {name}. It is not a regular file.")
     with open(name, "rb") as stream:
         try:
-            with _quiet(), netcdf.opened(stream) as (saved, unpack):
-                return record.decode(saved, unpack, functions).fitted()
+            with _quiet():
+                with signals_deferred():
+                    decoded = _decode(stream, functions)
+                return decoded.fitted()
         except Unreadable as error:
             raise ValueError(f"Cannot load {name}. {error}") from error.__cause__
         except (ImportError, MemoryError):  # the fault is not the file's
@@ -58,6 +58,24 @@ def read(path: str | os.PathLike[str], functions: Functions | None = None) -> Fi
                 f"Cannot load {name}. It is damaged, cut short or was edited "
                 f"({str(error).rstrip('.')[:400]}). Restore a copy, or fit and save again."
             ) from error
+
+
+def is_fit(path: str | os.PathLike[str]) -> bool:
+    with open(path, "rb") as stream, signals_deferred():
+        return netcdf.is_fit(stream)
+
+
+def check_replaceable(path: str | os.PathLike[str]) -> None:
+    if os.path.isfile(path) and os.path.getsize(path) and not is_fit(path):
+        raise ValueError(
+            f"Cannot save {os.fspath(path)}. It exists and is not a saved fit, so its contents "
+            "would be lost. Choose another name, or delete the file first."
+        )
+
+
+def _decode(stream: IO[bytes], functions: Functions) -> record.Decoded:
+    with netcdf.opened(stream) as (saved, unpack):
+        return record.decode(saved, unpack, functions)
 
 
 def _name_of(path: Any) -> str:
@@ -71,30 +89,3 @@ def _quiet() -> Iterator[None]:
     """What there was to say of the data was said when they were fitted."""
     with np.errstate(all="ignore"), silenced():
         yield
-
-
-def write_whole(name: str, content: memoryview) -> None:
-    target = Path(os.path.realpath(name))  # a link stays, and its file changes
-    if target.is_dir() or not os.path.basename(name):
-        raise OSError(errno.EISDIR, "A fit needs a file's name, and this is a folder's")
-    if target.exists() and not target.is_file():
-        raise ValueError(f"Cannot save {name}. It is not a regular file: choose another name.")
-    if target.exists() and not os.access(target, os.W_OK):
-        raise OSError(errno.EACCES, os.strerror(errno.EACCES))
-    # Not `tempfile`, whose files only their owner can read.
-    draft = target.with_name(f".bayeslin-{secrets.token_hex(8)}.tmp")
-    with open(draft, "xb") as stream:
-        try:
-            if target.exists():
-                shutil.copymode(target, draft)
-            stream.write(content)
-            stream.flush()
-            os.fsync(stream.fileno())
-            stream.close()
-            os.replace(draft, target)
-        except BaseException:
-            try:
-                stream.close()
-            finally:
-                draft.unlink(missing_ok=True)
-            raise

@@ -13,8 +13,8 @@ import numpy as np
 
 from bayeslin._storage.arrays import GROUP, Unpacker
 from bayeslin._storage.fields import Unreadable, require
+from bayeslin._storage.migrations import VERSION, migrated
 
-VERSION = 2
 _VERSION_NAME = "bayeslin_format_version"
 _SIGNATURE = b"\x89HDF\r\n\x1a\n"
 _LARGEST_RECORD = 1 << 27
@@ -24,9 +24,7 @@ _FILTERS = {h5py.h5z.FILTER_DEFLATE, h5py.h5z.FILTER_SHUFFLE}
 _FOREIGN = "It is not a fit saved by bayeslin. Only a file written by `Fit.save` can be loaded."
 
 
-def build(
-    version: int, record: Any, arrays: Mapping[str, np.ndarray], groups: Mapping[str, Any]
-) -> io.BytesIO:
+def build(record: Any, arrays: Mapping[str, np.ndarray], groups: Mapping[str, Any]) -> io.BytesIO:
     """Return the file's bytes. ``groups`` are xarray Datasets."""
     import h5netcdf
 
@@ -36,7 +34,7 @@ def build(
     image = io.BytesIO()
     # From this version on, HDF5 checksums its own indexes, so damage cannot lead it astray.
     with h5netcdf.File(image, "w", libver=("v110", "v110")) as file:
-        file.attrs[_VERSION_NAME] = np.int32(version)
+        file.attrs[_VERSION_NAME] = np.int32(VERSION)
         for name, dataset in groups.items():
             group = file.create_group(name)
             group.dimensions = dict(dataset.sizes)
@@ -75,17 +73,26 @@ def opened(stream: IO[bytes]) -> Iterator[tuple[Any, Unpacker]]:
     if stream.read(len(_SIGNATURE)) != _SIGNATURE:
         raise Unreadable(_FOREIGN if size else "It is empty. Save the fit again.")
     with h5py.File(stream, "r") as file:
-        _check_version(file)
+        version = _version_of(file)
         fetch = partial(_fetch, file, size)
         length = _variable(file, f"{GROUP}/record").size
         require(length <= _LARGEST_RECORD, f"the record is over {_LARGEST_RECORD >> 20} MiB")
         text = fetch(f"{GROUP}/record", length).tobytes()
         expected = fetch(f"{GROUP}/record_sha256", 32).tobytes()
         require(hashlib.sha256(text).digest() == expected, "the record does not match its checksum")
-        yield json.loads(text.decode()), Unpacker(fetch)
+        yield migrated(json.loads(text.decode()), version), Unpacker(fetch)
 
 
-def _check_version(file: h5py.File) -> None:
+def is_fit(stream: IO[bytes]) -> bool:
+    """Whether it was written by `build`, in any release."""
+    try:
+        with h5py.File(stream, "r") as file:
+            return _VERSION_NAME in file.attrs
+    except Exception:  # HDF5 reports damage in many types
+        return False
+
+
+def _version_of(file: h5py.File) -> int:
     if _VERSION_NAME not in file.attrs:
         raise Unreadable(_FOREIGN)
     stored = file.attrs.get_id(_VERSION_NAME)
@@ -97,6 +104,7 @@ def _check_version(file: h5py.File) -> None:
             f"{VERSION}. Upgrade bayeslin."
         )
     require(version >= 1, f"there is no format version {version}")
+    return int(version)
 
 
 def _variable(file: h5py.File, path: str) -> h5py.Dataset:

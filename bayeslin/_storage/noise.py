@@ -1,4 +1,4 @@
-"""A noise formula's summary and priors, which format 2 keeps."""
+"""A noise formula's summary and priors in a record."""
 
 from typing import Any
 

@@ -9,8 +9,7 @@ from bayeslin._engines.fitted import Fitted, Options
 from bayeslin._io.roles import Roles
 from bayeslin._model import Priors, Problem, build_problem
 from bayeslin._model.propriety import check_problem
-from bayeslin._posterior import Draws, Weighted
-from bayeslin._priors import AtMeans
+from bayeslin._posterior import Draws
 from bayeslin._storage import design, factor, noise, options, results, solution
 from bayeslin._storage.arrays import Packer, Unpacker, reference
 from bayeslin._storage.fields import require, take
@@ -32,31 +31,11 @@ def arviz_groups(fitted: Fitted, tree: Any) -> dict[str, Any]:
     return {name: group.isel(draw=slice(kept)) for name, group in groups.items()}
 
 
-def version_for(fitted: Fitted) -> int:
-    """Return the first format that can hold the fit, so that older releases open what they can."""
-    named = fitted.options.prior if isinstance(fitted.options.prior, Mapping) else {}
-    at_means = any(isinstance(named[key], AtMeans) for key in named.keys() - {"Intercept"})
-    later = (
-        fitted.priors.overall,
-        at_means,
-        fitted.dataset.solution,
-        isinstance(fitted.posterior, Weighted),
-        fitted.problem.hypers.of_kind("correlation"),
-        not fitted.dataset.design.in_first_format,
-    )
-    return 2 if any(later) else 1
-
-
-def _factors(fitted: Fitted, pack: Packer) -> dict[str, Any]:
-    """Format 1 has a column for each level's effect. The cells go beside that, for `update`."""
-    design, whole = fitted.dataset.design, fitted.dataset.factor
-    own = factor.encode(whole, design, pack)
-    if whole.lagged:
-        own["lagged"] = noise.encode_summary(whole.lagged, pack)
-    if "cells" not in own or version_for(fitted) > 1:
-        return {"factor": own}
-    spelled = whole.one_hot(design, fitted.problem.coordinates.frames)
-    return {"factor": factor.encode(spelled, design, pack), "grouped": own}
+def _encode_factor(dataset: Dataset, pack: Packer) -> dict[str, Any]:
+    saved = factor.encode(dataset.factor, dataset.design, pack)
+    if lagged := dataset.factor.lagged:
+        saved["lagged"] = noise.encode_summary(lagged, pack)
+    return saved
 
 
 def encode(fitted: Fitted, groups: Mapping[str, Any], pack: Packer) -> dict[str, Any]:
@@ -69,7 +48,7 @@ def encode(fitted: Fitted, groups: Mapping[str, Any], pack: Packer) -> dict[str,
     return {
         "design": design.encode(fitted.dataset.design, pack),
         "roles": {role: getattr(roles, role) for role in (*_ROLES, "missing")},
-        **_factors(fitted, pack),
+        "factor": _encode_factor(fitted.dataset, pack),
         "options": options.encode_options(fitted.options, pack),
         "priors": options.encode_priors(fitted.priors, pack),
         "method": fitted.method,
@@ -102,8 +81,6 @@ class Decoded:
 def decode(saved: Any, unpack: Unpacker, functions: Functions) -> Decoded:
     recipe = design.decode(take(saved, "design", dict), unpack, functions)
     rows = factor.decode(take(saved, "factor", dict), unpack, recipe)
-    if "grouped" in saved:
-        rows = factor.decode(take(saved, "grouped", dict), unpack, recipe)
     if recipe.noise is not None:
         rows = replace(
             rows, lagged=noise.decode_summary(take(saved["factor"], "lagged", dict), unpack, recipe)

@@ -1,4 +1,4 @@
-"""The refined least-squares solution, which format 2 keeps beside the factor."""
+"""The refined least-squares solution, which is kept beside the factor."""
 
 from typing import Any
 

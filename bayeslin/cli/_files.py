@@ -9,7 +9,8 @@ from typing import Any
 import pandas as pd
 
 import bayeslin as bl
-from bayeslin._storage.files import write_whole
+from bayeslin._storage.atomic import write_whole
+from bayeslin._storage.files import check_replaceable, is_fit
 from bayeslin.cli._messages import say
 
 _PICTURES = (".png", ".svg", ".pdf")
@@ -17,7 +18,7 @@ _TABLES = (".csv", ".tsv", ".txt", ".dat", ".xlsx", ".xls", ".ods", ".parquet", 
 
 
 def check_outputs(outputs: Mapping[str, Path | None], inputs: Iterable[Path]) -> None:
-    """Refuse an output, given by flag, that is an input or another output, or cannot be made."""
+    """Refuse an output, given by flag, that would replace something else or cannot be made."""
     taken = dict.fromkeys(inputs, "an input")
     for flag, path in outputs.items():
         if path is None:
@@ -41,6 +42,17 @@ def check_outputs(outputs: Mapping[str, Path | None], inputs: Iterable[Path]) ->
                 f"{'.nc' if flag == '--save' else '.html'}. For the table of results, "
                 "use --format csv or json and redirect the output."
             )
+        if flag == "--save":
+            check_replaceable(path)
+        elif path.exists() and path.stat().st_size and not _is_page_or_picture(path):
+            raise ValueError(
+                f"{flag} {path} would overwrite a file that is neither a plot nor a report. "
+                "Choose another name, or delete the file first."
+            )
+
+
+def _is_page_or_picture(path: Path) -> bool:
+    return path.suffix.lower() in (*_PICTURES, ".html", ".htm") and not is_fit(path)
 
 
 def _same(one: Path, other: Path) -> bool:

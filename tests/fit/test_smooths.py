@@ -3,7 +3,6 @@
 from contextlib import nullcontext
 
 import dask.dataframe as dd
-import h5py
 import numpy as np
 import pandas as pd
 import pytest
@@ -158,13 +157,6 @@ def test_a_surface_remembers_where_its_rows_were(data, dask, tmp_path):
     fit.update(dd.from_pandas(data[corner], npartitions=2) if dask else data[corner]).predict(
         inside
     )
-
-
-@pytest.mark.parametrize(("right", "version"), [("s(b)", 1), ("te(b)", 2), ("s(b, period=1)", 2)])
-def test_only_a_new_kind_of_smooth_needs_the_new_format(data, tmp_path, right, version):
-    bl.fit(f"y ~ {right}", data).save(tmp_path / "fit.nc")
-    with h5py.File(tmp_path / "fit.nc") as file:
-        assert file.attrs["bayeslin_format_version"] == version
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,7 @@ import warnings
 from pathlib import Path
 
 import bayeslin as bl
-from bayeslin._storage.netcdf import VERSION
+from bayeslin._storage.migrations import VERSION
 from tests.storage.models import MODELS_2, answers, table
 
 

@@ -4,6 +4,7 @@ import errno
 import json
 import os
 import pickle
+import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -34,11 +35,11 @@ def test_a_failed_save_changes_nothing(fit, step, error, tmp_path, monkeypatch):
     def fail(*_):
         raise error
 
-    (path := tmp_path / "fit.nc").write_text("old")
+    (path := tmp_path / "fit.nc").write_bytes(old := (VERSION1 / "flat.nc").read_bytes())
     monkeypatch.setattr(os, step, fail)
     with pytest.raises(type(error)):
         fit.save(path)
-    assert (path.read_text(), os.listdir(tmp_path)) == ("old", ["fit.nc"])
+    assert (path.read_bytes(), os.listdir(tmp_path)) == (old, ["fit.nc"])
 
 
 @posix
@@ -47,12 +48,60 @@ def test_permissions_and_links_are_those_of_a_plain_write(fit, tmp_path):
     plain.touch()
     fit.save(path)
     assert path.stat().st_mode == plain.stat().st_mode
-    path.write_text("old")
+    path.write_text("")
     path.chmod(0o640)
     link.symlink_to(path)
     fit.save(link)
     assert link.is_symlink()
     assert (path.stat().st_mode & 0o777, bl.load(path).n) == (0o640, fit.n)
+
+
+def test_only_a_fit_or_an_empty_file_is_replaced(fit, tmp_path):
+    with h5py.File(path := tmp_path / "survey.nc", "w") as file:
+        file["depth"] = np.arange(3.0)
+    for content in (path.read_bytes(), b"\n", (VERSION1 / "flat.nc").read_bytes()[:999]):
+        path.write_bytes(content)
+        with pytest.raises(ValueError, match=r"survey\.nc\. It exists and is not a saved fit"):
+            fit.save(path)
+        assert path.read_bytes() == content
+    for content in (b"", (VERSION1 / "flat.nc").read_bytes()):
+        path.write_bytes(content)
+        fit.save(path)
+        assert bl.load(path).formula is None
+
+
+@posix
+@pytest.mark.parametrize("allowed", [True, False])
+def test_a_replaced_file_gives_nobody_else_access(fit, allowed, tmp_path, monkeypatch):
+    def deny(*_):
+        raise PermissionError
+
+    (path := tmp_path / "fit.nc").touch()
+    path.chmod(0o664)
+    others = set(os.getgroups()) - {os.getegid()}
+    if os.geteuid() and not others:
+        pytest.skip("needs root, or a second group")
+    os.chown(path, *(ids := (os.geteuid() or 1234, min(others, default=2345))))
+    if not allowed:
+        monkeypatch.setattr(os, "chown", deny)
+    fit.save(path)
+    after = path.stat()
+    assert after.st_mode & 0o777 == (0o664 if allowed else 0o644)
+    assert ((after.st_uid, after.st_gid) == ids) == allowed
+
+
+@pytest.mark.parametrize("loading", [False, True])
+def test_an_interrupt_in_a_finaliser_is_not_lost(fit, loading, tmp_path, monkeypatch):
+    class File(h5py.File):
+        def __del__(self):
+            signal.raise_signal(signal.SIGINT)
+
+    handler = signal.signal(signal.SIGINT, signal.default_int_handler)
+    monkeypatch.setattr(h5py, "File", File)
+    with pytest.raises(KeyboardInterrupt):
+        bl.load(VERSION1 / "flat.nc") if loading else fit.save(tmp_path / "fit.nc")
+    assert signal.signal(signal.SIGINT, handler) is signal.default_int_handler
+    assert not os.listdir(tmp_path)
 
 
 def test_places_that_cannot_hold_a_fit(fit, tmp_path):

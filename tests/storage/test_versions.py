@@ -55,7 +55,7 @@ def test_version_1_is_saved_again_without_loss(name, reloaded, tmp_path):
     fit = load(name)
     assert answers(reloaded(fit, functions=FUNCTIONS)) == answers(fit)
     old, new = record_of(VERSION1 / f"{name}.nc"), record_of(tmp_path / "fit.nc")
-    for key in ("roles", "factor", "options", "priors"):
+    for key in ("roles", "options", "priors"):
         assert new[key] == old[key]
 
 
