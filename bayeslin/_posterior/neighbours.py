@@ -18,7 +18,7 @@ from bayeslin._posterior.base import Posterior
 from bayeslin._posterior.draws import Draws
 from bayeslin._posterior.leave_out import LeftOut
 from bayeslin._posterior.marginals import UNEXPANDED, Mixed, standard_log_density
-from bayeslin._posterior.reweigh import reintegrate, with_more_nodes, worst
+from bayeslin._posterior.reweigh import CANCELLED, reintegrate, with_more_nodes, worst
 from bayeslin._posterior.weighted import Weighted
 from bayeslin._summary import Rows
 from bayeslin._terms.series import in_order
@@ -120,7 +120,8 @@ class Neighbours:
             pulls[:, later - lags] += bands[:, later - row, later, None] * bands[:, :, later]
         covariance = given.covariance_of(self.rows[near], len(near))[:, 0]
         spread = np.einsum("ki,kij,kj->k", pulls[:, near], covariance, pulls[:, near])
-        left = np.maximum(1 - spread / precision, 1e-12)
+        left = 1 - spread / precision
+        left[~(left > CANCELLED)] = np.nan
         means, variances = self.y[row] - news / left, 1 / (precision * left)
         return Mixed(np.ones(len(hyper)), means[None], variances[None], UNEXPANDED)
 

@@ -153,6 +153,7 @@ def reintegrate(
         placed, stretch = hypers.reframed(points)
         values, slope = hypers.bound(placed)
         own = np.hstack([apart(part).log_densities(y)[0] for part in solver.batches(values)])
+        own[own < -1 / CANCELLED] = np.nan  # the difference below would be rounding alone
         return solver.log_likelihood(values) + hypers.log_prior(values) + slope + stretch - own
 
     found = importance.integrate(
