@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass
 from itertools import combinations_with_replacement, product
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -14,8 +14,16 @@ from bayeslin._terms.tallies import Histogram, Moments
 State = dict[str, Any]
 
 _MAX_DEGREE = 50
-_MAX_GROWTH = 1e4  # of a column's mean square, which divides its default prior's variance
+_MAX_GROWTH = 100  # of a polynomial beyond its range, before its columns are far from orthogonal
 _PERIODS = {"hour": 1 / 24, "day": 1.0, "week": 7.0, "month": 365.25 / 12, "year": 365.25}
+
+
+class Breaks(NamedTuple):
+    """What the first rows fixed along one input."""
+
+    at: Any  # the ends of its range, with any learnt knots between
+    wanted: int = 0  # how many knots were asked for, if too few values could give fewer
+    margins: tuple[float, float] = (0.1, 0.1)  # how far it serves beyond each end, in ranges
 
 
 class Basis:
@@ -25,6 +33,7 @@ class Basis:
     """
 
     several: ClassVar[bool] = False  # whether it takes more than one column
+    stated: ClassVar[str] = ""  # the arguments that leave it nothing to outgrow
 
     def tally(self) -> type[Moments] | type[Histogram] | None:
         """Return the summary of each input that `learn` needs, if it needs one."""
@@ -40,6 +49,10 @@ class Basis:
 
     def learn(self, *tallies: Any) -> State:
         raise NotImplementedError
+
+    def breaks(self, state: State) -> list[Breaks]:
+        """Return one for each input, if later rows can outgrow it. Its tallies are histograms."""
+        return []
 
     def labels(self, state: State, inputs: list[str]) -> list[str] | None:
         """Return a label for each column, or None for a single unlabelled column."""
@@ -121,6 +134,7 @@ class Polynomial(Basis):
     degree: int = 1
     raw: bool = False
     several = True
+    stated = "raw=True"
 
     def tally(self) -> type[Histogram] | None:
         return None if self.raw else Histogram
@@ -149,15 +163,13 @@ class Polynomial(Basis):
             before, now = now, after / b[-1]
         return [a, b]
 
-    def outgrown(self, state: State, *x: np.ndarray) -> bool:
-        """Whether more rows would leave the columns far from orthonormal. A line does not mind."""
-        for k, values in enumerate(() if self.raw or self.degree == 1 else x):
-            first_rows = state["recurrences"][k][1][0] ** 2
-            with np.errstate(all="ignore"):
-                squares = 1 + np.square(self._ladder(state, k, values)[-1]).sum()
-            if squares > _MAX_GROWTH * (1 + len(values) / first_rows):
-                return True
-        return False
+    def breaks(self, state: State) -> list[Breaks]:
+        if self.raw or self.degree == 1:
+            return []
+        # It spans the same curves at any range. Chebyshev's polynomial bounds how its columns grow.
+        margin = (math.cosh(math.acosh(_MAX_GROWTH) / self.degree) - 1) / 2
+        ends = (a[0] + np.r_[-2, 2] * b[1] for a, b in state["recurrences"])  # mean ± 2 sd
+        return [Breaks(each, margins=(margin, margin)) for each in ends]
 
     def powers(self, inputs: int) -> list[dict[int, int]]:
         return [
@@ -199,6 +211,10 @@ class Bumps(Basis):
     k: int | None = None
     centers: Any = None
     width: Any = None
+    stated = "its `centers`"
+
+    def tally(self) -> type[Histogram]:
+        return Histogram
 
     def shape(self, z: np.ndarray) -> np.ndarray:
         raise NotImplementedError
@@ -215,7 +231,13 @@ class Bumps(Basis):
             return len(numbers("centers", self.centers))
         return 10 if self.k is None else whole("k", self.k)
 
-    def learn(self, *tallies: Moments) -> State:
+    def breaks(self, state: State) -> list[Breaks]:
+        if self.centers is not None:
+            return []
+        pairs = zip(state["centres"], state["widths"], strict=True)
+        return [Breaks([c[0], c[-1]] if len(c) > 1 else [c[0] - w, c[0] + w]) for c, w in pairs]
+
+    def learn(self, *tallies: Histogram) -> State:
         state: State = {"centres": [], "widths": [], "range": []}
         for x in tallies:
             if self.centers is None or self.width is None:

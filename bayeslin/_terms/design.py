@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from bayeslin._terms.algebra import name_of
-from bayeslin._terms.bases import State
+from bayeslin._terms.bases import Basis, State
 from bayeslin._terms.categories import Category, with_levels
 from bayeslin._terms.evaluate import Evaluator, Functions
 from bayeslin._terms.expressions import Call, Column, Own, walk
@@ -21,7 +21,7 @@ from bayeslin._terms.noise_design import NoiseDesign
 from bayeslin._terms.orders import Order
 from bayeslin._terms.series import Autoregression
 from bayeslin._terms.smooths import Curve
-from bayeslin._terms.smooths.coverage import Coverage
+from bayeslin._terms.support import Cover, check_support
 from bayeslin._terms.tallies import LevelCounts
 from bayeslin._terms.values import (
     Variable,
@@ -129,16 +129,22 @@ class Design:
 
     def extend(self, frame: pd.DataFrame) -> "Design":
         """Return the design with the levels and ranges of more rows, and the same bases."""
+        return self.with_levels(frame).covering(self.covered(frame))
+
+    def with_levels(self, frame: pd.DataFrame) -> "Design":
+        """Return the design with the levels of more rows, and its variables with their ranges."""
         return self
 
-    @property
-    def coverage(self) -> dict[str, Coverage]:
-        """Where the training rows lie, for each surface."""
+    def covered(self, frame: pd.DataFrame) -> dict[str, Cover]:
+        """Return where these rows lie, for each basis that they could outgrow."""
         return {}
 
-    def covering(self, more: Mapping[str, Coverage]) -> "Design":
+    def covering(self, more: Mapping[str, Cover]) -> "Design":
         """Return the design that knows of training rows at these places too."""
         return self
+
+    def check_bases(self) -> None:
+        """Refuse a basis that the rows added since it was learnt have outgrown."""
 
     @property
     def _listed(self) -> tuple[str, ...]:
@@ -173,7 +179,11 @@ class Design:
         parsed = parse_formula(
             with_noise(saved["formula"], saved.get("noise")), columns, functions, exclude
         )
-        design = formula_design(saved["formula"], parsed, variables, saved["state"], functions)
+        # Before format 3, only even times allowed a negative correlation.
+        state = {
+            t: {"signed": s["even"]} | s if "even" in s else s for t, s in saved["state"].items()
+        }
+        design = formula_design(saved["formula"], parsed, variables, state, functions)
         if list(design._listed) != saved["names"]:
             raise ValueError("Its formula does not give the coefficients that it lists.")
         return design
@@ -270,7 +280,7 @@ class FormulaDesign(Design):
     def observe(self, frame: pd.DataFrame) -> np.ndarray:
         return self._evaluator(frame).number(self.parsed.response)
 
-    def extend(self, frame: pd.DataFrame) -> "Design":
+    def with_levels(self, frame: pd.DataFrame) -> "Design":
         values, variables, state = self._evaluator(frame), dict(self.variables), dict(self.state)
         labels = [a for a in self.parsed.atoms if isinstance(a, Call) and a.text.startswith("|")]
         series = self.parsed.noise and self.parsed.noise.series
@@ -291,24 +301,35 @@ class FormulaDesign(Design):
                 seen = LevelCounts.of(name, values.labels(atom), None, mere=atom in labels)
                 grown = with_levels(levels, seen) if atom in labels else None
                 state[atom.text] = {"levels": grown or atom.what.grown(name, levels, seen)}
-        for node in dict.fromkeys(node for atom in self.parsed.atoms for node in walk(atom)):
-            values.check_outgrown(node)
         assert self.formula is not None
-        design = formula_design(self.formula, self.parsed, variables, state, self.functions)
-        return design.covering(values.covered(self.parsed.smooths))
+        return formula_design(self.formula, self.parsed, variables, state, self.functions)
 
     @property
-    def coverage(self) -> dict[str, Coverage]:
-        found = {s.text: s.what.coverage(self.state[s.text]) for s in self.parsed.smooths}
-        return {text: each for text, each in found.items() if each}
+    def _bounded(self) -> dict[str, Call]:
+        """The bases that later rows could outgrow."""
+        calls = (n for atom in self.parsed.atoms for n in walk(atom) if isinstance(n, Call))
+        bases = (call for call in calls if isinstance(call.what, Basis))
+        return {c.text: c for c in bases if c.what.breaks(self.state.get(c.text, {}))}
 
-    def covering(self, more: Mapping[str, Coverage]) -> "Design":
-        grown = {t: self.state[t] | old.merge(more[t]).state for t, old in self.coverage.items()}
+    def covered(self, frame: pd.DataFrame) -> dict[str, Cover]:
+        number = self._evaluator(frame).number
+        return {
+            text: Cover.of(call.what, self.state[text], list(map(number, call.inputs)))
+            for text, call in self._bounded.items()
+        }
+
+    def covering(self, more: Mapping[str, Cover]) -> "Design":
+        grown = {t: more[t].added_to(c.what, self.state[t]) for t, c in self._bounded.items()}
         return replace(self, state={**self.state, **grown})
+
+    def check_bases(self) -> None:
+        for text, call in self._bounded.items():
+            check_support(text, call.what, self.state[text])
 
     def far(self, surface: Call, frame: pd.DataFrame) -> np.ndarray:
         """Say which rows lie far from all those that the surface was fitted to."""
-        return self.coverage[surface.text].far(*map(self._evaluator(frame).number, surface.inputs))
+        coverage = surface.what.coverage(self.state[surface.text])
+        return coverage.far(*map(self._evaluator(frame).number, surface.inputs))
 
     def to_state(self) -> dict[str, Any]:
         return (

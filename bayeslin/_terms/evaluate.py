@@ -1,16 +1,15 @@
 """The value of a formula's factors on some rows."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from bayeslin._terms.bases import Basis, Polynomial, State, days
+from bayeslin._terms.bases import Basis, State, days
 from bayeslin._terms.categories import Category, crossed
 from bayeslin._terms.expressions import COMPARISONS, Atom, Call, Column, Constant, Node, Own
 from bayeslin._terms.smooths import Smooth
-from bayeslin._terms.smooths.coverage import Coverage
 from bayeslin._terms.values import Labels, as_labels, as_numbers, column_of, kind_of, label_of
 from bayeslin._warnings import ExtrapolationWarning, warn
 
@@ -75,21 +74,6 @@ class Evaluator:
             )
         return result.astype(float)
 
-    def check_outgrown(self, node: Node) -> None:
-        """Warn of rows to add that a polynomial was not made for; other bases warn of any rows."""
-        if isinstance(node, Call) and isinstance(node.what, Polynomial):
-            inputs = map(self.number, node.inputs)
-            if node.what.outgrown(self.state.get(node.text, {}), *inputs):
-                _warn_outside(node, "The fitted curve may be far off.")
-
-    def covered(self, smooths: Iterable[Call]) -> dict[str, Coverage]:
-        """Return where these rows lie, for each smooth that keeps track."""
-        return {
-            call.text: Coverage.of(*map(self.number, call.inputs))
-            for call in smooths
-            if call.what.coverage(self.state[call.text])
-        }
-
     def _column(self, node: Column) -> np.ndarray | Labels:
         column = column_of(self.frame, node.text)
         kind = self.kinds.get(node.text) or kind_of(column)
@@ -125,8 +109,10 @@ class Evaluator:
         )
         coverage = node.what.coverage(state) if isinstance(node.what, Smooth) else None
         if any(beyond):
-            _warn_outside(
-                node, "The curve there is an extrapolation, whose band may be too narrow."
+            warn(
+                f"Some rows lie well outside the training rows of `{node.text}`. The curve there "
+                "is an extrapolation, whose band may be too narrow.",
+                ExtrapolationWarning,
             )
         elif coverage and (far := coverage.far(*inputs)).any():
             warn(
@@ -155,15 +141,6 @@ class Evaluator:
                     f"{single} and so not equal to it. Round the column as float64 first."
                 )
         return node.what(*numbers).astype(float, copy=False)
-
-
-def _warn_outside(node: Call, effect: str) -> None:
-    warn(
-        f"Some rows lie well outside the range on which `{node.text}` was set up. {effect} Rows "
-        "added by `update` or a stream keep the basis of that narrow range, and default priors "
-        "follow it: to learn from such rows, refit with all of them in one call of `fit`.",
-        ExtrapolationWarning,
-    )
 
 
 def check_finite(text: str, values: np.ndarray, index: pd.Index) -> None:

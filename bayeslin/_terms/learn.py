@@ -18,6 +18,7 @@ from bayeslin._terms.expressions import Call, Column, Own, walk
 from bayeslin._terms.formula import Formula, columns_in, parse_formula
 from bayeslin._terms.noise_design import times_of
 from bayeslin._terms.series import Autoregression
+from bayeslin._terms.support import Support, support_state
 from bayeslin._terms.tallies import LevelCounts, Moments
 from bayeslin._terms.values import (
     Labels,
@@ -229,9 +230,10 @@ def _learn(call: Call, tallies: list[Any], variables: Mapping[str, Variable]) ->
                 return call.what.learn(
                     time, tallies[0], time in variables and variables[time].kind == "date"
                 )
-            if call.by is not None:
-                return call.what.learn(*tallies[:-1]) | {"centre": tallies[-1].mean}
-            return call.what.learn(*tallies)
+            by = {} if call.by is None else {"centre": tallies[-1].mean}
+            state = call.what.learn(*(tallies[:-1] if by else tallies)) | by
+        breaks = call.what.breaks(state) if isinstance(call.what, Basis) else []
+        return state | support_state(list(map(Support.of, breaks, tallies)))
     except (ArithmeticError, np.linalg.LinAlgError):
         raise ValueError(f"`{call.text}` is out of floating-point range. Rescale it.") from None
     except ValueError as error:

@@ -10,10 +10,11 @@ from bayeslin._terms.bases import State
 from bayeslin._terms.values import Variable
 
 MAX_ORDER = 24
-LEARNT = ("step", "start", "months", "lead", "even")
+LEARNT = ("step", "start", "months", "lead", "even", "signed")
 _MOST_TIMES = 5_000_000  # the step is learnt from the first so many rows
 # A gap this near a whole number of steps is one: clocks change for summer, and years are rounded.
 _SLACK, _ROUNDING = 0.05, 1e-6
+_NEARLY = 0.25  # of a step: such a gap is still plainly odd or even
 _DRIFT = 9  # days, within which a monthly date may move for weekends and the months' lengths
 _MONTHS = {"month": 1, "quarter": 3, "year": 12}
 _DAYS = {"second": 1 / 86_400, "minute": 1 / 1440, "hour": 1 / 24, "day": 1, "week": 7}
@@ -80,7 +81,11 @@ class Autoregression:
                 "of the lags between. Leave `step` out, or use p=1."
             )
         even &= bool(stride % 2)  # or the rows could not tell the correlation's sign
-        found = step, float(times.min()), int(months), lead, int(even)
+        # A negative correlation alternates with the steps, which most gaps must therefore count.
+        whole = np.round(gaps / step)
+        counted = (np.abs(gaps / step - whole) < _NEARLY) & (whole > 0)
+        signed = even or (counted.mean() > 2 / 3 and (counted & (whole % 2 == 1)).mean() > 1 / 4)
+        found = step, float(times.min()), int(months), lead, int(even), int(signed)
         return dict(zip(LEARNT, found, strict=True))
 
     def uneven(self, name: str) -> ValueError:
@@ -109,6 +114,11 @@ class Clock:
     def even(self) -> bool:
         return bool(self.state["even"])
 
+    @property
+    def signed(self) -> bool:
+        """Whether the correlation may be negative."""
+        return bool(self.state["signed"])
+
     def steps(self, times: np.ndarray) -> np.ndarray:
         times = _months(times + self.state["lead"]) if self.state["months"] else times
         return (times - self.state["start"]) / self.state["step"]
@@ -129,6 +139,15 @@ class Clock:
         gaps[odd] = self.whole(gaps[odd])
         gaps[np.diff(series, prepend=-2) != 0] = np.inf
         return gaps
+
+    def inside(self, series: int, steps: float, following: float) -> ValueError:
+        """Explain a row that falls within a run of rows which are already summed."""
+        if not self.whole(np.array([following - steps]))[0] % 1:
+            return self.repeated(series, steps)
+        return ValueError(
+            f"Some rows fall between times of `{self.name}` that other rows have fixed as one step "
+            "apart. Fit all the rows in one call, as a table, a list of tables or a path."
+        )
 
     def repeated(self, series: int, steps: float) -> ValueError:
         time: Any = self.state["start"] + steps * self.state["step"]

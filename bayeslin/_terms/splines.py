@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from bayeslin._terms.bases import Basis, State, check_varies, counted, flag, numbers, whole
+from bayeslin._terms.bases import Basis, Breaks, State, check_varies, counted, flag, numbers, whole
 from bayeslin._terms.limits import check_width
 from bayeslin._terms.tallies import Histogram
 
@@ -17,6 +17,7 @@ class _Knotted(Basis):
     knots: Any
     lower_bound: Any
     upper_bound: Any
+    stated = "its `knots`, `lower_bound` and `upper_bound`"
 
     def tally(self) -> type[Histogram]:
         return Histogram
@@ -26,6 +27,11 @@ class _Knotted(Basis):
             raise ValueError("Give `df` or `knots`, not both.")
         if self.knots is not None:
             check_width("It", len(numbers("knots", self.knots)))
+
+    def breaks(self, state: State) -> list[Breaks]:
+        knots = state["knots"]
+        low, high = (0.1 if end is None else np.inf for end in (self.lower_bound, self.upper_bound))
+        return [Breaks(knots if self.knots is None else [knots[0], knots[-1]], 0, (low, high))]
 
     def _bounds(self, x: Histogram) -> tuple[float, float]:
         low = x.low if self.lower_bound is None else numbers("lower_bound", self.lower_bound)[0]
@@ -65,6 +71,10 @@ class BSpline(_Knotted):
     def learn(self, *tallies: Histogram) -> State:
         inner = 0 if self.df is None else int(self.df - self.degree - self.include_intercept)
         return self._state(tallies[0].quantiles(evenly(inner)), *self._bounds(tallies[0]))
+
+    def breaks(self, state: State) -> list[Breaks]:
+        # Its outer pieces go on as polynomials, so the bounds do not change which curves it spans.
+        return super().breaks(state) if self.knots is None else []
 
     def labels(self, state: State, inputs: list[str]) -> list[str]:
         return counted(len(state["knots"]) + int(self.degree) - 1, 0)[1 - self.include_intercept :]

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bayeslin._terms.bases import State, counted, whole
+from bayeslin._terms.bases import Breaks, State, counted, whole
 from bayeslin._terms.smooths.base import Smooth
 from bayeslin._terms.splines import MAX_KNOTS, curvature_band, evenly, natural, spline_sums
 from bayeslin._terms.tallies import Histogram
@@ -41,6 +41,9 @@ class Curve(Smooth):
         heights -= level + np.outer((knots - mean) / sd, tilt)
         heights /= np.sqrt(spline_sums(knots, heights, x, share[:, None], power=2).sum())
         return {"knots": knots.tolist(), "heights": heights.tolist(), "range": [[x.low, x.high]]}
+
+    def breaks(self, state: State) -> list[Breaks]:
+        return [Breaks(state["knots"], int(self.k))]
 
     def labels(self, state: State, inputs: list[str]) -> list[str]:
         return counted(len(state["heights"][0]))

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from bayeslin._terms.bases import State, counted, row_products, whole
+from bayeslin._terms.bases import Breaks, State, counted, row_products, whole
 from bayeslin._terms.limits import check_width
 from bayeslin._terms.smooths.base import Smooth
 from bayeslin._terms.smooths.coverage import Coverage
@@ -52,6 +52,9 @@ class Surface(Smooth):
             for key, value in zip(state, (knots, *_modes(knots), knots[[0, -1]]), strict=True):
                 state[key].append(value.tolist())
         return state | coverage.state
+
+    def breaks(self, state: State) -> list[Breaks]:
+        return list(map(Breaks, state["grid"], self._sizes))
 
     def labels(self, state: State, inputs: list[str]) -> list[str]:
         return counted(int(_penalties(state).any(axis=0).sum()))
