@@ -1,14 +1,14 @@
 """The operators of a formula, expanded into terms within limits of size."""
 
+import re
 from collections.abc import Iterable
-from contextlib import suppress
 from itertools import chain, pairwise
 from typing import Any
 
 from formulaic.errors import FormulaicError
-from formulaic.parser import DefaultFormulaParser
+from formulaic.parser import DefaultFormulaParser, DefaultOperatorResolver
 
-from bayeslin._terms.expressions import Atom, Column
+from bayeslin._terms.expressions import OFFSET, Atom, Column
 from bayeslin._terms.limits import MAX_COLUMNS, check_width
 
 Product = tuple[Atom, ...]  # the factors of one term; none for the intercept
@@ -16,29 +16,28 @@ Product = tuple[Atom, ...]  # the factors of one term; none for the intercept
 _MAX_PRODUCTS = 250_000
 _MAX_FACTORS = 8
 
-# Where the operators mean what they do in formulaic, and not what they do in R.
-_NESTED = (
-    "`a %in% b` means `b / a` here, which also adds the term `b`; in R it means `a:b` alone. "
-    "Write whichever of the two you want."
-)
-_BRACKETED = (
-    "A 0 or 1 in brackets acts only inside them, so this formula {} the intercept, where R would "
-    "not. Move it outside, as in y ~ 0 + x + z or y ~ 1 + x + z."
-)
-_CROSSED_ONE = "`a:(1 + b)` means `a + a:b` here; in R it means `a:b` alone. Write the terms out."
-
 
 def name_of(product: Product) -> str:
     return ":".join(atom.text for atom in product)
 
 
-class Algebra:
-    """Formulaic orders the operators, on stand-in names. ``spare`` is what ``.`` means."""
+class _PrecedenceOfR(DefaultOperatorResolver):
+    @property
+    def operators(self) -> list[Any]:
+        found = super().operators
+        next(each for each in found if each.symbol == "in").precedence = 250  # between * and :
+        return found
 
-    def __init__(self, spare: tuple[str, ...]) -> None:
-        self._spare, self.products = spare, 0
+
+class Algebra:
+    """Formulaic orders the operators, on stand-in names. ``spare`` is what ``.`` means.
+
+    They mean what they do in R; if ``legacy``, what they do in formulaic.
+    """
+
+    def __init__(self, spare: tuple[str, ...], legacy: bool) -> None:
+        self._spare, self._legacy, self.products = spare, legacy, 0
         self.dot: tuple[str, ...] = ()  # empty unless `.` was used
-        self.cautions: list[str] = []
 
     def terms(self, tokens: list[Any]) -> list[Product]:
         """Expand the operators; lower-order terms come first."""
@@ -47,10 +46,14 @@ class Algebra:
             if _is_operand(before, ")") and _is_operand(after, "("):
                 names = (getattr(token, "text", token) for token in (before, after))
                 raise FormulaicError("no operator stands between {} and {}".format(*names))
+        signs = "".join(token if isinstance(token, str) else "v" for token in tokens)
+        if re.search(r"[-+]-[^01]|-\+[^01]", signs) and not self._legacy:
+            raise FormulaicError("two signs stand before a term; to take it away write - alone")
         numbers = iter(range(len(atoms)))
         safe = " ".join(t if isinstance(t, str) else f"v{next(numbers)}" for t in tokens)
         # A long sum is a deep tree, so it is walked with a stack.
-        pending: list[Any] = [DefaultFormulaParser().get_ast(safe)]
+        resolver = DefaultOperatorResolver() if self._legacy else _PrecedenceOfR()
+        pending: list[Any] = [DefaultFormulaParser(resolver).get_ast(safe)]
         ordered, done = list[Any](), list[Any]()
         while pending:
             ordered.append(node := pending.pop())
@@ -67,14 +70,13 @@ class Algebra:
             else:
                 done.append(int(node.token))
                 asks.append(True)
-        terms = _as_terms(done[0])
-        if asks[0] != (kept := frozenset() in terms):
-            self.cautions.append(_BRACKETED.format("keeps" if kept else "drops"))
-        if "%in%" in tokens:
-            with suppress(ValueError):  # `g %in% g` has no such twin
-                plain = Algebra(self._spare).terms([":" if t == "%in%" else t for t in tokens])
-                self.cautions += [_NESTED] * (_set(plain).keys() != terms.keys())
+        terms = self._as_terms(done[0]) | _set([()] * (bool(asks[0]) and not self._legacy))
         return sorted(terms.values(), key=len)
+
+    def _as_terms(self, value: Any) -> dict[frozenset[Atom], Product]:
+        if isinstance(value, int) and value != 1:
+            raise stray(str(value))
+        return _set([()] * self._legacy) if isinstance(value, int) else value
 
     def _operate(self, symbol: str, arguments: list[Any]) -> dict[frozenset[Atom], Product]:
         if symbol == ".":
@@ -82,22 +84,29 @@ class Algebra:
             check_width("`.`", len(self.dot))
             return _set((Column(name),) for name in self.dot)
         if symbol in ("**", "^"):
-            return self._power(_as_terms(arguments[0]), arguments[1])
-        *first, right = map(_as_terms, arguments)
+            return self._power(self._as_terms(arguments[0]), arguments[1])
+        *first, right = map(self._as_terms, arguments)
         left = first[0] if first else {}
         if symbol == "+":
             left.update((key, term) for key, term in right.items() if key not in left)
         elif symbol == "-":
-            for key in right:
+            for key, term in right.items():
+                if OFFSET in (getattr(atom, "what", 0) for atom in term) and not self._legacy:
+                    raise ValueError(
+                        f"`{name_of(term)}` cannot be taken away: R would add it all the same. "
+                        "Leave it out, or for a coefficient of -1 write + offset(-z)."
+                    )
                 left.pop(key, None)
+        elif not (self._legacy or (left and right)):
+            raise ValueError("A 0 or 1 cannot be crossed with a term. Add it, as in 0 + a * b.")
+        elif symbol == "in" and not self._legacy:
+            left = self._cross(_set([tuple(chain(*right.values()))]), left)
         elif symbol in ("/", "in"):
             outer, inner = (left, right) if symbol == "/" else (right, left)
             left = outer | self._cross(_set([tuple(chain(*outer.values()))]), inner)
         else:
             if len(left) == 1 and left == right:
                 raise _no_powers(left)
-            if symbol == ":" and frozenset() in left | right:
-                self.cautions.append(_CROSSED_ONE)
             crossed = self._cross(left, right)
             left = crossed if symbol == ":" else left | right | crossed
         check_width("The formula", len(left) - 1)
@@ -148,12 +157,6 @@ def _set(products: Iterable[Product]) -> dict[frozenset[Atom], Product]:
     for product in products:
         terms.setdefault(frozenset(product), tuple(dict.fromkeys(product)))
     return terms
-
-
-def _as_terms(value: Any) -> dict[frozenset[Atom], Product]:
-    if isinstance(value, int) and value != 1:
-        raise stray(str(value))
-    return _set([()]) if isinstance(value, int) else value
 
 
 def stray(piece: str) -> ValueError:

@@ -13,7 +13,7 @@ import pandas as pd
 from bayeslin._io.labels import folded
 from bayeslin._terms.precision import spelt_as
 from bayeslin._terms.tallies import LevelCounts, in_order, is_number
-from bayeslin._terms.values import Labels, label_of
+from bayeslin._terms.values import CLOCK, Labels, conversion, label_of
 from bayeslin._warnings import warn
 
 CODINGS = {
@@ -49,6 +49,8 @@ class Category:
 
     def learn(self, seen: LevelCounts) -> dict[str, Any]:
         levels = seen.levels()
+        if self.levels is None and not seen.declared and self.contrasts.name in ("poly", "diff"):
+            levels = _natural_order(levels)
         if self.levels is not None:
             levels = [label_of(level) for level in self.levels]
             if unlisted := in_order({*spelt_as(levels, seen.counts)} - {*levels}):
@@ -97,12 +99,27 @@ class Category:
         return levels[0] if reference is None else spelt_as(levels, [label_of(reference)])[0]
 
 
+def _natural_order(levels: list[str]) -> list[str]:
+    """Return the order that contrasts along the levels need, which sorting text does not give."""
+    lettered = {*map(len, levels)} == {1} and ord(levels[-1]) - ord(levels[0]) < len(levels)
+    dated = all(re.match(r"\d{4}-?(\d\d|Q\d)", level) for level in levels)
+    if len(levels) < 3 or lettered or dated or all(map(is_number, levels)):
+        return levels
+    parts = [re.split(r"(\d+(?:\.\d+)?)", level) for level in levels]
+    if len({(*each[::2],) for each in parts}) == 1 and len(parts[0]) == 3:
+        return ["".join(each) for each in sorted(parts, key=lambda each: float(each[1]))]
+    raise ValueError(
+        f"These contrasts need an order of the levels, and text has none: {levels!r:.200}. List "
+        "them in order, as in levels=['low', 'mid', 'high'], or make the column a Categorical."
+    )
+
+
 def with_levels(levels: Sequence[str], seen: LevelCounts) -> list[str]:
     """Return the old levels and the new, in the order that one reading of all rows would give."""
     new = {*spelt_as(levels, seen.counts)} - {*levels}
     if not new:
         return list(levels)
-    warn_of_lookalike(seen.name, in_order(new), levels)
+    check_lookalike(seen.name, in_order(new), levels, seen.typed)
     joined = {*levels, *new}
     if joined <= set(declared := spelt_as(levels, seen.declared or ())):
         return [level for level in declared if level in joined]
@@ -115,12 +132,18 @@ def lookalike(new: Iterable[str], levels: Iterable[str]) -> tuple[str, str] | No
     return next(((label, known[key]) for label in new if (key := _meaning(label)) in known), None)
 
 
-def warn_of_lookalike(name: str, new: Iterable[str], levels: Iterable[str]) -> None:
-    if pair := lookalike(new, levels):
-        warn(
-            f"{pair[0]!r} in `{name}` is taken as a new level, though the fit knows {pair[1]!r}. "
-            "If they are one, give it in the same spelling and type."
-        )
+def check_lookalike(name: str, new: Iterable[str], levels: Sequence[str], typed: bool) -> None:
+    """Refuse a new level that seems another spelling of a known one, unless it is ``typed``."""
+    # Where two known levels are alike too, as IDs may be, spelling evidently tells levels apart.
+    if (pair := lookalike(new, levels)) and len({*map(_meaning, levels)}) == len(levels):
+        found = f"{pair[0]!r} in `{name}` would be a new level, though the fit knows {pair[1]!r}. "
+        if typed:
+            warn(f"{found}If they are one, give it in the same spelling and type.")
+        else:
+            raise ValueError(
+                f"{found}If they are one, give it in the same spelling and type; if not, make the "
+                "column a Categorical."
+            )
 
 
 def _meaning(label: str) -> Any:
@@ -151,21 +174,26 @@ def crossed(parts: Sequence[Labels]) -> Labels:
         codes, pairs = pd.factorize(labels.codes * len(other.names) + other.codes)
         first, second = np.divmod(pairs, len(other.names))
         names = (f"{labels.names[i]}:{other.names[j]}" for i, j in zip(first, second, strict=True))
-        labels = Labels(codes, tuple(names))
+        labels = Labels(codes, tuple(names), typed=any(part.typed for part in parts))
     return labels
 
 
 def check_blanks(seen: LevelCounts) -> None:
-    """Warn of levels that differ only in what a printed table does not show."""
+    """Refuse levels that differ only in what a printed table does not show."""
     if seen.typed:
         return
-    first: dict[str, str | None] = {"": None}
+    first: dict[str, str] = {}
     for label in sorted(seen.counts):
         if (other := first.setdefault(label.strip(), label)) != label:
-            found = f"the blank level {label!r}" if other is None else f"{other!r} and {label!r}"
-            cure = "it marks a gap, set it to None" if other is None else "they are one, strip them"
-            warn(f"`{seen.name}` has {found}. If {cure}; if not, make the column a Categorical.")
-            return
+            raise ValueError(
+                f"`{seen.name}` has {other!r} and {label!r}. If they are one, strip them with "
+                "`.str.strip()`; if not, make the column a Categorical."
+            )
+    if "" in first:
+        warn(
+            f"`{seen.name}` has the blank level {first['']!r}. If it marks a missing value, set it "
+            "to None; if not, make the column a Categorical."
+        )
 
 
 def check_text(seen: LevelCounts) -> None:
@@ -186,6 +214,11 @@ def check_text(seen: LevelCounts) -> None:
         raise ValueError(
             f"`{name}` holds dates as text, such as {min(counts)!r}. For a trend, convert it with "
             f"pandas.to_datetime. For a level per date, write C({name})."
+        )
+    if len(counts) > _FEW_LEVELS and all(map(CLOCK.fullmatch, counts)):
+        raise ValueError(
+            f"`{name}` holds times of day as text, such as {min(counts)!r}. For a trend: "
+            f"{conversion(name, min(counts))} For a level per time, write C({name})."
         )
     if len(counts) == rows > _FEW_LEVELS:
         warn(f"`{name}` has a different label in each row. If it is an ID, leave it out.")

@@ -20,7 +20,6 @@ from bayeslin._terms.noise import NoiseRows, apart, with_noise
 from bayeslin._terms.noise_design import NoiseDesign
 from bayeslin._terms.orders import Order
 from bayeslin._terms.series import Autoregression
-from bayeslin._terms.smooths import Curve
 from bayeslin._terms.support import Cover, check_support
 from bayeslin._terms.tallies import LevelCounts
 from bayeslin._terms.values import (
@@ -83,11 +82,6 @@ class Design:
     def without_noise(self) -> "Design":
         """Return the design that reads only what the mean needs."""
         return self
-
-    @property
-    def in_first_format(self) -> bool:
-        """Whether the first release can read its formula."""
-        return True
 
     def for_population(self, groupings: Collection[str]) -> "Design":
         """Return the design for rows that stand for these groupings' levels at large."""
@@ -154,7 +148,8 @@ class Design:
     def to_state(self) -> dict[str, Any]:
         """Return plain data, fit for JSON, from which `from_state` rebuilds the design."""
         variables = {name: asdict(variable) for name, variable in self.variables.items()}
-        # Kept apart, since earlier releases refuse a variable with a field that they do not know.
+        for fields in variables.values():
+            del fields["boolean"]
         zoned = {n: z for n, fields in variables.items() if (z := fields.pop("zoned")) is not None}
         return {
             "formula": self.formula,
@@ -165,9 +160,13 @@ class Design:
 
     @staticmethod
     def from_state(saved: Mapping[str, Any], functions: Functions | None = None) -> "Design":
-        zoned = saved.get("zoned", {})
+        zoned, booleans = saved.get("zoned", {}), set(saved.get("booleans", ()))
         variables = {
-            name: Variable(**{**fields, "levels": tuple(fields["levels"])}, zoned=zoned.get(name))
+            name: Variable(
+                **{**fields, "levels": tuple(fields["levels"])},
+                zoned=zoned.get(name),
+                boolean=name in booleans,
+            )
             for name, fields in saved["variables"].items()
         }
         if saved["formula"] is None:
@@ -176,9 +175,8 @@ class Design:
         functions = {name: (functions or {})[name] for name in saved["functions"]}
         columns = (*saved["dot"], *saved["columns"])
         exclude = set(columns) - set(saved["dot"])
-        parsed = parse_formula(
-            with_noise(saved["formula"], saved.get("noise")), columns, functions, exclude
-        )
+        text = with_noise(saved["formula"], saved.get("noise"))
+        parsed = parse_formula(text, columns, functions, exclude, legacy="booleans" not in saved)
         # Before format 3, only even times allowed a negative correlation.
         state = {
             t: {"signed": s["even"]} | s if "even" in s else s for t, s in saved["state"].items()
@@ -221,18 +219,6 @@ class FormulaDesign(Design):
     @property
     def groupings(self) -> tuple[Grouping, ...]:
         return tuple(self.layout.groupings.values())
-
-    @property
-    def in_first_format(self) -> bool:
-        curves = all(
-            isinstance(each.what, Curve) and each.by is None and each.text.startswith("s(")
-            for each in self.parsed.smooths
-        )
-        return (
-            curves
-            and not self.noise
-            and not any(o.categories for each in self.groupings for o in each.orders)
-        )
 
     def for_population(self, groupings: Collection[str]) -> "Design":
         labels = {group.by for group in self.parsed.groups if group.name in groupings}
@@ -332,6 +318,7 @@ class FormulaDesign(Design):
         return coverage.far(*map(self._evaluator(frame).number, surface.inputs))
 
     def to_state(self) -> dict[str, Any]:
+        booleans = [name for name, variable in self.variables.items() if variable.boolean]
         return (
             super().to_state()
             | {
@@ -340,12 +327,13 @@ class FormulaDesign(Design):
                 "functions": list(self.functions),
                 "state": self.state,
             }
+            | ({} if self.parsed.legacy else {"booleans": booleans})
             | ({"noise": self.noise.text} if self.noise else {})
         )
 
     def _evaluator(self, frame: pd.DataFrame) -> Evaluator:
         kinds = {name: variable.kind for name, variable in self.variables.items()}
-        return Evaluator(frame, kinds, self.state, self.functions)
+        return Evaluator(frame, kinds, self.state, self.functions, self.parsed.legacy)
 
 
 def formula_design(

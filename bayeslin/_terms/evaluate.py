@@ -9,17 +9,23 @@ import pandas as pd
 from bayeslin._terms.bases import Basis, State, days
 from bayeslin._terms.categories import Category, crossed
 from bayeslin._terms.expressions import COMPARISONS, Atom, Call, Column, Constant, Node, Own
+from bayeslin._terms.formula import columns_in
+from bayeslin._terms.precision import as_typed, single
 from bayeslin._terms.smooths import Smooth
 from bayeslin._terms.values import Labels, as_labels, as_numbers, column_of, kind_of, label_of
 from bayeslin._warnings import ExtrapolationWarning, warn
 
 Functions = Mapping[str, Callable[..., Any]]
 
+_STEPS = (*COMPARISONS, np.floor, np.ceil, np.sign, np.floor_divide, np.mod)
 _MARGIN = 0.05  # of a curve's range: held-out rows often lie a little beyond it
 
 
 class Evaluator:
-    """Evaluates each node once, on rows with no gaps. ``kinds`` is by column, where known."""
+    """Evaluates each node once, on rows with no gaps. ``kinds`` is by column, where known.
+
+    If ``legacy``, steps and comparisons make no allowance for single precision.
+    """
 
     def __init__(
         self,
@@ -27,7 +33,9 @@ class Evaluator:
         kinds: Mapping[str, str],
         state: Mapping[str, State],
         functions: Functions,
+        legacy: bool = False,
     ) -> None:
+        self._legacy = legacy
         self.frame, self.kinds, self.state, self.functions = frame, kinds, state, functions
         self._done: dict[Atom, np.ndarray | Labels] = {}
 
@@ -132,15 +140,28 @@ class Evaluator:
                     for n in node.inputs
                 ]
                 return np.equal(text[0] == text[1], node.what is np.equal).astype(float)
-        numbers = [self.number(child) for child in node.inputs]
-        for constant, x in (numbers, numbers[::-1]) if node.what in COMPARISONS else ():
-            single = float(np.float32(constant)) if isinstance(constant, float) else constant
-            if single is not constant and single % 1 and single != constant and single in x:
-                warn(
-                    f"In `{node.text}`, some rows hold {constant} in single precision, which is "
-                    f"{single} and so not equal to it. Round the column as float64 first."
-                )
+        stepped = node.what in _STEPS and not self._legacy
+        numbers = self._as_typed(node) if stepped else map(self.number, node.inputs)
         return node.what(*numbers).astype(float, copy=False)
+
+    def _as_typed(self, node: Call) -> list[Any]:
+        """Return a step's inputs. In single precision 0.1 is 0.100000001, past a step at 0.1."""
+        if node.what in COMPARISONS and {*map(type, node.inputs)} == {Column, Constant}:
+            a, b = map(self.number, node.inputs)  # the column may have been widened since
+            c = a if isinstance(a, float) else b
+            return [np.where(x == single(c), c, x) for x in (a, b)]
+        columns = {name: column_of(self.frame, name) for name in columns_in([node])}
+        typed = {
+            name: as_typed(column.to_numpy(float))
+            for name, column in columns.items()
+            if column.dtype.kind == "f" and column.dtype.itemsize == 4
+        }
+        if not typed:
+            return list(map(self.number, node.inputs))
+        frame = pd.DataFrame(columns | typed, self.frame.index)
+        return list(
+            map(Evaluator(frame, self.kinds, self.state, self.functions).number, node.inputs)
+        )
 
 
 def check_finite(text: str, values: np.ndarray, index: pd.Index) -> None:

@@ -4,8 +4,9 @@ import ast
 import inspect
 import math
 import re
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass, field
+from functools import reduce
 from itertools import takewhile
 from typing import Any
 
@@ -14,6 +15,7 @@ import numpy as np
 from bayeslin._terms import bases, smooths, splines
 from bayeslin._terms.categories import CODINGS, Category, Coding
 from bayeslin._terms.hints import unknown_function, unknown_smooth_option
+from bayeslin._terms.values import Variable
 
 _MAX_DEPTH = 100
 
@@ -45,6 +47,7 @@ _OPERATORS: dict[type, Any] = {
     ast.Pow: np.power,
     ast.USub: np.negative,
     ast.UAdd: np.positive,
+    ast.Not: np.logical_not,
     ast.BitAnd: np.logical_and,
     ast.BitOr: np.logical_or,
     ast.Eq: np.equal,
@@ -55,15 +58,27 @@ _OPERATORS: dict[type, Any] = {
     ast.GtE: np.greater_equal,
 }
 COMPARISONS = (np.equal, np.not_equal, np.less, np.less_equal, np.greater, np.greater_equal)
-LOGICAL = (*COMPARISONS, np.logical_and, np.logical_or)
-_BRACKETS = "Put each comparison in brackets, as in I((x > 0) & (z < 1))."
+_LOGICAL = (*COMPARISONS, np.logical_and, np.logical_or, np.logical_not)
+_LOGIC = {
+    "&": " and ",
+    "|": " or ",
+    "!": " not ",
+}  # Python's words have the precedence of R's signs
+_SPELLINGS = {
+    "%in%": "For g %in% c('a', 'b') write g == 'a' | g == 'b'.",
+    "%%": "For a remainder write %.",
+    "%/%": "For a whole quotient write //.",
+    "&&": "Write & for &&.",
+    "||": "Write | for ||.",
+    "!": "Put a negation in brackets, as in I(x * (!b)).",
+}
 _CONSTANTS = {"True": True, "TRUE": True, "False": False, "FALSE": False, "None": None}
-_CONSTANTS_UNLESS_COLUMNS = {"pi": math.pi, "np.pi": math.pi, "np.e": math.e}
+_CONSTANTS_UNLESS_COLUMNS = {"pi": math.pi, "np.pi": math.pi, "np.e": math.e, "T": True, "F": False}
 _PIECES = re.compile(
     r"""(?P<literal>"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'|\d+\.?\d*(?:[eE][-+]?\d+)?)"""
-    r"|(?P<name>`[^`]*`|[^\W\d][\w.]*)|\^"
+    r"|(?P<name>`[^`]*`|[^\W\d][\w.]*)|[&|^]|!(?!=)"
 )
-_ALIAS = re.compile(r"""("(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*')|\b_(\d+)\b""")
+_ALIAS = re.compile(r"""("(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*')|\b_(\d+)\b|not """)
 
 OFFSET = "offset"
 
@@ -107,39 +122,45 @@ def walk(node: Node) -> Iterator[Node]:
     yield node
 
 
+def is_boolean(node: Node, variables: Mapping[str, Variable]) -> bool:
+    if isinstance(node, Call):
+        plain = node.what is np.positive
+        return is_boolean(node.inputs[0], variables) if plain else node.what in _LOGICAL
+    return isinstance(node, Column) and variables[node.text].boolean
+
+
 def parse_expression(
-    source: str, columns: Collection[str], functions: Collection[str], cautions: list[str]
+    source: str, columns: Collection[str], functions: Collection[str], legacy: bool
 ) -> Atom:
-    """Return the tree of one factor, such as ``log(x + 1)``, and add to ``cautions``."""
-    parser = _Parser(columns, functions)
+    """Return the tree of one factor, such as ``log(x + 1)``. If ``legacy``, & and | bind first."""
+    parser = _Parser(columns, functions, {} if legacy else _LOGIC)
     try:
         tree = ast.parse(_PIECES.sub(parser.alias, source).strip(), mode="eval").body
+        tree = _Signs().visit(tree) if _depth(tree) <= _MAX_DEPTH else tree
     except (SyntaxError, ValueError, RecursionError, MemoryError):
+        advice = (advice for sign, advice in _SPELLINGS.items() if sign in source.replace("!=", ""))
         raise ValueError(
-            f"Cannot read `{source:.200}` in the formula. It may hold columns, numbers, "
-            "arithmetic and function calls; put a name with spaces or symbols in backticks."
+            f"Cannot read `{source:.200}` in the formula. "
+            + next(
+                advice,
+                "It may hold columns, numbers, arithmetic and function calls; put a name with "
+                "spaces or symbols in backticks.",
+            )
         ) from None
     if _depth(tree) > _MAX_DEPTH:
         raise ValueError(f"`{source:.60}...` nests more than {_MAX_DEPTH} operations. Split it.")
     node = parser.node(tree)
     if isinstance(node, Constant):
         raise ValueError(f"`{source:.200}` uses no column. For a constant term, use the intercept.")
-    if any(map(_swallows_logic, ast.walk(tree))):
-        cautions.append(
-            f"In `{source:.200}`, & and | act before the comparison, as in Python: x > 0 & b means "
-            f"x > (0 & b), where R means (x > 0) & b. {_BRACKETS}"
-        )
     return node
 
 
-def _swallows_logic(tree: ast.AST) -> bool:
-    """Whether this is a comparison with & or | on one side, outside brackets."""
-    return isinstance(tree, ast.Compare) and any(
-        isinstance(side, ast.BinOp)
-        and isinstance(side.op, ast.BitAnd | ast.BitOr)
-        and (side.col_offset == tree.col_offset or side.end_col_offset == tree.end_col_offset)
-        for side in (tree.left, *tree.comparators)
-    )
+class _Signs(ast.NodeTransformer):
+    """Puts & and | back, so that a term's name has them, with each comparison in brackets."""
+
+    def visit_BoolOp(self, node: ast.BoolOp) -> ast.expr:
+        sign = ast.BitAnd() if isinstance(node.op, ast.And) else ast.BitOr()
+        return reduce(lambda a, b: ast.BinOp(a, sign, b), map(self.visit, node.values))
 
 
 def _depth(tree: ast.AST) -> int:
@@ -152,18 +173,23 @@ def _depth(tree: ast.AST) -> int:
 class _Parser:
     """Python sees aliases for all names, so a column may be called `yield` or `Sepal.Length`."""
 
-    def __init__(self, columns: Collection[str], functions: Collection[str]) -> None:
-        self.columns, self.functions = columns, functions
+    def __init__(
+        self, columns: Collection[str], functions: Collection[str], logic: Mapping[str, str]
+    ) -> None:
+        self.columns, self.functions, self.signs = columns, functions, {"^": "**", **logic}
         self.names: list[str] = []
 
     def alias(self, match: re.Match[str]) -> str:
         if match["name"] is None:
-            return match["literal"] or "**"  # ^ is a power, as in R
+            return self.signs.get(match[0], match[0])
         self.names.append(match["name"])
         return f" _{len(self.names) - 1} "
 
     def text(self, tree: ast.AST) -> str:
-        return _ALIAS.sub(lambda match: match[1] or self.names[int(match[2])], ast.unparse(tree))
+        def restored(match: re.Match[str]) -> str:
+            return match[1] or (self.names[int(match[2])] if match[2] else "!")
+
+        return _ALIAS.sub(restored, ast.unparse(tree))
 
     def node(self, tree: ast.AST) -> Node:
         match tree:
@@ -186,7 +212,7 @@ class _Parser:
         raise ValueError(
             f"`{self.text(tree):.200}` is not allowed in a formula, which may hold only columns, "
             "constants, arithmetic, single comparisons and calls of known functions."
-            + f" {_BRACKETS}"
+            + " Join comparisons with &, as in I(0 < x & x < 1)."
             * isinstance(tree, ast.Compare)
         )
 

@@ -19,6 +19,8 @@ from bayeslin._terms.smooths import Smooth
 
 _MAX_LENGTH = 200_000
 _NO_COLUMN = "<noise>"
+_DIAG = "diag|"  # stands for the bar in diag(effects | levels)
+_BARS = ("|", "||", _DIAG)
 
 
 @dataclass(frozen=True)
@@ -28,6 +30,7 @@ class Group:
     effects: tuple[Product, ...]
     by: Call
     correlated: bool
+    double_bar: bool = False
 
     @property
     def atoms(self) -> tuple[Atom, ...]:
@@ -49,7 +52,7 @@ class Formula:
     offsets: tuple[Atom, ...]
     dot: tuple[str, ...]  # the columns that `.` stood for
     mentioned: tuple[str, ...]  # every column named, even in a term that is taken away
-    cautions: tuple[str, ...]  # where R would read it otherwise
+    legacy: bool  # whether it has the meaning that files of formats 1 and 2 gave it
     noise: Noise | None = None
 
     @property
@@ -81,32 +84,39 @@ def alike(one: Call, other: Call) -> bool:
 
 
 def parse_formula(
-    text: str, columns: Sequence[str], functions: Collection[str], exclude: Collection[str] = ()
+    text: str,
+    columns: Sequence[str],
+    functions: Collection[str],
+    exclude: Collection[str] = (),
+    legacy: bool = False,
 ) -> Formula:
     """Read a formula. Its ``.`` is ``columns`` less the response's and ``exclude``."""
     if len(text) > _MAX_LENGTH:
         raise ValueError(f"A formula has at most {_MAX_LENGTH:,} characters. Use `.`, or X and y.")
-    return _parse(text, tuple(columns), tuple(functions), frozenset(exclude))
+    return _parse(text, tuple(columns), tuple(functions), frozenset(exclude), legacy)
 
 
 # A fit asks twice, for the columns to read and for the terms, and loops of fits ask again.
 @lru_cache(maxsize=16)
 def _parse(
-    text: str, columns: tuple[str, ...], functions: tuple[str, ...], exclude: frozenset[str]
+    text: str,
+    columns: tuple[str, ...],
+    functions: tuple[str, ...],
+    exclude: frozenset[str],
+    legacy: bool,
 ) -> Formula:
     try:
         text, noise = apart(text)
-        formula = _Reader(columns, functions, exclude).read(text)
+        formula = _Reader(columns, functions, exclude, legacy).read(text)
         if noise is None:
             return formula
         left, text = f"`{_NO_COLUMN}` ~ ", noise
         found = read_noise(
-            noise, lambda right: _Reader(columns, functions, columns).read(left + right)
+            noise, lambda right: _Reader(columns, functions, columns, legacy).read(left + right)
         )
         if used := set(columns_in([formula.response])) & set(columns_in(found.atoms)):
             raise ValueError(f"`noise` cannot follow the response `{min(used)}`. Use a predictor.")
-        cautions = (*formula.cautions, *found.scale.cautions)
-        return replace(formula, noise=found, cautions=cautions)
+        return replace(formula, noise=found)
     except FormulaicError as error:
         reason = str(error).partition("\n")[0].rstrip(".")
         reason = re.sub(r"`v\d+`", "a term", reason)
@@ -120,11 +130,15 @@ class _Reader:
     """Formulaic cuts the text into tokens, and never sees code to run."""
 
     def __init__(
-        self, columns: Sequence[str], functions: Collection[str], exclude: Collection[str]
+        self,
+        columns: Sequence[str],
+        functions: Collection[str],
+        exclude: Collection[str],
+        legacy: bool,
     ) -> None:
         self.columns, self.functions, self.exclude = dict.fromkeys(columns), functions, set(exclude)
         self.atoms: list[Atom] = []
-        self.cautions: list[str] = []
+        self.legacy = legacy
 
     def read(self, text: str) -> Formula:
         tokens = list(self._tokens(text)) if "~" in text else []
@@ -139,7 +153,8 @@ class _Reader:
                 "arithmetic in I(...), and a name that has spaces or symbols in backticks."
             )
         self.exclude.update(columns_in([response]))
-        self.algebra = Algebra(tuple(name for name in self.columns if name not in self.exclude))
+        spare = tuple(name for name in self.columns if name not in self.exclude)
+        self.algebra = Algebra(spare, self.legacy)
         rest, groups = self._take_groups(tokens[2:])
         terms = self.algebra.terms(rest)
         formula = self._sort(response, terms, groups)
@@ -150,8 +165,11 @@ class _Reader:
         """Yield atoms, and everything else as text."""
         for token in tokenize(text):
             kind, piece = token.kind.value if token.kind else "", token.token
+            if kind == "python" and piece.startswith("diag(") and "diag" not in self.functions:
+                yield from (_DIAG if each == "|" else each for each in self._tokens(piece[4:]))
+                continue
             if kind == "python":
-                atom = parse_expression(piece, self.columns, self.functions, self.cautions)
+                atom = parse_expression(piece, self.columns, self.functions, self.legacy)
                 self.atoms.append(atom)
             elif piece == "." and "`.`" not in text:
                 yield piece
@@ -181,22 +199,22 @@ class _Reader:
                 inside = [] if opened else rest[start + 1 : -1]
                 after = tokens[at + 1] if at + 1 < len(tokens) else "+"
                 added = (start == 0 or rest[start - 1] == "+") and after in ("+", "-")
-                if added and inside.count("|") + inside.count("||") == 1:
+                if added and sum(map(inside.count, _BARS)) == 1:
                     groups += self._groups(inside)
                     del rest[max(start - 1, 0) :]
-        if "|" in rest or "||" in rest:
+        if any(bar in rest for bar in _BARS):
             raise ValueError("A group term stands alone in brackets, as in y ~ x + (1 | g).")
         return rest, list(dict.fromkeys(groups))
 
     def _groups(self, tokens: list[Any]) -> list[Group]:
-        bar = tokens.index("|" if "|" in tokens else "||")
+        bar = next(at for at, token in enumerate(tokens) if token in _BARS)
         effects = self.algebra.terms(tokens[:bar])
         levels = [term for term in self.algebra.terms(tokens[bar + 1 :]) if term]
         if not (bar and effects and levels):
             raise ValueError("A group term needs an effect and a column of labels, as in (1 | g).")
         check_width("A group term", len(effects) * len(levels))
         calls = (Call(f"|{name_of(by)}", Category(), by) for by in levels)
-        return [Group(tuple(effects), by, tokens[bar] == "|") for by in calls]
+        return [Group(tuple(effects), by, tokens[bar] == "|", tokens[bar] == "||") for by in calls]
 
     def _sort(self, response: Atom, terms: list[Product], groups: list[Group]) -> Formula:
         fixed, smooths, offsets = list[Product](), list[Call](), list[Atom]()
@@ -214,8 +232,8 @@ class _Reader:
         written = {frozenset(term): term for term in terms}
         fixed = sorted((written.setdefault(frozenset(term), term) for term in fixed), key=len)
         parts = (tuple(dict.fromkeys(fixed)), tuple(smooths), tuple(groups), tuple(offsets))
-        dot, cautions = self.algebra.dot, (*self.cautions, *self.algebra.cautions)
-        return Formula(response, () in terms, *parts, dot, columns_in(self.atoms), cautions)
+        dot = self.algebra.dot
+        return Formula(response, () in terms, *parts, dot, columns_in(self.atoms), self.legacy)
 
 
 def _check_placement(formula: Formula) -> None:

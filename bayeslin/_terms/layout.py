@@ -11,9 +11,9 @@ import numpy as np
 
 from bayeslin._terms.algebra import Product, name_of
 from bayeslin._terms.bases import Basis, State, counted, row_products
-from bayeslin._terms.categories import Category, codes_among, lookalike, warn_of_lookalike
+from bayeslin._terms.categories import Category, check_lookalike, codes_among, lookalike
 from bayeslin._terms.evaluate import Evaluator, check_finite
-from bayeslin._terms.expressions import Atom, Call, Column, Own
+from bayeslin._terms.expressions import Atom, Call, Column, Own, is_boolean
 from bayeslin._terms.formula import Formula, Group, alike, columns_in
 from bayeslin._terms.groups import Grouping, Members
 from bayeslin._terms.limits import MAX_EFFECTS, check_width
@@ -52,7 +52,8 @@ class Layout:
     def __init__(
         self, formula: Formula, variables: Mapping[str, Variable], state: Mapping[str, State]
     ) -> None:
-        self._variables, self._state = variables, state
+        self._variables, self._state, self._legacy = variables, state, formula.legacy
+        self._both: set[Atom] = set()  # the booleans that some term codes with two columns
         self._parts: list[tuple[Coded, slice]] = []
         self._effects: dict[Call, list[tuple[Coded, list[int]]]] = {}  # and its columns in use
         self._pivots: dict[Atom, float] = {}
@@ -89,7 +90,8 @@ class Layout:
             if (codes < 0).any():
                 new = labels.text()
                 new[codes >= 0] = None
-                warn_of_lookalike(grouping.name, dict.fromkeys(new[codes < 0]), grouping.levels)
+                unseen = dict.fromkeys(new[codes < 0])
+                check_lookalike(grouping.name, unseen, grouping.levels, labels.typed)
             found.append(Members(codes, effects, new))
         return tuple(found)
 
@@ -117,7 +119,7 @@ class Layout:
         width = len(self._names(atom, reduced))
         # Without its constraint, cr sums to 1 as a category's columns do.
         whole = getattr(getattr(atom, "what", None), "constraints", True) is None
-        if whole or self._spans_constant(atom):
+        if whole or (atom in self._both if self._boolean(atom) else self._spans_constant(atom)):
             return [Order(categories=frozenset(columns_in([atom])))] * width
         return orders_of(atom, width)
 
@@ -130,7 +132,8 @@ class Layout:
         self.terms.append(Term(name, kind, tuple(range(start, len(self.names)))))
 
     def _add_smooth(self, call: Call, smooths: Sequence[Call]) -> None:
-        self._add(call.text, "smooth", [tuple((atom, False) for atom in (call, call.by) if atom)])
+        coded = tuple((atom, self._boolean(atom)) for atom in (call, call.by) if atom)
+        self._add(call.text, "smooth", [coded])
         state, columns = self._state[call.text], self.terms.pop().columns
         # Beside a curve of the same kind, a varying coefficient need not depend on its origin.
         curves = (other for other in smooths if not self._varies(other) and alike(call, other))
@@ -158,6 +161,8 @@ class Layout:
                 f"{MAX_EFFECTS}. For one effect of each combination of two categories, write "
                 "(1 | g:h)."
             )
+        if group.double_bar and not self._legacy:
+            self._check_double_bar(group)
         found, alone = old, {old.effects[each[0]] for each in old.sets if len(each) == 1}
         for coded, factors in zip(codings, labels, strict=True):
             names, kept = [":".join(each[::-1]) or "1" for each in product(*factors)], []
@@ -176,6 +181,18 @@ class Layout:
             self.groupings[group.by] = replace(found, sets=(*old.sets, *sets))
         elif not old.effects:
             raise ValueError(f"A group term of `{group.name}` has no effect that varies.")
+
+    def _check_double_bar(self, group: Group) -> None:
+        """lme4's || splits terms and not columns, and gives a category all its levels."""
+        for term in group.effects:
+            if any(len(self._names(atom, False)) > 1 for atom in term):
+                effects = [name_of(each) or "1" for each in group.effects]
+                whole = " + ".join(["0"] * ("1" not in effects) + effects)
+                split = (f"({'0 + ' * (each != '1')}{each} | {group.name})" for each in effects)
+                raise ValueError(
+                    f"In lme4, || leaves the columns of `{name_of(term)}` correlated. So write "
+                    f"{' + '.join(split)}; for independent effects, diag({whole} | {group.name})."
+                )
 
     def _with_effect(self, old: Grouping, effect: str, order: Order) -> Grouping:
         start, name = len(self.names), f"{effect}|{old.name}"
@@ -200,11 +217,18 @@ class Layout:
         keys = [frozenset(atom for atom, _ in piece) for piece in pieces]
         new = [piece for piece, key in zip(pieces, keys, strict=True) if key not in spanned]
         spanned.update(keys)
-        return _joined(new)
+        joined = _joined(new)
+        self._both.update(a for each in joined for a, reduced in each if not reduced)
+        return joined
+
+    def _boolean(self, atom: Atom) -> bool:
+        """A boolean is a category, as in R, but its one contrast keeps the plain name."""
+        return not self._legacy and is_boolean(atom, self._variables)
 
     def _spans_constant(self, atom: Atom) -> bool:
         what = getattr(atom, "what", None)
-        return self._levels(atom) is not None or getattr(what, "include_intercept", False)
+        category = self._levels(atom) is not None or self._boolean(atom)
+        return category or getattr(what, "include_intercept", False)
 
     def _levels(self, atom: Atom) -> list[str] | None:
         if isinstance(atom, Column):
@@ -216,6 +240,8 @@ class Layout:
         what, labels = getattr(atom, "what", None), None
         if (levels := self._levels(atom)) is not None:
             labels = (what or Category()).labels(levels, reduced)
+        elif self._boolean(atom):
+            labels = None if reduced else ["False", "True"]
         elif isinstance(what, Basis):
             inputs = [node.text for node in atom.inputs]  # type: ignore[union-attr]
             labels = what.labels(self._state.get(atom.text, {}), inputs)
@@ -239,6 +265,8 @@ class Layout:
     def _columns(self, atom: Atom, reduced: bool, values: Evaluator) -> np.ndarray:
         if (levels := self._levels(atom)) is None:
             found = np.asarray(values.value(atom))
+            if self._boolean(atom) and not reduced:
+                return np.column_stack([1 - found, found])
             return found[:, None] if found.ndim == 1 else found[:, reduced:]
         labels = values.labels(atom)
         codes = codes_among(levels, labels)

@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from bayeslin._terms.ambiguities import check_meaning, check_times
 from bayeslin._terms.bases import Basis, State
 from bayeslin._terms.categories import Category, check_blanks, check_text
-from bayeslin._terms.cautions import cautions
 from bayeslin._terms.design import Design, formula_design
 from bayeslin._terms.evaluate import Evaluator, Functions
-from bayeslin._terms.expressions import Call, Column, Own, walk
+from bayeslin._terms.expressions import Atom, Call, Column, Own, walk
 from bayeslin._terms.formula import Formula, columns_in, parse_formula
 from bayeslin._terms.noise_design import times_of
 from bayeslin._terms.series import Autoregression
@@ -29,7 +29,6 @@ from bayeslin._terms.values import (
     repeated_column,
     zones_in,
 )
-from bayeslin._warnings import warn
 
 
 def used_columns(
@@ -88,11 +87,14 @@ def learn_design_by(
     while waiting or variables is None:
         ready = [call for call in waiting if not set(list(walk(call))[:-1]) & set(waiting)]
         asked = _uses(parsed) if variables is None else {}
-        found = gather(Survey(asked, ready, dict(state), functions, counts))
+        found = gather(
+            Survey(asked, parsed.atoms if asked else [], ready, dict(state), functions, counts)
+        )
         if variables is None:
             variables = {name: _variable(name, parsed, found) for name in asked}
-            for caution in dict.fromkeys(cautions(parsed, variables, found.booleans)):
-                warn(caution)
+            check_meaning(
+                parsed, variables, {n for n, t in found.types if t.startswith("timedelta")}
+            )
         state |= {call.text: _learn(call, found.tallies[call], variables) for call in ready}
         waiting = [call for call in waiting if call not in ready]
     return formula_design(formula, parsed, variables, state, functions)
@@ -102,7 +104,7 @@ def learn_design_by(
 class Findings:
     kinds: dict[str, str]
     tallies: dict[Any, list[Any]]  # by column name or call
-    booleans: set[str]
+    types: set[tuple[str, str]]  # each column of numbers, with pandas's name for its values
     zoned: set[str]
 
     def merge(self, other: "Findings") -> "Findings":
@@ -116,9 +118,7 @@ class Findings:
             key: [a.merge(b) for a, b in zip(mine, other.tallies[key], strict=True)]
             for key, mine in self.tallies.items()
         }
-        return Findings(
-            self.kinds, tallies, self.booleans | other.booleans, self.zoned | other.zoned
-        )
+        return Findings(self.kinds, tallies, self.types | other.types, self.zoned | other.zoned)
 
 
 @dataclass(frozen=True)
@@ -134,6 +134,7 @@ class Survey:
     """One pass's questions, put to a chunk by calling it."""
 
     uses: Mapping[str, set[str]]
+    atoms: Sequence[Atom]  # the formula's, in the first pass
     calls: Sequence[Call]
     state: Mapping[str, State]
     functions: Functions
@@ -145,6 +146,7 @@ class Survey:
             name: kind_of(column_of(frame, name)) if "value" in uses else "category"
             for name, uses in self.uses.items()
         }
+        check_times(self.atoms, frame)
         values, tallies = Evaluator(frame, kinds, self.state, self.functions), dict[Any, Any]()
         for call in self.calls:
             tallies[call] = _tally(call, values, counts)
@@ -157,8 +159,8 @@ class Survey:
                 mere = kind != "category" or "value" not in self.uses[name]
                 tallies[name].append(LevelCounts.of(name, labels, counts, mere=mere))
         numbers, dates = ([n for n in kinds if kinds[n] == kind] for kind in ("number", "date"))
-        booleans = {name for name in numbers if pd.api.types.infer_dtype(frame[name]) == "boolean"}
-        return Findings(kinds, tallies, booleans, {n for n in dates if any(zones_in(frame[n]))})
+        types = {(name, pd.api.types.infer_dtype(frame[name])) for name in numbers}
+        return Findings(kinds, tallies, types, {n for n in dates if any(zones_in(frame[n]))})
 
 
 def _checked(functions: Any) -> Functions:
@@ -243,14 +245,15 @@ def _learn(call: Call, tallies: list[Any], variables: Mapping[str, Variable]) ->
 def _variable(name: str, parsed: Formula, found: Findings) -> Variable:
     kind, first, last = found.kinds[name], found.tallies[name][0], found.tallies[name][-1]
     zoned = name in found.zoned if kind == "date" else None
+    boolean = {each for column, each in found.types if column == name} == {"boolean"}
     if first is last and kind != "category":
-        return Variable(kind, first.low, first.high, first.mean, (), zoned)
+        return Variable(kind, first.low, first.high, first.mean, (), zoned, boolean)
     levels = tuple(last.levels())
     commonest = max(levels, key=last.counts.__getitem__)
     if kind != "category":
         # It is a label too, so its mean would be no level.
         typical = first.low if kind == "date" or commonest.isalpha() else float(commonest)
-        return Variable(kind, first.low, first.high, typical, levels, zoned)
+        return Variable(kind, first.low, first.high, typical, levels, zoned, boolean)
     check_blanks(last)
     if any(Column(name) in term for term in parsed.fixed):
         check_text(last)

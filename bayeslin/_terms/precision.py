@@ -1,4 +1,4 @@
-"""Labels of fractions that have been through single precision, where 0.1 is 0.10000000149..."""
+"""Fractions that have been through single precision, where 0.1 is 0.10000000149..."""
 
 import re
 from collections.abc import Callable, Collection, Sequence
@@ -14,7 +14,7 @@ def shortened(label: str) -> str:
 
     def typed(value: float) -> float:
         short = float(f"{value:.7g}")
-        return short if _single(short) == value else value
+        return short if single(short) == value else value
 
     return _changed(label, typed)
 
@@ -32,13 +32,21 @@ def spelt_as(levels: Sequence[str], labels: Collection[str]) -> list[str]:
     return [label if label in known else level_of(label) for label in labels]
 
 
-def _single(value: float) -> float:
+def as_typed(x: np.ndarray) -> np.ndarray:
+    """Return single-precision values as the decimals of 7 digits that round to them, if any do."""
+    scale = 10.0 ** np.clip(6 - np.floor(np.log10(np.abs(x) + (x == 0))), 0, 22)
+    short = np.round(x * scale) / scale
+    return np.where(short.astype(np.float32) == x, short, x)
+
+
+def single(value: float) -> float:
+    """Return the fraction in single precision, unless that looks like a number typed as such."""
     rounded = float(np.float32(value))
-    return rounded if len(repr(rounded)) > _LONG else value
+    return rounded if rounded % 1 > 0 and len(repr(rounded)) > _LONG else value
 
 
 def _widened(label: str) -> str:
-    return _changed(label, _single)
+    return _changed(label, single)
 
 
 def _changed(label: str, change: Callable[[float], float]) -> str:

@@ -128,7 +128,7 @@ class LevelCounts:
             if total:
                 found[label] = found.get(label, 0) + int(total)
         declared = tuple(dict.fromkeys(names)) if labels.declared else None
-        return cls(name, found, declared, labels.declared, mere)
+        return cls(name, found, declared, labels.typed, mere)
 
     def merge(self, other: "LevelCounts") -> "LevelCounts":
         declared = self.declared if self.declared == other.declared else None

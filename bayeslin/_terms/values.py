@@ -12,8 +12,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayeslin._warnings import warn
-
+CLOCK = re.compile(r"\d\d?:\d\d(:\d\d(\.\d+)?)?")
 _ZONE = re.compile(r"\d[T ]\d[\d:.]* ?(Z|[+-]\d[\d:]*)$")
 _DAY, _EPOCH = np.timedelta64(1, "D"), np.datetime64(0, "s")
 _INFERRED = {
@@ -33,6 +32,7 @@ class Variable:
     typical: float | str  # the mean, or the commonest level
     levels: tuple[str, ...] = ()
     zoned: bool | None = None  # whether its dates had a time zone, if that is known
+    boolean: bool = False
 
     def column(self, values: Any) -> Any:
         """Return values on this variable's scale as a table would hold them."""
@@ -43,12 +43,12 @@ class Variable:
 
     def check_zone(self, name: str, column: pd.Series) -> None:
         if self.zoned is not None and (not self.zoned) in zones_in(column):
-            warn(
-                f"The fit's times had a zone, and those in `{name}` have none, so they are taken "
-                "as UTC. Give them theirs with `.dt.tz_localize(zone)`."
+            raise ValueError(
+                f"The fit's times had a time zone, and those in `{name}` have none. Give them "
+                "theirs with `.dt.tz_localize(zone)`, or as in '2024-03-31T09:00+09:00'."
                 if self.zoned
-                else f"The fit's times had no zone and were taken as UTC, but those in `{name}` "
-                "have one. To match them by the clock, remove it with `.dt.tz_localize(None)`."
+                else f"The fit's times had no time zone, but those in `{name}` have one. Convert "
+                "them to the fit's clock, with `.dt.tz_convert(zone).dt.tz_localize(None)`."
             )
 
 
@@ -59,6 +59,7 @@ class Labels:
     codes: np.ndarray
     names: tuple[str, ...]
     declared: bool = False  # whether the names are in an order that the user chose
+    typed: bool = False  # whether they come from a Categorical, so are meant as they are spelt
 
     def __len__(self) -> int:
         return len(self.codes)
@@ -79,7 +80,11 @@ def zones_in(column: pd.Series) -> set[bool]:
     """Return whichever occur of True, for a time with a zone, and False, for one without."""
     times = column.dropna()
     times = times.iloc[:1] if column.dtype.kind == "M" else times.unique()
-    return {bool(_ZONE.search(str(time))) for time in times}
+    return set(map(has_zone, times))
+
+
+def has_zone(time: Any) -> bool:
+    return bool(_ZONE.search(str(time)))
 
 
 def label_of(value: Any) -> str:
@@ -100,10 +105,10 @@ def as_labels(name: str, column: Any) -> Labels:
     except TypeError:
         raise TypeError(f"`{name}` holds lists or the like. Put one value in each cell.") from None
     if found.dtype.kind in "iu":  # no two share a label
-        return Labels(codes.astype(np.intp), tuple(map(str, found.tolist())), declared)
+        return Labels(codes.astype(np.intp), tuple(map(str, found.tolist())), declared, declared)
     names: dict[str, int] = {}
     merged = [names.setdefault(label_of(value), len(names)) for value in found.tolist()]
-    return Labels(np.array(merged, np.intp).take(codes), tuple(names), declared)
+    return Labels(np.array(merged, np.intp).take(codes), tuple(names), declared, declared)
 
 
 def as_numbers(name: str, column: pd.Series, kind: str | None = None) -> np.ndarray:
@@ -136,12 +141,23 @@ def _check_real(name: str, column: pd.Series) -> None:
     if len(odd):
         # A typo says more than the first of the numbers that it turned into text.
         at = int(pd.to_numeric(odd.astype(str), errors="coerce").isna().argmax())
-        dated = re.match(r"\d{4}-\d\d|\d\d?/\d\d?/\d\d", str(odd.iloc[at]))
         raise TypeError(
             f"`{name}` must hold numbers, but row {odd.index[at]} has {odd.iloc[at]!r:.60}. "
-            f"Convert it with pandas.to_{'datetime' if dated else 'numeric'}. A category can stand "
-            "only on a formula's right side, outside arithmetic."
+            f"{conversion(name, str(odd.iloc[at]))} A category can stand only on a formula's right "
+            "side, outside arithmetic."
         )
+
+
+def conversion(name: str, text: str) -> str:
+    """Say how to turn a column with this cell into numbers, dates or durations."""
+    if CLOCK.fullmatch(text) or re.match(r"\d+ days?\b", text):
+        seconds = " + ':00'" * (text.count(":") == 1)
+        return f"Convert it with pandas.to_timedelta(data[{name!r}].astype(str){seconds})."
+    if re.search(r"\d{4}[-/Q]\d|\d[/.-]\d\d?[/.-]\d\d|\d:\d\d|[A-Z][a-z]{2}\D.*\d{4}", text):
+        return "Convert it with pandas.to_datetime."
+    if pd.notna(pd.to_numeric(text, errors="coerce")):
+        return "Convert it with pandas.to_numeric."
+    return "Rewrite such cells as numbers or as None, then convert it with pandas.to_numeric."
 
 
 def _days(name: str, column: pd.Series, found: str, kind: str | None) -> np.ndarray:
