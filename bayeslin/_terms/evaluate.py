@@ -17,7 +17,7 @@ from bayeslin._warnings import ExtrapolationWarning, warn
 
 Functions = Mapping[str, Callable[..., Any]]
 
-_STEPS = (*COMPARISONS, np.floor, np.ceil, np.sign, np.floor_divide, np.mod)
+_STEPS = (*COMPARISONS, np.floor, np.ceil, np.rint, np.sign, np.floor_divide, np.mod)
 _MARGIN = 0.05  # of a curve's range: held-out rows often lie a little beyond it
 
 

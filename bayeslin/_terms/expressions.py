@@ -22,7 +22,8 @@ _MAX_DEPTH = 100
 _UFUNCS = """abs arccos arcsin arctan ceil cos cosh exp exp2 expm1 floor log log10 log1p log2
     maximum minimum power sign sin sinh sqrt square tan tanh"""
 ELEMENTWISE: dict[str, Any] = {name: getattr(np, name) for name in _UFUNCS.split()}
-ELEMENTWISE |= {"I": np.positive, "pmax": np.maximum, "pmin": np.minimum}
+ELEMENTWISE |= {"I": np.positive, "pmax": np.maximum, "pmin": np.minimum, "round": np.rint}
+ELEMENTWISE |= {"ceiling": np.ceil, "asin": np.arcsin, "acos": np.arccos, "atan": np.arctan}
 _BASES: dict[str, Callable[..., Any]] = {
     "C": Category,
     "factor": Category,
@@ -66,8 +67,8 @@ _LOGIC = {
 }  # Python's words have the precedence of R's signs
 _SPELLINGS = {
     "%in%": "For g %in% c('a', 'b') write g == 'a' | g == 'b'.",
-    "%%": "For a remainder write %.",
-    "%/%": "For a whole quotient write //.",
+    "%%": "For a remainder write (a % b).",
+    "%/%": "For a whole quotient write (a // b).",
     "&&": "Write & for &&.",
     "||": "Write | for ||.",
     "!": "Put a negation in brackets, as in I(x * (!b)).",
@@ -76,7 +77,7 @@ _CONSTANTS = {"True": True, "TRUE": True, "False": False, "FALSE": False, "None"
 _CONSTANTS_UNLESS_COLUMNS = {"pi": math.pi, "np.pi": math.pi, "np.e": math.e, "T": True, "F": False}
 _PIECES = re.compile(
     r"""(?P<literal>"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'|\d+\.?\d*(?:[eE][-+]?\d+)?)"""
-    r"|(?P<name>`[^`]*`|[^\W\d][\w.]*)|[&|^]|!(?!=)"
+    r"|(?P<name>`[^`]*`|[^\W\d][\w.]*)|%in%|[&|^]|!(?!=)"
 )
 _ALIAS = re.compile(r"""("(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*')|\b_(\d+)\b|not """)
 
@@ -239,7 +240,8 @@ class _Parser:
         folded = len(constants) == len(inputs)
         kinds = (int, float, bool) if folded else (int, float, bool, str)
         if len(inputs) != ufunc.nin or not all(type(value) in kinds for value in constants):
-            raise ValueError(f"`{text:.200}` takes {ufunc.nin} number(s) or column(s).")
+            base = " For another base write I(log(x) / log(3))." * (ufunc is np.log)
+            raise ValueError(f"`{text:.200}` takes {ufunc.nin} number(s) or column(s).{base}")
         if not folded:
             return Call(text, ufunc, inputs)
         with np.errstate(all="ignore"):

@@ -55,7 +55,7 @@ def _columns(atom: Node, rounded: np.ndarray, values: Evaluator) -> Doubled:
             for powers in atom.what.powers(len(inputs))
         ]
         return Doubled(np.array([c.high for c in columns]).T, np.array([c.low for c in columns]).T)
-    found = _worked_out(atom, values)
+    found = _worked_out(atom, values) if rounded.shape[1] == 1 else None
     return Doubled.of(rounded) if found is None else found[:, None]
 
 
