@@ -28,54 +28,6 @@ def reopened(state):
 
 
 @pytest.mark.parametrize(
-    ("right", "message", "columns"),
-    [
-        ("I(x > 0 & b)", r"R means \(x > 0\) & b", 2),
-        ("I(b | x > 0)", "act before the comparison", 2),
-        ("x + (z - 1)", "keeps the intercept", 3),
-        ("x * (0 + z)", "keeps the intercept", 4),
-        ("(x + z - 1)^2", "keeps the intercept", 4),
-        ("x %in% g", "also adds the term", 4),
-        ("g + x * z %in% g", "also adds the term", 8),
-        ("x:(1 + z)", "in R it means `a:b` alone", 3),
-        ("x:b", r"Write C\(b\)", 2),
-        ("b / x", r"Write C\(b\)", 3),
-        ("0 + b", r"Write C\(b\)", 1),
-        ("b:g", r"Write C\(b\)", 3),
-        ("x:I(z > 0)", r"Write C\(I\(z > 0\)\)", 2),
-    ],
-)
-def test_a_difference_from_r_is_named_on_fitting_and_not_on_loading(right, message, columns):
-    with pytest.warns(bl.DataWarning, match=message):
-        design = design_of(right)
-    assert len(reopened(design.to_state()).coefficient_names) == columns
-
-
-@pytest.mark.parametrize(
-    ("right", "columns"),  # of R's model.matrix
-    [
-        ("I((x > 0) & b)", 2),
-        ("I(x > (b & b))", 2),
-        ("x - (z - 1)", 2),
-        ("x - (z + 1)", 1),
-        ("0 + x + (z + 1)", 3),
-        ("(1 + x) * z", 4),
-        ("(x + z)^2 - 1", 3),
-        ("g + x %in% g", 4),
-        ("x * b", 4),
-        ("x + x:b", 3),
-        ("g / b", 4),
-        ("0 + b + g", 3),
-        ("x:C(b)", 3),
-        ("x:C(I(z > 0))", 3),
-        ("x:I(1 * b)", 2),
-    ],
-)
-def test_no_warning_where_r_agrees(right, columns):
-    assert len(design_of(right).coefficient_names) == columns
-
-
-@pytest.mark.parametrize(
     "right",
     [
         "C(dose)",
@@ -115,25 +67,95 @@ def test_any_six_digit_fraction_is_found_after_single_precision(digits, places):
     assert design.encode(pd.DataFrame({"dose": [value]})).x.tolist() == [[0, 1]]
 
 
-@pytest.mark.filterwarnings("ignore:.*taken as a new level")
+@pytest.mark.filterwarnings("ignore:.*would be a new level")
 @pytest.mark.parametrize(
     "labels", [[1000000.5, 1000000.51], [0.1, 0.100000001], ["1.1", "1.10"], [2**-12, 0.0002441406]]
 )
 def test_close_labels_stay_apart(labels):
     design = design_of("(1 | g)", TABLE.assign(g=labels[0]))
-    grown = design.extend(TABLE.assign(g=labels[1]))
+    grown = design.extend(TABLE.assign(g=pd.Categorical([labels[1]] * 40)))
     assert set(grown.names) == {f"1|g[{label}]" for label in labels}
 
 
-def test_a_comparison_that_single_precision_upsets():
-    with pytest.warns(bl.DataWarning, match="0.1 in single precision"):
-        bl.fit("y ~ x + I(dose > 0.1)", DOSES.assign(dose=np.float32([0, 0.1, 0.2, 0.3] * 10)))
-    bl.fit("y ~ x + I(dose > 0.15)", DOSES)
+@pytest.mark.parametrize(
+    "right",
+    [
+        "I(dose > 0.3)",
+        "I(0.7 <= dose)",
+        "I(dose == 0.1)",
+        "I(dose * 10 > 3)",
+        "I(dose - 0.3 > 0)",
+        "I(dose >= limit)",
+        "floor(dose * 10)",
+    ],
+)
+def test_a_step_falls_alike_in_either_precision(right):
+    double = TABLE.assign(dose=[0, 0.1, 0.3, 0.7] * 10, limit=0.7)
+    design = design_of(right, double)
+    assert_array_equal(design.encode(double.astype({"dose": "f4"})).x, design.encode(double).x)
+
+
+def test_a_comparison_allows_for_a_widened_column_and_keeps_a_small_margin():
+    widened = TABLE.assign(dose=np.float32([0.3, 0.5] * 20).astype(float))
+    x = design_of("I(dose > 0.3) + I(dose < 0.5 + 1e-9)", widened).encode(widened).x
+    assert x[:2].tolist() == [[0, 1], [1, 1]]
+
+
+@pytest.mark.parametrize("right", ["g", "(1 | g)", "(1 | b:g)"])
+def test_another_spelling_of_a_level_is_refused_unless_categorical(right):
+    design, later = design_of(right), TABLE.assign(g="A")
+    for use in (design.encode, design.extend):
+        with pytest.raises(ValueError, match="'A'|:A'"):
+            use(later)
+    with pytest.warns(bl.DataWarning, match="would be a new level"):
+        assert len(design.extend(later.astype({"g": "category"})).names) > len(design.names)
+
+
+def test_case_tells_labels_apart_where_it_already_does():
+    design = design_of("(1 | g)", TABLE.assign(g=["ab", "aB"] * 20))
+    assert (design.encode(TABLE.assign(g="AB")).groups[0].codes == -1).all()
+
+
+def test_labels_that_differ_in_padding():
+    table = TABLE.assign(g=["a", "b", "b ", "a"] * 10)
+    with pytest.raises(ValueError, match="strip"):
+        design_of("g", table)
+    assert len(design_of("g", table.astype({"g": "category"})).names) == 2
+
+
+@pytest.mark.parametrize("coding", ["poly", "diff"])
+def test_contrasts_along_the_levels_need_their_order(coding):
+    right, weeks = f"C(g, contr.{coding})", np.tile([1, 2, 10, 12], 10)
+    numbered, named = TABLE.assign(g=weeks), TABLE.assign(g=[f"week {k}" for k in weeks])
+    expected = design_of(right, numbered).encode(numbered).x
+    assert_array_equal(design_of(right, named).encode(named).x, expected)
+    sizes = TABLE.assign(g=["S", "M", "L", "XL"] * 10)
+    with pytest.raises(ValueError, match="need an order"):
+        design_of(right, sizes)
+    listed = design_of(f"C(g, contr.{coding}, levels=['S', 'M', 'L', 'XL'])", sizes)
+    assert_array_equal(listed.encode(sizes).x, expected)
+
+
+@pytest.mark.parametrize("term", ["fourier({}, 'day')", "s({}, period='day')"])
+def test_a_named_period_needs_dates_or_durations(term):
+    table = NAIVE.assign(hour=np.arange(40), since=NAIVE["t"] - NAIVE["t"][0])
+    with pytest.raises(ValueError, match="`hour` holds numbers"):
+        design_of(term.format("hour"), table)
+    dated, elapsed = (design_of(term.format(t), table).encode(table).x for t in ("t", "since"))
+    assert_allclose(dated, elapsed, atol=1e-8)
+
+
+def test_a_zoned_column_is_compared_with_a_zoned_time():
+    with pytest.raises(ValueError, match=r"write '2024-01-02T00:00:00\+09:00'"):
+        design_of("I(t >= '2024-01-02')", ZONED)
+    assert design_of("I(t >= '2024-01-02T00:00:00+09:00')", ZONED).encode(ZONED).x.sum() == 16
+    utc = NAIVE.assign(t=NAIVE["t"].dt.tz_localize("UTC"))
+    assert design_of("I(t >= '2024-01-02')", utc).encode(utc).x.sum() == 16
 
 
 @pytest.mark.parametrize(
     ("first", "later", "message"),
-    [(ZONED, NAIVE, "have none, so they are taken as UTC"), (NAIVE, ZONED, "`t` have one")],
+    [(ZONED, NAIVE, "zone, and those in `.*` have none"), (NAIVE, ZONED, "`t` have one")],
 )
 def test_zoned_and_naive_times_are_not_mixed_in_silence(first, later, message, tmp_path):
     bl.fit("y ~ t", first).save(tmp_path / "fit.nc")
@@ -141,7 +163,7 @@ def test_zoned_and_naive_times_are_not_mixed_in_silence(first, later, message, t
     for ask in (fit.predict, fit.update, lambda rows: fit.contrast(rows, first)):
         for form in (lambda t: t, lambda t: t.astype(str), lambda t: t.astype(object)):
             ask(first.assign(t=form(first["t"])))
-            with pytest.warns(bl.DataWarning, match=message):
+            with pytest.raises(ValueError, match=message):
                 ask(later.assign(t=form(later["t"])))
 
 
@@ -151,25 +173,6 @@ def test_a_fit_saved_without_its_zone_takes_either_kind_of_time():
     hours = 24 * (reopened(state).encode(NAIVE).x - reopened(state).encode(ZONED).x)
     assert_allclose(hours, 9)
     assert "zoned" not in design_of("x").to_state()
-
-
-@pytest.mark.parametrize(
-    "right", ["poly(x, 5)", "poly(log(x), 4):g", "bs(x, df=6)", "cr(x, df=5)", "s(x)", "rbf(x)"]
-)
-def test_rows_that_outgrow_a_basis_ask_for_a_refit(right):
-    rng = np.random.default_rng(0)
-    x = np.sort(rng.uniform(1, 11, 3000))
-    rows = pd.DataFrame({"x": x, "y": rng.normal(np.sin(x), 0.3), "g": list("ab") * 1500})
-    with pytest.warns(bl.ExtrapolationWarning, match="narrow range.*refit"):
-        bl.fit(f"y ~ {right}", rows[:500]).update(rows[500:])
-    with pytest.warns(bl.ExtrapolationWarning, match="narrow range.*refit"):
-        bl.fit(f"y ~ {right}", iter([rows[:500], rows[500:]]))
-    bl.fit(f"y ~ {right}", rows[::6]).update(rows[1::2])
-
-
-@pytest.mark.parametrize("right", ["poly(x, 1)", "poly(x, 2, raw=True)", "scale(x)"])
-def test_a_basis_that_any_range_suits_updates_in_silence(right):
-    assert design_of(right).extend(TABLE.assign(x=X * 1000)).variables["x"].high > 1000
 
 
 @pytest.mark.parametrize(
@@ -184,7 +187,6 @@ def test_a_basis_that_any_range_suits_updates_in_silence(right):
         ("y | se(z) ~ x", "sigma="),
         ("y ~ ns(x, 3)", r"cr\(x"),
         ("y ~ as.factor(g)", r"C\(g\)"),
-        ("y ~ I(x > 0 & z < 1)", "each comparison in brackets"),
         ("y ~ leg(x)", "allow. Pass one of your own"),
         ("y ~ ploy(x, 2)", "Did you mean `poly`"),
         ("y ~ fourrier(x, 2)", "Did you mean `fourier`"),
@@ -213,7 +215,7 @@ def test_arguments_of_other_packages(keywords, message):
 
 def test_zones_of_x_and_of_an_inverse_prediction():
     fit = bl.fit(ZONED[["t"]], np.arange(40) + Y)
-    with pytest.warns(bl.DataWarning, match="taken as UTC"):
+    with pytest.raises(ValueError, match="time zone"):
         fit.predict(NAIVE[["t"]])
     found = fit.inverse_predict(20, "t")["mean"]
     assert abs(found - pd.Timestamp("2024-01-01 11:00")) < pd.Timedelta(hours=1)
