@@ -105,7 +105,7 @@ def test_a_comparison_allows_for_a_widened_column_and_keeps_a_small_margin():
 def test_another_spelling_of_a_level_is_refused_unless_categorical(right):
     design, later = design_of(right), TABLE.assign(g="A")
     for use in (design.encode, design.extend):
-        with pytest.raises(ValueError, match="'A'|:A'"):
+        with pytest.raises(ValueError, match=r"'A'|:A'"):
             use(later)
     with pytest.warns(bl.DataWarning, match="would be a new level"):
         assert len(design.extend(later.astype({"g": "category"})).names) > len(design.names)

@@ -30,7 +30,7 @@ def test_rows_between_earlier_times_are_no_repeats():
     fit = bl.fit("y ~ 1", table[::3], noise="~ ar(t)")
     with pytest.raises(ValueError, match="between times of `t`"):
         fit.update(table[100:101])
-    with pytest.raises(ValueError, match="at one time.* 99"):
+    with pytest.raises(ValueError, match=r"at one time.* 99"):
         fit.update(table[99:100])
 
 

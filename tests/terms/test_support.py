@@ -32,7 +32,7 @@ def grown(right, first, *later):
 
 @pytest.mark.parametrize("right", LEARNT)
 def test_rows_beyond_the_range(right):
-    with pytest.raises(ValueError, match="outgrow the basis .* beyond the range"):
+    with pytest.raises(ValueError, match=r"outgrow the basis .* beyond the range"):
         grown(right, SPREAD[:80], SPREAD[80:])
     grown(right, SPREAD, np.linspace(11, 12.7, 300)[::10], SPREAD * 1.05)
 
@@ -117,7 +117,7 @@ def test_every_route_refuses_and_a_list_works():
         lambda: bl.fit(formula, iter(parts)),
         lambda: bl.fit("y ~ 1", iter(parts), noise="~ s(x)"),
     ):
-        with pytest.raises(ValueError, match="outgrow.*a list of tables"):
+        with pytest.raises(ValueError, match=r"outgrow.*a list of tables"):
             route()
     assert_allclose(bl.fit(formula, parts).coef, bl.fit(formula, table).coef)
     first = bl.fit(formula, table[::8])
