@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 import bayeslin as bl
-from bayeslin._engines.fitted import run
+from bayeslin._engines.fitted import Options, run
 from bayeslin._fit import fitted_of
 from bayeslin._fit.convergence import checked
 from bayeslin._warnings import warn
@@ -153,11 +153,15 @@ class BayesianLinearRegression(RegressorMixin, BaseEstimator):
         roles |= _as_roles(weight)
         totals = getattr(self, "_totals", 0) + np.array([weight.sum(), (weight > 0).sum()])
         if self.__sklearn_is_fitted__():
-            old = fitted_of(self.fit_)
+            old, options = fitted_of(self.fit_), self._options()
+            if options.pop("intercept") != old.dataset.design.intercept:
+                raise ValueError("`fit_intercept` has changed since the first rows. Call `fit`.")
             dataset = old.dataset.update(self._named(X), y, **roles)
             # Rounding each batch's weight to whole rows would add up to another number of them.
             factor = replace(dataset.factor, n=_row_count(*totals))
-            fit = bl.Fit(checked(run(replace(dataset, factor=factor), old.options)))
+            # `set_params` may have been called since the last rows.
+            chosen = Options().changed(**options)
+            fit = bl.Fit(checked(run(replace(dataset, factor=factor), chosen)))
         else:
             fit = bl.fit(self._named(X), y, **roles, **self._options())
         coef = fit.coef.to_numpy(copy=True)

@@ -9,8 +9,12 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from bayeslin._engines import Settings, check_method, infer, refined
+from bayeslin._engines.unused import refuse_unused_priors, refuse_unused_tuning
 from bayeslin._model import Priors, Problem, build_problem, resolve_priors
+from bayeslin._model.learnt import REST, spelling
+from bayeslin._model.noise_priors import term_name
 from bayeslin._model.problem import Observations
+from bayeslin._model.resolve import INTERCEPT
 from bayeslin._posterior import Draws, Posterior, Weighted
 from bayeslin._posterior.diagnostics import batches_of, diagnose
 from bayeslin._priors import as_coefficient_prior
@@ -30,6 +34,7 @@ PRIOR_OPTIONS = (
     "correlation_prior",
     "noise_prior",
 )
+_BY_NAME = ("prior", "scale_prior", "correlation_prior", "noise_prior")
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,13 +48,13 @@ class Options:
     likelihood: Any = None
     method: str = "auto"
     settings: Settings = field(default_factory=Settings)
-    old_defaults: bool = False  # a fit saved by the first release keeps that release's defaults
+    old_defaults: bool = False
     correlation_prior: Any = None
     noise_prior: Any = None
 
     def __post_init__(self) -> None:
         check_method(self.method)
-        for name in ("prior", "scale_prior", "correlation_prior", "noise_prior"):
+        for name in _BY_NAME:
             if isinstance(value := getattr(self, name), dict):
                 object.__setattr__(self, name, dict(value))  # the caller may change theirs
 
@@ -75,6 +80,7 @@ class Options:
             )
 
     def changed(self, **changes: Any) -> "Options":
+        """Return these options with the changes. A dict of priors is laid over what was stated."""
         known = [*PRIOR_OPTIONS, "method", *(each.name for each in fields(Settings))]
         if unknown := changes.keys() - known:
             raise TypeError(
@@ -82,9 +88,26 @@ class Options:
                 f"`refit` takes {', '.join(known)}."
             )
         sampling = {name: changes.pop(name) for name in asdict(self.settings).keys() & changes}
-        if "prior" in changes:
-            changes["old_defaults"] = False
-        return replace(self, settings=replace(self.settings, **sampling), **changes)
+        old = self
+        if isinstance(self.prior, Mapping) and INTERCEPT in self.prior:
+            slopes = {key: each for key, each in self.prior.items() if key != INTERCEPT}
+            old = replace(self, prior=slopes, intercept_prior=self.prior[INTERCEPT])
+        if isinstance(new := changes.get("prior"), Mapping) and INTERCEPT in new:
+            changes.setdefault("intercept_prior", None)
+        for name in changes.keys() & _BY_NAME:
+            changes[name] = _laid_over(getattr(old, name), changes[name], name == "noise_prior")
+        return replace(old, settings=replace(self.settings, **sampling), **changes)
+
+
+def _laid_over(old: Any, new: Any, of_noise: bool) -> Any:
+    if old is None or not isinstance(new, Mapping):
+        return new
+
+    def plain(key: Any) -> str:
+        return spelling(term_name(key) if of_noise else str(key))
+
+    old, given = old if isinstance(old, Mapping) else {REST: old}, set(map(plain, new))
+    return {key: each for key, each in old.items() if plain(key) not in given} | dict(new)
 
 
 @dataclass(frozen=True, eq=False)
@@ -161,20 +184,32 @@ class Fitted:
         dataset = replace(self.dataset, factor=factor)
         return replace(self, dataset=dataset, problem=problem, posterior=posterior)
 
+    def refit(self, **changes: Any) -> "Fitted":
+        """Fit the same rows again. Unless a prior is changed, the defaults are not read again."""
+        options = self.options.changed(**changes)
+        refuse_unused_priors(self.dataset.design, changes)
+        kept = self.priors if changes.keys().isdisjoint(PRIOR_OPTIONS) else None
+        found = run(self.dataset, options, priors=kept)
+        refuse_unused_tuning(found.method, changes)
+        return found
+
     def solve(self, problem: Problem) -> Posterior:
         """Return the posterior of another problem by this fit's method."""
         return infer(problem, self.names, self.method, self.options.settings)[2]
 
 
-def run(dataset: Dataset, options: Options, observations: Observations | None = None) -> Fitted:
+def run(
+    dataset: Dataset,
+    options: Options,
+    observations: Observations | None = None,
+    priors: Priors | None = None,
+) -> Fitted:
     """Fit the model. ``observations`` are for a Student-t likelihood, and are not kept."""
     if dataset.design.noise is not None:
         dataset.require_summary()
         options.check_for_noise()
     given = {name: getattr(options, name) for name in PRIOR_OPTIONS}
-    priors = resolve_priors(
-        dataset.design, dataset.factor, **given, old_defaults=options.old_defaults
-    )
+    priors = priors or resolve_priors(dataset.design, dataset.factor, **given)
     if priors.likelihood is not None and observations is None:
         raise ValueError(
             "A Student-t likelihood needs the rows themselves, and a fit keeps only their factor. "

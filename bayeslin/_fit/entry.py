@@ -9,6 +9,7 @@ from typing import Any, ParamSpec
 
 from bayeslin._engines import Settings
 from bayeslin._engines.fitted import Options, run
+from bayeslin._engines.unused import refuse_unused_priors, refuse_unused_tuning
 from bayeslin._fit.advice import advise
 from bayeslin._fit.convergence import checked
 from bayeslin._fit.queries import observations_of, split_sigma
@@ -70,8 +71,9 @@ def fit(
             those, or a Dask DataFrame.
         X: In place of ``formula``: (n,) or (n, p), an array or a table of numbers.
         y: In place of ``data``: (n,).
-        prior: For every coefficient but the intercept, or a dict by term or coefficient name.
-            The default is weak and free of units; `Fit.priors` shows it.
+        prior: For every coefficient but the intercept, or a dict by term or coefficient name,
+            with ``"*"`` for the rest. The default is weak and free of units;
+            `Fit.priors` shows it.
         intercept_prior: For the intercept as reported. Flat if ``prior`` is ``Flat()``.
         sigma: The noise sd, in the response's units: a scale prior, a known number, or known
             for each row, as a column name or an (n,) array.
@@ -123,11 +125,18 @@ def fit(
             f"`{empty[0]}` has no coefficient, because a category in it has only one level in the "
             "rows used. Remove the term, or add rows."
         )
+    if functions and not getattr(dataset.design, "functions", None):
+        raise ValueError(
+            f"The formula calls none of `functions`: {', '.join(map(str, functions))}. Call one "
+            "by that name, or leave `functions` out."
+        )
+    refuse_unused_priors(dataset.design, vars(options))
     observations = None
     if likelihood is not None:
         source = (second,) if isinstance(first, str) else (first, second)
         observations = observations_of(dataset.rows(*source, **roles))
     fitted = run(dataset, options, observations)
+    refuse_unused_tuning(fitted.method, vars(settings))
     advise(fitted)
     return Fit(checked(fitted))
 

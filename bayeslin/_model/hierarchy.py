@@ -20,6 +20,20 @@ class Hierarchy(NamedTuple):
     spread: np.ndarray  # of what each column adds
     shares: dict[int, np.ndarray]  # by column: its overall effect is its own + shares @ slopes
 
+    def added(self, x: np.ndarray) -> np.ndarray:
+        """Return what each column of ``x`` adds: the columns that the overall effects multiply."""
+        x = x.copy()
+        for k, row in self.shares.items():  # lower orders come first
+            above = np.flatnonzero(row)
+            x[:, above] -= np.outer(x[:, k], row[above])
+        return x
+
+    def rounded(self, sizes: np.ndarray) -> np.ndarray:
+        """Return the sizes that the rounding errors of `added` follow, from the columns' own."""
+        for k, row in self.shares.items():
+            sizes = sizes + sizes[k] * np.abs(row)
+        return sizes
+
 
 def hierarchy(orders: dict[Order, list[int]], intercept: bool, factor: Factor) -> Hierarchy:
     spread = column_spreads(factor, intercept)[:-1]

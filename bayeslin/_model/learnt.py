@@ -25,6 +25,8 @@ from bayeslin._terms.groups import Grouping
 from bayeslin._terms.layout import SmoothTerm
 from bayeslin._terms.orders import Order
 
+REST = "*"  # in a dict of priors, the key for all that it does not name
+
 # Takes a term's name and the size of what it multiplies to the prior on its sd.
 _Scale = Callable[[str, float], ScalePrior]
 
@@ -46,10 +48,12 @@ def learnt_blocks(
     wholes = {part: t.name for t in design.smooths for part in _sides(t)}
     wholes |= {term.name: term.call.text for term in design.smooths}
     names = [*dict.fromkeys([*(term.name for term in terms), *wholes, *wholes.values()])]
-    given = _by_name(scale_prior, names, "scale_prior")
+    given, rest = _by_name(scale_prior, names, "scale_prior")
     # A prior on a smooth holds for each of its levels and directions that has none of its own.
     for part, whole in reversed(wholes.items()):
-        given.setdefault(part, given.get(whole))
+        if whole in given:
+            given.setdefault(part, given[whole])
+    given = dict.fromkeys(names, rest) | given
     correlations = _correlations(design, correlation_prior)
 
     def scale(name: str, size: float) -> ScalePrior:
@@ -87,19 +91,19 @@ def _sides(term: SmoothTerm) -> list[str]:
 
 def _correlations(design: Design, given: Any) -> dict[str, LKJ | None]:
     names = [g.name for g in design.groupings if any(len(own) > 1 for own in g.sets)]
-    if isinstance(given, Mapping) and given and not names:
+    if isinstance(given, Mapping) and given.keys() - {REST} and not names:
         raise ValueError(
             "`correlation_prior` names a grouping, but the model has no correlated effects, such "
             "as (x | g)."
         )
-    named = _by_name(given, names, "correlation_prior")
-    for prior in named.values() if isinstance(given, Mapping) else [given]:
+    named, rest = _by_name(given, names, "correlation_prior")
+    for prior in (*named.values(), rest):
         if not isinstance(prior, LKJ | None):
             raise TypeError(
                 f"`correlation_prior` is bl.LKJ(concentration), or a dict of those by grouping; "
                 f"it has {prior!r}. For the uniform prior, use bl.LKJ(1)."
             )
-    return named
+    return dict.fromkeys(names, rest) | named
 
 
 def _correlated(
@@ -128,25 +132,27 @@ def _correlated(
     return Correlated(effects, scales, correlation or LKJ(2), *frame)
 
 
-def _by_name(given: Any, names: list[str], option: str) -> dict[str, Any]:
-    if isinstance(given, Mapping):
-        return match_names(given, names, option)
-    return dict.fromkeys(names, given)
+def _by_name(given: Any, names: list[str], option: str) -> tuple[dict[str, Any], Any]:
+    """Return the priors that are given by name, and the prior for the rest."""
+    named = dict(given) if isinstance(given, Mapping) else {REST: given}
+    rest = named.pop(REST, None)
+    return match_names(named, names, option), rest
+
+
+def spelling(name: str) -> str:
+    """Return what all the ways to write a term's name have in common."""
+    return re.sub(r"^(?:sd)?\((?:0\+)?(.*)\)$", r"\1", re.sub(r"[\s`]", "", name))
 
 
 def match_names(
     given: Mapping[Any, Any], known: Iterable[str], option: str, hint: str = ""
 ) -> dict[str, Any]:
     """Key ``given`` by the design's own spelling of each name."""
-
-    def plain(name: str) -> str:
-        return re.sub(r"^(?:sd)?\((?:0\+)?(.*)\)$", r"\1", re.sub(r"[\s`]", "", name))
-
     names = list(known)
-    spellings = {plain(name): name for name in names}
+    spellings = {spelling(name): name for name in names}
     matched = {}
     for key, value in given.items():
-        name = key if key in names else spellings.get(plain(str(key)))
+        name = key if key in names else spellings.get(spelling(str(key)))
         if name is None:
             close = difflib.get_close_matches(str(key), names, 10, cutoff=0)
             raise ValueError(f"`{option}` names {key!r}, which is not among {close}.{hint}")

@@ -1,12 +1,14 @@
 """Check a noise formula against the rows and the other options, and give it its priors."""
 
+import re
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
 from bayeslin._model.hierarchy import hierarchy
-from bayeslin._model.learnt import match_names
+from bayeslin._model.learnt import REST, match_names
+from bayeslin._model.least_squares import least_squares
 from bayeslin._model.moments import column_spreads
 from bayeslin._model.noise import NoisePriors, Wiggle
 from bayeslin._priors import (
@@ -40,27 +42,24 @@ def noise_priors(
         )
     lags = [f"ar[{lag}]" for lag in range(1, p + 1)]
     known = [*(term.name for term in design.terms), *design.names, *["ar"] * bool(p), *lags]
-    named, rest = {}, given
-    if isinstance(given, Mapping):
-        bare = {
-            str(key)
-            .removeprefix("log_sigma[")
-            .removesuffix("]" * str(key).startswith("log_sigma[")): v
-            for key, v in given.items()
-        }
-        named, rest = (
-            match_names({with_knots(key): v for key, v in bare.items()}, known, "noise_prior"),
-            None,
-        )
-    spread, shares = hierarchy(design.orders, True, moments)
+    named = dict(given) if isinstance(given, Mapping) else {REST: given}
+    rest = named.pop(REST, None)
+    named = match_names({term_name(key): v for key, v in named.items()}, known, "noise_prior")
+    spread, shares = orders = hierarchy(design.orders, True, moments)
     rms, means = column_spreads(moments, centred=False), moments.means[:-1]
     binary = np.isclose(rms[:-1] ** 2, means)
+    fixed = [j for term in design.terms if term.kind != "smooth" for j in term.columns]
+    x, sizes = orders.added(moments.r[1:, 1:-1]), orders.rounded(rms[:-1]) * moments.r[0, 0]
+    widening = np.ones(k)
+    widening[fixed] = least_squares(
+        x[:, fixed], 0 * moments.r[1:, 0], sizes[fixed], moments.n
+    ).widening()
     priors, overall, wiggles = list[Any]([None] * k), [True] * k, []
     for term in design.terms:
         at = np.array(term.columns, int)
         if term.kind == "smooth":
             default = HalfStudentT(3, float(1 / np.linalg.norm(rms[at])))
-            own = as_scale_prior(named.get(term.name, default), "A smooth's `noise_prior`")
+            own = as_scale_prior(named.get(term.name) or default, "A smooth's `noise_prior`")
             wiggles.append(Wiggle(term.name, at, own))
             continue
         for j in at.tolist():
@@ -72,7 +71,7 @@ def noise_priors(
             own = named.get(design.names[j], named.get(term.name, rest))
             overall[j] = own is None
             priors[j] = as_noise_prior(
-                own or Normal(0, _PER_LEVEL if binary[j] else _PER_SD / spread[j])
+                own or Normal(0, widening[j] * (_PER_LEVEL if binary[j] else _PER_SD / spread[j]))
             )
         if at.size and binary[at].all():
             _check_levels(design, term.name, at, moments, any(priors[j] == Flat() for j in at))
@@ -85,6 +84,11 @@ def noise_priors(
         turn[np.ix_(at, at)] = np.linalg.svd(moments.r[1:, 1 + at])[2].T
     frame = means * centred, turn, tuple(priors), tuple(overall)
     return NoisePriors(design.names, *frame, tuple(wiggles), partial, stated_sigma)
+
+
+def term_name(key: Any) -> str:
+    """Return the term that a key of `noise_prior` stands for."""
+    return with_knots(re.sub(r"^log_sigma\[(.*)\]$", r"\1", str(key)))
 
 
 def as_noise_prior(prior: Any) -> Any:

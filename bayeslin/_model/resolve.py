@@ -1,24 +1,20 @@
 """Turn the user's prior options into one prior for every parameter."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, replace
 from numbers import Real
 from typing import Any
 
 import numpy as np
 
-from bayeslin._model.hierarchy import Hierarchy, hierarchy
-from bayeslin._model.learnt import learnt_blocks, match_names
-from bayeslin._model.moments import column_spreads
+from bayeslin._model.defaults import Defaults
+from bayeslin._model.learnt import REST, learnt_blocks, match_names
 from bayeslin._model.noise import NoisePriors
 from bayeslin._model.noise_priors import noise_priors
 from bayeslin._model.problem import Block
 from bayeslin._priors import (
     AtMeans,
-    Exponential,
     Flat,
-    Normal,
     Prior,
     Ridge,
     ScalePrior,
@@ -31,7 +27,6 @@ from bayeslin._terms import Design
 from bayeslin._warnings import warn
 
 INTERCEPT = "Intercept"
-_WIDTH = 2.5
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,32 +53,24 @@ def resolve_priors(
     likelihood: Any = None,
     correlation_prior: Any = None,
     noise_prior: Any = None,
-    old_defaults: bool = False,
 ) -> Priors:
-    """Check the options against the design and read the defaults off the factor.
-
-    ``old_defaults`` are those of the first release, on each coefficient as it is written.
-    """
+    """Check the options against the design and read the defaults off the factor."""
     if isinstance(prior, Mapping) and INTERCEPT in prior and design.intercept:
         if intercept_prior is not None:
             raise ValueError("The intercept has a prior in both `prior` and `intercept_prior`.")
         prior = dict(prior)
         intercept_prior = prior.pop(INTERCEPT)
-    elif prior is not None and not isinstance(prior, Mapping):
-        prior = as_coefficient_prior(prior, "`prior`")
-    if design.intercept and intercept_prior is None and isinstance(prior, Flat):
-        intercept_prior = prior
-    whole, factor = factor, factor.plain(design)
-    _check_range(design, factor, old_defaults)
-    defaults = _Defaults(design, factor)
-    stated, sigma = sigma is not None, _resolve_sigma(sigma, defaults)
-    if old_defaults:
-        defaults.hierarchy = Hierarchy(defaults.spread[:-1], {})
-    elif isinstance(sigma, float):
-        defaults.known_error = sigma * np.exp(-factor.log_weight / factor.n / 2)
+    named = dict(prior) if isinstance(prior, Mapping) else {REST: prior}
+    if (rest := named.pop(REST, None)) is not None:
+        rest = as_coefficient_prior(rest, "`prior`")
+    if design.intercept and intercept_prior is None and isinstance(rest, Flat):
+        intercept_prior = rest
+    _check_range(design, factor.plain(design))
+    stated, sigma = sigma is not None, _resolve_sigma(sigma, Defaults(design, factor))
+    defaults = Defaults(design, factor, sigma if isinstance(sigma, float) else 0.0)
     first, at_means = _intercept_block(design, intercept_prior, defaults)
-    slopes, overall = _slope_blocks(design, prior, defaults)
-    learnt = learnt_blocks(design, whole, scale_prior, correlation_prior, defaults.width)
+    slopes, overall = _slope_blocks(design, named, rest, defaults)
+    learnt = learnt_blocks(design, factor, scale_prior, correlation_prior, defaults.width)
     blocks, names = (*first, *slopes, *learnt), design.coefficient_names
     for block in (*first, *slopes):
         block.check_size()
@@ -92,13 +79,13 @@ def resolve_priors(
     if design.noise is not None:
         # A known sigma and a Ridge prior speak of the noise where its columns are 0.
         tied = isinstance(sigma, float) or any(isinstance(b.prior, Ridge) for b in blocks)
-        noise = noise_priors(design.noise, whole.lagged.moments, noise_prior, stated, not tied)
+        noise = noise_priors(design.noise, factor.lagged.moments, noise_prior, stated, not tied)
     elif isinstance(noise_prior, Mapping) or noise_prior not in (None, Flat()):
         raise ValueError("`noise_prior` is for a `noise` formula, and the model has none.")
     return Priors(blocks, at_means, sigma, _resolve_likelihood(likelihood), overall, noise)
 
 
-def _check_range(design: Design, factor: Factor, saved: bool) -> None:
+def _check_range(design: Design, factor: Factor) -> None:
     sizes = np.abs(factor.r[:, 1:]).max(axis=0)
     names = (*design.names[: design.width], design.response)
     for k in np.flatnonzero((sizes > 1e153) | ((sizes > 0) & (sizes < 1e-153))).tolist():
@@ -106,7 +93,7 @@ def _check_range(design: Design, factor: Factor, saved: bool) -> None:
             f"`{names[k]}` varies on a scale of {sizes[k]:.0e}, whose "
             "square is beyond floating-point range. Give it in other units."
         )
-    if sizes[-1] and not saved:
+    if sizes[-1]:
         powers = np.log10(sizes[-1] / np.where(sizes > 0, sizes, sizes[-1]))
         for k in np.flatnonzero(np.abs(powers) > 140).tolist():
             raise ValueError(
@@ -116,62 +103,14 @@ def _check_range(design: Design, factor: Factor, saved: bool) -> None:
             )
 
 
-class _Defaults:
-    """The default priors, which change with the units of the data so that the fit does not."""
-
-    def __init__(self, design: Design, factor: Factor) -> None:
-        self.design, self.factor = design, factor
-        self.spread = column_spreads(factor, design.intercept)
-        self.rms = column_spreads(factor, centred=False)
-        self.known_error = 0.0  # of a typical row
-
-    @cached_property
-    def hierarchy(self) -> Hierarchy:
-        return hierarchy(self.design.orders, self.design.intercept, self.factor)
-
-    @property
-    def y_spread(self) -> float:
-        if not (self.spread[-1] or self.known_error):
-            found = "has one row" if self.factor.n == 1 else "is constant"
-            raise ValueError(
-                f"The response `{self.design.response}` {found}, so it gives no scale for the "
-                "default priors or the noise. Check the column, or state both, as in "
-                "`prior=bl.Flat(), sigma=1`."
-            )
-        return float(max(self.spread[-1], self.known_error))
-
-    def width(self) -> float:
-        return _WIDTH * self.y_spread
-
-    def intercept(self) -> Normal:
-        return Normal(self.factor.means[-1], _WIDTH * self.y_spread)
-
-    def slopes(self, columns: np.ndarray) -> Normal:
-        width, spread = _WIDTH * self.y_spread, self.hierarchy.spread[columns]
-        if not spread.all():
-            constant = ", ".join(f"`{self.design.names[k]}`" for k in columns[spread == 0][:8])
-            warn(
-                f"No variation in {constant} over the rows used, so the data say nothing of "
-                "the coefficient and it keeps its prior. Remove the term, or add rows."
-            )
-            size = self.rms[columns]
-            spread = np.where(spread > 0, spread, np.where(size > 0, size, 1))
-        return Normal(0, width / spread)
-
-    def sigma(self) -> Exponential:
-        # Sigma is the noise at weight 1, so it grows with the root of the mean weight.
-        root_mean_weight = abs(self.factor.r[0, 0]) / np.sqrt(self.factor.n)
-        return Exponential(1 / (self.y_spread * root_mean_weight))
-
-
-def _resolve_sigma(sigma: Any, defaults: _Defaults) -> float | ScalePrior:
+def _resolve_sigma(sigma: Any, defaults: Defaults) -> float | ScalePrior:
     if sigma is None:
         return defaults.sigma()
     if isinstance(sigma, Real) and not isinstance(sigma, bool):
         if not 0 < float(sigma) < np.inf:
             raise ValueError(f"A known `sigma` must be finite and above 0, but it is {sigma}.")
         return float(sigma)
-    if defaults.factor.n > 1:
+    if defaults.whole.n > 1:
         _ = defaults.y_spread  # refuses a constant response
     return as_scale_prior(sigma, "`sigma`")
 
@@ -194,10 +133,12 @@ def _resolve_likelihood(likelihood: Any) -> StudentT | None:
     return StudentT(df)
 
 
-def _intercept_block(design: Design, prior: Any, defaults: _Defaults) -> tuple[list[Block], bool]:
+def _intercept_block(design: Design, prior: Any, defaults: Defaults) -> tuple[list[Block], bool]:
     if not design.intercept:
         if prior is not None:
-            raise ValueError("`intercept_prior` was given, but the model has no intercept.")
+            raise ValueError(
+                "`intercept_prior` was given, but the model has no intercept. Leave it out."
+            )
         return [], False
     if prior is None:
         prior = AtMeans(defaults.intercept())
@@ -210,33 +151,58 @@ def _intercept_block(design: Design, prior: Any, defaults: _Defaults) -> tuple[l
 
 
 def _slope_blocks(
-    design: Design, prior: Any, defaults: _Defaults
+    design: Design, named: dict[Any, Any], rest: Prior | None, defaults: Defaults
 ) -> tuple[list[Block], dict[int, np.ndarray]]:
     terms = {term.name: term.columns for term in design.terms if term.kind == "fixed"}
-    free = np.array([k for columns in terms.values() for k in columns], dtype=int)
+    free = fixed = np.array([k for columns in terms.values() for k in columns], dtype=int)
     chosen: list[tuple[str, np.ndarray, Prior]] = []
     overall: list[int] = []
-    if isinstance(prior, Mapping):
+    unstated = np.empty(0, int)
+    if named:
         known = {design.names[k]: (k,) for k in free} | terms
         hint = " Smooth and group terms take `scale_prior`." * (len(terms) < len(design.terms))
-        named = match_names(prior, known, "prior", hint)
+        named = match_names(named, known, "prior", hint)
         # A coefficient's own prior wins over its term's.
         for name in sorted(named, key=lambda name: len(known[name])):
             columns = np.intersect1d(known[name], free)
             free = np.setdiff1d(free, columns)
             own, option = named[name], f"`prior[{name!r}]`"
+            if own is None:
+                unstated = np.union1d(unstated, columns)
+                continue
             if isinstance(own, AtMeans):
                 own, overall = own.prior, overall + columns.tolist()
                 if Block(name, columns, as_coefficient_prior(own, option)).learnt:
                     raise ValueError(f"In {option}, AtMeans needs a prior with a fixed scale.")
-            chosen.append((name, columns, as_coefficient_prior(own, option)))
-    if free.size:
-        rest = prior if isinstance(prior, Prior) else defaults.slopes(free)
-        chosen.append(("coef", free, rest))
-        overall += [] if rest is prior else free.tolist()
+            own = _part(as_coefficient_prior(own, option), np.isin(known[name], columns))
+            chosen.append((name, columns, own))
+    if rest is None:
+        unstated = np.union1d(unstated, free)
+    else:
+        chosen.append(("coef", free, _part(rest, np.isin(fixed, free))))
+    if unstated.size:
+        chosen.append(("coef", unstated, defaults.slopes(unstated)))
+        overall += unstated.tolist()
+        if constant := [
+            f"`{design.names[k]}`" for k in unstated if not defaults.hierarchy.spread[k]
+        ]:
+            warn(
+                f"No variation in {', '.join(constant[:8])} over the rows used, so the data say "
+                "nothing of the coefficient and it keeps its prior. Remove the term, or add rows."
+            )
     blocks = [Block(name, at + design.intercept, each) for name, at, each in chosen if at.size]
     shares = defaults.hierarchy.shares if overall else {}
     return blocks, {k + design.intercept: shares[k] for k in sorted(overall) if k in shares}
+
+
+def _part(prior: Prior, kept: np.ndarray) -> Prior:
+    """Drop the entries of coefficients that have since been given a prior of their own."""
+    cut = {
+        name: value[np.ix_(*[kept] * value.ndim)]
+        for name, value in prior._parameters().items()
+        if isinstance(value, np.ndarray) and set(value.shape) == {len(kept)}
+    }
+    return replace(prior, **cut) if cut and kept.any() and not kept.all() else prior
 
 
 def _check_labels(block: Block, names: list[str]) -> None:

@@ -1,17 +1,20 @@
 """Linear regression, row by row and on the triangular factor."""
 
+from collections.abc import Callable
 from numbers import Real
-from typing import Any
+from typing import Any, NamedTuple
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 import numpyro
 import numpyro.distributions as dist
-from numpyro.distributions import constraints
+from numpyro.distributions import constraints, transforms
 
+from bayeslin._model.defaults import Defaults
 from bayeslin._numerics.triangular import r_factor
 from bayeslin._priors import (
-    Exponential,
+    AtMeans,
     Flat,
     Horseshoe,
     Normal,
@@ -20,34 +23,36 @@ from bayeslin._priors import (
     as_coefficient_prior,
     as_scale_prior,
 )
+from bayeslin._summary.factor import Factor, positive
+from bayeslin._summary.kernel import factor_of
+from bayeslin._terms.design import array_design
 from bayeslin.models._laws import Law, normal_log_likelihood
-
-_PRIOR, _INTERCEPT_PRIOR, _SIGMA = Normal(0, 1), Normal(0, 10), Exponential(1)
 
 
 def linear_regression(
     X: Any,
     y: Any = None,
     *,
-    prior: Any = _PRIOR,
-    intercept_prior: Any = _INTERCEPT_PRIOR,
-    sigma: Any = _SIGMA,
+    prior: Any = None,
+    intercept_prior: Any = None,
+    sigma: Any = None,
     intercept: bool = True,
 ) -> None:
     """y ~ Normal(intercept + X @ coef, sigma), for ``X`` (n,) or (n, p) and ``y`` (n,).
 
     The sites are ``intercept``, ``coef``, ``sigma`` (unless it is a known number), ``scale``
-    (if ``prior`` learns one) and ``y``. Leave ``y`` out to predict it. The default priors suit
-    data on a unit scale.
+    (if ``prior`` learns one) and ``y``. Leave ``y`` out to predict it. The default priors are
+    those of `bayeslin.fit`; without ``y``, those for a response of mean 0 and sd 1.
 
     >>> import numpy as np
     >>> from numpyro import handlers
     >>> model = handlers.seed(bl.models.linear_regression, 0)
     >>> list(handlers.trace(model).get_trace(np.ones((5, 2))))
-    ['sigma', 'intercept', 'coef', 'rows', 'y']
+    ['sigma', 'coef', 'intercept', 'rows', 'y']
     """
-    X, y = _as_rows(jnp, X, y)
-    level, coef, sd = _parameters(X.shape[1], prior, intercept_prior, sigma, intercept)
+    data, (X, y) = (X, y), _as_rows(jnp, X, y)
+    priors = prior, intercept_prior, sigma, intercept
+    level, coef, sd = _parameters(X.shape[1], _from_rows, data, *priors)
     with numpyro.plate("rows", len(X)):
         numpyro.sample("y", dist.Normal(level + X @ coef, sd), obs=y)
 
@@ -56,9 +61,9 @@ def factor_regression(
     factor: Any,
     n: int,
     *,
-    prior: Any = _PRIOR,
-    intercept_prior: Any = _INTERCEPT_PRIOR,
-    sigma: Any = _SIGMA,
+    prior: Any = None,
+    intercept_prior: Any = None,
+    sigma: Any = None,
     intercept: bool = True,
 ) -> None:
     """The density of `linear_regression` from the `triangular_factor` of ``n`` rows, in O(p²).
@@ -67,9 +72,10 @@ def factor_regression(
     >>> factor = bl.models.triangular_factor([0, 1, 2], [1, 3, 2])
     >>> model = handlers.seed(bl.models.factor_regression, 0)
     >>> list(handlers.trace(model).get_trace(factor, 3, sigma=1.0))
-    ['intercept', 'coef', 'y']
+    ['coef', 'intercept', 'y']
     """
-    level, coef, sd = _parameters(factor.shape[1] - 2, prior, intercept_prior, sigma, intercept)
+    priors = prior, intercept_prior, sigma, intercept
+    level, coef, sd = _parameters(factor.shape[1] - 2, _from_triangle, (factor, n), *priors)
     # Q keeps lengths, so this short vector is as long as all n residuals together.
     residual = factor @ jnp.hstack([level, coef, -1.0])
     numpyro.factor("y", normal_log_likelihood(residual @ residual, n, sd))
@@ -81,11 +87,15 @@ def triangular_factor(X: Any, y: Any) -> np.ndarray:
     >>> bl.models.triangular_factor([0, 1, 2, 3], [1, 3, 2, 5]).shape
     (3, 3)
     """
+    X, y = _finite_rows(X, y)
+    return r_factor(np.column_stack([np.ones(len(X)), X, y]))
+
+
+def _finite_rows(X: Any, y: Any) -> tuple[np.ndarray, np.ndarray]:
     X, y = _as_rows(np, X, y)
-    rows = np.column_stack([np.ones(len(X)), X, y])
-    if not np.isfinite(rows).all():
+    if not (np.isfinite(X).all() and np.isfinite(y).all()):
         raise ValueError("`X` or `y` holds NaN or infinity. Drop those rows, or fill them in.")
-    return r_factor(rows)
+    return X, y
 
 
 def _as_rows(xp: Any, X: Any, y: Any) -> tuple[Any, Any]:
@@ -100,15 +110,91 @@ def _as_rows(xp: Any, X: Any, y: Any) -> tuple[Any, Any]:
     return X, y.ravel()
 
 
+class _Scales(NamedTuple):
+    """The numbers in the default priors."""
+
+    x_mean: Any
+    slopes: Any
+    y_mean: Any
+    width: Any
+    rate: Any
+
+
+def _from_rows(X: Any, y: Any, *, intercept: bool, sigma: float) -> _Scales:
+    if y is not None:
+        return _scales(factor_of(*_finite_rows(X, y)), intercept, sigma)
+    X = np.nan_to_num(_as_rows(np, X, None)[0])
+    # Each row twice, with opposite responses, stands for a response of mean 0 and sd 1.
+    y = np.repeat([-1.0, 1.0], len(X))
+    return _scales(factor_of(np.vstack([X, X]), y), intercept, sigma)
+
+
+def _from_triangle(r: Any, n: Any, *, intercept: bool, sigma: float) -> _Scales:
+    r = np.asarray(r, float)
+    r = positive(np.pad(r, ((0, r.shape[1] - len(r)), (0, 0))))
+    return _scales(Factor(r, np.zeros(len(r) - 1), int(n), 0.0), intercept, sigma)
+
+
+def _scales(factor: Factor, intercept: bool, sigma: float) -> _Scales:
+    size = len(factor.shift) - 1
+    defaults = Defaults(array_design(np.empty((0, size)), intercept=intercept), factor, sigma)
+    slopes = defaults.slopes(np.arange(size)).scale if size else np.empty(0)
+    centre = defaults.intercept()
+    return _Scales(factor.means[:-1], slopes, centre.loc, centre.scale, defaults.sigma().rate)
+
+
+def _read(size: int, read: Callable[..., _Scales], data: Any, intercept: bool, sigma: Any) -> Any:
+    """Call NumPy's code for the defaults, even if the data are arguments of compiled code."""
+    kind = jnp.result_type(float)
+
+    def call(data: Any, sigma: Any) -> _Scales:
+        found = read(*data, intercept=intercept, sigma=float(sigma))
+        return _Scales(*(np.asarray(each, kind) for each in found))
+
+    if not any(isinstance(each, jax.core.Tracer) for each in (*data, sigma)):
+        return call(data, sigma)
+    shapes = _Scales(*(jax.ShapeDtypeStruct(s, kind) for s in ((size,), (size,), (), (), ())))
+    fixed = jax.lax.stop_gradient((tuple(map(_as_array, data)), sigma))
+    return jax.pure_callback(call, shapes, *fixed, vmap_method="sequential")
+
+
+def _as_array(value: Any) -> Any:
+    return None if value is None else jnp.asarray(value)
+
+
 def _parameters(
-    size: int, prior: Any, intercept_prior: Any, sigma: Any, intercept: bool
+    size: int,
+    read: Callable[..., _Scales],
+    data: Any,
+    prior: Any,
+    intercept_prior: Any,
+    sigma: Any,
+    intercept: bool,
 ) -> tuple[Any, Any, Any]:
-    if not isinstance(sigma, Real) and not hasattr(sigma, "dtype"):
-        sigma = numpyro.sample("sigma", _on_scale(sigma))
-    level = 0.0
-    if intercept:
-        level = numpyro.sample("intercept", _on_coefficients(intercept_prior, (), sigma))
-    return level, numpyro.sample("coef", _on_coefficients(prior, (size,), sigma)), sigma
+    if intercept_prior is not None and not intercept:
+        raise ValueError("`intercept_prior` was given, but `intercept` is False. Leave it out.")
+    if intercept_prior is None and isinstance(prior, Flat):
+        intercept_prior = prior
+    known = isinstance(sigma, Real) or hasattr(sigma, "dtype")
+    at_means = intercept and isinstance(intercept_prior, AtMeans | None)
+    if at_means or prior is None or sigma is None:
+        error = sigma if known and not np.ndim(sigma) else 0.0
+        scales = _read(size, read, data, intercept, error)
+    if not known:
+        law = dist.Exponential(scales.rate) if sigma is None else _on_scale(sigma)
+        sigma = numpyro.sample("sigma", law)
+    prior = dist.Normal(0.0, scales.slopes) if prior is None else prior
+    coef = numpyro.sample("coef", _on_coefficients(prior, (size,), sigma))
+    if not intercept:
+        return 0.0, coef, sigma
+    if intercept_prior is None:
+        law = dist.Normal(scales.y_mean - scales.x_mean @ coef, scales.width)
+    elif at_means:
+        move = transforms.AffineTransform(-scales.x_mean @ coef, 1.0)
+        law = dist.TransformedDistribution(_on_coefficients(intercept_prior.prior, (), sigma), move)
+    else:
+        law = _on_coefficients(intercept_prior, (), sigma)
+    return numpyro.sample("intercept", law), coef, sigma
 
 
 def _on_scale(prior: Any) -> Any:

@@ -1,0 +1,175 @@
+"""The default priors, which follow the units of the data and are too wide to overrule them."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import fdtri
+
+from bayeslin._model.hierarchy import Hierarchy, hierarchy
+from bayeslin._model.least_squares import LeastSquares, least_squares
+from bayeslin._model.moments import column_spreads
+from bayeslin._numerics.triangular import r_factor
+from bayeslin._priors import Exponential, Normal
+from bayeslin._summary import Factor
+from bayeslin._summary.cells import GroupedFactor, sweep
+from bayeslin._terms import Design
+
+_WIDTH = 2.5
+_MOST_SHIFT = 0.15  # in standard errors; below 0.25, since sigma's posterior has a long tail
+_COVERED = 1.5  # random effects of this many sd(y) are well inside the usual priors
+_LEVEL = 1e-4  # of the test that effects are larger than that
+
+
+class _Levels(NamedTuple):
+    """Rows ``[1, x, y]``, rotated so that a grouping's effects reach only a few in each level."""
+
+    between: np.ndarray  # (effects, levels, p + 2)
+    within: np.ndarray  # (rows, p + 2)
+    weight: np.ndarray  # (levels,)
+    intercept: bool  # whether the first effect is one
+
+
+@dataclass(frozen=True, eq=False)
+class Defaults:
+    design: Design
+    whole: Factor
+    known_sigma: float = 0.0
+
+    def intercept(self) -> Normal:
+        return Normal(self._factor.means[-1], self.width())
+
+    def sigma(self) -> Exponential:
+        # Sigma is the noise at weight 1, so it grows with the root of the mean weight.
+        return Exponential(np.sqrt(self._factor.n) / (self.y_spread * self._factor.r[0, 0]))
+
+    def width(self) -> float:
+        """The prior scale of an effect on a column whose sd is 1."""
+        return _WIDTH * self._effect_spread
+
+    def slopes(self, columns: np.ndarray) -> Normal:
+        spread = self.hierarchy.spread
+        spread = np.where(spread > 0, spread, np.where(self._rms[:-1] > 0, self._rms[:-1], 1))
+        widths = self.width() / spread
+        if (at := self._fixed).size:
+            pooled = self._fit(self._pooled)
+            widths[at] *= pooled.widening()[-len(at) :]
+            precision = np.append([0.0] * self.design.intercept, 1 / widths[at])
+            fits = (self._fit(rows) for rows in self._generalised(pooled))
+            shift = max(
+                self._noise(pooled) * pooled.shift(precision),
+                max((each.shift(precision) for each in fits), default=0.0),
+            )
+            # Inflation factors miss a dependence that many columns share, and few groups.
+            widths[at] *= np.sqrt(max(1.0, pooled.credit * shift / _MOST_SHIFT))
+        return Normal(0, widths[columns])
+
+    @cached_property
+    def hierarchy(self) -> Hierarchy:
+        return hierarchy(self.design.orders, self.design.intercept, self._factor)
+
+    @cached_property
+    def y_spread(self) -> float:
+        factor = self._factor
+        spread = column_spreads(factor, self.design.intercept)[-1]
+        if not (spread or self.known_sigma):
+            found = "has one row" if factor.n == 1 else "is constant"
+            raise ValueError(
+                f"The response `{self.design.response}` {found}, so it gives no scale for the "
+                "default priors or the noise. Check the column, or state both, as in "
+                "`prior=bl.Flat(), sigma=1`."
+            )
+        return float(max(spread, self.known_sigma * np.exp(-factor.log_weight / factor.n / 2)))
+
+    @cached_property
+    def _effect_spread(self) -> float:
+        """sd(y), unless the groups or smooths have effects that are plainly larger.
+
+        One heavy group can make sd(y) small, and a slope can cancel a large effect.
+        """
+        sizes, total = [0.0], self._factor.r[0, 0]
+        if smooth := [k + 1 for term in self.design.smooths for k in term.columns]:
+            part = np.zeros_like(self._pooled)
+            part[:, smooth] = self._pooled[:, smooth] / total
+            sizes.append(self._certain_size(part, self._pooled, 0))
+        for between, within, weight, intercept in self._levels:
+            effects = between / np.sqrt(weight * len(weight))[:, None]
+            sizes.append(float(np.linalg.norm(effects[..., -1])))
+            if intercept:
+                rows = np.vstack([within, *between[1:]])
+                sizes.append(self._certain_size(effects[0], rows, len(weight)))
+        return max(self.y_spread, max(sizes) / _COVERED)
+
+    def _certain_size(self, effects: np.ndarray, rows: np.ndarray, absorbed: int) -> float:
+        """Return a lower confidence limit on the size of ``effects``, at the fit to ``rows``."""
+        found = least_squares(rows[:, :-1], rows[:, -1], self._sizes, self._factor.n - absorbed)
+        if found.spare < 1 or not found.root.size:
+            return 0.0
+        size = np.linalg.norm(effects[:, :-1] @ found.coef - effects[:, -1])
+        noise = max(found.residual / np.sqrt(found.spare), self.known_sigma)
+        error = noise * np.linalg.norm(effects[:, :-1] @ found.root)
+        return float(np.sqrt(max(size**2 - fdtri(1, found.spare, 1 - _LEVEL) * error**2, 0)))
+
+    def _noise(self, pooled: LeastSquares) -> float:
+        """Sigma if the model explained nothing: a prior in conflict can push it that far."""
+        spare = max(pooled.spare, 10)
+        return self.known_sigma or float(self.y_spread * self._factor.r[0, 0] / np.sqrt(spare))
+
+    def _generalised(self, pooled: LeastSquares) -> Iterator[np.ndarray]:
+        """Yield each grouping's rows for generalised least squares, under large random effects."""
+        sigma = self._noise(pooled)
+        for between, within, weight, _ in self._levels:
+            sds = np.hypot(sigma, self._effect_spread * np.sqrt(weight))
+            yield np.vstack([*(between / sds[:, None]), within / sigma])
+
+    def _fit(self, rows: np.ndarray) -> LeastSquares:
+        """Regress on the intercept and the fixed effects, as their priors take them."""
+        at = np.append(np.zeros(int(self.design.intercept), int), self._fixed + 1)
+        x = np.column_stack([rows[:, 0], self.hierarchy.added(rows[:, 1:-1])])
+        sizes = np.append(1, self.hierarchy.rounded(self._rms[:-1])) * np.linalg.norm(x[:, 0])
+        return least_squares(x[:, at], rows[:, -1], sizes[at], self._factor.n)
+
+    @cached_property
+    def _factor(self) -> Factor:
+        return self.whole.plain(self.design)
+
+    @cached_property
+    def _rms(self) -> np.ndarray:
+        return column_spreads(self._factor, centred=False)
+
+    @property
+    def _sizes(self) -> np.ndarray:
+        return np.append(1, self._rms[:-1]) * self._factor.r[0, 0]
+
+    @cached_property
+    def _fixed(self) -> np.ndarray:
+        terms = (term for term in self.design.terms if term.kind == "fixed")
+        return np.array([k for term in terms for k in term.columns], int)
+
+    @property
+    def _origin(self) -> np.ndarray:
+        return self._factor.means * self.design.intercept
+
+    @cached_property
+    def _pooled(self) -> np.ndarray:
+        """The triangular factor of ``[1, x, y]``, centred if the model has an intercept."""
+        rows = self._factor.r.copy()
+        rows[0, 1:] = rows[0, 0] * (self._factor.means - self._origin)
+        return rows
+
+    @cached_property
+    def _levels(self) -> list[_Levels]:
+        if not isinstance(self.whole, GroupedFactor):
+            return []
+        cells, found = self.whole.cells, []
+        plain, shared = cells.plain(self._origin), np.pad(cells.within, ((0, 0), (1, 0)))
+        for grouping, members in zip(self.design.groupings, cells.members(), strict=True):
+            codes, q = members.codes, len(grouping.effects)
+            weight = np.bincount(codes, plain[0] ** 2)
+            heads, _, rest = sweep(np.vstack([members.values.T, plain]), codes, len(weight), q)
+            between = heads[q:, :, weight > 0].transpose(1, 2, 0)
+            within = np.vstack([r_factor(rest.T), shared])
+            found.append(_Levels(between, within, weight[weight > 0], grouping.effects[0] == "1"))
+        return found
