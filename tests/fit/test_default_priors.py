@@ -81,13 +81,21 @@ def panel(seed, levels=8, each=12):
         ("y ~ x + (1 | g)", "x = 200 * a + u; y = u + e / 5", {}),
         ("y ~ x + (x | g)", "x = 50 * a + u; y = u + e / 5", {}),
         ("y ~ x + z + (1 | g)", "x = a; z = a + b / 20; y = b + c / 2 + e / 10", {}),
-        ("y ~ x + (1 | g)", "x = u; w = 1 + 1e6 * (g == 0); y = 9 * a + e / w**0.5", {"weights": "w"}),
-        ("y ~ x + (x | g)", "x = u; w = 1 + 1e6 * (g == 0); y = (g > 0) * 40 * u + e / w**0.5", {"weights": "w"}),
+        (
+            "y ~ x + (1 | g)",
+            "x = u; w = 1 + 1e6 * (g == 0); y = 9 * a + e / w**0.5",
+            {"weights": "w"},
+        ),
+        (
+            "y ~ x + (x | g)",
+            "x = u; w = 1 + 1e6 * (g == 0); y = (g > 0) * 40 * u + e / w**0.5",
+            {"weights": "w"},
+        ),
         ("y ~ z + s(x)", "x = u; z = 80 * sin(2 * u) + v; y = v + e / 5", {}),
         ("y ~ x + z", "x = u; z = u + v / 90; y = v + e * exp(a) / 5", {"noise": "~ a"}),
         ("y ~ x * z + offset(a)", "x = 2000 + u; z = x + v / 90; y = a + u * v + v + e / 5", {}),
     ],
-)  # fmt: skip
+)
 def test_richer_models_are_as_close_to_flat_priors(formula, columns, options):
     assert shift(formula, panel(3).eval(columns.replace("; ", "\n")), **options) < 0.25
 

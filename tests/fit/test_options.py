@@ -45,7 +45,7 @@ def test_unused_functions_and_noise_priors_are_refused(rows):
     with pytest.raises(ValueError, match="calls none of `functions`: Exp"):
         bl.fit("y ~ exp(x)", rows, functions={"Exp": np.expm1})
     with pytest.raises(ValueError, match="dict by term"):
-        bl.fit("y ~ x", rows, noise="~ s(x)", noise_prior=A)
+        bl.fit("y ~ x", rows, noise="~ s(x, period=9)", noise_prior=A)
     own = {"f": np.tanh, "spare": np.sinh}
     assert "f(x)" in bl.fit("y ~ f(x)", rows, functions=own).coef
     assert bl.fit("y ~ 1", rows, noise="~ f(x)", functions=own, method="map").n == 90
@@ -84,6 +84,7 @@ def test_refit_lays_a_dict_over_a_prior_for_all(rows, whole, z, tmp_path):
     assert fit.priors == first.priors | {"x": A, "z": z, "u": default}
 
 
+@pytest.mark.filterwarnings("ignore:The posterior has more than one peak")
 def test_refit_keeps_priors_on_sds_correlations_and_noise(rows):
     formula = "y ~ x + (x | g) + (z | h)"
     stated = {"scale_prior": {"sd(1 | g)": HALF, "1|h": HALF}, "correlation_prior": bl.LKJ(3)}

@@ -147,5 +147,5 @@ def test_known_errors_set_a_floor_under_the_scale():
 
 def test_an_old_file_keeps_its_priors_until_asked():
     old = bl.load(VERSION1 / "dated.nc")
-    assert old.refit(sigma=bl.HalfNormal(1)).priors["day"] == old.priors["day"]
+    assert old.refit(method="map").priors == old.priors
     assert isinstance(old.refit(prior=None).priors["day"], bl.AtMeans)
