@@ -15,6 +15,7 @@ from bayeslin._priors import Normal
 from bayeslin._solve import solver
 
 _VAGUE = 1e4  # times the size at which a column would explain the response
+_DRAWS = 150
 _REACH = 8.0  # in the log of an sd, from its typical value; thrice as far for a small sigma
 
 
@@ -37,14 +38,13 @@ def conflicts_of(
         far = np.where((points < 0) & (np.array(learnt) == 0), points / 3, points) / _REACH
         return solved.log_likelihood(hypers.bound(points)[0]) - (far**8).sum(axis=1)
 
-    values = np.ones((1, len(hypers)))
-    if isinstance(posterior, Weighted):
-        values[0] = posterior.node_weights @ posterior.node_values
-    else:
-        values[0] = posterior.sample(np.random.default_rng(0), 200)[1].mean(axis=0)
+    # Where the posterior is a curved ridge, its mean lies off it, and its draws do not.
+    draws = posterior.sample_hyper(np.random.default_rng(0), _DRAWS)
+    values = np.median(draws, axis=0, keepdims=True)
+    reached = max(solved.log_likelihood(values)[0], np.median(solved.log_likelihood(draws[::10])))
     top = newton.maximise(height, np.zeros(len(learnt)), cost=solved.cost)
     alone = hypers.bound(top.at[None])[0]
-    chance = chdtrc(len(learnt), 2 * max(top.value - solved.log_likelihood(values)[0], 0))
+    chance = chdtrc(len(learnt), 2 * max(top.value - reached, 0))
     fit, own = hypers.reported(values)[0], hypers.reported(alone)[0]
     sds = [k for k in learnt if hypers.parameters[k].kind in ("sigma", "scale")]
     pulls = {k: pull(hypers.parameters[k].prior, fit[k], own[k]) for k in sds}

@@ -7,6 +7,7 @@ import numpy as np
 from scipy.linalg import svd
 
 from bayeslin._engines.fitted import Fitted
+from bayeslin._fit.missing_codes import far_codes
 from bayeslin._model.moments import column_spreads
 from bayeslin._terms.formula import columns_in
 from bayeslin._warnings import warn
@@ -19,7 +20,7 @@ _ROUNDING = 1e-13
 
 
 def advise(fitted: Fitted) -> None:
-    for topic in (_on_response, _on_groups, _on_noise, _on_collinearity):
+    for topic in (far_codes, _on_response, _on_groups, _on_noise, _on_collinearity):
         for message in topic(fitted):
             warn(message)
 
@@ -39,7 +40,7 @@ def _on_noise(fitted: Fitted) -> Iterator[str]:
 
 def _on_response(fitted: Fitted) -> Iterator[str]:
     factor, name = fitted.dataset.factor, fitted.dataset.design.response
-    if (ends := factor.ends) is None or factor.n < _FEW_ROWS:
+    if (ends := factor.ends) is None or not ends.whole or factor.n < _FEW_ROWS:
         return
     model = f"this is a {fitted.problem.noise.name} model"
     two_values = ends.at_low + ends.at_high == factor.n

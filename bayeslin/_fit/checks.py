@@ -1,250 +1,340 @@
-"""Tests, on leave-one-out residuals, of the assumptions that the intervals rest on.
+"""Tests of the assumptions that the intervals rest on.
 
 A check fails only on strong evidence of an effect large enough to matter. A row with a count is
 that many rows.
 """
 
-import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
-from typing import Any
+from itertools import combinations, islice
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy.special import betainc, chdtrc, ndtri
+from scipy.linalg import orth
+from scipy.special import betainc, chdtr, chdtrc, ndtri
 
 from bayeslin._engines.conflict import conflicts_of
 from bayeslin._engines.fitted import Fitted
 from bayeslin._fit import tables
-from bayeslin._fit.cures import Cures
-from bayeslin._fit.observed import Forecaster
-from bayeslin._fit.queries import observations_of, query_of
-from bayeslin._fit.validation import left_out, named
-from bayeslin._posterior.neighbours import Neighbours
+from bayeslin._fit.dependence import Dependence
+from bayeslin._fit.missing_codes import codes_in_rows
+from bayeslin._fit.queries import observations_of
+from bayeslin._fit.residuals import Residuals
+from bayeslin._fit.suggestions import Suggestions, quoted
+from bayeslin._fit.validation import named
 from bayeslin._summary import Rows
 from bayeslin._summary.kernel import factor_of
 from bayeslin._summary.lagged import lagged_of
+from bayeslin._terms.formula import columns_in
 from bayeslin._terms.rows import quantiles
+from bayeslin._terms.smooths import Curve
 
-Finding = tuple[bool, str]
-Binnings = dict[str, np.ndarray]
-
-_FALSE_ALARM = 1e-3  # for each check
-_MAX_PREDICTORS, _BINS, _MIN_BIN_ROWS = 30, 5, 6
+_FALSE_ALARM = 1e-3  # for each test
+_MAX_PREDICTORS, _MAX_PAIRED, _BINS, _MIN_BIN_ROWS = 30, 8, 5, 6
 _MAX_RATINGS = 11
-_ANY_TIME = 'a formula and noise="~ ar(t)", where t is a column of times'
+_MEAN = "the mean"
+_PRIORS = ("prior", "intercept_prior", "sigma", "scale_prior", "correlation_prior", "noise_prior")
+
+
+class Finding(NamedTuple):
+    text: str
+    refit: str = ""  # the suggestion, if there is a call that allows for the fault
+    ok: bool = False
+
+
+class Along(NamedTuple):
+    """The rows' values in a predictor or the mean, and the fifths that those fall in."""
+
+    values: np.ndarray
+    bins: np.ndarray
 
 
 def check(fitted: Fitted, rows: Rows, data: Any) -> pd.DataFrame:
-    apart, query = left_out(fitted, rows), query_of(fitted, rows)
-    z = ndtri(np.clip(np.nan_to_num(apart.cdf, nan=0.5), 1e-15, 1 - 1e-15))
-    hyper = fitted.posterior.hyper_interval(0.02)
-    scales = np.where(np.isnan(hyper.lower), hyper.mean, hyper.lower)  # medians always exist
-    noise = query.noise * np.nan_to_num(hyper.mean[0] ** 2 + hyper.sd[0] ** 2, nan=scales[0] ** 2)
-    if not fitted.problem.noise.constant:
-        noise = Forecaster(fitted, fitted.posterior, False).sds(_middle(fitted), query)[0] ** 2
-    leverage = np.minimum(fitted.posterior.variance_of(query.rows) / noise, 1)
-    fit, counts = query.rows @ fitted.posterior.mean + query.level, rows.counts
-    bins = shapes = dict(_binnings(fitted, rows, fit))
-    if fitted.dataset.design.groupings:
-        # A level's effect follows its own rows' noise, which would pass for a pattern.
-        plain = fitted.problem.coordinates.rows(rows.x)
-        overall = plain @ fitted.posterior.mean[: plain.shape[1]] + query.level
-        shapes = dict(_binnings(fitted, rows, overall))
-        bins = dict(_binnings(fitted, rows, np.where(np.isnan(apart.mean), fit, apart.mean)))
-    cures = Cures(fitted.dataset.design, rows, data)
-    levels = {f"`{name}`": codes for name, codes in cures.levels()}
+    residuals, suggest = Residuals(fitted, rows), Suggestions(fitted, rows, data)
+    predictors = dict(islice(suggest.numbers.items(), _MAX_PREDICTORS))
+    along = {f"`{name}`": x for name, x in predictors.items()}
+    dependence = Dependence(fitted.dataset.design, rows, residuals, suggest.table, _FALSE_ALARM)
+    prior = _prior(fitted, rows, residuals, suggest)
+    dispersion = _dispersion(fitted, rows, residuals, suggest, dependence)
+    noise = _constant_noise(fitted, rows, residuals, suggest, along, dispersion)
+    shape = _shape(fitted, rows, residuals, suggest, along)
+    # These faults also show as outliers or bad coverage, which the same change then removes.
+    causes = [each.refit for each in (prior, dispersion, noise) if each and each.refit]
+    tails = causes[0] if causes else _for_tails(fitted, residuals, suggest) or shape.refit
+    code = next(codes_in_rows(fitted, rows), None)
     findings = {
-        "coverage": _coverage(z, counts),
-        "outliers": _missing_code(fitted, rows)
-        or _outliers(z, rows, fitted.problem.noise.constant),
-        "leverage": _leverage(z, leverage, rows),
-        "shape": _shape(z, counts, shapes),
-        "constant noise": _constant_noise(
-            z, counts, bins | levels, lambda: _noise_cure(fitted, rows, fit, z, cures)
-        ),
-        "independence": _independence(*_in_turn(fitted, rows, z), counts, leverage, cures),
-        "prior": _prior(fitted, rows, rows.y - fit, scales),
+        "coverage": dispersion or _coverage(fitted, residuals, tails),
+        "outliers": Finding(code) if code else _outliers(residuals.scores, rows, tails),
+        "leverage": _leverage(fitted, rows, residuals),
+        "shape": shape,
+        "constant noise": noise,
+        "independence": _independence(dependence, rows, suggest),
+        "prior": prior,
     }
-    table = pd.DataFrame.from_dict(findings, orient="index", columns=["ok", "finding"])
-    return table.rename_axis("check")
+    table = {name: (f.ok, f"{f.text} {f.refit}".strip()) for name, f in findings.items()}
+    return pd.DataFrame.from_dict(table, "index", columns=["ok", "finding"]).rename_axis("check")
 
 
-def _middle(fitted: Fitted) -> np.ndarray:
-    """Return typical hyperparameters as inference holds them, (1, H)."""
-    return np.median(fitted.posterior.node_values, axis=0, keepdims=True)  # type: ignore[attr-defined]
+def _coverage(fitted: Fitted, residuals: Residuals, refit: str) -> Finding:
+    share = np.average(np.abs(residuals.scores) < ndtri(0.95), weights=residuals.counts)
+    # Under autoregression, a row's leave-one-out residual shares its neighbours' noise.
+    n = residuals.n / residuals.design_effect / (2 if fitted.problem.noise.order else 1)
+    inside, outside = n * share, n * (1 - share)
+    chance = 2 * min(
+        betainc(outside + 1e-9, inside + 1, 0.1), betainc(inside + 1e-9, outside + 1, 0.9)
+    )
+    found = f"90% intervals hold {share:.0%} of the rows when each is left out"
+    if chance > _FALSE_ALARM or abs(share - 0.9) < 0.025:
+        return Finding(f"{found}.", ok=True)
+    return Finding(f"{found}: they are too {'narrow' if share < 0.9 else 'wide'}.", refit)
 
 
-def _in_turn(fitted: Fitted, rows: Rows, z: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Return residuals that should be independent, and whether each follows the one before."""
-    if not fitted.problem.noise.order:
-        return z, np.arange(len(z)) > 0
-    found = Neighbours(fitted.problem, rows)
-    residuals = (found.y - found.rows @ fitted.posterior.mean)[None]
-    return found.whitened(found.bands(_middle(fitted)), residuals)[0], np.isfinite(found.gaps)
+def _dispersion(
+    fitted: Fitted, rows: Rows, residuals: Residuals, suggest: Suggestions, dependence: Dependence
+) -> Finding | None:
+    """Test known sds by Cochran's Q."""
+    df, ratio = residuals.df, residuals.dispersion
+    if not fitted.problem.sigma_known or df < 1 or abs(np.log(ratio or 1e-300)) < 0.2:
+        return None
+    if min(chdtr(df, df * ratio), chdtrc(df, df * ratio)) > _FALSE_ALARM:
+        return None
+    fault = "narrow" if ratio > 1 else "wide"
+    said = (
+        f"The residuals' sd is {ratio**0.5:.2g} times the known sigma (Cochran's Q is "
+        f"{df * ratio:.4g} on {df:.0f} df), so intervals are too {fault}."
+    )
+    far = _far(residuals.scores, rows)
+    rest = rows.counts[~far] @ residuals.white[~far] ** 2
+    by_outliers = 0 < far.sum() <= max(1, df / 50) and chdtrc(df, rest) > 0.05
+    if by_outliers and (refit := _for_tails(fitted, residuals, suggest)):
+        return Finding(said, refit)
+    heterogeneous = ratio > 1 and fitted.dataset.roles.sigma and rows.counts.max() == 1
+    if heterogeneous and all(len(g.levels) < df for g in fitted.dataset.design.groupings):
+        return Finding(said, suggest.heterogeneity(dependence.group_terms()))
+    return Finding(said, suggest.refit(**suggest.estimated_sigma()))
 
 
-def _coverage(z: np.ndarray, counts: np.ndarray) -> Finding:
-    n, inside = int(counts.sum()), int(counts[np.abs(z) < ndtri(0.95)].sum())
-    chance = 2 * min(betainc(n - inside, inside + 1, 0.1), betainc(inside, n - inside + 1, 0.9))
-    found = f"90% intervals hold {inside / n:.0%} of the rows when each is left out"
-    if chance > _FALSE_ALARM or abs(inside / n - 0.9) < 0.025:
-        return True, f"{found}."
-    fault = "narrow" if inside < 0.9 * n else "wide"
-    return False, f"{found}: they are too {fault}. Check the other findings, and any known sigma."
+def _for_tails(fitted: Fitted, residuals: Residuals, suggest: Suggestions) -> str:
+    """Suggest a log for a skew, and Student-t noise for heavy tails where `fit` takes it."""
+    z, counts = residuals.scores, residuals.counts
+    low, middle, high = quantiles(z, counts, [0.05, 0.5, 0.95])
+    if suggest.can_log and residuals.n > 50 and high - middle > 1.6 * (middle - low):
+        return suggest.refit(log=True)
+    heavy = counts @ z**4 * residuals.n > 3 * (counts @ z**2) ** 2
+    if heavy and fitted.problem.noise.gaussian and fitted.problem.noise.constant:
+        return suggest.refit(likelihood="bl.StudentT()")
+    return ""
 
 
-def _missing_code(fitted: Fitted, rows: Rows) -> Finding | None:
-    """Find a value that repeats far from the rest. Many of them hide from a test of outliers."""
-    design = fitted.dataset.design
-    columns = {design.response: rows.y}
-    for name, variable in design.variables.items():
-        if variable.kind == "number" and name in design.names[: design.width]:
-            columns[name] = rows.x[:, design.names.index(name)]
-    for name, column in columns.items():
-        for value in (column.min(), column.max()):
-            times = rows.counts[column == value].sum()
-            if times > 2 and _is_code(value, np.unique(column), column is rows.y):
-                return False, (
-                    f"`{name}` is exactly {value:g} in {times:.0f} rows, far from its other "
-                    "values. If that stands for a missing value, set it to NaN, or read the file "
-                    f'with missing_marks=["{value:g}"].'
-                )
-    return None
+def _far(z: np.ndarray, rows: Rows) -> np.ndarray:
+    return np.abs(z) > -ndtri(_FALSE_ALARM / (2 * rows.counts.sum()))
 
 
-def _is_code(value: float, distinct: np.ndarray, is_response: bool) -> bool:
-    others = distinct[1:] if value == distinct[0] else distinct[-2::-1]  # the nearest first
-    if len(others) < 3:
-        return False
-    gap, many = abs(others[0] - value), len(others) >= 10
-    nines = bool(re.fullmatch(r"-?9(9+|9*[78])(\.9+)?", f"{value:.12g}"))
-    negative = value < 0 and value == round(value)
-    if gap > np.ptp(others):  # a predictor can be so by design, as doses are
-        return nines or negative or (is_response and many and value != 0)
-    apart = many and gap > abs(others[max(len(others) // 10, 5)] - others[0])
-    return apart and (nines or (negative and others[0] >= 0))
-
-
-def _outliers(z: np.ndarray, rows: Rows, constant: bool) -> Finding:
-    far = np.abs(z) > -ndtri(_FALSE_ALARM / (2 * rows.counts.sum()))
-    if not far.any():
-        return True, "No row is further from the others' prediction than chance allows."
-    cure = "with likelihood=bl.StudentT()" if constant else "without such rows and compare"
-    return False, (
+def _outliers(z: np.ndarray, rows: Rows, refit: str) -> Finding:
+    if not (far := _far(z, rows)).any():
+        return Finding("No row is further from the others' prediction than chance allows.", ok=True)
+    return Finding(
         f"Far from what the others predict: {named(rows.index, far)}. Look for a mistake in the "
-        f"data, or fit {cure}."
+        f"data{'' if refit else ', or fit without such rows and compare'}.",
+        refit,
     )
 
 
-def _leverage(z: np.ndarray, leverage: np.ndarray, rows: Rows) -> Finding:
-    total = rows.counts @ leverage
-    sways = (np.abs(z) > 3.3) & (z**2 * leverage > total * (1 - leverage))
-    alone = (leverage > 0.95) & (total < 0.15 * rows.counts.sum())
-    if not (sways | alone).any():
-        return True, "No single row decides the fit."
-    return False, (
-        f"Part of the fit rests on {named(rows.index, sways | alone)}, with no similar rows to "
-        "check against. Verify those values, or fit without them and compare."
+def _leverage(fitted: Fitted, rows: Rows, residuals: Residuals) -> Finding:
+    """Find rows with a Cook's distance above 1, and rows that alone set a number's slope."""
+    z, h, design = residuals.scores, residuals.leverage, fitted.dataset.design
+    cooks = h / np.maximum(1 - h, 1e-12) / max(rows.counts @ h, 1e-12)  # over z²
+    # The more rows could have such a distance, the larger a residual chance gives one of them.
+    found = (np.abs(z) > -ndtri(_FALSE_ALARM / 2 / max(np.sum(cooks > 1 / 16), 1))) & (
+        z**2 * cooks > 1
+    )
+    # A level's or a smooth's own coefficients follow a lone row by design.
+    fixed = [k for term in design.terms if term.kind == "fixed" for k in term.columns]
+    if (h > 0.95).any() and 0 < len(fixed) < 0.15 * residuals.n - 1:
+        x = rows.x[:, [k for k in fixed if len(np.unique(rows.x[:, k])) > 2]]
+        x = (x - np.average(x, axis=0, weights=rows.counts)) * np.sqrt(rows.counts)[:, None]
+        alone = (orth(x / np.linalg.norm(x, axis=0)) ** 2).sum(axis=1) if x.size else 0
+        found |= (h > 0.95) & (alone / rows.counts + 1 / residuals.n > 0.95)
+    if not found.any():
+        return Finding("No single row decides the fit.", ok=True)
+    return Finding(
+        f"Part of the fit rests on {named(rows.index, found)}, with no similar rows to check "
+        "against. Verify those values, or fit without them and compare."
     )
 
 
-def _binnings(fitted: Fitted, rows: Rows, mean: np.ndarray) -> Iterator[tuple[str, np.ndarray]]:
-    """Yield the rows' bins along the fitted mean, then along each column that is a whole term."""
-    terms = [term for term in fitted.dataset.design.terms if len(term.columns) == 1]
-    terms = [term for term in terms if term.kind != "group"]
-    along = {f"`{term.name}`": rows.x[:, term.columns[0]] for term in terms[:_MAX_PREDICTORS]}
-    count = min(_BINS, int(rows.counts.sum()) // _MIN_BIN_ROWS)
-    for name, values in ({"the mean": mean} | along).items() if count > 1 else ():
-        edges = quantiles(values, rows.counts, np.arange(1, count) / count)
+def _binned(along: dict[str, np.ndarray], counts: np.ndarray) -> Iterator[tuple[str, Along]]:
+    count = min(_BINS, int(counts.sum()) // _MIN_BIN_ROWS)
+    for name, values in along.items() if count > 1 else ():
+        if name == _MEAN and (spread := np.ptp(values)):  # rounding must not part equal means
+            values = np.round((values - values.min()) / spread, 9)
+        edges = quantiles(values, counts, np.arange(1, count) / count)
         # Rows on an edge get a bin of their own only if there are many, as in a 0/1 column.
-        tied = [edge for edge in edges if rows.counts[values == edge].sum() >= _MIN_BIN_ROWS]
+        tied = [edge for edge in edges if counts[values == edge].sum() >= _MIN_BIN_ROWS]
         codes = np.searchsorted(edges, values) + np.searchsorted(tied, values, side="right")
         bins = np.unique(codes, return_inverse=True)[1]
         if bins.any():
-            yield name, bins
+            yield name, Along(values, bins)
+
+
+def _indicators(codes: np.ndarray) -> np.ndarray:
+    return (codes[:, None] == np.arange(1, codes.max() + 1)).astype(float)
+
+
+def _shape(
+    fitted: Fitted,
+    rows: Rows,
+    residuals: Residuals,
+    suggest: Suggestions,
+    along: dict[str, np.ndarray],
+) -> Finding:
+    """Test for steps between the fifths of the mean or of a predictor, beyond a straight line."""
+    # Random effects follow their own rows' noise, which would pass for a pattern.
+    binned = dict(_binned({_MEAN: residuals.fixed_mean} | _in_mean(fitted, along), rows.counts))
+    found = {}
+    for name, (values, bins) in binned.items():
+        chance, excess, steps = residuals.added(values, _indicators(bins))
+        pattern, line = np.append(0, steps)[bins], values - values.mean()
+        pattern -= line * (rows.counts @ (line * pattern)) / (rows.counts @ line**2)
+        if (
+            chance < _FALSE_ALARM / len(binned)
+            and np.ptp(_bin_means(pattern, rows.counts, bins)) > 0.3
+        ):
+            found[name] = excess
+    if not found:
+        return Finding("The residuals show no pattern along the mean or a predictor.", ok=True)
+    curved = sorted(found.keys() - {_MEAN}, key=found.__getitem__, reverse=True)[:4]
+    best = found[curved[0]] if curved else 0
+    said = "The residuals follow a pattern along {}, so the model misses some of the curve."
+    if found.get(_MEAN, 0) > 1.3 * best:
+        excess, term = max(_interactions(residuals, suggest), default=(0, ""))
+        if excess > found[_MEAN]:
+            return Finding(said.format(_MEAN), suggest.refit([term]))
+        if suggest.can_log:
+            return Finding(said.format(_MEAN), suggest.refit(log=True))
+    if not curved:
+        return Finding(f"{said.format(_MEAN)} Try a transform of the response, or an interaction.")
+    changes = [_smooth_of(fitted, name[1:-1]) for name in curved]
+    old = [term for _, terms in changes for term in terms]
+    refit = suggest.refit([new for new, _ in changes], instead_of=old)
+    return Finding(said.format(" and ".join(curved)), refit)
+
+
+def _in_mean(fitted: Fitted, along: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+    """Leave out the columns that only a noise formula reads."""
+    if (parsed := getattr(fitted.dataset.design, "parsed", None)) is None:
+        return along
+    return {name: x for name, x in along.items() if name[1:-1] in columns_in(parsed.mean_atoms)}
+
+
+def _smooth_of(fitted: Fitted, name: str) -> tuple[str, list[str]]:
+    """Return a smooth of a column, and the terms in it alone that the smooth replaces."""
+    design, label = fitted.dataset.design, quoted(name)
+    if (parsed := getattr(design, "parsed", None)) is None:
+        return f"s({label})", []
+    for call in parsed.smooths:
+        if isinstance(call.what, Curve) and call.by is None and columns_in([call]) == (name,):
+            return f"s({label}, k={3 * call.what.k})", [call.text]
+    own = [term[0].text for term in parsed.fixed if len(term) == 1 and columns_in(term) == (name,)]
+    if len(own) == 1 and own[0].startswith(("log(", "sqrt(")):
+        return f"s({own[0]})", own
+    return f"s({label})", [label if text == name else text for text in own]
+
+
+def _interactions(residuals: Residuals, suggest: Suggestions) -> Iterator[tuple[float, str]]:
+    columns = {quoted(name): (x - x.mean())[:, None] for name, x in suggest.numbers.items()}
+    columns |= {suggest.category(name): _indicators(c) for name, c in suggest.levels.items()}
+    for (a, one), (b, other) in combinations(islice(columns.items(), _MAX_PAIRED), 2):
+        if one.shape[1] * other.shape[1] <= _MAX_PREDICTORS:
+            products = (one[:, :, None] * other[:, None]).reshape(len(one), -1)
+            yield residuals.added(residuals.fixed_mean, products)[1], f"{a}:{b}"
 
 
 def _bin_means(values: np.ndarray, counts: np.ndarray, bins: np.ndarray) -> np.ndarray:
     return np.bincount(bins, counts * values) / np.bincount(bins, counts)
 
 
-def _differing(
-    values: np.ndarray, counts: np.ndarray, binnings: Binnings
-) -> Iterator[tuple[str, np.ndarray]]:
-    """Yield the bins' means where the values' ranks differ between bins (Kruskal and Wallis)."""
-    which = np.unique(values, return_inverse=True)[1]
+def _constant_noise(
+    fitted: Fitted,
+    rows: Rows,
+    residuals: Residuals,
+    suggest: Suggestions,
+    along: dict[str, np.ndarray],
+    dispersion: Finding | None,
+) -> Finding:
+    """Compare the ranks of the residuals' sizes between bins (Kruskal and Wallis)."""
+    z, counts = residuals.standardised, rows.counts
+    # A shrunken mean follows its own row's residual, and would sort the rows by that.
+    means = (m for m in (residuals.mean, residuals.fixed_mean) if _unrelated(m, z, counts))
+    along = {_MEAN: next(means, 0 * z)} | along
+    along["the known sigma" if fitted.dataset.roles.sigma else "the weights"] = rows.precision
+    tested = residuals.leverage < 1 - 1e-4  # a row with a coefficient of its own has no residual
+    sizes, counts = np.abs(z[tested]), counts[tested]
+    along = {name: values[tested] for name, values in along.items()}
+    binnings = {name: each.bins for name, each in _binned(along, counts)}
+    for name, codes in suggest.levels.items():
+        binnings[f"`{name}`"] = np.unique(codes[tested], return_inverse=True)[1]
+    which = np.unique(sizes, return_inverse=True)[1]
     ties = np.bincount(which, counts)
     ranks = (ties.cumsum() - (ties + counts.sum()) / 2)[which]
-    variance = np.average(ranks**2, weights=counts)
-    for name, bins in binnings.items() if variance else ():
+    variance = counts @ ranks**2 / max(counts.sum(), 1) * residuals.design_effect
+    for name, bins in binnings.items() if variance and residuals.dispersion > 1e-7 else ():
         between = np.bincount(bins, counts) @ _bin_means(ranks, counts, bins) ** 2 / variance
-        if chdtrc(bins.max(), between) < _FALSE_ALARM / len(binnings):
-            yield name, _bin_means(values, counts, bins)
-
-
-def _shape(z: np.ndarray, counts: np.ndarray, binnings: Binnings) -> Finding:
-    for name, means in _differing(z, counts, binnings):
-        if np.ptp(means) > 0.3:
-            return False, (
-                f"The residuals follow a pattern along {name}, so the model misses some of the "
-                "curve. Try a smooth term s(x), a transform or an interaction."
-            )
-    return True, "The residuals show no pattern along the mean or a predictor."
-
-
-def _constant_noise(
-    z: np.ndarray, counts: np.ndarray, binnings: Binnings, cure: Callable[[], str]
-) -> Finding:
-    for name, sizes in _differing(np.abs(z), counts, binnings):
-        if (ratio := sizes.max() / max(sizes.min(), 1e-3)) > 1.3:
-            return False, (
+        typical = _bin_means(sizes, counts, bins)
+        ratio = typical.max() / max(typical.min(), 1e-3)
+        if chdtrc(bins.max(), between) < _FALSE_ALARM / len(binnings) and ratio > 1.3:
+            said = (
                 f"The noise changes with {name}, by a factor of {ratio:.1f}, so intervals are too "
-                f"narrow in some places and too wide in others. {cure()}"
+                "narrow in some places and too wide in others."
             )
-    return True, "The noise does not change with the mean or a predictor."
+            if dispersion and name == "the known sigma" and typical[-1] > typical[0]:
+                return Finding(said, dispersion.refit)  # heterogeneity shows most in precise rows
+            return _for_noise(said, fitted, rows, residuals, suggest, name == "the weights")
+    return Finding("The noise does not change with the mean or a predictor.", ok=True)
 
 
-def _noise_cure(fitted: Fitted, rows: Rows, mean: np.ndarray, z: np.ndarray, cures: Cures) -> str:
-    """Offer a log only where it exists, was not taken already, and would even out the noise."""
-    if len(np.unique(rows.y)) <= _MAX_RATINGS:
-        return "That is usual for a response with few values, such as 0 and 1 or a rating."
-    name = fitted.dataset.design.response
-    logged = re.search(r"(?<![a-z])(log|ln|sqrt)|(log|ln)(?![a-z])", name, re.IGNORECASE)
-    formula = cures.for_uneven(np.abs(z))
-    first = f"Fit with {formula}. " if formula else ""
-    upper = mean > np.average(mean, weights=rows.counts)
-    if rows.y.min() > 0 and not logged and 0 < upper.sum() < len(upper):
-        noise, size = (_bin_means(v, rows.counts, upper.astype(int)) for v in (np.abs(z), rows.y))
-        if 1.1 * noise[0] < noise[1] < noise[0] * (size[1] / size[0]) ** 3:
-            return f"{first}{'Or try' if first else 'Try'} a log response, or `weights`."
-    return f"{first}{'Or give' if first else 'Give'} the noisier rows smaller `weights`."
+def _unrelated(mean: np.ndarray, z: np.ndarray, counts: np.ndarray) -> bool:
+    a, b = (v - np.average(v, weights=counts) for v in (mean, z))
+    return bool((counts @ (a * b)) ** 2 < 0.2**2 * (counts @ a**2) * (counts @ b**2))
 
 
-def _independence(
-    z: np.ndarray, follows: np.ndarray, counts: np.ndarray, leverage: np.ndarray, cures: Cures
+def _for_noise(
+    said: str, fitted: Fitted, rows: Rows, residuals: Residuals, suggest: Suggestions, weights: bool
 ) -> Finding:
-    if counts.max() > 1:
-        return True, "Not tested: rows with counts do not say in which order they occurred."
-    centred = z - z.mean()
-    total = max(centred @ centred, 1e-300)
-    correlation = (centred * follows)[1:] @ centred[:-1] / total
-    limit = max(-ndtri(_FALSE_ALARM / 2) / np.sqrt(len(z)), 0.1)
-    # Fitting itself makes the residuals of similar rows negatively correlated.
-    if -limit - leverage.mean() / max(1 - leverage.mean(), 1e-3) < correlation < limit:
-        return True, "Neighbouring rows have no notable correlation in their residuals."
-    partial = (centred[2:] @ centred[:-2] / total - correlation**2) / max(1 - correlation**2, 1e-9)
-    formula = cures.for_correlated(1 + int(abs(partial) > max(2.5 / np.sqrt(len(z)), 0.08)))
-    cure = f", or fit with {formula or _ANY_TIME}" if formula or not cures.has_series else ""
-    return False, (
-        f"The residuals of neighbouring rows are correlated ({correlation:.2f}), as in a time "
-        "series, so the intervals are wrong, above all for forecasts. Add any missing trend, "
-        f"season or group{cure}. Rows sorted by the response show this too, harmlessly."
-    )
+    if len(np.unique(rows.y)) <= _MAX_RATINGS:
+        return Finding(f"{said} That is usual for a response with few values, such as a rating.")
+    sizes, mean = np.abs(residuals.standardised), residuals.mean
+    upper = (mean > np.average(mean, weights=rows.counts)).astype(int)
+    log = suggest.can_log and 0 < upper.sum() < len(upper)
+    if log:  # only where it would even out the noise
+        noise, size = (_bin_means(v, rows.counts, upper) for v in (sizes, rows.y))
+        log = bool(1.1 * noise[0] < noise[1] < noise[0] * (size[1] / size[0]) ** 3)
+    terms = suggest.noise_terms(sizes)
+    # No noise formula can follow the random effects.
+    if log and not (terms and np.var(mean - residuals.fixed_mean) < np.var(residuals.fixed_mean)):
+        return Finding(said, suggest.refit(log=True))
+    if weights and fitted.dataset.roles.weights is True:
+        return Finding(said, suggest.refit(weights="None"))
+    if not terms:
+        return Finding(f"{said} Give the noisier rows smaller `weights`.")
+    options = suggest.estimated_sigma() if fitted.problem.sigma_known else {}
+    said += " A log response may suit too." * log
+    return Finding(said, suggest.refit(noise=terms, **options))
 
 
-def _prior(fitted: Fitted, rows: Rows, residual: np.ndarray, scales: np.ndarray) -> Finding:
-    problem = fitted.problem
+def _independence(dependence: Dependence, rows: Rows, suggest: Suggestions) -> Finding:
+    if text := dependence.finding(suggest):
+        return Finding(text)
+    if rows.counts.max() > 1:
+        return Finding("No grouping is missing. Rows with counts have no order to test.", ok=True)
+    return Finding("The residuals show no serial correlation and no missing grouping.", ok=True)
+
+
+def _prior(fitted: Fitted, rows: Rows, residuals: Residuals, suggest: Suggestions) -> Finding:
+    hyper = fitted.posterior.hyper_interval(0.02)
+    scales = np.where(np.isnan(hyper.lower), hyper.mean, hyper.lower)  # medians always exist
+    problem, residual = fitted.problem, rows.y - residuals.mean
     if not problem.noise.constant:
         problem = replace(problem, lagged=lagged_of(fitted.dataset.design, rows))
     if not problem.noise.gaussian:
@@ -255,16 +345,23 @@ def _prior(fitted: Fitted, rows: Rows, residual: np.ndarray, scales: np.ndarray)
     for chance, name, evidence in conflicts_of(problem, fitted.names, fitted.posterior, scales):
         if chance > _FALSE_ALARM:
             continue
-        if name is None:
-            return False, (
-                f"The priors pull the fit away from the data. {evidence} Check their units, or "
-                "widen them."
-            )
         sds = {each.name: each.prior for each in problem.hypers.parameters if each.block}
-        prior = (tables.priors(fitted) | sds).get(name)
-        return False, (
-            f"The prior on `{name}`{f', {prior},' if prior else ''} is in conflict with the data "
-            f"and pulls the fit away from them. {evidence}{' ' * bool(evidence)}Check its units, "
-            "or widen it."
-        )
-    return True, "The data do not contradict the priors."
+        said = "The priors pull the fit away from the data."
+        if name is not None:
+            prior = (tables.priors(fitted) | sds).get(name)
+            said = f"The prior on `{name}`{f', {prior},' if prior else ''} conflicts with the data."
+        stated = [k for k in _PRIORS if getattr(fitted.options, k) is not None]
+        stated = [k for k in stated if k != "sigma" or not problem.sigma_known]
+        defaults = dict.fromkeys([k for k in stated if k in _options_on(name)] or stated, "None")
+        refit = suggest.refit(**(defaults or {"prior": "bl.Flat()"}))
+        return Finding(f"{said} {evidence}{' ' * bool(evidence)}Check the units.", refit)
+    return Finding("The data do not contradict the priors.", ok=True)
+
+
+def _options_on(name: str | None) -> tuple[str, ...]:
+    """Return the options that can state a parameter's prior."""
+    if name is None:
+        return _PRIORS
+    if name.startswith("sd("):
+        return ("prior",) if name == "sd(coef)" else ("scale_prior", "noise_prior")
+    return {"sigma": ("sigma",), "Intercept": ("intercept_prior",)}.get(name, ("prior",))

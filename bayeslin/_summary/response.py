@@ -1,4 +1,4 @@
-"""A tally of a response that holds whole numbers, which a Gaussian model may suit badly."""
+"""The extremes of the response, from which `fit` warns of 0/1 data, counts and missing codes."""
 
 from dataclasses import dataclass
 
@@ -9,23 +9,27 @@ _GLANCE = 64
 
 @dataclass(frozen=True)
 class Ends:
-    """The least and the greatest value, and how often each occurs. The default is of no rows."""
+    """The least and the greatest value. The default is of no rows."""
 
     low: float = np.inf
     high: float = -np.inf
-    at_low: float = 0
+    at_low: float = 0  # how often each occurs, if all values are whole
     at_high: float = 0
+    whole: bool = True
 
 
-def ends_of(y: np.ndarray, counts: np.ndarray | None) -> Ends | None:
-    """Return None unless every value is whole; for measurements, the first few settle that."""
+def ends_of(y: np.ndarray, counts: np.ndarray | None) -> Ends:
     if not len(y):
         return Ends()
+    low, high = float(y.min()), float(y.max())
+    # For measurements, the first few values settle it.
     if any((np.rint(part) != part).any() for part in (y[:_GLANCE], y)):
-        return None
-    ends = float(y.min()), float(y.max())
-    times = [np.count_nonzero(y == v) if counts is None else counts[y == v].sum() for v in ends]
-    return Ends(*ends, *map(float, times))
+        return Ends(low, high, whole=False)
+    at_low, at_high = (
+        float(np.count_nonzero(y == v) if counts is None else counts[y == v].sum())
+        for v in (low, high)
+    )
+    return Ends(low, high, at_low, at_high)
 
 
 def both(a: Ends | None, b: Ends | None) -> Ends | None:
@@ -33,4 +37,5 @@ def both(a: Ends | None, b: Ends | None) -> Ends | None:
         return None
     low, high = min(a.low, b.low), max(a.high, b.high)
     at_low = a.at_low * (a.low == low) + b.at_low * (b.low == low)
-    return Ends(low, high, at_low, a.at_high * (a.high == high) + b.at_high * (b.high == high))
+    at_high = a.at_high * (a.high == high) + b.at_high * (b.high == high)
+    return Ends(low, high, at_low, at_high, a.whole and b.whole)

@@ -12,7 +12,7 @@ from bayeslin._fit.queries import training_rows
 from bayeslin._fit.validation import left_out
 from bayeslin._scalars import check_count, check_prob
 from bayeslin.plot import _look as look
-from bayeslin.plot._results import dataset_of
+from bayeslin.plot._results import dataset_of, is_fit
 from bayeslin.plot._rows import MOST_ROWS, Shown, noise_options, read_rows, split_y
 
 _MOST_DRAWS = 1000
@@ -52,10 +52,11 @@ def residuals(
     look.dots(ax, mean[inside], (rows.y - mean)[inside], n, gid="inside")
     missed = mean[~inside], (rows.y - mean)[~inside]
     outside = look.dots(ax, *missed, n // 5, color=look.ORANGE, marker="D", gid="outside")
-    key = [(bars, f"{look.percent(prob)} interval"), (outside, "outside it")]
+    kind = "plug-in " * (is_fit(fit) and fitted_of(fit).is_point)
+    key = [(bars, f"{look.percent(prob)} {kind}interval"), (outside, "outside it")]
     look.legend(ax, key[: 1 + (not inside.all())])
     covered = np.average(inside, weights=rows.counts)
-    note = f"The {look.percent(prob)} intervals cover {covered:.1%} of {rows.description}"
+    note = f"The {look.percent(prob)} {kind}intervals cover {covered:.1%} of {rows.description}"
     look.label(ax, f"fitted {dataset.design.response}", "residual", note)
     return ax
 

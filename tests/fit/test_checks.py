@@ -62,6 +62,7 @@ def test_a_row_that_decides_the_slope():
     assert "row 7" in table.loc["leverage", "finding"]
 
 
+@pytest.mark.filterwarnings("ignore:.*far from its other values")
 @pytest.mark.parametrize(("column", "code"), [("y", -200), ("y", 999), ("y", -9), ("x", -99)])
 def test_a_missing_value_code_is_named(column, code):
     data = simulated().eval("y = 40 + 8 * x + 5 * e")
@@ -94,4 +95,4 @@ def test_a_log_is_offered_only_where_it_would_help(left, y, offered):
     data = simulated(500).assign(y=y, log_y=y)
     ok, finding = bl.fit(f"{left} ~ x", data).check(data).loc["constant noise"]
     assert not ok
-    assert ("log" in finding) == offered
+    assert ("log response" in finding or '"log(y) ~' in finding) == offered

@@ -11,8 +11,8 @@ import bayeslin as bl
 def _skip_leave_one_out(monkeypatch):
     """The prior test does not read it."""
     monkeypatch.setattr(
-        "bayeslin._fit.checks.left_out",
-        lambda _, rows: SimpleNamespace(cdf=0.5 + 0 * rows.y, mean=np.nan * rows.y),
+        "bayeslin._fit.residuals.left_out",
+        lambda _, rows: SimpleNamespace(cdf=0.5 + 0 * rows.y),
     )
 
 
