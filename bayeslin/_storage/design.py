@@ -38,6 +38,7 @@ _DEPTHS = {
     "heights": 2,
     "range": 2,
     "recurrences": 3,
+    "support": 3,
 }
 
 
@@ -140,6 +141,10 @@ def _check_call(call: Call, state: Any) -> None:
         )
     elif isinstance(what, Basis):
         require(all(len(ends) == 2 for ends in state.get("range", ())), fault)
+        if "support" in state:
+            require(len(state["support"]) == len(what.breaks(state)), fault)
+            for cuts, *counts in state["support"]:
+                require([len(each) for each in counts] == [len(cuts) + 2] * 4, fault)
         labels = what.labels(state, [""] * len(call.inputs))
         if "centres" in state:  # their product is allocated
             require(np.prod([float(len(c)) for c in state["centres"]]) == len(labels or ()), fault)
