@@ -3,13 +3,17 @@
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from itertools import chain, product
 
+import numpy as np
 import pandas as pd
 
 from bayeslin._terms.algebra import Product, name_of
 from bayeslin._terms.categories import Category
 from bayeslin._terms.expressions import COMPARISONS, Atom, Call, Column, Constant, is_boolean, walk
 from bayeslin._terms.formula import Formula, alike, columns_in, straight_part
-from bayeslin._terms.values import Variable, has_zone
+from bayeslin._terms.values import Variable, as_numbers, has_zone
+
+# Periods as R's `ts` counts them, each with the days between its rows and its name here.
+_SEASONS = {4: (91.3, "year"), 12: (30.4, "year"), 52: (7, "year"), 24: (1 / 24, "day")}
 
 
 def check_meaning(
@@ -63,16 +67,41 @@ def _check_margins(
 
 
 def check_times(atoms: Iterable[Atom], frame: pd.DataFrame) -> None:
-    """Refuse a time with no zone in a comparison with a column that is not in UTC."""
-    for call in (call for call in _calls(atoms) if call.what in COMPARISONS):
-        texts = [n.value for n in call.inputs if isinstance(n, Constant) and type(n.value) is str]
-        for text, name in product(texts, columns_in([call])):
-            zone = getattr(frame[name].dtype, "tz", None)
-            if zone and not has_zone(text) and (local := pd.Timestamp(text, tz=zone)).utcoffset():
-                raise ValueError(
-                    f"In `{call.text}`: `{name}` has a time zone, and {text!r} has none. For that "
-                    f"time in {zone} write {local.isoformat()!r}."
-                )
+    """Refuse a comparison or a cycle whose clock or unit is in doubt, on these rows."""
+    for call in _calls(atoms):
+        dated = (n.text for n in call.inputs if isinstance(n, Column))
+        for times in (frame[name] for name in dated if frame[name].dtype.kind == "M"):
+            if call.what in COMPARISONS:
+                _check_zone(call, times)
+            elif hasattr(call.what, "period"):
+                _check_cycle(call, times)
+
+
+def _check_zone(call: Call, times: pd.Series) -> None:
+    for text in (n.value for n in call.inputs if isinstance(n, Constant) and type(n.value) is str):
+        if not has_zone(text) and (local := pd.Timestamp(text, tz=times.dt.tz)).utcoffset():
+            raise ValueError(
+                f"In `{call.text}`: `{times.name}` has a time zone, and {text!r} has none. For "
+                f"that time in {times.dt.tz} write {local.isoformat()!r}."
+            )
+
+
+def _check_cycle(call: Call, times: pd.Series) -> None:
+    if times.dt.tz and 1 / 24 < call.what.length <= 7:
+        offsets = times.dt.tz_localize(None) - times.dt.tz_convert("UTC").dt.tz_localize(None)
+        if offsets.min() != offsets.max():
+            raise ValueError(
+                f"In `{call.text}`: the clocks change within `{times.name}`. For a cycle in clock "
+                "time use `.dt.tz_localize(None)`, and in solar time `.dt.tz_convert('UTC')`."
+            )
+    if type(period := call.what.period) is int and period in _SEASONS:
+        step, name = _SEASONS[period]
+        gaps = np.diff(np.unique(as_numbers(str(times.name), times)))
+        if len(gaps) >= period and abs(np.median(gaps) / step - 1) < 0.05:
+            raise ValueError(
+                f"In `{call.text}`: a period of dates is in days, and not in rows. For {period} of "
+                f"these rows write {name!r}; for {period} days, {period}.0."
+            )
 
 
 def _calls(atoms: Iterable[Atom]) -> Iterable[Call]:

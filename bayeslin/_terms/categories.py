@@ -110,7 +110,7 @@ def _natural_order(levels: list[str]) -> list[str]:
         return ["".join(each) for each in sorted(parts, key=lambda each: float(each[1]))]
     raise ValueError(
         f"These contrasts need an order of the levels, and text has none: {levels!r:.200}. List "
-        "them in order, as in levels=['low', 'mid', 'high'], or make the column a Categorical."
+        "them in order, as in levels=['low', 'mid', 'high'], or make it an ordered Categorical."
     )
 
 
@@ -119,7 +119,7 @@ def with_levels(levels: Sequence[str], seen: LevelCounts) -> list[str]:
     new = {*spelt_as(levels, seen.counts)} - {*levels}
     if not new:
         return list(levels)
-    check_lookalike(seen.name, in_order(new), levels, seen.typed)
+    check_lookalike(seen.name, in_order(new), levels, seen.categories)
     joined = {*levels, *new}
     if joined <= set(declared := spelt_as(levels, seen.declared or ())):
         return [level for level in declared if level in joined]
@@ -132,18 +132,18 @@ def lookalike(new: Iterable[str], levels: Iterable[str]) -> tuple[str, str] | No
     return next(((label, known[key]) for label in new if (key := _meaning(label)) in known), None)
 
 
-def check_lookalike(name: str, new: Iterable[str], levels: Sequence[str], typed: bool) -> None:
-    """Refuse a new level that seems another spelling of a known one, unless it is ``typed``."""
-    # Where two known levels are alike too, as IDs may be, spelling evidently tells levels apart.
-    if (pair := lookalike(new, levels)) and len({*map(_meaning, levels)}) == len(levels):
-        found = f"{pair[0]!r} in `{name}` would be a new level, though the fit knows {pair[1]!r}. "
-        if typed:
-            warn(f"{found}If they are one, give it in the same spelling and type.")
-        else:
-            raise ValueError(
-                f"{found}If they are one, give it in the same spelling and type; if not, make the "
-                "column a Categorical."
-            )
+def check_lookalike(
+    name: str, new: Iterable[str], levels: Sequence[str], categories: Iterable[Sequence[str]]
+) -> None:
+    """Refuse a new level that seems another spelling of a known one."""
+    # Where known levels or a Categorical's categories are alike too, spelling tells them apart.
+    distinct = (len({*map(_meaning, each)}) == len(each) for each in (levels, *categories))
+    if (pair := lookalike(new, levels)) and all(distinct):
+        raise ValueError(
+            f"{pair[0]!r} in `{name}` would be a new level, though the fit knows {pair[1]!r}. If "
+            "they are one, give it in the same spelling and type; if not, make the column a "
+            "Categorical that has both as categories."
+        )
 
 
 def _meaning(label: str) -> Any:
@@ -174,13 +174,13 @@ def crossed(parts: Sequence[Labels]) -> Labels:
         codes, pairs = pd.factorize(labels.codes * len(other.names) + other.codes)
         first, second = np.divmod(pairs, len(other.names))
         names = (f"{labels.names[i]}:{other.names[j]}" for i, j in zip(first, second, strict=True))
-        labels = Labels(codes, tuple(names), typed=any(part.typed for part in parts))
+        labels = Labels(codes, tuple(names), parts=tuple(parts))
     return labels
 
 
 def check_blanks(seen: LevelCounts) -> None:
     """Refuse levels that differ only in what a printed table does not show."""
-    if seen.typed:
+    if seen.categories:
         return
     first: dict[str, str] = {}
     for label in sorted(seen.counts):
@@ -198,7 +198,7 @@ def check_blanks(seen: LevelCounts) -> None:
 
 def check_text(seen: LevelCounts) -> None:
     """Refuse to take text for a category unasked when it looks like numbers or dates."""
-    if seen.typed:
+    if seen.categories:
         return
     name, counts, rows = seen.name, seen.counts, seen.counts.total()
     numeric = [label for label in counts if is_number(label.replace(",", "."))]

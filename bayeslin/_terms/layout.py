@@ -91,7 +91,7 @@ class Layout:
                 new = labels.text()
                 new[codes >= 0] = None
                 unseen = dict.fromkeys(new[codes < 0])
-                check_lookalike(grouping.name, unseen, grouping.levels, labels.typed)
+                check_lookalike(grouping.name, unseen, grouping.levels, labels.categories)
             found.append(Members(codes, effects, new))
         return tuple(found)
 

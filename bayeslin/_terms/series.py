@@ -54,6 +54,12 @@ class Autoregression:
         """``name`` is the time's."""
         if isinstance(self.step, str) and not dates:
             raise ValueError(f"`{name}` holds numbers, so `step` must be one, not {self.step!r}.")
+        if not dates and self.step is None and (form := _calendar_form(seen.times)):
+            raise ValueError(
+                f"`{name}` holds dates as numbers, such as {seen.times[0]:.0f}, whose gaps are no "
+                f"times. Convert it with pandas.to_datetime(column, format={form!r}), or "
+                "give step=1 to count in these numbers."
+            )
         monthly = dates and _monthly(seen.times)
         months = self.step in _MONTHS or (monthly and self.step is None)
         # Moved to the middle of their months, times stay in them whatever their zone.
@@ -178,6 +184,16 @@ def runs(linked: np.ndarray) -> np.ndarray:
     """Return how many rows in a row, up to and with each, are linked to the one before."""
     at = np.arange(len(linked))
     return at - np.maximum.accumulate(np.where(linked, -1, at))
+
+
+def _calendar_form(times: np.ndarray) -> str | None:
+    """Return the format of numbers such as 202403 or 20240331, if they jump as from 202412 to 202501."""
+    for form, scale in (("%Y%m", 1), ("%Y%m%d", 100)):
+        if times.min() > 1800e2 * scale and times.max() < 2200e2 * scale and not (times % 1).any():
+            month, day = times // scale % 100, times % scale
+            if month.min() >= 1 and month.max() <= 12 and day.max() <= 31 and np.ptp(times // 100):
+                return form
+    return None
 
 
 def _months(days: np.ndarray) -> np.ndarray:

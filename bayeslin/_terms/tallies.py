@@ -104,7 +104,7 @@ class LevelCounts:
     name: str
     counts: Counter[str]
     declared: tuple[str, ...] | None  # the user's order, if every chunk gave the same one
-    typed: bool  # whether the column's type says that it holds labels
+    categories: tuple[tuple[str, ...], ...]  # as in `Labels`
     mere: bool = False  # whether the levels are only labels, as a grouping's, and not columns
 
     def __post_init__(self) -> None:
@@ -127,12 +127,16 @@ class LevelCounts:
         for label, total in zip(names, totals.tolist(), strict=True):
             if total:
                 found[label] = found.get(label, 0) + int(total)
-        declared = tuple(dict.fromkeys(names)) if labels.declared else None
-        return cls(name, found, declared, labels.typed, mere)
+        # `astype("category")` sorts the labels, which states no order.
+        stated = labels.dtype and (mere or labels.dtype.ordered or names != in_order(names))
+        declared = tuple(dict.fromkeys(names)) if stated else None
+        return cls(name, found, declared, labels.categories, mere)
 
     def merge(self, other: "LevelCounts") -> "LevelCounts":
         declared = self.declared if self.declared == other.declared else None
-        return LevelCounts(self.name, self.counts + other.counts, declared, self.typed, self.mere)
+        return LevelCounts(
+            self.name, self.counts + other.counts, declared, self.categories, self.mere
+        )
 
     def levels(self) -> list[str]:
         """Return the levels that occur, in order."""

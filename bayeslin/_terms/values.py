@@ -58,8 +58,13 @@ class Labels:
 
     codes: np.ndarray
     names: tuple[str, ...]
-    declared: bool = False  # whether the names are in an order that the user chose
-    typed: bool = False  # whether they come from a Categorical, so are meant as they are spelt
+    dtype: pd.CategoricalDtype | None = None  # if the names are a Categorical's, in its order
+    parts: tuple["Labels", ...] = ()  # the labels that were crossed to give these
+
+    @property
+    def categories(self) -> tuple[tuple[str, ...], ...]:
+        """Those of each Categorical that it was made from, used or not."""
+        return tuple(part.names for part in self.parts or [self] if part.dtype)
 
     def __len__(self) -> int:
         return len(self.codes)
@@ -104,11 +109,12 @@ def as_labels(name: str, column: Any) -> Labels:
         )
     except TypeError:
         raise TypeError(f"`{name}` holds lists or the like. Put one value in each cell.") from None
+    dtype = column.dtype if declared else None
     if found.dtype.kind in "iu":  # no two share a label
-        return Labels(codes.astype(np.intp), tuple(map(str, found.tolist())), declared, declared)
+        return Labels(codes.astype(np.intp), tuple(map(str, found.tolist())), dtype)
     names: dict[str, int] = {}
     merged = [names.setdefault(label_of(value), len(names)) for value in found.tolist()]
-    return Labels(np.array(merged, np.intp).take(codes), tuple(names), declared, declared)
+    return Labels(np.array(merged, np.intp).take(codes), tuple(names), dtype)
 
 
 def as_numbers(name: str, column: pd.Series, kind: str | None = None) -> np.ndarray:

@@ -67,13 +67,12 @@ def test_any_six_digit_fraction_is_found_after_single_precision(digits, places):
     assert design.encode(pd.DataFrame({"dose": [value]})).x.tolist() == [[0, 1]]
 
 
-@pytest.mark.filterwarnings("ignore:.*would be a new level")
 @pytest.mark.parametrize(
     "labels", [[1000000.5, 1000000.51], [0.1, 0.100000001], ["1.1", "1.10"], [2**-12, 0.0002441406]]
 )
 def test_close_labels_stay_apart(labels):
     design = design_of("(1 | g)", TABLE.assign(g=labels[0]))
-    grown = design.extend(TABLE.assign(g=pd.Categorical([labels[1]] * 40)))
+    grown = design.extend(TABLE.assign(g=pd.Categorical([labels[1]] * 40, labels)))
     assert set(grown.names) == {f"1|g[{label}]" for label in labels}
 
 
@@ -102,13 +101,15 @@ def test_a_comparison_allows_for_a_widened_column_and_keeps_a_small_margin():
 
 
 @pytest.mark.parametrize("right", ["g", "(1 | g)", "(1 | b:g)"])
-def test_another_spelling_of_a_level_is_refused_unless_categorical(right):
+def test_another_spelling_of_a_level_is_refused_unless_both_are_categories(right):
     design, later = design_of(right), TABLE.assign(g="A")
     for use in (design.encode, design.extend):
         with pytest.raises(ValueError, match=r"'A'|:A'"):
             use(later)
-    with pytest.warns(bl.DataWarning, match="would be a new level"):
-        assert len(design.extend(later.astype({"g": "category"})).names) > len(design.names)
+        with pytest.raises(ValueError, match=r"'A'|:A'"):
+            use(later.astype({"g": "category"}))
+    both = later.astype({"g": pd.CategoricalDtype(["a", "A"])})
+    assert len(design.extend(both).names) > len(design.names)
 
 
 def test_case_tells_labels_apart_where_it_already_does():
@@ -130,8 +131,11 @@ def test_contrasts_along_the_levels_need_their_order(coding):
     expected = design_of(right, numbered).encode(numbered).x
     assert_array_equal(design_of(right, named).encode(named).x, expected)
     sizes = TABLE.assign(g=["S", "M", "L", "XL"] * 10)
-    with pytest.raises(ValueError, match="need an order"):
-        design_of(right, sizes)
+    for table in (sizes, sizes.astype({"g": "category"})):
+        with pytest.raises(ValueError, match="need an order"):
+            design_of(right, table)
+    ordered = sizes.astype({"g": pd.CategoricalDtype(["L", "M", "S", "XL"], ordered=True)})
+    assert design_of(right, ordered).width == 3
     listed = design_of(f"C(g, contr.{coding}, levels=['S', 'M', 'L', 'XL'])", sizes)
     assert_array_equal(listed.encode(sizes).x, expected)
 
@@ -143,6 +147,24 @@ def test_a_named_period_needs_dates_or_durations(term):
         design_of(term.format("hour"), table)
     dated, elapsed = (design_of(term.format(t), table).encode(table).x for t in ("t", "since"))
     assert_allclose(dated, elapsed, atol=1e-8)
+
+
+def test_a_period_of_dates_is_not_counted_in_rows():
+    monthly = TABLE.assign(t=pd.date_range("2001", periods=40, freq="MS"))
+    for table, period, name in ((monthly, 12, "year"), (NAIVE, 24, "day")):
+        with pytest.raises(ValueError, match=f"write '{name}'"):
+            design_of(f"s(t, period={period})", table)
+        assert design_of(f"fourier(t, {period}.0) + fourier(t, '{name}')", table).width == 4
+
+
+def test_a_daily_cycle_across_a_change_of_the_clocks():
+    t = pd.Series(pd.date_range("2024-03-30", periods=40, freq="90min", tz="Europe/Paris"))
+    with pytest.raises(ValueError, match="clocks change"):
+        design_of("fourier(t, 'day')", TABLE.assign(t=t))
+    for times in (t.dt.tz_localize(None), t.dt.tz_convert("UTC")):
+        table, hours = TABLE.assign(t=times), times.dt.hour + times.dt.minute / 60
+        x = design_of("fourier(t, 'day')", table).encode(table).x
+        assert_allclose(x[:, 0], np.sin(np.pi * hours / 12), atol=1e-8)
 
 
 def test_a_zoned_column_is_compared_with_a_zoned_time():

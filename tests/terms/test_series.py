@@ -45,3 +45,13 @@ def test_times_as_text_get_a_conversion_that_works(form):
     expected = bl.fit("y ~ 1", data.assign(t=STEPS[:90]), noise="~ ar(t)").noise["ar[1]"]
     found = bl.fit("y ~ 1", data.assign(t=converted), noise="~ ar(t)")
     assert found.noise["ar[1]"] == pytest.approx(expected, abs=1e-3)
+
+
+@pytest.mark.parametrize(("form", "step"), [("%Y%m", "MS"), ("%Y%m%d", "D")])
+def test_dates_written_as_numbers(form, step):
+    data = pd.DataFrame({"t": pd.date_range("1999", periods=300, freq=step), "y": Y})
+    numbers = data.assign(t=data["t"].dt.strftime(form).astype(int))
+    with pytest.raises(ValueError, match=f"format='{form}'"):
+        bl.fit("y ~ 1", numbers, noise="~ ar(t)")
+    assert (pd.to_datetime(numbers["t"], format=form) == data["t"]).all()
+    assert bl.fit("y ~ 1", numbers, noise="~ ar(t, step=1)").noise["ar[1]"] < -0.3
