@@ -77,7 +77,7 @@ class Structured(Likelihood):
         for name, columns, prior in model.wiggles:
             typical = 0.5 / float(np.linalg.norm(self._sizes[columns]))
             found.append(Parameter(f"sd(log_sigma[{name}])", "scale", Vanishing(), prior, typical))
-        support = Unit() if self.summary.clock is None or self.summary.clock.even else _Share()
+        support = Unit() if self.summary.clock is None or self.summary.clock.signed else _Share()
         found += [
             Parameter(f"ar[{k}]", "noise", support, p) for k, p in enumerate(model.partial, 1)
         ]

@@ -19,6 +19,7 @@ from bayeslin._terms.groups import level_columns
 from bayeslin._terms.limits import MAX_COLUMNS
 from bayeslin._terms.series import LEARNT, Autoregression
 from bayeslin._terms.smooths.coverage import Coverage
+from bayeslin._terms.support import supports
 from bayeslin._warnings import silenced
 
 # What a call may have learnt, and how deeply the lists of numbers nest.
@@ -38,6 +39,7 @@ _DEPTHS = {
     "heights": 2,
     "range": 2,
     "recurrences": 3,
+    "support": 3,
     "support": 3,
 }
 
@@ -145,6 +147,9 @@ def _check_call(call: Call, state: Any) -> None:
             require(len(state["support"]) == len(what.breaks(state)), fault)
             for cuts, *counts in state["support"]:
                 require([len(each) for each in counts] == [len(cuts) + 2] * 4, fault)
+        binned = supports(what, state)
+        require(len(binned) == len(what.breaks(state)), fault)
+        require(all(len(n) == len(cuts) + 2 for cuts, *counts in binned for n in counts), fault)
         labels = what.labels(state, [""] * len(call.inputs))
         if "centres" in state:  # their product is allocated
             require(np.prod([float(len(c)) for c in state["centres"]]) == len(labels or ()), fault)

@@ -17,7 +17,7 @@ from bayeslin._summary.factor import Factor
 from bayeslin._summary.pile import Pile
 from bayeslin._summary.tables import Batch, Tables, columns_read, learn
 from bayeslin._terms import Design, Variable
-from bayeslin._terms.smooths.coverage import Coverage
+from bayeslin._terms.support import Cover
 
 
 def compress_partitions(
@@ -46,7 +46,8 @@ def update_partitions(
     if news is None:
         return design, factor, gaps
     # The design visits, one after another, just the partitions that bring it new columns.
-    grown = frame.extend(design, sorted(set(news.first_seen.values()))).covering(news.coverage)
+    grown = frame.extend(design, sorted(set(news.first_seen.values()))).covering(news.covers)
+    grown.check_bases()
     variables = {
         name: replace(news.ranges[name], levels=variable.levels)
         for name, variable in grown.variables.items()
@@ -110,21 +111,21 @@ class _News:
 
     first_seen: dict[str, int]  # by new column, the first partition that has it
     ranges: Mapping[str, Variable]
-    coverage: Mapping[str, Coverage]
+    covers: Mapping[str, Cover]
 
     @classmethod
     def of(cls, design: Design, batch: Batch, number: int) -> "_News":
-        grown = design.extend(batch.frame)
+        grown = design.with_levels(batch.frame)
         new = dict.fromkeys(_known(grown) - _known(design), number)
-        return cls(new, grown.variables, grown.coverage)
+        return cls(new, grown.variables, design.covered(batch.frame))
 
     def merge(self, later: "_News") -> "_News":
         ranges = {
             name: replace(a, low=min(a.low, b.low), high=max(a.high, b.high))
             for (name, a), b in zip(self.ranges.items(), later.ranges.values(), strict=True)
         }
-        coverage = {text: each.merge(later.coverage[text]) for text, each in self.coverage.items()}
-        return _News(later.first_seen | self.first_seen, ranges, coverage)
+        covers = {text: each.merge(later.covers[text]) for text, each in self.covers.items()}
+        return _News(later.first_seen | self.first_seen, ranges, covers)
 
 
 def _known(design: Design) -> set[Any]:
@@ -165,7 +166,7 @@ def _factor(design: Design, batch: Batch, _: int) -> Factor:
 
 
 def _extended(read: Callable[[Partition], Batch], part: Partition, design: Design) -> Design:
-    return design.extend(read(part).frame)
+    return design.with_levels(read(part).frame)
 
 
 def _part(design: Design, missing: str, part: Partition) -> Part:

@@ -84,8 +84,8 @@ class Lagged:
         order = in_order(series, steps)
         done, ours = np.append(self.done, other.done)[order], order < len(self.series)
         if self.clock and (inside := done[1:] & (ours[1:] != ours[:-1])).any():
-            at = order[inside.argmax()]
-            raise self.clock.repeated(series[at], steps[at])
+            at, following = order[inside.argmax() :][:2]
+            raise self.clock.inside(series[at], steps[at], steps[following])
         return replace(
             other,
             shift=self.shift,

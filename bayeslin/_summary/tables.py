@@ -221,4 +221,5 @@ def _add(
                 old, design = design, design.extend(batch.frame)
                 pile.grow(old, design)
             batch.add_to(pile, design, done)
+    design.check_bases()
     return design, pile.factor(), gaps

@@ -57,8 +57,8 @@ class Autoregression:
         if not dates and self.step is None and (form := _calendar_form(seen.times)):
             raise ValueError(
                 f"`{name}` holds dates as numbers, such as {seen.times[0]:.0f}, whose gaps are no "
-                f"times. Convert it with pandas.to_datetime(column, format={form!r}), or "
-                "give step=1 to count in these numbers."
+                f"times. Convert it with pandas.to_datetime(column.astype(int).astype(str), "
+                f"format={form!r}), or give step=1 to count in these numbers."
             )
         monthly = dates and _monthly(seen.times)
         months = self.step in _MONTHS or (monthly and self.step is None)
@@ -187,7 +187,7 @@ def runs(linked: np.ndarray) -> np.ndarray:
 
 
 def _calendar_form(times: np.ndarray) -> str | None:
-    """Return the format of numbers such as 202403 or 20240331, if they jump as from 202412 to 202501."""
+    """Return the format of numbers such as 202403 or 20240331, if they jump at a month or year."""
     for form, scale in (("%Y%m", 1), ("%Y%m%d", 100)):
         if times.min() > 1800e2 * scale and times.max() < 2200e2 * scale and not (times % 1).any():
             month, day = times // scale % 100, times % scale

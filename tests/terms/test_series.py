@@ -53,5 +53,5 @@ def test_dates_written_as_numbers(form, step):
     numbers = data.assign(t=data["t"].dt.strftime(form).astype(int))
     with pytest.raises(ValueError, match=f"format='{form}'"):
         bl.fit("y ~ 1", numbers, noise="~ ar(t)")
-    assert (pd.to_datetime(numbers["t"], format=form) == data["t"]).all()
+    assert (pd.to_datetime(numbers["t"].astype(str), format=form) == data["t"]).all()
     assert bl.fit("y ~ 1", numbers, noise="~ ar(t, step=1)").noise["ar[1]"] < -0.3
