@@ -62,14 +62,14 @@ class _Nodes(NamedTuple):
 
 
 class _Linear:
-    """For a model that is Gaussian given its hyperparameters, whichever method fitted it."""
+    """For a full posterior of a model that is Gaussian given its hyperparameters."""
 
     def __init__(self, fitted: Fitted, rows: Rows, codes: np.ndarray) -> None:
         self.fitted, self.rows, self.codes = fitted, rows, codes
-        self.problem, self.found = self._problem_of(rows), Apart.blank(codes)
+        self.problem, self.found = problem_of(fitted, rows), Apart.blank(codes)
         self.solver, self.sizes = solver(self.problem), np.bincount(codes, rows.counts)
         self.scale = np.sqrt(rows.precision * rows.counts)
-        x, y = _in_terms_of(self.problem, rows)
+        x, y = in_terms_of(self.problem, rows)
         self.sets = list(sets_of(x * self.scale[:, None], y * self.scale, codes, self.problem.size))
         self.df = fitted.posterior.df if isinstance(fitted.posterior, Conjugate) else None
         self.nodes = _nodes(fitted, self._cost)
@@ -89,14 +89,6 @@ class _Linear:
             elif not collapsed.obstacle(self.problem):
                 self._integrate_without(number)
         return self.found
-
-    def _problem_of(self, rows: Rows) -> Problem:
-        """Return the fit's model and priors on some rows. A ValueError if it is improper."""
-        fitted, design, y = self.fitted, self.fitted.dataset.design, rows.y - rows.offset
-        factor = grouped_factor(rows.x, rows.groups, y, rows.precision, rows.counts)
-        factor = replace(factor, lagged=rows.noise and lagged_of(design, rows))
-        problem = build_problem(design, factor, fitted.priors, whole=fitted.dataset.factor)
-        return check_problem(problem, fitted.names, normalised=not fitted.is_point)
 
     @property
     def _cost(self) -> float:
@@ -146,7 +138,7 @@ class _Linear:
 
     def _without(self, number: int) -> Problem | None:
         try:
-            return self._problem_of(self.rows.take(self.codes != number))
+            return problem_of(self.fitted, self.rows.take(self.codes != number))
         except ValueError:
             self.found.elpd[number] = self.found.residual[self.codes == number] = np.nan
             return None
@@ -183,7 +175,7 @@ class _Linear:
             self._predict(number, problem, rest.mean)
 
     def _predict(self, number: int, problem: Problem, phi: np.ndarray) -> None:
-        x, y = _in_terms_of(problem, self.rows.take(at := self.codes == number))
+        x, y = in_terms_of(problem, self.rows.take(at := self.codes == number))
         self.found.residual[at] = y - x @ phi
 
 
@@ -232,14 +224,18 @@ class _Varying(_Linear):
         # A smooth is held in units that follow the rows, so the nodes do not apply.
         if not self.problem.noise.model.wiggles:  # type: ignore[attr-defined]
             super()._solve_without(number)
-        elif self.fitted.is_point:
-            raise ValueError(
-                "With a smooth in `noise`, these groups cannot be left out of a MAP fit. Use the "
-                "default method."
-            )
 
 
-def _in_terms_of(problem: Problem, rows: Rows) -> tuple[Any, np.ndarray]:
+def problem_of(fitted: Fitted, rows: Rows) -> Problem:
+    """Return the fit's model and priors on some rows. A ValueError if it is improper."""
+    design, y = fitted.dataset.design, rows.y - rows.offset
+    factor = grouped_factor(rows.x, rows.groups, y, rows.precision, rows.counts)
+    factor = replace(factor, lagged=rows.noise and lagged_of(design, rows))
+    problem = build_problem(design, factor, fitted.priors, whole=fitted.dataset.factor)
+    return check_problem(problem, fitted.names, normalised=not fitted.is_point)
+
+
+def in_terms_of(problem: Problem, rows: Rows) -> tuple[Any, np.ndarray]:
     where = problem.coordinates
     return where.rows(rows.x, rows.groups), rows.y - rows.offset - where.level
 
@@ -249,7 +245,7 @@ def _nodes(fitted: Fitted, cost: float) -> _Nodes:
     posterior, hypers, worth = fitted.posterior, fitted.problem.hypers, np.inf
     if isinstance(posterior, Conjugate):
         return _Nodes(np.array([[posterior.scale]]), np.ones(1), worth)
-    if posterior.is_point or not hypers.learnt:
+    if not hypers.learnt:
         return _Nodes(posterior.sample_hyper(np.random.default_rng(0), 1), np.ones(1), worth)
     if isinstance(posterior, Mixture):
         values, weights = posterior.support.sds, posterior.support.weights
@@ -270,8 +266,8 @@ def _nodes(fitted: Fitted, cost: float) -> _Nodes:
 
 def _by_draws(fitted: Fitted, rows: Rows, codes: np.ndarray) -> Apart:
     """Pareto-smoothed importance sampling, on each group's joint likelihood."""
-    if not isinstance(posterior := fitted.posterior, Draws):
-        raise ValueError('Leaving groups out of this model needs draws. Fit with method="nuts".')
+    posterior = fitted.posterior
+    assert isinstance(posterior, Draws)
     query = query_of(fitted, rows)
     y, extra = rows.y - query.level, query.observed
     found = Apart.blank(codes)

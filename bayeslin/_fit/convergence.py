@@ -1,16 +1,47 @@
-"""Warn when Markov chains cannot be trusted."""
+"""Find where Markov chains, or the Normal approximation at a mode, cannot be trusted."""
+
+from dataclasses import replace
 
 import numpy as np
 
 from bayeslin._engines.fitted import Fitted
-from bayeslin._posterior import Draws
+from bayeslin._posterior import Draws, Mode
+from bayeslin._priors import Foreign
 from bayeslin._warnings import ConvergenceWarning, warn
 
 _MAX_R_HAT, _MIN_ESS = 1.01, 400
+_CLEAR = 1.96  # sds from a mode to a bound, at which the 95% interval is inside it
+
+
+def near_bounds(fitted: Fitted) -> list[int]:
+    """Return the coefficients whose mode is too near a bound of their prior for its curvature."""
+    mode, problem, found = fitted.posterior, fitted.problem, []
+    for block in (b for b in problem.blocks if isinstance(b.prior, Foreign)):
+        if isinstance(mode, Mode):
+            (low, high), (matrix, shift) = block.prior.bounds, problem.prior_map
+            values = matrix[block.columns] @ mode.centre + shift[block.columns]
+            reach = _CLEAR * np.linalg.norm(matrix[block.columns] @ mode.root, axis=1)
+            found += block.columns[~((low < values - reach) & (values + reach < high))].tolist()
+    return found
+
+
+def within_bounds(fitted: Fitted) -> Fitted:
+    """Return the fit with no uncertainty for whatever depends on those coefficients."""
+    if not (near := near_bounds(fitted)):
+        return fitted
+    directions = fitted.problem.phi_of(np.eye(fitted.problem.size)[:, near])
+    return replace(fitted, posterior=replace(fitted.posterior, bounded=directions))  # type: ignore[call-arg]
 
 
 def checked(fitted: Fitted) -> Fitted:
     """Return the fit, after one warning that lists whatever is wrong with its chains."""
+    if near := near_bounds(fitted):
+        warn(
+            f"The mode of `{fitted.names[near[0]]}` is so near a bound of its prior that the "
+            "curvature does not describe the posterior, so the sds and intervals that depend on it "
+            'are NaN. For those, use method="nuts".',
+            ConvergenceWarning,
+        )
     if not isinstance(chains := fitted.posterior, Draws) or (table := fitted.diagnostics) is None:
         return fitted
     names, faults = [*fitted.names, *fitted.hyper_names.values()], []

@@ -37,7 +37,7 @@ def _parts(fitted: Fitted) -> tuple[str, str, list[pd.DataFrame], str]:
     elif fitted.method == "collapsed":
         about = "full posterior, collapsed"
     elif posterior.is_point:
-        about = "MAP: modes, with sds from the curvature"
+        about = "MAP: modes, with sds from the curvature and plug-in obs_*"
     about = f"{fitted.dataset.factor.n:,} rows; {about}; 95% intervals"
     about += f"; noise {design.noise.text}" if design.noise else ""
     table, hidden = leading(fitted, 0.95, _MAX_ROWS)

@@ -7,9 +7,9 @@ import pandas as pd
 
 from bayeslin._engines.fitted import Fitted
 from bayeslin._fit.apart import apart
+from bayeslin._fit.plug_in import cross_validate
 from bayeslin._io.numbers import check_length, shared_index
 from bayeslin._summary import Rows
-from bayeslin._summary.tables import Tables
 from bayeslin._terms.values import column_of
 from bayeslin._warnings import ConvergenceWarning, warn
 
@@ -25,7 +25,7 @@ def folds_of(fitted: Fitted, rows: Rows, by: Any, data: Any, y: Any, **roles: An
     """``by`` is a column's name, several joined by colons, or a label for each row."""
     design, given = fitted.dataset.design, fitted.dataset.roles.require(**roles)
     if isinstance(by, str) and design.formula is not None:
-        tables = Tables(data, given)
+        tables = fitted.dataset.tables(data, given)
         names = [by] if by in tables.source.columns else by.split(":")
         batches = tables.batches(list(dict.fromkeys([*design.columns, *names])), "drop")
         keys = pd.concat(
@@ -37,7 +37,7 @@ def folds_of(fitted: Fitted, rows: Rows, by: Any, data: Any, y: Any, **roles: An
         if np.ndim(by) != 1 or not hasattr(data, "__len__") or isinstance(data, str):
             raise TypeError("`by` must name a column or, for rows in memory, hold their labels.")
         keys = pd.Series(by).to_frame(getattr(by, "name", None) or "group")
-        total = len(y) if y is not None else Tables(data, given).source.rows
+        total = len(y) if y is not None else fitted.dataset.tables(data, given).source.rows
         check_length("`by`", len(keys), total or len(rows.y))
         index = shared_index(data=data, y=y, by=by)
         if len(keys) > len(rows.y):
@@ -49,6 +49,7 @@ def folds_of(fitted: Fitted, rows: Rows, by: Any, data: Any, y: Any, **roles: An
         keys = keys.dropna()
     if len(keys) != len(rows.y):
         raise ValueError("`by` has a missing value in a row that the fit used. Give each a label.")
+    keys = keys.reset_index(drop=True)  # an index may have a column's name
     codes = keys.groupby(list(keys), observed=True).ngroup().to_numpy()
     if not codes.any():
         raise ValueError("`by` has one level, and leaving that out leaves no rows. Use another.")
@@ -57,7 +58,7 @@ def folds_of(fitted: Fitted, rows: Rows, by: Any, data: Any, y: Any, **roles: An
 
 
 def loo(fitted: Fitted, rows: Rows, folds: Folds) -> pd.DataFrame:
-    found = apart(fitted, rows, folds.codes)
+    found = (cross_validate if fitted.is_point else apart)(fitted, rows, folds.codes)
     if (alone := np.isnan(found.elpd)).any():
         warn(
             f"Leave-one-out is NaN for {_named(folds.labels[alone])}: without such a group the "
@@ -65,8 +66,8 @@ def loo(fitted: Fitted, rows: Rows, folds: Folds) -> pd.DataFrame:
         )
     if (doubtful := ~alone & ~(found.error < _TOLERATED)).any():
         warn(
-            f"Leave-one-out is unreliable for {_named(folds.labels[doubtful])}, which sway the fit "
-            "too much for it to be reweighted. Fit without such a group, and `score` it.",
+            f"Leave-one-out is unreliable for {_named(folds.labels[doubtful])}: importance "
+            "sampling fails for a group so influential. Fit without such a group, and `score` it.",
             ConvergenceWarning,
         )
     n = np.bincount(folds.codes, rows.counts)

@@ -1,7 +1,7 @@
 """The value of a predictor behind a new reading."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -13,9 +13,19 @@ from bayeslin._io.tables import as_frame, is_table
 from bayeslin._posterior.replicates import joint_log_density
 from bayeslin._terms import Variable
 from bayeslin._terms.values import as_numbers, missing_column
-from bayeslin._warnings import ExtrapolationWarning, warn
+from bayeslin._warnings import ExtrapolationWarning, silenced, warn
 
 _FIRST_POINTS, _MAX_POINTS = 401, 20_000
+# The density at a bound, per sd: 0.02 is a Normal's at 2.4 sds, and 0.0002 at 3.9.
+_PRESSING, _CLEAR = 0.02, 0.0002
+_WIDENINGS = 9
+
+
+class _Solution(NamedTuple):
+    summary: dict[str, float]
+    edges: np.ndarray  # the density at each bound, per sd
+    curve: np.ndarray
+    width: np.ndarray
 
 
 def inverse_predict(
@@ -65,10 +75,24 @@ def inverse_predict(
             parts.append([density, centre + query.level, (band.upper - band.lower) / 2])
         return np.hstack(parts)
 
-    x, (log_density, curve, width) = _refined(evaluate, low, high, readings.mean())
-    density = np.exp(log_density - log_density.max())
-    found, peak = _summarise(x, density, prob)
-    _warn(solve_for, curve, width, density[[0, -1]].max() * peak * found["sd"])
+    def solve(ends: np.ndarray) -> _Solution:
+        x, (log_density, curve, width) = _refined(evaluate, ends[0], ends[1], readings.mean())
+        density = np.exp(log_density - log_density.max())
+        summary, peak = _summarise(x, density, prob)
+        return _Solution(summary, density[[0, -1]] * peak * summary["sd"], curve, width)
+
+    solution = solve(ends := np.array([low, high]))
+    if bounds is None and solution.edges.max() > _PRESSING:
+        with silenced(ExtrapolationWarning):
+            solution = _widened(solve, queries, ends, solution, solve_for)
+    found = solution.summary
+    _warn(solve_for, solution, stated=bounds is not None)
+    if bounds is None and not low <= found["mean"] <= high:
+        warn(
+            f"The answer is outside the training range of `{solve_for}`, so it holds only if the "
+            "model does there. To confine it, give `bounds`.",
+            ExtrapolationWarning,
+        )
     if variable.kind != "date":
         return pd.Series(found)
     dates = {k: pd.Timestamp(variable.column(v)).tz_localize(None) for k, v in found.items()}
@@ -121,6 +145,46 @@ def _bounds(variable: Variable, bounds: Any) -> tuple[float, float]:
     return float(ends[0]), float(ends[1])
 
 
+def _widened(
+    solve: Callable[[np.ndarray], _Solution],
+    encode: Callable[[np.ndarray], Any],
+    ends: np.ndarray,
+    solution: _Solution,
+    name: str,
+) -> _Solution:
+    """Move the bounds out until they no longer shape the answer, or the model's domain ends."""
+    steps, movable = np.array([-0.125, 0.125]) * np.ptp(ends), np.ones(2, bool)
+    for _ in range(_WIDENINGS):
+        for side in np.flatnonzero(movable & (solution.edges > _CLEAR)):
+            further = _domain_end(encode, ends[side], ends[side] + steps[side])
+            movable[side], ends[side] = further == ends[side] + steps[side], further
+            steps[side] *= 2
+        solution = solve(ends)
+        if not (movable & (solution.edges > _CLEAR)).any():
+            return solution
+    raise ValueError(
+        f"The reading does not confine `{name}`: the curve is too flat or too uncertain where it "
+        "would meet it, so the answer depends on how far its flat prior reaches. Give "
+        "`bounds=(low, high)`."
+    )
+
+
+def _domain_end(encode: Callable[[np.ndarray], Any], inside: float, beyond: float) -> float:
+    """Return ``beyond`` or, as for a log, the last point towards it at which the model exists."""
+    trial = beyond
+    for _ in range(30):
+        try:
+            encode(np.array([trial]))
+        except ValueError:
+            beyond = trial
+        else:
+            inside = trial
+        if inside == beyond:
+            break
+        trial = (inside + beyond) / 2
+    return inside
+
+
 def _refined(
     evaluate: Callable[[np.ndarray], np.ndarray], low: float, high: float, reading: float
 ) -> tuple[np.ndarray, np.ndarray]:
@@ -163,9 +227,9 @@ def _summarise(x: np.ndarray, density: np.ndarray, prob: float) -> tuple[dict[st
     ), 1 / total
 
 
-def _warn(name: str, curve: np.ndarray, width: np.ndarray, edge: float) -> None:
-    """``edge`` is the density at the nearer bound, per sd: 0.02 is a Normal's at 2.4 sds."""
-    if np.ptp(curve) < 4 * np.median(width):
+def _warn(name: str, solution: _Solution, stated: bool) -> None:
+    _, edges, curve, width = solution
+    if stated and np.ptp(curve) < 4 * np.median(width):
         warn(
             f"The curve is nearly flat in `{name}`: over the bounds it changes little more than "
             "the noise, so the answer mostly repeats the bounds."
@@ -178,7 +242,7 @@ def _warn(name: str, curve: np.ndarray, width: np.ndarray, edge: float) -> None:
             f"The curve is not monotone in `{name}`, so several values may explain the reading "
             "and their mean may be none of them. Narrow `bounds` to one branch."
         )
-    if edge > 0.02:
+    if stated and edges.max() > _PRESSING:
         warn(
             f"The answer presses on the bounds of `{name}`, which cut its interval short. "
             "Widen `bounds` if the model holds beyond them.",

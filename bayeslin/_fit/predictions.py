@@ -23,14 +23,16 @@ COLUMNS = ["mean", "mean_sd", "mean_lower", "mean_upper", "obs_sd", "obs_lower",
 def predict(fitted: Fitted, blocks: Iterable[NewRows], prob: float) -> pd.DataFrame:
     posterior, tables, indexes, unknown = fitted.posterior.predictive(), [], [], 0
     forecaster, columns = Forecaster(fitted, posterior), COLUMNS.copy()
-    bands, constant = Bands(posterior, prob), fitted.problem.noise.constant
+    # MAP's observations are plug-in, so they do not share the curve's posterior.
+    bands = Bands(fitted.posterior, prob)
+    shared = fitted.problem.noise.constant and posterior is fitted.posterior
     if fitted.problem.noise.order:
         columns.insert(4, "obs_mean")
     for block in blocks:
         query = query_of(fitted, block)
         table = np.empty((len(columns), len(query.level)))
-        found = bands(query.parts, [query.curve, query.observed] if constant else [query.curve])
-        observed = found[1] if constant else forecaster.bands(query, prob)
+        found = bands(query.parts, [query.curve, query.observed] if shared else [query.curve])
+        observed = found[1] if shared else forecaster.bands(query, prob)
         table[:4], table[4:] = found[0], observed[4 - len(columns) :]
         for row, name in zip(table, columns, strict=True):
             if not name.endswith("sd"):
@@ -78,7 +80,9 @@ def sample_predictive(
     if prior:
         found, hyper = _prior_projected(fitted.problem, rng, draws, rows)
     else:
-        found, hyper = fitted.posterior.predictive().project(rng, draws, rows)
+        posterior = fitted.posterior.predictive() if noise else fitted.posterior
+        posterior.check_drawable(rows)
+        found, hyper = posterior.project(rng, draws, rows)
     stops = np.cumsum([len(query.level) for query in queries])
     *parts, at_ends = np.split(found, stops, axis=1)
     levels = _NewLevels(fitted.problem, hyper, rng)

@@ -1,6 +1,6 @@
 """Rows of a table, put in the terms of a fit's posterior."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -11,20 +11,17 @@ import pandas as pd
 from bayeslin._engines.fitted import Fitted
 from bayeslin._io.roles import weigh
 from bayeslin._model.coordinates import Coordinates
-from bayeslin._model.problem import Observations
+from bayeslin._model.problem import Observations, Problem
 from bayeslin._summary import Dataset, NewRows, Rows
 from bayeslin._summary.lagged import lagged_of
 from bayeslin._summary.new_rows import _of_arrays, _of_tables
 from bayeslin._terms import Design
+from bayeslin._terms.design import FormulaDesign
+from bayeslin._terms.formula import columns_in
 from bayeslin._terms.groups import Grouping, Parted, level_columns
 from bayeslin._terms.noise import NoiseRows
-from bayeslin._warnings import warn
 
 _PROBES = 4
-NO_COUNTS = (
-    "The fit's counts were an array, so these rows have none and weigh equally. Pass `counts=` to "
-    "weigh them, or `counts=1` to keep them equal."
-)
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,7 +87,7 @@ def new_rows(
     """Encode rows to predict, with or without what a noise formula reads."""
     dataset = reader(fitted, groups)
     dataset = dataset if noise else replace(dataset, design=dataset.design.without_noise())
-    return dataset.new_rows(_as_table(dataset.design, new), **roles)
+    return dataset.new_rows(as_table(dataset.design, new), **roles)
 
 
 def counted_rows(
@@ -101,17 +98,15 @@ def counted_rows(
     optional = {"counts"} if counts is None else set()
     given = {"counts": (own if isinstance(own, str) else 1) if optional else counts}
     blocks = _of_arrays if design.formula is None else _of_tables
-    for block, index, share in blocks(design, _as_table(design, new), given, optional):
+    for block, index, share in blocks(design, as_table(design, new), given, optional):
         absent = optional and not isinstance(share["counts"], str)
         times = weigh({} if absent else share, block, index).counts
-        if absent and own is True and len(index) > 1:
-            warn(NO_COUNTS)
         found = design.encode(block)
         rows = NewRows(found.x, found.offset, found.missing, found.groups, index, None)
         yield rows, np.ones(len(index)) if times is None else times
 
 
-def _as_table(design: Design, new: Any) -> Any:
+def as_table(design: Design, new: Any) -> Any:
     """A Series labelled by the predictors is one row, as from `iloc`."""
     predictors = design.variables
     is_row = isinstance(new, pd.Series) and predictors and new.name not in predictors
@@ -129,12 +124,11 @@ def query_of(fitted: Fitted, block: NewRows | Rows, sparse: bool = False) -> Que
         x, level[block.missing] = np.where(block.missing[:, None], 0, x), np.nan
     problem, unseen, strangers = fitted.problem, {}, {}
     new_effects, of_members = np.zeros((2, n, len(problem.hypers)))
-    starts = {
-        each.block.columns[0] - where.intercept: k for k, each in enumerate(problem.covariances)
-    }
     for grouping, members in zip(where.groupings, where.framed(block.groups), strict=True):
-        for own in grouping.sets if members.population or members.new is not None else ():
-            k, values = starts[grouping.starts[own[0]]], members.values[:, list(own)]
+        if not members.population and members.new is None:
+            continue
+        for k, own in covariances_of(problem, grouping):
+            values = members.values[:, own]
             if members.new is not None:
                 values = values * pd.notna(members.new)[:, None]
                 unseen[k] = members.new, values
@@ -151,6 +145,28 @@ def query_of(fitted: Fitted, block: NewRows | Rows, sparse: bool = False) -> Que
     if structure is None and (model := fitted.dataset.design.noise) is not None:
         structure, noise = NoiseRows.blank(n, len(model.names)), np.full(n, np.nan)
     return Query(parts, where, level, new_effects, noise, unseen, strangers, of_members, structure)
+
+
+def covariances_of(problem: Problem, grouping: Grouping) -> list[tuple[int, list[int]]]:
+    """Return the place of each of a grouping's covariances, with the effects that it covers."""
+    places = {each.block.columns[0]: k for k, each in enumerate(problem.covariances)}
+    first = problem.coordinates.intercept
+    return [(places[grouping.starts[own[0]] + first], list(own)) for own in grouping.sets]
+
+
+def label_columns(design: Design) -> dict[str, tuple[str, ...]]:
+    """Return the columns that label each grouping."""
+    groups = design.parsed.groups if isinstance(design, FormulaDesign) else ()
+    return {group.name: columns_in([group.by]) for group in groups}
+
+
+def determined_by(table: pd.DataFrame, keys: list[str], columns: Iterable[str]) -> bool:
+    """Whether the table has these columns, each with one value in each level of ``keys``."""
+    both = list(dict.fromkeys([*keys, *columns]))
+    return (
+        set(both) <= set(table)
+        and not table[both].dropna().drop_duplicates().duplicated(keys).any()
+    )
 
 
 def split_sigma(sigma: Any) -> tuple[Any, Any]:

@@ -24,14 +24,14 @@ from bayeslin._fit import (
     tables,
     validation,
 )
-from bayeslin._fit.convergence import checked
-from bayeslin._fit.queries import counted_rows, new_rows, reader, split_sigma, training_rows
+from bayeslin._fit.convergence import checked, within_bounds
+from bayeslin._fit.queries import new_rows, reader, split_sigma, training_rows
 from bayeslin._scalars import check_count, check_prob
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Fit:
-    """A fitted model, made by `fit` or `load`. It is immutable and holds no rows.
+    """A fitted model, made by `fit` or `load`. It is immutable.
 
     Methods take rows as the fit did: a table, or ``X`` (and ``y``). Their ``weights``, ``counts``
     and ``sigma`` are column names or arrays for those rows, and default to the fit's columns.
@@ -50,6 +50,9 @@ class Fit:
     """
 
     _fitted: Fitted
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "_fitted", within_bounds(self._fitted))
 
     @property
     def formula(self) -> str | None:
@@ -131,7 +134,8 @@ class Fit:
         """Return a row for each of ``new``, on the scale of the formula's left side.
 
         ``mean, mean_sd, mean_lower, mean_upper`` describe the curve, and ``obs_sd, obs_lower,
-        obs_upper`` a new observation. A row with a gap is NaN. MAP gives the plug-in Normal.
+        obs_upper`` a new observation. A row with a missing value is NaN. For MAP the curve's come
+        from the curvature, and an observation's are plug-in, without the coefficients' uncertainty.
         Autoregressive noise adds ``obs_mean``: the curve plus the forecast of the noise.
         """
         prob = check_prob(prob)
@@ -170,7 +174,7 @@ class Fit:
         """Return joint draws, (draws, rows), of new observations or, without noise, of the curve.
 
         With ``prior=True`` they come from the prior, which must be proper. For the population,
-        each draw of observations puts all the rows in one new group.
+        each draw of observations puts all the rows in one new group. MAP's are plug-in.
         """
         draws, rng = check_count("draws", draws), np.random.default_rng(check_seed(seed))
         blocks = new_rows(self._fitted, new, groups, noise, weights=weights, sigma=sigma)
@@ -192,12 +196,15 @@ class Fit:
         The Series has ``mean, sd, lower, upper`` and ``prob_greater``, the probability that the
         difference exceeds ``threshold``. Rows weigh by their ``counts``, a column name or an array:
         by default the fit's column, if they have it. ``counts_b`` gives ``rows_b`` their own.
-        Without ``groups``, it warns if the answer holds particular groups' effects.
+
+        Without ``groups`` it is about the population. A grouping's effects are kept only if either
+        set of rows is all of one level, or if the sets differ in nothing but their labels.
         """
         threshold = contrasts.check_threshold(threshold)
-        a = counted_rows(self._fitted, rows_a, counts, groups)
-        b = counted_rows(self._fitted, rows_b, counts if counts_b is None else counts_b, groups)
-        return contrasts.contrast(self._fitted, a, b, threshold, check_prob(prob), groups)
+        both = counts, counts if counts_b is None else counts_b
+        return contrasts.contrast(
+            self._fitted, (rows_a, rows_b), both, threshold, check_prob(prob), groups
+        )
 
     def means(
         self,
@@ -208,7 +215,7 @@ class Fit:
         equal: bool = False,
         *,
         prob: float = 0.95,
-        groups: Any = "population",
+        groups: Any = None,
         counts: Any = None,
     ) -> pd.DataFrame:
         """Return the mean response had every row of ``data`` each value of ``variable``.
@@ -224,7 +231,8 @@ class Fit:
             equal: Weigh the other categories' levels equally, as emmeans does, and not as the rows
                 have them. A category in ``by`` is then set in all the rows.
             prob: Of the intervals.
-            groups: Groupings whose effects to keep.
+            groups: Groupings whose effects to keep. By default none, unless ``by`` names their
+                labels: each level then has its own answer.
             counts: Of the rows; by default the fit's column, if they have it.
 
         >>> data = {"arm": list("aabbb"), "y": [1, 3, 4, 5, 9]}
@@ -233,7 +241,7 @@ class Fit:
         {'a': 2.0, 'b': 6.0}
         """
         asked = effects.Question(variable, data, by, at, equal, groups, counts)
-        return effects.means(self._fitted, asked, check_prob(prob))
+        return effects.means(self._fitted, asked, check_prob(prob))[0]
 
     def differences(
         self,
@@ -245,7 +253,7 @@ class Fit:
         *,
         threshold: float = 0,
         prob: float = 0.95,
-        groups: Any = "population",
+        groups: Any = None,
         counts: Any = None,
     ) -> pd.DataFrame:
         """Return each pair of `means`, the later less the earlier, labelled ``"b - a"``.
@@ -265,7 +273,7 @@ class Fit:
         equal: bool = False,
         *,
         prob: float = 0.95,
-        groups: Any = "population",
+        groups: Any = None,
         counts: Any = None,
     ) -> pd.DataFrame:
         """Return the derivative in ``variable``, per unit or per day, averaged over the rows.
@@ -292,11 +300,11 @@ class Fit:
         the model's own account: to test it on held-out rows, use `score`.
         """
         dataset = reader(self._fitted, "population")
-        rows = dataset.rows(data, y, weights=weights, counts=counts, sigma=sigma)
+        rows = dataset.rows(data, y, weights=weights, counts=counts, sigma=sigma, warn=True)
         return shares.r2(self._fitted, rows, check_prob(prob))
 
     def icc(self, prob: float = 0.95) -> pd.DataFrame:
-        """Return each grouping's intercept variance, as a share of all those and the noise's."""
+        """Return each grouping's share of the variance, at the predictors' means."""
         return shares.icc(self._fitted, check_prob(prob))
 
     def group_effects(self, grouping: str, prob: float = 0.95) -> pd.DataFrame:
@@ -319,7 +327,8 @@ class Fit:
         Args:
             y: One reading or its replicates, on the scale of the formula's left side.
             solve_for: The predictor's column.
-            bounds: Where its flat prior lies; by default the training range.
+            bounds: Where its flat prior lies; by default the training range, widened as far as
+                the reading needs.
             at: The other predictors' values, as a dict or one row.
             prob: Of the interval.
             weights: Of each reading, if the fit has weights.
@@ -340,9 +349,12 @@ class Fit:
         counts: Any = None,
         sigma: Any = None,
     ) -> pd.Series:
-        """Return ``rmse``, mean ``log_density`` and interval ``coverage`` on rows with no gaps."""
+        """Return ``rmse``, mean ``log_density`` and interval ``coverage`` on these rows.
+
+        Those with a missing value are dropped, with a warning.
+        """
         dataset = reader(self._fitted, groups)
-        rows = dataset.rows(data, y, weights=weights, counts=counts, sigma=sigma)
+        rows = dataset.rows(data, y, weights=weights, counts=counts, sigma=sigma, warn=True)
         return predictions.score(self._fitted, rows, check_prob(prob))
 
     def loo(
@@ -358,7 +370,8 @@ class Fit:
         """Return ``mean, residual, elpd`` for each training row, as the other rows predict it.
 
         The priors and bases stay fixed. It is exact for an exact fit, Pareto-smoothed importance
-        sampling for NUTS, and at fixed scales for MAP. A row with a count loses one occurrence.
+        sampling for NUTS, and the plug-in predictive of a refit for MAP. A row with a count loses
+        one occurrence.
 
         ``by``, a column's name or a label for each row, leaves out a whole group at a time. There
         is then a row for each level, with its rows' joint ``elpd``, their ``rmse`` and ``n``.
@@ -445,20 +458,25 @@ class Fit:
         from bayeslin._arviz import as_installed
         from bayeslin._fit.export import draws_tree
 
+        self._fitted.posterior.check_drawable(self._fitted.reported[0])
         roles = {"weights": weights, "counts": counts, "sigma": sigma}
         if data is None and y is not None:
             raise TypeError("`y` needs its `X`: call to_arviz(X, y).")
-        rows = None if data is None else self._fitted.dataset.rows(data, y, **roles)
+        rows = None if data is None else self._fitted.dataset.rows(data, y, warn=True, **roles)
         seed = self._fitted.options.settings.seed if seed is None else check_seed(seed)
         return as_installed(draws_tree(self._fitted, np.random.default_rng(seed), rows))
 
-    def save(self, path: str | os.PathLike[str]) -> None:
-        """Write one netCDF file, which `load` and ArviZ open. A failure changes nothing."""
+    def save(self, path: str | os.PathLike[str], *, keep_rows: bool = False) -> None:
+        """Write one netCDF file, which `load` and ArviZ open. A failure changes nothing.
+
+        It replaces only a saved fit or an empty file. The responses are reduced to sufficient
+        statistics. Where those would give rows away, saving needs ``keep_rows=True``.
+        """
         from bayeslin._fit.export import draws_tree
         from bayeslin._storage import write
 
         rng = np.random.default_rng(self._fitted.options.settings.seed or 0)
-        write(path, self._fitted, draws_tree(self._fitted, rng, brief=True))
+        write(path, self._fitted, draws_tree(self._fitted, rng, brief=True), keep_rows)
 
     def __repr__(self) -> str:
         return display.as_text(self._fitted)

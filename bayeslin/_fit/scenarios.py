@@ -2,42 +2,58 @@
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import combinations
 from math import prod
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from bayeslin._fit.queries import NO_COUNTS
+from bayeslin._engines.fitted import Fitted
+from bayeslin._fit.queries import determined_by, label_columns, reader
 from bayeslin._summary import Dataset
 from bayeslin._summary.arrays import as_predictors
 from bayeslin._summary.pile import chunk_slices
-from bayeslin._summary.tables import Tables, usable
+from bayeslin._summary.tables import usable
 from bayeslin._terms import Design
 from bayeslin._terms.categories import Category
 from bayeslin._terms.design import FormulaDesign
 from bayeslin._terms.expressions import Column
 from bayeslin._terms.formula import columns_in
 from bayeslin._terms.values import label_of, missing_column
-from bayeslin._warnings import warn
 
 _MOST_ROWS = 300_000_000
 
 Choices = dict[str, list[Any]]
 
 
+class Question(NamedTuple):
+    variable: str
+    data: Any
+    by: Any
+    at: Any
+    equal: bool
+    groups: Any
+    counts: Any
+
+
 @dataclass(frozen=True, eq=False)
 class Scenarios:
     """There is an average for each subset of the rows under each setting, in ``index``'s order."""
 
+    design: Design  # which reads the labels of just the groupings whose effects are kept
     rows: pd.DataFrame  # the distinct ones, without the columns that are set
     subset: np.ndarray
     shares: np.ndarray  # which add up to 1 in each subset
     settings: Choices  # every combination is one setting
     crossings: list[tuple[int, Choices]]  # of the categories whose levels weigh equally
     index: pd.Index
+
+    def reweighted(self) -> "Scenarios":
+        """Return them with arbitrary counts, to see whether an answer depends on those."""
+        weights = self.shares * np.random.default_rng(0).uniform(0.1, 1, len(self.shares))
+        return replace(self, shares=weights / np.bincount(self.subset, weights)[self.subset])
 
     def chunks(self, width: int) -> Iterator[tuple[pd.DataFrame, np.ndarray, np.ndarray]]:
         """Yield whole rows, with the average that each is part of and its weight there."""
@@ -59,24 +75,32 @@ class Scenarios:
                 yield frame, target, sign * self.shares[row] / cells
 
 
-def scenarios(
-    dataset: Dataset,
-    variable: str,
-    data: Any,
-    by: Any,
-    at: Any,
-    equal: bool,
-    counts: Any,
-    vary: bool,
-) -> Scenarios:
+def scenarios(fitted: Fitted, asked: Question, vary: bool) -> Scenarios:
     """With ``vary``, the variable takes each of its levels unless `at` gives its values."""
-    design, settings = dataset.design, _settings(dataset.design, variable, at)
+    variable, data, by, at, equal, groups, counts = asked
+    dataset, whole = fitted.dataset, fitted.dataset.design.without_noise()
+    if not isinstance(variable, str) or variable not in whole.variables:
+        raise ValueError(
+            f"`variable` must name a predictor's column, one of {list(whole.variables)!r:.300}; "
+            f"found {variable!r:.80}."
+        )
     by = [] if by is None else [by] if isinstance(by, str) else by
     if not isinstance(by, list | tuple) or not all(isinstance(name, str) for name in by):
         raise TypeError("`by` must be a column's name, or a list of names. Put labels in `data`.")
+    labelled = {name for columns in label_columns(whole).values() for name in columns}
+    own = groups is None and not labelled.isdisjoint(by)
+    design = reader(fitted, "population" if groups is None else groups).design.without_noise()
+    table, counts = _read(dataset, data, [*(whole if own else design).variables, *by], counts)
+    if own:
+        design = reader(fitted, own_groupings(whole, table, by)).design.without_noise()
+    if variable not in design.variables:
+        raise ValueError(
+            f"`{variable}` only labels groups, whose effects the population leaves out. Use "
+            "`group_effects`, or keep its grouping with `groups=`."
+        )
+    settings = _settings(design, variable, at)
     if clash := {*settings, *[variable] * vary}.intersection(by):
         raise ValueError(f"`{min(clash)}` is set to other values, so it cannot be in `by` too.")
-    table, counts = _read(dataset, data, [*design.variables, *by], counts)
     if vary:
         settings[variable] = settings.get(variable) or _levels(design, table, variable)
         if not settings[variable]:
@@ -99,6 +123,7 @@ def scenarios(
         labels = labels.merge(pd.DataFrame({name: values}), how="cross")
     names = list(dict.fromkeys([*by, *settings]))
     return Scenarios(
+        design,
         rows.assign(**{name: levels[0] for name, levels in even.items()}),
         subset,
         weights / np.bincount(subset, weights)[subset],
@@ -106,6 +131,12 @@ def scenarios(
         _crossings(design, even),
         labels.set_index(names).index if names else pd.Index([variable]),
     )
+
+
+def own_groupings(design: Design, table: pd.DataFrame, by: Sequence[str]) -> list[str]:
+    """Return the groupings that ``by`` names, and those that its levels are nested in."""
+    labels = label_columns(design)
+    return [name for name, columns in labels.items() if determined_by(table, list(by), columns)]
 
 
 def _settings(design: Design, variable: str, at: Any) -> Choices:
@@ -128,10 +159,8 @@ def _read(dataset: Dataset, data: Any, names: list[str], counts: Any) -> tuple[p
         data = as_predictors(data)
         if not isinstance(data, pd.DataFrame):
             data = pd.DataFrame(design.encode(data).x, columns=list(design.names))
-    tables = Tables(data, {} if counts is None else {"counts": counts})
+    tables = dataset.tables(data, {} if counts is None else {"counts": counts})
     columns = tables.source.columns
-    if counts is None and own is True:
-        warn(NO_COUNTS)
     counts = tables.given.get("counts", own if own in columns and own is not True else None)
     wanted = [
         n for n in dict.fromkeys([*names, *[counts] * isinstance(counts, str)]) if n in columns
@@ -172,15 +201,29 @@ def _number(label: str) -> Any:
     return label == "True" if label in ("True", "False") else pd.to_numeric(label)
 
 
+def is_numeric(design: Design, name: str) -> bool:
+    """Whether the mean takes a column as a number or a date, though it may label groups too."""
+    labels = label_columns(design)
+    if not any(name in columns for columns in labels.values()):
+        return not labels_of(design, name)
+    plain = design.for_population(labels)
+    number = name in plain.variables and plain.variables[name].kind != "category"
+    return number and not _coded_levels(plain, name)
+
+
 def labels_of(design: Design, name: str) -> Sequence[str] | None:
     """Return the levels of a column that the model takes as a category."""
+    return _coded_levels(design, name) or design.variables[name].levels or None
+
+
+def _coded_levels(design: Design, name: str) -> Sequence[str] | None:
     if isinstance(design, FormulaDesign):
         apart = {each.by for each in design.parsed.groups if each.name in design.population}
         for atom in design.parsed.mean_atoms:
             coded = isinstance(getattr(atom, "what", None), Category) and atom not in apart
             if coded and atom.inputs == (Column(name),):  # type: ignore[union-attr]
                 return design.state[atom.text]["levels"]
-    return design.variables[name].levels or None
+    return None
 
 
 def _crossings(design: Design, even: Choices) -> list[tuple[int, Choices]]:

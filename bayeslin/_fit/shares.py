@@ -7,14 +7,13 @@ import pandas as pd
 
 from bayeslin._engines.fitted import Fitted
 from bayeslin._fit.observed import Forecaster
-from bayeslin._fit.queries import Query, query_of
-from bayeslin._model.moments import column_spreads
+from bayeslin._fit.queries import Query, covariances_of, query_of
 from bayeslin._numerics import weighted
 from bayeslin._posterior import Interval
 from bayeslin._summary import Rows, factor_of
-from bayeslin._warnings import warn
 
 _DRAWS = 8000
+_FEW_NODES = 2000  # with more, a 2.5% quantile is within about 0.06 sd
 _MOST_KINDS = 20_000  # of rows with a noise of their own; a sample stands for more
 
 
@@ -30,8 +29,21 @@ def r2(fitted: Fitted, rows: Rows, prob: float) -> pd.DataFrame:
     rng = np.random.default_rng(0)
     curves, hyper = fitted.posterior.predictive().project(rng, _DRAWS, problem.padded(along))
     plain, query = ((curves + spread[:, -1]) ** 2).sum(axis=1), query_of(fitted, rows)
-    groups = problem.hypers.variances(hyper) @ (rows.counts @ query.members / n)
-    total = plain + groups + _noise(fitted, hyper) * _unevenness(fitted, query, rows.counts, hyper)
+
+    def components(values: np.ndarray) -> np.ndarray:
+        noise = _noise(fitted, values) * _unevenness(fitted, query, rows.counts, values)
+        return np.array(
+            [problem.hypers.variances(values) @ (rows.counts @ query.members / n), noise]
+        )
+
+    distinct, which = np.unique(hyper, axis=0, return_inverse=True)
+    rest = components(distinct)[:, which.ravel()]
+    if len(distinct) < _FEW_NODES and not fitted.is_point:
+        # A large model's draws share a few nodes, whose quantiles are coarse. The variances are
+        # drawn afresh, and matched by rank so that they keep their dependence on the curve.
+        fresh = components(fitted.posterior.sample_hyper(rng, _DRAWS))
+        rest[:, rest.sum(axis=0).argsort()] = fresh[:, fresh.sum(axis=0).argsort()]
+    groups, total = rest[0], plain + rest.sum(axis=0)
     shares = {"marginal": plain / total, "conditional": (plain + groups) / total}
     return _summarised(fitted, shares, prob)
 
@@ -59,24 +71,17 @@ def icc(fitted: Fitted, prob: float) -> pd.DataFrame:
             "Under this `noise` formula each row has its own share, so there is no one ICC. In "
             "`r2`, conditional less marginal is the groups' share over all the rows."
         )
-    places = {name: k for k, name in hypers.learnt.items()}
-    hyper = fitted.posterior.sample_hyper(np.random.default_rng(0), _DRAWS)
-    reported, parts = hypers.reported(hyper), {}
-    for k, grouping in enumerate(design.groupings):
-        if "1" not in grouping.effects:
-            continue
-        parts[grouping.name] = reported[:, places[f"sd(1|{grouping.name})"]] ** 2
-        values = factor.effects(design, k)
-        far = np.abs(values.means) > 5 * column_spreads(values, centred=True)
-        for effect in (
-            e for e, out in zip(grouping.effects, far, strict=False) if out and e != "1"
-        ):
-            warn(
-                f"The intercepts of `{grouping.name}` are at {effect} = 0, far from the data, and "
-                f"so is their share. For the share at its mean, fit with center({effect})."
-            )
-    if not parts:
+    if not any("1" in grouping.effects for grouping in design.groupings):
         raise ValueError("`icc` is for groups' intercepts, and the model has no term like (1 | g).")
+    hyper = fitted.posterior.sample_hyper(np.random.default_rng(0), _DRAWS)
+    problem, variances, parts = fitted.problem, hypers.variances(hyper), {}
+    for j, grouping in enumerate(design.groupings):
+        frame, shares = problem.coordinates.frames[j], np.zeros(len(hypers))
+        at_means = (factor.effects(design, j).means[:-1] - frame.centre) @ frame.turn
+        for k, own in covariances_of(problem, grouping):
+            covariance = problem.covariances[k]
+            shares[hypers.places[covariance]] = covariance.shares(at_means[None, own])[0]
+        parts[grouping.name] = variances @ shares
     # With a known sd for each row, sigma is 1 and the rows' typical variance stands in for it.
     unit = 1 if fitted.dataset.roles.sigma is None else factor.n / fitted.problem.total_weight
     total = sum(parts.values()) + _noise(fitted, hyper) * unit

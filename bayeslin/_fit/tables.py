@@ -41,6 +41,8 @@ def cov(fitted: Fitted) -> pd.DataFrame:
     heavy = np.flatnonzero(order <= 2)
     table[heavy], table[:, heavy] = np.nan, np.nan
     table[heavy, heavy] = np.where(order[heavy] > 1, np.inf, np.nan)
+    unknown = fitted.posterior.undefined(matrix)
+    table[unknown] = table[:, unknown] = np.nan
     return pd.DataFrame(table, fitted.names, fitted.names)
 
 

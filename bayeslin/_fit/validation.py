@@ -3,7 +3,9 @@
 import numpy as np
 import pandas as pd
 
+from bayeslin._engines import choose
 from bayeslin._engines.fitted import Fitted
+from bayeslin._fit.plug_in import cross_validate
 from bayeslin._fit.queries import observations_of
 from bayeslin._posterior.leave_out import LeftOut, leave_out
 from bayeslin._posterior.neighbours import Neighbours
@@ -12,6 +14,7 @@ from bayeslin._warnings import ConvergenceWarning, DataWarning, silenced, warn
 
 
 def left_out(fitted: Fitted, rows: Rows) -> LeftOut:
+    """For MAP it keeps the coefficients' uncertainty, so that the residuals are calibrated."""
     if not fitted.problem.noise.constant:
         fitted = fitted.with_rows(rows)
         found = Neighbours(fitted.problem, rows).leave_out(fitted.posterior)
@@ -23,17 +26,23 @@ def left_out(fitted: Fitted, rows: Rows) -> LeftOut:
 
 
 def loo(fitted: Fitted, rows: Rows) -> pd.DataFrame:
-    found = left_out(fitted, rows)
+    if fitted.is_point:
+        elpd, error, residual = cross_validate(fitted, rows)
+        found = LeftOut(rows.y - residual, elpd, np.full(len(elpd), np.nan), error > 0)
+    else:
+        found = left_out(fitted, rows)
     if (alone := np.isnan(found.log_density)).any():
         warn(
             f"Leave-one-out is NaN in {named(rows.index, alone)}: without such a row the posterior "
             "is improper, as when it is a category's only one. Use a proper prior."
         )
     if found.doubtful.any():
+        advice = "Fit without such a row, and `score` it."
+        if fitted.method == "nuts" and (better := choose(fitted.problem)) != "nuts":
+            advice = f'Fit with method="{better}", which integrates the coefficients out.'
         warn(
-            f"Leave-one-out is unreliable in {named(rows.index, found.doubtful)}, which sway the "
-            'fit too much for its draws to be reweighted. Use method="exact" '
-            "if the model has it, or `score` on held-out rows.",
+            f"Leave-one-out is unreliable in {named(rows.index, found.doubtful)}: importance "
+            f"sampling fails for a row so influential. {advice}",
             ConvergenceWarning,
         )
     table = {"mean": found.mean, "residual": rows.y - found.mean, "elpd": found.log_density}

@@ -103,8 +103,19 @@ class Posterior(ABC):
         return self
 
     def predictive(self) -> "Posterior":
-        """Return the posterior that predictions use."""
+        """Return the posterior that new observations are predicted from."""
         return self
+
+    def undefined(self, rows: Any) -> np.ndarray:
+        """Say for which rows ``rows @ phi`` has an estimate but no known uncertainty."""
+        return np.zeros(rows.shape[0], bool)
+
+    def check_drawable(self, rows: Any) -> None:
+        if self.undefined(rows).any():
+            raise ValueError(
+                "MAP has no draws here: the Normal approximation at its mode passes a bound of a "
+                'coefficient\'s prior. Use `refit(method="nuts")`.'
+            )
 
     def taken(self, rows: Any) -> Any:
         """Return a few rows, which may be sparse, as `marginal` takes them."""

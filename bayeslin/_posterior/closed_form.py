@@ -1,6 +1,7 @@
 """Posteriors that are one Normal or one Student distribution."""
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 from scipy.special import gammainccinv, poch
@@ -75,6 +76,8 @@ class Mode(_Elliptical):
 
     hyper: np.ndarray  # (H,)
     heavy_noise: bool  # whether the last hyper parameter is the noise's df
+    # (p, k): the directions of coefficients so near a bound that the curvature misleads
+    bounded: np.ndarray | None = None
 
     is_point = True
 
@@ -83,8 +86,13 @@ class Mode(_Elliptical):
 
     def marginal(self, rows: np.ndarray, extra: np.ndarray | None = None) -> Scaled:
         noisy = self.heavy_noise and extra is not None and extra[:, 0].any()
-        variance = self._variance(rows, extra, self.hyper)
+        variance = np.where(self.undefined(rows), np.nan, self._variance(rows, extra, self.hyper))
         return Scaled(rows @ self.centre, np.sqrt(variance), self.hyper[-1] if noisy else None)
+
+    def undefined(self, rows: Any) -> np.ndarray:
+        if self.bounded is None:
+            return super().undefined(rows)
+        return (np.abs(rows @ self.bounded) > 1e-9 * (abs(rows) @ np.abs(self.bounded))).any(axis=1)
 
     def hyper_interval(self, prob: float) -> Interval:
         return Interval(
@@ -96,4 +104,4 @@ class Mode(_Elliptical):
 
     def predictive(self) -> "Mode":
         """Return the plug-in estimate, which ignores the coefficients' uncertainty."""
-        return replace(self, root=self.root[:, :0])
+        return replace(self, root=self.root[:, :0], bounded=None)

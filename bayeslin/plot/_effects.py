@@ -10,7 +10,7 @@ from matplotlib.lines import Line2D
 
 from bayeslin._engines.fitted import Fitted
 from bayeslin._fit import fitted_of
-from bayeslin._fit.queries import grouping_named
+from bayeslin._fit.queries import grouping_named, label_columns
 from bayeslin._fit.tables import summary
 from bayeslin._scalars import check_prob
 from bayeslin._terms.values import as_numbers
@@ -128,7 +128,9 @@ def means(
 ) -> Axes:
     """Draw ``fit.means(variable, data, by, **options)``, a colour for each level of ``by``.
 
-    Intervals that overlap may still differ clearly: ``fit.differences`` says.
+    Each level of ``by`` is averaged over its own rows. To adjust them all to the same rows, put its
+    levels in ``at`` instead. Intervals that overlap may still differ clearly: ``fit.differences``
+    says.
 
     >>> birds = bl.datasets.penguins().dropna()
     >>> fit = bl.fit("body_mass_g ~ species * sex", birds)
@@ -162,9 +164,17 @@ def means(
         look.date_ticks(ax, None)
     if others:
         look.legend(ax, key, loc="upper left", bbox_to_anchor=(1, 1))
+    split = [by] if isinstance(by, str) else list(by or ())
+    fixed = design.for_population(label_columns(design)).variables if options.get("equal") else {}
+    own = [name for name in split if not (name in fixed and fixed[name].levels)]
     note = f"{look.percent(options.get('prob', 0.95))} intervals, averaged over "
-    note += "the other categories' levels alike" if options.get("equal") else "the rows"
-    if design.groupings and options.get("groups", "population") == "population":
+    if own:
+        note += f"each {' and '.join(map(look.short, own))}'s own rows"
+    else:
+        note += "the other categories' levels alike" if options.get("equal") else "the rows"
+    groups, labels = options.get("groups"), label_columns(design).values()
+    named = groups is None and any(set(split).issuperset(columns) for columns in labels)
+    if design.groupings and not named and (groups is None or np.array_equal(groups, "population")):
         note += ", for the population"
     look.label(ax, variable, f"mean {design.response}", note)
     return ax

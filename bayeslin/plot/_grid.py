@@ -1,7 +1,7 @@
 """Made-up rows along which a model is drawn: one predictor moves and the rest are held."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -28,6 +28,64 @@ class Split:
     values: list[Any]
     names: list[str]
     of_row: np.ndarray  # (n,): -1 for a level that the fit has not seen
+
+
+@dataclass(frozen=True, eq=False)
+class OwnValues:
+    """The typical values of the levels whose rows never have a predictor's held value."""
+
+    keys: tuple[str, ...] = ()
+    values: dict[str, dict[Any, Any]] = field(default_factory=dict)  # by predictor, then level
+    everywhere: frozenset[str] = frozenset()  # the predictors that each level has one value of
+
+    @classmethod
+    def of(
+        cls, design: Design, rows: Shown, keys: list[str], held: Mapping[str, Any], groups: bool
+    ) -> "OwnValues":
+        """Unless the levels are ``groups``, a number that varies within them is still held alike:
+        comparing them at one value is the point of adjusting for it.
+        """
+        values, everywhere = {}, set()
+        for name, value in held.items() if keys else ():
+            if name not in rows.table or value is NEW_GROUP:
+                continue
+            variable, found = design.variables[name], places(design, name, rows)
+            table = pd.DataFrame({"level": _levels(keys, rows.table), "x": found, "n": rows.counts})
+            table = table[found >= 0] if variable.levels else table
+            low, high = (table.groupby("level")["x"].agg(end) for end in ("min", "max"))
+            if variable.levels:
+                at = variable.levels.index(label_of(value))
+                lacking = ~low.index.isin(table["level"][table["x"] == at])
+                totals = table.groupby(["level", "x"])["n"].sum().sort_values().reset_index()
+                typical = totals.groupby("level")["x"].last().map(variable.levels.__getitem__)
+            else:
+                lacking = ~((low <= variable.typical) & (variable.typical <= high))
+                lacking &= groups or (low == high).all()
+                sums = table.assign(x=found * rows.counts).groupby("level").sum()
+                typical = sums["x"] / sums["n"]
+            if lacking.any():
+                values[name] = {k: cell(variable, v) for k, v in typical[lacking].items()}
+                everywhere |= {name} if (low == high).all() or lacking.all() else set()
+        return cls(tuple(keys), values, frozenset(everywhere))
+
+    def column(self, name: str, table: pd.DataFrame, held: Any) -> pd.Series:
+        """Return the value at which a predictor is held for each row's level."""
+        if name not in self.values:
+            return pd.Series(held, table.index)
+        own = self.values[name]
+        return pd.Series([own.get(level, held) for level in _levels(self.keys, table)], table.index)
+
+    def describe(self, held: Mapping[str, Any]) -> str:
+        whose = f"each {short(':'.join(self.keys), 30)}'s own"
+        always = [short(name, 30) for name in self.values if name in self.everywhere]
+        rest = {name: held[name] for name in self.values if name not in self.everywhere}
+        parts = [f"{whose} {', '.join(always[:4])}" + ", ..." * (len(always) > 4)] * bool(always)
+        parts += [f"{describe(rest)} (or {whose}, if it has no such rows)"] * bool(rest)
+        return " and ".join(parts)
+
+
+def _levels(keys: Sequence[str], table: pd.DataFrame) -> list[tuple[str, ...]]:
+    return list(zip(*(as_labels(key, table[key]).text() for key in keys), strict=True))
 
 
 def check_predictor(design: Design, option: str, name: Any) -> None:

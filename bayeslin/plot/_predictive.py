@@ -1,7 +1,7 @@
 """The data with the fitted curve and its two bands."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -9,14 +9,13 @@ import pandas as pd
 from matplotlib.axes import Axes
 
 from bayeslin._fit import fitted_of
-from bayeslin._fit.queries import reader
+from bayeslin._fit.queries import determined_by, label_columns, reader
+from bayeslin._io.sources import Source
 from bayeslin._scalars import check_count, check_prob
 from bayeslin._summary import Dataset
 from bayeslin._terms import Design
-from bayeslin._terms.design import FormulaDesign
-from bayeslin._terms.formula import columns_in
 from bayeslin._terms.rows import quantiles
-from bayeslin._terms.values import label_of
+from bayeslin._terms.values import as_labels, label_of
 from bayeslin._warnings import silenced
 from bayeslin.plot import _grid as grid
 from bayeslin.plot import _look as look
@@ -47,8 +46,8 @@ def predictive(
 ) -> Axes:
     """Draw the data, the mean response, its band, and the wider band for a new observation.
 
-    Predictors other than ``x`` and ``by`` are held at their mean or commonest level. Rows at other
-    levels than those held are faint.
+    Predictors other than ``x`` and ``by`` are held at their mean or commonest level, or at a
+    drawn level's own if its rows never have that value. Rows at other levels are faint.
 
     Args:
         fit: The result of ``fit``, ``local`` or ``neighbors``.
@@ -59,7 +58,7 @@ def predictive(
         curves: How many mean curves to draw from the posterior, with ``seed``.
         at: Values at which to hold other predictors, by column.
         groups: The groupings whose effects to keep, or ``"population"``. By default, those whose
-            labels ``x``, ``by`` and ``at`` name.
+            labels ``x``, ``by`` and ``at`` name, and those that these are nested in.
         prob: The probability of both bands.
         points: Whether to draw the rows.
         observations: Whether to draw the band for a new observation.
@@ -76,7 +75,7 @@ def predictive(
         _Scene.of(fit, x, by, at, groups, prob, observations),
         _check_curves(fit, curves),
     )
-    rows = None if data is None else read_places(scene.reading, data, y, counts)
+    scene, rows = scene.read(data, y, counts)
     design, precision = whole.design, _typical_precision(whole, rows)
     places, split = grid.places(design, scene.x, rows), grid.split_by(design, by, rows)
 
@@ -94,7 +93,7 @@ def predictive(
     for k, (steps, found, draws) in enumerate(drawn):
         picture.model(k, steps, found, draws)
     rows = rows if points else None
-    fade = _fade(design, scene.held, rows)
+    fade = scene.fade(rows)
     if rows is not None:
         picture.rows(places, rows.y, split.of_row, fade)
     picture.finish(by, split.names, scene.prob, *scene.meaning)
@@ -138,12 +137,13 @@ def panels(
         len(names := check_names(map(label_of, pd.Series(levels)), known, "levels")) > _MOST_PANELS
     ):
         raise ValueError(f"`levels` takes {_MOST_PANELS} at most; found {len(names)}.")
-    rows = None if data is None else read_places(scene.reading, data, None, counts, {by: names})
+    asked = scene.kept or ()
+    scene, rows = scene.read(data, None, counts, {by: names})
     places, level = grid.places(design, scene.x, rows), grid.places(design, by, rows)
     precision, shown = _typical_precision(whole, rows), rows if points else None
-    fade, general = _fade(design, scene.held, shown), None
-    if others := [name for name in scene.kept or () if by in _labels(design)[name]]:
-        general = replace(scene, kept=[name for name in scene.kept or () if name not in others])
+    fade, general = scene.fade(shown), None
+    if others := [name for name in scene.kept or () if by in label_columns(design)[name]]:
+        general = replace(scene, kept=[name for name in asked if name not in others])
 
     axes = look.shared_panels(ax, len(names))
     for each, name in zip(axes, names, strict=True):
@@ -177,6 +177,10 @@ class _Scene:
     reading: Dataset  # of the rows to show
     prob: float
     observations: bool
+    drawn: list[str]  # the categories whose levels are drawn, or that `at` sets
+    free: list[str]  # the held predictors that `at` does not set
+    nests: bool  # whether to keep the groupings that the drawn levels are nested in
+    own: grid.OwnValues = field(default_factory=grid.OwnValues)
 
     @classmethod
     def of(
@@ -184,9 +188,13 @@ class _Scene:
     ) -> "_Scene":
         whole, at = dataset_of(fit, smoothers=True), dict(at or {})
         x, held = _arrange(whole.design, x, by, at)
+        labels, named = label_columns(whole.design), {x, by, *at}
+        drawn = [name for name in (by, x, *at) if name is not None]
+        drawn = [name for name in drawn if whole.design.variables[name].levels]
+        nests = groups is None and any(not named.isdisjoint(each) for each in labels.values())
+        rest = check_prob(prob), observations, drawn, [n for n in held if n not in at], nests
         if not is_fit(fit):
-            return cls(fit, x, held, None, whole, check_prob(prob), observations)
-        labels, named = _labels(whole.design), {x, by, *at}
+            return cls(fit, x, held, None, whole, *rest)
         if groups is None:
             groups = [name for name, columns in labels.items() if named.issuperset(columns)]
         design = reader(fitted_of(fit), groups).design
@@ -202,7 +210,46 @@ class _Scene:
             if named.isdisjoint(columns) and name not in kept
         ]
         reading = replace(whole, design=whole.design.for_population(unread)) if unread else whole
-        return cls(fit, x, held, kept, reading, check_prob(prob), observations)
+        return cls(fit, x, held, kept, reading, *rest)
+
+    def read(
+        self, data: Any, y: Any, counts: Any, only: Any = None
+    ) -> tuple["_Scene", Shown | None]:
+        """Read the rows, and hold each drawn level at values that it has."""
+        if data is None:
+            return self, None
+        whole, reading = dataset_of(self.fit, smoothers=True), self.reading
+        labels = label_columns(whole.design)
+        if self.nests:
+            data = list(data) if isinstance(data, Iterator) else data  # read twice
+            present = set(Source(data).columns)
+            absent = [name for name, columns in labels.items() if not present.issuperset(columns)]
+            unread = getattr(reading.design, "population", set()) & set(absent)
+            reading = replace(whole, design=whole.design.for_population(unread))
+        rows = read_places(reading, data, y, counts, only)
+        keys = [name for name in self.drawn if any(name in each for each in labels.values())]
+        scene = self
+        if self.nests and keys:
+            nested = [name for name in labels if determined_by(rows.table, keys, labels[name])]
+            added = [name for name in nested if name not in (self.kept or ())]
+            variables = whole.design.variables
+            outer = {n: variables[n] for name in added for n in labels[name] if n not in self.drawn}
+            held = {name: grid.cell(each, each.typical) for name, each in outer.items()}
+            scene = replace(self, kept=[*(self.kept or ()), *added], held=held | self.held)
+        free = {name: value for name, value in scene.held.items() if name in self.free}
+        own = grid.OwnValues.of(whole.design, rows, keys or self.drawn, free, groups=bool(keys))
+        return replace(scene, own=own), rows
+
+    def fade(self, rows: Shown | None) -> np.ndarray:
+        """Return 1 for the rows at the held levels, and less for the others."""
+        if rows is None:
+            return np.ones(0)
+        design, alike = dataset_of(self.fit, smoothers=True).design, np.ones(len(rows.y), bool)
+        for name, value in self.held.items():
+            if label_of(value) in design.variables[name].levels:
+                wanted = self.own.column(name, rows.table, value)
+                alike &= as_labels(name, wanted).text() == as_labels(name, rows.table[name]).text()
+        return np.where(alike, 1.0, 0.25)
 
     @property
     def at_large(self) -> list[str]:
@@ -212,14 +259,16 @@ class _Scene:
     @property
     def meaning(self) -> tuple[str, str]:
         """What the curve is, and what the outer band is for."""
+        how = " (plug-in)" * (is_fit(self.fit) and fitted_of(self.fit).is_point)
         if not self.at_large:
-            return "mean", "a new observation"
-        return "mean" if self.kept else "population's mean", "an observation in a new group"
+            return "mean", f"a new observation{how}"
+        return "mean" if self.kept else "population's mean", f"an observation in a new group{how}"
 
     def along(self, more: dict[str, Any], among: np.ndarray) -> tuple[np.ndarray, pd.DataFrame]:
         design, held = self._design, self.held | more
         steps = grid.steps(design, held, self.x, among)
-        return steps, grid.along(design, held, self.x, steps)
+        new = grid.along(design, held, self.x, steps)
+        return steps, new.assign(**{n: self.own.column(n, new, held[n]) for n in self.own.values})
 
     @property
     def _design(self) -> Design:
@@ -248,7 +297,9 @@ class _Scene:
         )
         idle = grid.only_in_series(self.reading.design)
         shown = {name: value for name, value in self.held.items() if name not in idle}
-        held = [grid.describe(shown)] * bool(shown) + held
+        shown = {name: value for name, value in shown.items() if name not in self.own.values}
+        values = [grid.describe(shown), self.own.describe(self.held)]
+        held = [" and ".join(filter(None, values))] * any(values) + held
         parts, roles = [f"for {', in '.join(held)}"] * bool(held), self.reading.roles
         if (fade < 1).any():
             parts.append("rows at other levels are faint")
@@ -262,19 +313,13 @@ class _Scene:
         return text[:1].upper() + text[1:]
 
 
-def _labels(design: Design) -> dict[str, tuple[str, ...]]:
-    """Return the columns that label each grouping."""
-    groups = design.parsed.groups if isinstance(design, FormulaDesign) else ()
-    return {group.name: columns_in([group.by]) for group in groups}
-
-
 def _check_curves(fit: Any, curves: Any) -> int:
     if (count := check_count("curves", curves, least=0)) > _MOST_CURVES:
         raise ValueError(f"`curves` can be {_MOST_CURVES} at most; found {count}.")
-    if count and (not is_fit(fit) or fitted_of(fit).is_point):
+    if count and not is_fit(fit):
         raise ValueError(
             "`curves` are drawn from a posterior, and this fit has none. Leave `curves` out, or "
-            "use bl.fit with another method."
+            "use bl.fit."
         )
     return count
 
@@ -301,14 +346,3 @@ def _typical_precision(dataset: Dataset, rows: Shown | None) -> float:
         return float(dataset.factor.r[0, 0] ** 2 / dataset.factor.n)
     lower, upper = (sign * quantiles(sign * rows.precision, rows.counts, 0.5) for sign in (1, -1))
     return float(lower + upper) / 2
-
-
-def _fade(design: Design, held: Mapping[str, Any], rows: Shown | None) -> np.ndarray:
-    """Return 1 for the rows at the held levels, and less for the others."""
-    if rows is None:
-        return np.ones(0)
-    alike = np.ones(len(rows.y), bool)
-    for name, value in held.items():
-        if label_of(value) in (levels := design.variables[name].levels):
-            alike &= grid.places(design, name, rows) == levels.index(label_of(value))
-    return np.where(alike, 1.0, 0.25)

@@ -10,7 +10,6 @@ import pandas as pd
 from bayeslin._io.roles import Given
 from bayeslin._summary import Dataset
 from bayeslin._summary.arrays import Arrays
-from bayeslin._summary.tables import Tables
 from bayeslin._terms.categories import codes_among
 from bayeslin._terms.rows import filled
 from bayeslin._terms.values import as_labels
@@ -98,7 +97,7 @@ def noise_options(dataset: Dataset, precision: Any) -> dict[str, Any]:
 
 def _of_tables(dataset: Dataset, data: Any, _: None, given: Given) -> Iterator[_Block]:
     design = dataset.design
-    for batch in Tables(data, given).batches(design.columns, "drop"):
+    for batch in dataset.tables(data, given).batches(design.columns, "drop"):
         if n := len(batch.frame):
             precision, counts = filled(batch.precision, n, 1.0), filled(batch.counts, n, 1.0)
             yield batch.frame[list(design.columns)], design.observe(batch.frame), precision, counts

@@ -151,7 +151,7 @@ def _rmse(fit: Any, rows: Any) -> float:
     given = rows if isinstance(rows, tuple) and dataset.design.formula is None else (rows,)
     if is_fit(fit):
         return float(fit.score(*given)["rmse"])
-    found = dataset.rows(*given)
+    found = dataset.rows(*given, warn=True)
     mean = fit._curve(found.x)[0]
     return float(np.sqrt(np.mean((found.y - found.offset - mean) ** 2)))
 

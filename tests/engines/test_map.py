@@ -21,7 +21,6 @@ def test_least_squares_and_the_maximum_likelihood_sigma():
     assert_allclose(fit.sigma, np.sqrt(squares / 30), rtol=1e-10)
     found = fit.predict(X[:2])
     assert_allclose(found["obs_upper"] - found["mean"], stats.norm.ppf(0.975) * fit.sigma)
-    assert not found["mean_sd"].any()
 
 
 @pytest.mark.parametrize("method", ["map", "exact"])

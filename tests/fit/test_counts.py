@@ -57,9 +57,27 @@ def test_contrast_of_arrays():
     found = fit.contrast([1.0, 2.0], [0.0, 4.0], counts=[3, 1])
     repeats = [1.0, 1, 1, 2], [0.0, 0, 0, 4]
     assert_allclose(found, fit.contrast(*repeats, counts=1))
-    with pytest.warns(bl.DataWarning, match="weigh equally"):
-        assert_allclose(found, fit.contrast(*repeats))
+    with pytest.raises(ValueError, match="counts were an array"):
+        fit.contrast(*repeats)
     assert_allclose(found["mean"], fit.contrast([1.25], [1.0])["mean"])
+
+
+def test_an_array_of_counts_is_asked_for_again_only_where_it_matters():
+    data = pd.DataFrame({"a": list("uuuvvv"), "x": [0.0, 1, 3] * 2, "y": [0.0, 2, 5, 1, 7, 16]})
+    n = np.array([50, 5, 1] * 2)
+    added, crossed = (bl.fit(f"y ~ a {op} x", data, counts=n) for op in "+*")
+    for ask, name in ((crossed.differences, "a"), (crossed.slopes, "x"), (added.means, "a")):
+        with pytest.raises(ValueError, match="`counts=`"):
+            ask(name, data)
+        assert_allclose(
+            ask(name, data, counts=n), ask(name, data.loc[data.index.repeat(n)], counts=1)
+        )
+    assert_allclose(added.differences("a", data)["mean"], added.coef["a[T.v]"])
+    assert_allclose(added.slopes("x", data)["mean"], added.coef["x"])
+    assert_allclose(added.contrast(data.eval("x = x + 1"), data, counts=1)["mean"], added.coef["x"])
+    assert_allclose(
+        added.contrast(data.assign(a="v"), data.assign(a="u"))["mean"], added.coef["a[T.v]"]
+    )
 
 
 @pytest.mark.parametrize("total", [1e9, 1e12, 1e14])

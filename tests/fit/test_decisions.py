@@ -100,6 +100,29 @@ def test_inverse_prediction_covers():
 )
 def test_inverse_prediction_warns(formula, reading, message):
     with pytest.warns(bl.BayeslinWarning, match=message):
+        bl.fit(formula, line()).inverse_predict(reading, "x", (0, 10))
+
+
+@pytest.mark.parametrize("reading", [-30, 1.2, 21, 60])
+@pytest.mark.filterwarnings("ignore:The answer is outside the training range")
+def test_default_bounds_do_not_shape_the_answer(reading):
+    fit = bl.fit("y ~ x", line())
+    wide = fit.inverse_predict(reading, "x", (-100, 100))
+    assert_allclose(fit.inverse_predict(reading, "x"), wide, atol=0.01 * wide["sd"])
+
+
+def test_default_bounds_stop_where_the_model_does():
+    x = np.geomspace(1, 100, 12)
+    fit = bl.fit("y ~ log(x)", {"x": x, "y": np.log(x)}, prior=bl.Flat(), sigma=0.01)
+    with pytest.warns(bl.ExtrapolationWarning, match="outside the training range"):
+        assert_allclose(fit.inverse_predict(-3, "x")["mean"], np.exp(-3), rtol=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("formula", "reading"), [("I(y - 2 * x) ~ x", 1), ("y ~ I(1 / (x + 1))", 40)]
+)
+def test_a_reading_that_confines_nothing_needs_bounds(formula, reading):
+    with pytest.raises(ValueError, match="bounds="):
         bl.fit(formula, line()).inverse_predict(reading, "x")
 
 

@@ -8,6 +8,7 @@ from scipy import special, stats
 
 import bayeslin as bl
 from bayeslin import _solve
+from bayeslin._fit import apart, group_validation
 from bayeslin._solve import leave_sets
 from tests.fit.studies import FLAT, panel
 from tests.multilevel.dense import LOC, PRIORS, SCALE, SD, Dense, table
@@ -26,6 +27,19 @@ def without(fit, data, by, hyper, log_prior):
     return pd.DataFrame(found, ["elpd", "residual", "rmse"]).T
 
 
+@pytest.fixture
+def one_node(monkeypatch):
+    """Give a MAP fit the full posterior's method, with the mode as its only node."""
+
+    def nodes(fitted, cost):
+        mode = fitted.posterior.sample_hyper(np.random.default_rng(0), 1)
+        return apart._Nodes(mode, np.ones(1), np.inf)
+
+    monkeypatch.setattr(apart, "_nodes", nodes)
+    monkeypatch.setattr(group_validation, "cross_validate", apart.apart)
+
+
+@pytest.mark.usefixtures("one_node")
 @pytest.mark.parametrize("most", [1000, 0], ids=["downdated", "solved"])
 @pytest.mark.parametrize(
     ("right", "by", "crossed"),
@@ -37,7 +51,7 @@ def without(fit, data, by, hyper, log_prior):
         ("x + (x | g) + (1 | h)", "h", True),
     ],
 )
-def test_at_the_mode_it_is_a_ratio_of_normal_densities(monkeypatch, right, by, crossed, most):
+def test_at_one_node_it_is_a_ratio_of_normal_densities(monkeypatch, right, by, crossed, most):
     monkeypatch.setattr(leave_sets, "MOST_ROWS", most)
     if crossed:
         monkeypatch.setattr(_solve, "_MOST_CELLS", 0)
@@ -153,9 +167,10 @@ def with_noise(data, hyper):
     return SCALE**2 * X @ X.T + same * (tau**2 + sds[..., None] * sds[:, None] * ar**lags), X
 
 
+@pytest.mark.usefixtures("one_node")
 @pytest.mark.parametrize("by", ["g", "h"], ids=["whole series", "cut series"])
 @pytest.mark.parametrize("noise", ["~ f", "~ f + ar(t, by=g)"])
-def test_noise_formulas_at_the_mode(noise, by):
+def test_noise_formulas_at_one_node(noise, by):
     data = table().assign(f=list("abc") * 16)
     data["t"] = data.groupby("g").cumcount()
     fit = bl.fit("y ~ x + (1 | g)", data, noise=noise, method="map", **PRIORS)

@@ -64,15 +64,61 @@ def test_a_contrast_of_the_population_is_the_slope(fit):
     assert_allclose(found[:4], fit.summary().loc["x"][:4], rtol=1e-6)
 
 
-@pytest.mark.parametrize("labels", [{}, {"g": "new"}])
-def test_a_contrast_says_when_it_is_about_particular_levels(fit, data, labels):
-    rows = data.assign(**labels)
-    with pytest.warns(bl.BayeslinWarning, match="levels of `g`, so"):
+def test_a_contrast_is_about_the_population_by_default(fit, data):
+    for rows in (data, data[["x"]]):
         found = fit.contrast(rows.assign(x=11), rows.assign(x=10))
-    assert found.equals(fit.contrast(rows.assign(x=11), rows.assign(x=10), groups=["g", "h"]))
+        assert_allclose(found[:4], fit.summary().loc["x"][:4], rtol=1e-6)
 
 
-def test_a_contrast_in_which_the_levels_cancel_is_quiet(data):
+def test_a_contrast_of_one_level_is_that_levels_own(fit, data):
+    rows = data.assign(g="g3")
+    found = fit.contrast(rows.assign(x=11), rows.assign(x=10))
+    assert_allclose(found["mean"], fit.coef["x"] + fit.coef["x|g[g3]"])
+    stranger = fit.contrast({"x": [11], "g": ["new"]}, {"x": [10], "g": ["new"]})
+    assert stranger["sd"] > fit.scales["sd(x|g)"]
+
+
+def test_rows_that_differ_only_in_their_labels_compare_those(fit):
+    a, b = ({"x": [12, 12], "h": labels} for labels in (["h0", "h1"], ["h2", "h3"]))
+    expected = fit.coef[[f"1|h[h{k}]" for k in range(4)]] @ [0.5, 0.5, -0.5, -0.5]
+    assert_allclose(fit.contrast(a, b)["mean"], expected)
+    assert fit.contrast(a, b, groups="population")["mean"] == 0
+
+
+def test_by_a_grouping_gives_each_levels_own_answer(fit, data):
+    found = fit.slopes("x", data, by="g")["mean"]
+    assert_allclose(found, fit.coef["x"] + fit.coef[[f"x|g[{g}]" for g in found.index]])
+    assert_allclose(fit.slopes("x", data, by="g", groups="population")["mean"], fit.coef["x"])
+
+
+def test_a_levels_own_answer_has_the_groups_that_it_is_nested_in(data):
+    data = data.assign(top=data["g"].str[-1].astype(int) % 4).eval("y = y + 9 * top")
+    fit = bl.fit("y ~ x + (1 | top) + (1 | g) + (1 | h)", data)
+    rows = data.sort_values("g").drop_duplicates("g").assign(x=15)
+    expected = fit.predict(rows, groups=["top", "g"])["mean"]
+    assert_allclose(fit.means("x", data, by="g", at=15)["mean"], expected)
+
+
+@pytest.mark.parametrize("index", ["g", ["g", "f"], "x"])
+def test_an_index_with_a_columns_name_changes_nothing(data, index):
+    fit, indexed = bl.fit("y ~ x + f + (1 | g)", data), data.set_index(index, drop=False)
+    for ask in (
+        lambda rows: fit.loo(rows, by="g"),
+        lambda rows: fit.loo(rows, by=rows["f"]),
+        lambda rows: fit.differences("f", rows, by="g"),
+        lambda rows: fit.slopes("x", rows, by=["g", "f"]),
+        lambda rows: fit.contrast(rows.assign(x=1), rows),
+    ):
+        assert_allclose(ask(indexed), ask(data))
+
+
+@pytest.mark.parametrize("method", ["score", "r2", "to_arviz"])
+def test_rows_with_a_missing_value_are_not_dropped_in_silence(fit, data, method):
+    with pytest.warns(bl.DataWarning, match="Dropped 110 of 120"):
+        getattr(fit, method)(data.assign(x=data["x"][:10]))
+
+
+def test_a_contrast_in_which_the_levels_cancel_is_the_same(data):
     fit = bl.fit("y ~ x + (1 | g)", data)
     found = fit.contrast(data.assign(x=11), data.assign(x=10)[::-1])
     assert_allclose(found["sd"], fit.summary().loc["x", "sd"], rtol=1e-8)

@@ -7,6 +7,7 @@ from numpy.testing import assert_allclose
 from scipy import stats
 
 import bayeslin as bl
+from bayeslin._posterior import weighted
 from tests.fit.studies import FLAT, REML, panel
 
 DRAWS = 8000  # behind `r2` and `icc`
@@ -33,6 +34,14 @@ def test_r2_of_a_line_is_that_of_draws_made_by_hand(data):
     assert_allclose(found.loc["conditional"], found.loc["marginal"])
 
 
+def test_r2_is_as_smooth_when_draws_share_a_few_nodes(data, monkeypatch):
+    fit = bl.fit("y ~ x + (1 | g) + (1 | h)", data)
+    full = fit.r2(data)
+    monkeypatch.setattr(weighted, "_SUMMARY_SECONDS", 0)
+    errors = (fit.r2(data) - full).div(full["sd"], axis=0).abs()
+    assert (errors < [0.07, 0.07, 0.2, 0.2]).all(axis=None)  # 4 Monte Carlo errors of a difference
+
+
 def test_r2_and_icc_of_reml_are_nakagawas(data):
     fit = bl.fit("y ~ x + offset(x / 9) + (x | g) + (1 | h)", data, **REML)
     a, b, c = fit.scales[["sd(1|g)", "sd(x|g)", "sd(1|h)"]]
@@ -41,8 +50,8 @@ def test_r2_and_icc_of_reml_are_nakagawas(data):
     groups = np.mean(a**2 + 2 * fit.correlations.iloc[0] * a * b * x + (b * x) ** 2) + c**2
     expected = np.array([plain, plain + groups]) / (plain + groups + fit.sigma**2)
     assert_allclose(fit.r2(data)["mean"], expected)
-    with pytest.warns(bl.DataWarning, match=r"center\(x\)"):
-        found = fit.icc()
+    found, middle = fit.icc(), x.mean()
+    a = np.sqrt(a**2 + 2 * fit.correlations.iloc[0] * a * b * middle + (b * middle) ** 2)
     assert_allclose(found["mean"][["g", "h"]], np.array([a, c]) ** 2 / (a**2 + c**2 + fit.sigma**2))
     assert found.iloc[:, 1:].isna().all(axis=None)
 

@@ -1,6 +1,7 @@
 """Pictures of fits with groups, and of the answers."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 from scipy import stats
@@ -107,3 +108,43 @@ def test_a_series_and_a_noise_smooths_coefficients_stay_out_of_sight(data):
     assert note(bl.plot.predictive(fit, rows)) == ""
     wiggle = fit.noise.filter(like="[s(x").index[0]
     assert ("ar[1]" in repr(fit), wiggle in repr(fit)) == (True, False)
+
+
+@pytest.fixture(scope="module")
+def pupils():
+    """Each pupil has one school, sex and age."""
+    rng, pupil = np.random.default_rng(0), np.repeat(np.arange(12), 5)
+    data = pd.DataFrame({"pupil": pupil, "term": np.tile(np.arange(5.0), 12), "school": pupil // 3})
+    data = data.assign(sex=np.where(pupil % 3, "f", "m"), age=8.0 + pupil % 4)
+    effects = rng.normal(0, 4, 4)[pupil // 3] + rng.normal(size=12)[pupil] + rng.normal(0, 0.4, 60)
+    data["y"] = data.eval("term + 5 * (sex == 'm') + 2 * age") + effects
+    return data, bl.fit("y ~ term + sex + age + (1 | school) + (1 | pupil)", data)
+
+
+def test_a_groups_curve_is_at_its_own_values_and_in_its_own_school(pupils):
+    data, fit = pupils
+    ends = fit.predict(data)["mean"].to_numpy().reshape(12, 5)[:, [0, -1]]
+    axes, both = bl.plot.panels(fit, data, "pupil"), bl.plot.predictive(fit, data, by="pupil")
+    assert_allclose([line(ax, "curve")[1, [0, -1]] for ax in axes], ends)
+    assert_allclose([line(both, "curve", k)[1, [0, -1]] for k in range(12)], ends)
+    assert "each pupil's own" in note(both)
+    one = bl.plot.predictive(fit, data, at={"pupil": 9})
+    assert_allclose(line(one, "curve")[1, [0, -1]], ends[9])
+    along = bl.plot.predictive(fit, data, x="pupil")
+    assert_allclose(line(along, "curve")[1], ends.mean(axis=1))
+
+
+def test_a_stated_value_is_held_for_every_group(pupils):
+    data, fit = pupils
+    (ax,) = bl.plot.panels(fit, data, "pupil", levels=[0], at={"sex": "f"})
+    expected = fit.predict(data[:1].assign(sex="f"))["mean"]
+    assert_allclose(line(ax, "curve")[1, 0], expected)
+
+
+def test_means_say_when_each_level_has_its_own_rows(pupils):
+    data, fit = pupils
+    assert "each sex's own rows" in note(bl.plot.means(fit, "term", data, "sex", at=[0, 4]))
+    adjusted = bl.plot.means(fit, "term", data, at={"term": [0, 4], "sex": ["f", "m"]})
+    assert "own" not in note(adjusted)
+    gap = line(adjusted, "estimate", 1)[1] - line(adjusted, "estimate")[1]
+    assert_allclose(gap, fit.coef["sex[T.m]"])
