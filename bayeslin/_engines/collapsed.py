@@ -10,6 +10,7 @@ from bayeslin._model import Problem
 from bayeslin._model.propriety import find_tails
 from bayeslin._numerics import importance, thinning
 from bayeslin._posterior import Weighted
+from bayeslin._posterior.weighted import Accuracy
 from bayeslin._priors import Foreign
 from bayeslin._progress import progress_bar
 from bayeslin._solve import Nested, solver
@@ -17,7 +18,8 @@ from bayeslin._warnings import ConvergenceWarning, warn
 
 _FEWEST_NODES, _ENOUGH_NODES, _MOST_NODES = 12, 150, 400
 _NODE_SECONDS, _NODE_CELLS = 0.02, 2.5e8
-_NODE_MISS = 1e-3
+_PICKED = 40  # nodes at most, each chosen for what it corrects
+_NODE_ERROR, _WORST_NODE_ERROR = 2e-3, 6e-3  # in sds: to aim for, and to accept
 _WIDEST = 3e6
 
 
@@ -119,21 +121,18 @@ def blurred(problem: Problem, values: np.ndarray) -> str:
     return ""
 
 
-def _nodes(
-    points: np.ndarray, weights: np.ndarray, solved: Nested
-) -> tuple[np.ndarray, np.ndarray, str]:
-    """Return the nodes that stand in for the sample, their weights, and any doubt of them."""
-    if (count := min(int(_NODE_SECONDS / solved.cost), _MOST_NODES)) >= _ENOUGH_NODES:
-        return *thinning.thin(points, weights, count), ""
+def _nodes(points: np.ndarray, weights: np.ndarray, solved: Nested) -> tuple[thinning.Rule, str]:
+    """Return the nodes that stand in for the sample, and any doubt of them."""
+    cheap = min(int(_NODE_SECONDS / solved.cost), _MOST_NODES)
     room = max(int(_NODE_CELLS / solved.cells), _FEWEST_NODES)
-    # A large crossed design is allowed twice the error, since each of its nodes is so dear.
-    aim, most, enough = (2.5, 50, 6) if solved.cost > importance.DEAREST else (1, 30, 1)
-    nodes, shares, miss = thinning.fewest(points, weights, aim * _NODE_MISS, min(room, most))
-    if miss < enough * _NODE_MISS:
-        return nodes, shares, ""
-    if room < _ENOUGH_NODES:
-        return nodes, shares, f"memory holds only {room} nodes, too few for sds this uncertain"
-    return *thinning.thin(points, weights, _ENOUGH_NODES), ""
+    if cheap < _ENOUGH_NODES:
+        rule = thinning.thin(points, weights, _NODE_ERROR, min(room, _PICKED))
+        if rule.error < _WORST_NODE_ERROR:
+            return rule, ""
+        if room < _ENOUGH_NODES:
+            return rule, f"memory holds only {room} nodes, too few for sds this uncertain"
+    resampled = max(cheap, _ENOUGH_NODES) - _PICKED
+    return thinning.thin(points, weights, _NODE_ERROR, _PICKED, resampled), ""
 
 
 def attempt(problem: Problem, settings: Settings) -> tuple[Weighted, str]:
@@ -141,16 +140,17 @@ def attempt(problem: Problem, settings: Settings) -> tuple[Weighted, str]:
     if reason := obstacle(problem):
         raise ValueError(f'The collapsed method does not apply: {reason}. Use `method="nuts"`.')
     hypers, solved = problem.hypers, solver(problem)
-    points, weights, doubt = np.empty((1, 0)), np.ones(1), ""
-    if not hypers.learnt:
-        total = float(log_density(problem, solved, points)[0])
+    if hypers.learnt:
+        found = _integral(problem, solved, settings)
     else:
-        points, weights, total, *_, doubt = _integral(problem, solved, settings)
-    doubt = blurred(problem, hypers.bound((weights @ points)[None])[0][0]) or doubt
-    nodes, shares, short = _nodes(points, weights, solved)
-    doubt = doubt or short
-    sample = hypers.bound(points)[0], weights, hypers.bound(nodes)[0], shares
-    return Weighted(find_tails(problem), solved, *sample, total, hypers=hypers), doubt
+        total = float(log_density(problem, solved, np.empty((1, 0)))[0])
+        found = importance.Integral(np.empty((1, 0)), np.ones(1), total, 1, np.nan, 0, True, "")
+    points, weights, values = found.points, found.weights, hypers.bound(found.points)[0]
+    rule, short = _nodes(points, weights, solved)
+    doubt = blurred(problem, hypers.bound((weights @ points)[None])[0][0]) or found.reason or short
+    sample = values, weights, values[rule.chosen], rule.weights, found.log_total
+    accuracy = Accuracy(float(np.hypot(found.error, rule.error)), found.pareto_k)
+    return Weighted(find_tails(problem), solved, *sample, accuracy, hypers=hypers), doubt
 
 
 def infer(problem: Problem, settings: Settings) -> tuple[Problem, Weighted]:

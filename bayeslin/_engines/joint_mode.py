@@ -8,7 +8,7 @@ from scipy.special import softmax
 
 from bayeslin._model import Problem
 from bayeslin._model.propriety import fits_any_response
-from bayeslin._numerics.peaks import find_peaks, nearest
+from bayeslin._numerics.survey import log_mass, nearest, summits
 from bayeslin._posterior import Mode, Tails
 from bayeslin._priors import InverseGammaOnVariance
 from bayeslin._solve.conditionals import Pencil
@@ -17,7 +17,8 @@ from bayeslin._warnings import ConvergenceWarning, warn
 
 RIVAL = 0.1  # the share of the posterior that makes another peak worth a warning
 _NEAR = 30.0  # within this factor of its reference, a pencil keeps all but a few of its digits
-_STEPS = np.arange(240) / 4  # in log(sigma)
+_STEPS, _GRID = np.arange(240) / 4, np.arange(-20, 20.5, 0.5)  # in log(sigma)
+_NO_AXES = np.empty(0, int)
 _LEVEL = 1e-7  # a slope at which the mode is at 0, and going nearer would only lose digits
 
 
@@ -84,16 +85,24 @@ def _search(
         """A step in the imaginary direction gives it to every digit, as a difference would not."""
         return height(logs + 1e-30j).imag / 1e-30
 
-    peaks = find_peaks(lambda logs: height(logs, False) + logs[:, 0], np.zeros(1))
+    peaks = summits(lambda logs: height(logs, False) + logs[:, 0], _starts(height), 1e-6, _NO_AXES)
     tops = np.array([_climb(slope, start) for start in [peak.at[0] for peak in peaks] or [0.0]])
     top, rival = tops[height(tops).argmax()], None
     if len(peaks) > 1:
-        shares = softmax([peak.log_mass for peak in peaks])
+        shares = softmax([log_mass(peak) for peak in peaks])
         shares[nearest(peaks, np.array([[top]]))] = 0
         if shares.max() > RIVAL:
             sigma = family.reference * np.exp(peaks[shares.argmax()].at[0])
             rival = shares.max(), f"sigma = {sigma:.3g}"
     return float(family.reference * np.exp(top)), rival
+
+
+def _starts(height: Callable[[np.ndarray, bool], np.ndarray]) -> np.ndarray:
+    """Return the local maxima of log(sigma)'s density on a coarse grid, (S, 1)."""
+    with np.errstate(all="ignore"):
+        values = np.nan_to_num(height(_GRID, False) + _GRID, nan=-np.inf)
+        rises = np.diff(values, prepend=-np.inf, append=-np.inf) > 0
+    return _GRID[rises[:-1] & ~rises[1:], None]
 
 
 def _climb(slope: Callable[[np.ndarray], np.ndarray], start: float) -> float:

@@ -53,7 +53,7 @@ def _peaks(problem: Problem, solved: Nested) -> list[newton.Maximum]:
     priors += [block.prior for block in problem.blocks if not block.learnt]
     if all(isinstance(prior, Flat | LKJ) for prior in priors):
         return []
-    height = newton.guarded(partial(collapsed.log_density, problem, solved))
+    height = partial(collapsed.log_density, problem, solved)
     return survey.summits(height, problem.hypers.starts(), solved.cost)
 
 

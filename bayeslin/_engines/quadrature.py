@@ -85,7 +85,9 @@ def integrate(
         grid, total = Grid(axes, value - mass), top + mass
         # The log density of a billion rows is itself known to only so many digits.
         tolerance = max(_TOLERANCE[len(free)], 1e-15 * abs(total))
-        rough = [k for k in free if _coarse_error(grid, k, powers[k]) > tolerance]
+        errors = {k: _coarse_error(grid, k, powers[k]) for k in free}
+        grid = replace(grid, error=max(errors.values()))
+        rough = [k for k in free if errors[k] > tolerance]
         if tolerance > 0.5:
             warn(
                 "With this many rows, rounding blurs the posterior of the scales, so their sds and "
@@ -96,7 +98,7 @@ def integrate(
         if not rough:
             return grid, float(total)
         if value.size * 2 ** len(rough) > _MAX_NODES:
-            if max(_coarse_error(grid, k, powers[k]) for k in rough) > 1e-3:
+            if grid.error > 1e-3:
                 warn(
                     "The integral over the scales did not settle, so the fit may be inexact. "
                     'Compare it with `method="nuts"`.',

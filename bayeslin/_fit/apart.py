@@ -259,9 +259,10 @@ def _nodes(fitted: Fitted, cost: float) -> _Nodes:
     if (count := max(int(_SECONDS / cost), _FEWEST_NODES)) >= len(weights):
         return _Nodes(values, weights, worth)
     sds = [each.kind in ("sigma", "scale") for each in hypers.parameters]
-    points, weights = thinning.thin(np.where(sds, np.log(values), values), weights, min(count, 400))
-    worth = min(worth, 4.0 * len(weights) ** 2, 1e4)
-    return _Nodes(np.where(sds, np.exp(points), points), weights, worth)
+    points, count = np.where(sds, np.log(values), values), min(count, 400)
+    most = max(count // 8, _FEWEST_NODES)
+    chosen, weights, _ = thinning.thin(points, weights, 1e-3, most, resampled=count - most)
+    return _Nodes(values[chosen], weights, min(worth, 4.0 * len(weights) ** 2, 1e4))
 
 
 def _by_draws(fitted: Fitted, rows: Rows, codes: np.ndarray) -> Apart:

@@ -114,11 +114,22 @@ class Fit:
         """log p(y). A ValueError under an improper prior, or with no exact posterior."""
         return log_evidence(self._fitted.problem, self._fitted.posterior)
 
+    @property
+    def diagnostics(self) -> pd.Series:
+        """What the method measured of its own accuracy; empty for a closed form or MAP.
+
+        NUTS gives the worst ``r_hat``, ``ess_bulk`` and ``ess_tail``, and its ``divergences``. The
+        collapsed method gives its importance sample's ``ess`` and ``pareto_k``, and the ``error``:
+        the largest standard error of a posterior mean, in posterior sds. That method and the
+        exact method's quadrature also give their number of ``nodes``.
+        """
+        return tables.diagnostics(self._fitted)
+
     def summary(self, prob: float = 0.95) -> pd.DataFrame:
         """Return ``mean, sd, lower, upper`` for the coefficients, sigma, sds and correlations.
 
-        The interval has equal tails. NUTS and the collapsed method add ``mcse_mean, mcse_sd,
-        ess_bulk, ess_tail, r_hat``. A moment that does not exist is inf or NaN.
+        The interval has equal tails. NUTS and the collapsed method add ``mcse_mean, mcse_sd``, and
+        NUTS ``ess_bulk, ess_tail, r_hat``. A moment that does not exist is inf or NaN.
         """
         return tables.summary(self._fitted, check_prob(prob))
 

@@ -62,17 +62,25 @@ def summary(fitted: Fitted, prob: float, at: Any = slice(None)) -> pd.DataFrame:
     """Summarise the coefficients at these places, then the learnt hyperparameters."""
     posterior, at = fitted.posterior, np.arange(len(fitted.names))[at]
     with blas_for(fitted.problem.size):
-        found = posterior.interval(fitted.rows_of(at), prob)
-    table = np.column_stack(found) + np.outer(fitted.reported[1][at], [1, 0, 1, 1])
+        found = posterior.summarise(fitted.rows_of(at), prob)
+    table = np.column_stack([*found.values()])
+    table[:, :4] += np.outer(fitted.reported[1][at], [1, 0, 1, 1])
     if fitted.solution is not None:  # moving the intercept to the origin has cost digits again
         table[:, 0] = fitted.solution.coef[at] + 0 * table[:, 0]
-    table = np.vstack([table, np.column_stack(hyper(fitted, prob))[list(fitted.hyper_names)]])
+    own = np.column_stack([*hyper(fitted, prob), *posterior.hyper_errors().values()])
+    table = np.vstack([table, own[list(fitted.hyper_names), : len(found)]])
     if fitted.diagnostics is not None:
         table = np.hstack([table, fitted.diagnostics[np.r_[at, -len(fitted.hyper_names) : 0]]])
-    elif fitted.method == "collapsed":
-        table = np.hstack([table, posterior.diagnostics(found.sd)])  # type: ignore[attr-defined]
     names = [*(fitted.names[k] for k in at.tolist()), *fitted.hyper_names.values()]
     return pd.DataFrame(table, names, [*Interval._fields, *COLUMNS][: table.shape[1]])
+
+
+def diagnostics(fitted: Fitted) -> pd.Series:
+    found = fitted.posterior.diagnostics
+    if fitted.diagnostics is not None:
+        table = pd.DataFrame(fitted.diagnostics, columns=COLUMNS)
+        found = {"r_hat": table["r_hat"].max(), **table[["ess_bulk", "ess_tail"]].min()} | found
+    return pd.Series(found, dtype=float, name="diagnostics")
 
 
 def noise_wiggles(fitted: Fitted) -> list[str]:
@@ -85,7 +93,7 @@ def noise_wiggles(fitted: Fitted) -> list[str]:
 def leading(fitted: Fitted, prob: float, most: int | None = None) -> tuple[pd.DataFrame, int]:
     """Return the rows of `summary` that are read first, and how many coefficients are left out.
 
-    The collapsed method's diagnostics go too, since it warns when they are poor.
+    The collapsed method's errors go too, since it warns when they are large.
     """
     design = fitted.dataset.design
     plain = [k + design.intercept for term in design.effects for k in term.columns]

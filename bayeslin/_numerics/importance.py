@@ -12,7 +12,7 @@ import numpy as np
 from scipy.special import logsumexp, softmax
 
 from bayeslin._numerics import lattice, newton, pareto, survey
-from bayeslin._numerics.peaks import LogDensity
+from bayeslin._numerics.newton import LogDensity
 from bayeslin._numerics.proposal import Proposal
 from bayeslin._numerics.surrogate import Surrogate
 from bayeslin._numerics.weighted import effective_size, quantiles, systematic
@@ -24,12 +24,12 @@ _AIM, _ENOUGH = 0.3, 0.5  # standard errors as shares of the tolerance: to stop 
 _LEVER = 0.35  # times a point's squared distance in sds: how much more it is wanted
 _COPIES = 8
 _REACH = 40.0  # from the highest peak
-_DEAR, DEAREST = 5e-5, 5e-3  # seconds a point: to try a surrogate, and to double the tolerance
+_DEAR = 5e-5  # seconds a point, from which a surrogate pays for its regression
 _PATIENCE = 6.0  # seconds, about what NUTS takes to start
 _FEWEST, _MOST = 4000, 300_000  # points before giving up, however dear or cheap
 _LOST, _LOST_SIZE = 40_000, 50  # so many points, worth fewer draws than this, will never do
 _FITTED_ON = 6000  # points at most
-_MISSES = (0.06, 0.08, 0.1, 0.12)  # nats, of a surrogate by round: few points can hide a miss
+_MISSES = (0.05, 0.06, 0.08, 0.1, 0.12)  # nats, of a surrogate by round: few points can hide a miss
 
 
 class Integral(NamedTuple):
@@ -38,6 +38,7 @@ class Integral(NamedTuple):
     log_total: float
     ess: float
     pareto_k: float
+    error: float  # the largest standard error of a mean, in sds; a third of an interval end's
     reliable: bool
     reason: str  # why not, as a clause; else empty
 
@@ -70,19 +71,12 @@ def integrate(
     cost = max(cost, 1e-6)
     if not (tops := survey.summits(height, starts, cost)):
         reason = "the density is not finite at the start"
-        return Integral(starts[:1], np.ones(1), -np.inf, 1, np.inf, False, reason)
-    slack = 2 if cost > DEAREST else 1
+        return Integral(starts[:1], np.ones(1), -np.inf, 1, np.inf, np.inf, False, reason)
     sample = _Sample(height, tops[0].at, natural, rng)
     outlines = [survey.outline(sample.noted, top) for top in tops]
-    if (
-        cost > _DEAR
-        and len(tops) == 1
-        and (found := _by_surrogate(sample, outlines[0], size, slack))
-    ):
+    if cost > _DEAR and len(tops) == 1 and (found := _by_surrogate(sample, outlines[0], size)):
         return found
-    return _refine(
-        sample, outlines, size / slack**2, np.clip(_PATIENCE / cost, _FEWEST, _MOST), slack
-    )
+    return _refine(sample, outlines, size, np.clip(_PATIENCE / cost, _FEWEST, _MOST))
 
 
 class _Sample:
@@ -172,25 +166,21 @@ class _Sample:
     def pareto_k(self) -> float:
         return float(pareto.smooth(self.log_weights)[1])
 
-    def result(self, reason: str) -> Integral:
+    def result(self, reason: str, error: float) -> Integral:
         kept = self.weights > 1e-14
         weights, total = self.weights[kept], float(logsumexp(self.log_weights))
-        k = self.pareto_k()
-        return Integral(
-            self.points[kept], weights / weights.sum(), total, self.ess, k, not reason, reason
-        )
+        quality = self.ess, self.pareto_k(), error * _TOLERANCE[0], not reason, reason
+        return Integral(self.points[kept], weights / weights.sum(), total, *quality)
 
 
-def _refine(
-    sample: _Sample, outlines: list[Proposal], size: float, most: float, slack: float
-) -> Integral:
+def _refine(sample: _Sample, outlines: list[Proposal], size: float, most: float) -> Integral:
     """Add rounds until the errors are small, or ``most`` points are spent."""
     d = len(sample.centre)
     for outline in outlines:
         sample.add(outline, min(max(1000, 150 * d), most / 8))
     while True:
         count = len(sample.points)
-        error = sample.error() / slack if sample.ess > min(size, most) / 4 else np.inf
+        error = sample.error() if sample.ess > min(size, most) / 4 else np.inf
         if (error < _AIM and sample.ess > size and not _wild(sample)) or count > 0.8 * most:
             break
         if count > _LOST and sample.ess < _LOST_SIZE:
@@ -208,7 +198,7 @@ def _refine(
         shares = np.bincount(basin, sample.weights) ** 0.5
         for k in np.flatnonzero(shares > 1e-4):
             sample.add(sample.refit(np.flatnonzero(basin == k)), wanted * shares[k] / shares.sum())
-    return sample.result(_doubt(sample, error))
+    return sample.result(_doubt(sample, error), error)
 
 
 def _wild(sample: _Sample) -> bool:
@@ -229,11 +219,11 @@ def _doubt(sample: _Sample, error: float) -> str:
     return ""
 
 
-def _by_surrogate(sample: _Sample, outline: Proposal, size: int, slack: float) -> Integral | None:
+def _by_surrogate(sample: _Sample, outline: Proposal, size: int) -> Integral | None:
     """Integrate a surrogate, if a few hundred points give one that predicts those left out."""
     d, proposal = len(sample.centre), outline
     for allowed in _MISSES:
-        sample.add(proposal, max(len(sample.points), (60 + 3 * d * d) * 2 / slack))
+        sample.add(proposal, max(len(sample.points), 60 + 3 * d * d))
         points, heights = (np.concatenate(each) for each in zip(*sample.seen, strict=True))
         if not (known := np.isfinite(heights)).any():
             return None
@@ -244,9 +234,11 @@ def _by_surrogate(sample: _Sample, outline: Proposal, size: int, slack: float) -
         misses = misses[-len(sample.points) :].clip(-20, 20)
         miss = np.sqrt(sample.weights @ (2 * np.expm1(-misses / 2)) ** 2)
         cheap = _Sample(surrogate.log_density, sample.centre, sample.natural, sample.rng)
-        if miss < allowed * slack:
-            found = _refine(cheap, [proposal], size, _MOST / 5, 1)
-            return found if found.reliable else None
+        if miss < allowed:
+            found = _refine(cheap, [proposal], size, _MOST / 5)
+            # The misses are of points left out, and a moment averages over them all.
+            error = np.hypot(found.error, miss * np.sqrt(d / sample.ess))
+            return found._replace(error=error) if found.reliable else None
         if sample.ess > 0.3 * len(sample.points):
             cheap.add(proposal, 2000)
         source = cheap if cheap.rounds and miss < 0.5 else sample

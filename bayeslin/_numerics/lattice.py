@@ -1,4 +1,7 @@
-"""Randomly shifted lattices: points far more even than random ones, with errors as honest."""
+"""Randomly shifted lattices: points far more even than random ones, with errors as honest.
+
+SciPy's Sobol points would serve, but importing `scipy.stats` takes longer than most fits.
+"""
 
 from functools import lru_cache
 

@@ -1,10 +1,11 @@
 """Damped Newton ascent by finite differences, taken in batches and sized to the peak's widths."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
-from bayeslin._numerics.peaks import LogDensity
+LogDensity = Callable[[np.ndarray], np.ndarray]  # (K, d) -> (K,)
 
 COSTLY = 1e-4  # seconds a point, from which points count for more than calls
 _LONGEST = 2.0  # of a step along any one direction
@@ -18,6 +19,11 @@ class Maximum(NamedTuple):
     value: float
     curvature: np.ndarray  # (d, d): minus the Hessian, at or close to `at`; may be singular
     converged: bool
+
+    @property
+    def widths(self) -> np.ndarray:
+        """Each coordinate's sd with the others held, at most 1."""
+        return np.maximum(np.abs(np.diag(self.curvature)), 1) ** -0.5
 
 
 def maximise(
@@ -184,7 +190,7 @@ def _try_in_turn(
 def _polish(height: LogDensity, top: Maximum, cost: float) -> Maximum:
     """Step on by slopes of the fourth order, where heights no longer tell better from worse."""
     at, value = top.at[None], np.array([top.value])
-    widths = np.minimum(np.abs(np.diag(top.curvature)) ** -0.5, 1)[None]
+    widths = top.widths[None]
     steps = widths * _share(value)
     for _ in range(1 if cost >= 100 * COSTLY else 4):
         slope = _along_axes(height, at, value, steps)[0]

@@ -4,8 +4,7 @@ import numpy as np
 from scipy.special import ndtr
 
 from bayeslin._numerics import newton
-from bayeslin._numerics.newton import Maximum
-from bayeslin._numerics.peaks import LogDensity
+from bayeslin._numerics.newton import LogDensity, Maximum
 from bayeslin._numerics.proposal import SCORES, Bend, Proposal
 
 _PUSHES = np.array([-4.0, -16.0, 3.0])
@@ -17,29 +16,37 @@ _BETWEEN = np.array([0.02, 0.1, 0.25, 0.5, 0.75, 0.9])[:, None]
 _STRIDE, _DEEP = 1.2, 4.2  # in Normal scores
 
 
-def summits(height: LogDensity, starts: np.ndarray, cost: float) -> list[Maximum]:
+def summits(
+    height: LogDensity, starts: np.ndarray, cost: float, axes: np.ndarray | None = None
+) -> list[Maximum]:
     """Return the peaks that hold any mass, the heaviest first.
 
     A second peak is a second account of the same variance. So from each peak every coordinate in
-    turn is held far off while the rest take over its part, and is then freed.
+    turn, or each of ``axes``, is held far off while the rest take over its part, and is then freed.
     """
-    d = starts.shape[1]
-    each_push = cost * d * (2 * d + 4) * (_HELD + _FREED)
+    d, height = starts.shape[1], newton.guarded(height)
+    axes = np.arange(d) if axes is None else axes
+    each_push = cost * max(len(axes), 1) * (2 * d + 4) * (_HELD + _FREED)
     pushes = _PUSHES[: max(int(_SEARCH / each_push), each_push < _DEAREST_SEARCH)]
     tops: list[Maximum] = []
     for explored in range(_MOST_PEAKS + 1):
         for top in sorted(newton.climb(height, starts, cost=cost), key=lambda top: -top.value):
             if np.isfinite(top.value) and _apart(height, [top], tops):
                 tops.append(top)
-        if explored == min(len(tops), _MOST_PEAKS) or not pushes.size:
+        if explored == min(len(tops), _MOST_PEAKS) or not pushes.size * axes.size:
             break
-        pushed = (tops[explored].at + np.eye(d)[:, None] * pushes[:, None]).reshape(-1, d)
-        held = np.repeat(np.arange(d), len(pushes))
+        pushed = (tops[explored].at + np.eye(d)[axes, None] * pushes[:, None]).reshape(-1, d)
+        held = np.repeat(axes, len(pushes))
         found = newton.climb(height, pushed, cost=cost, gain=0.1, rough=_HELD, held=held)
         found = newton.climb(height, _places(found, d), cost=cost, gain=0.1, rough=_FREED)
         starts = _places(_apart(height, found, tops), d)
     tops.sort(key=lambda top: -log_mass(top))
     return [top for top in tops if log_mass(top) > log_mass(tops[0]) - _NEGLIGIBLE]
+
+
+def nearest(tops: list[Maximum], points: np.ndarray) -> np.ndarray:
+    """Return the index of the peak that each of (K, d) points is fewest widths from."""
+    return np.argmin([(((points - top.at) / top.widths) ** 2).sum(axis=1) for top in tops], axis=0)
 
 
 def _places(tops: list[Maximum], d: int) -> np.ndarray:

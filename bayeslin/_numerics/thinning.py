@@ -1,95 +1,52 @@
-"""Stand a few weighted nodes in for a large weighted sample, keeping its low moments."""
+"""Reduce a large weighted sample to a few quadrature nodes that keep its moments."""
 
 from itertools import combinations
+from typing import NamedTuple
 
 import numpy as np
-from scipy.special import expit, ndtr, softmax
+from scipy.special import expit, ndtr
 
 from bayeslin._numerics.weighted import quantiles, systematic
 
-_CHOICES = 12  # for each node
-_POOL, _MOST_FOR_TRIPLES = 1000, 8
-_MOST_PRODUCTS = 120
+_POOL = 1000  # candidates: more made no rule smaller
+# Beyond these, the moment conditions would outnumber the candidates.
+_MOST_FOR_TRIPLES, _MOST_PRODUCTS = 8, 120
 
 
-def thin(points: np.ndarray, weights: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
-    """Return at most ``count`` of the (N, d) points, with positive weights that sum to 1.
+class Rule(NamedTuple):
+    """A quadrature rule on some of a sample's points."""
 
-    They match the means of the values, their exps and their squares first, then products and cubes.
+    chosen: np.ndarray
+    weights: np.ndarray
+    error: float  # the largest in a moment condition, which is roughly in posterior sds
+
+
+def thin(
+    points: np.ndarray, weights: np.ndarray, tolerance: float, most: int, resampled: int = 0
+) -> Rule:
+    """Return a rule of at most ``most`` nodes, beside a systematic resample of ``resampled``.
+
+    A narrow sample takes a handful, and one with an sd that may be 0 or huge takes dozens. The
+    resample enters the rule as one more node, whose small errors the others correct. It is for
+    uses that no moment condition foresees, such as reweighting.
     """
-    points, weights = points[weights > 0], weights[weights > 0]
-    if len(points) <= count:
-        return points, weights / weights.sum()
-    features = _features(points, weights)
+    if len(points) <= most + resampled:
+        return Rule(np.arange(len(points)), weights, 0.0)
+    conditions, pool = _responses(points, weights), np.unique(systematic(weights**0.7, _POOL))
+    if not resampled:
+        chosen, shares, error = cubature(conditions[pool].T, tolerance, most, 1e-2)
+        return Rule(pool[chosen], shares, error)
     # Far points are taken more often, at less weight, or a heavy tail would rest on one node.
-    boost = np.sqrt(1 + np.einsum("ij,ij->i", features, features) / (weights @ features**2).sum())
-    pool = systematic(weights * boost, count * _CHOICES).reshape(_CHOICES, count).T
-    chosen = pool[range(count), _balance(features[pool] / boost[pool, None])]
-    chosen, repeats = np.unique(chosen, return_counts=True)
-    return points[chosen], _tilt(features[chosen], repeats / boost[chosen])
-
-
-def _features(points: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """Return (N, F) functions whose means are 0, each scaled by how much it matters."""
-
-    def standard(values: np.ndarray) -> np.ndarray:
-        values = values - weights @ values
-        return values / (np.sqrt(weights @ values**2) + 1e-12)
-
-    plain = standard(points)
-    grown = standard(np.exp(np.minimum(points - weights @ points, 30)))
-    # What a variance does to an estimate levels off at both ends.
-    level = standard(np.tanh(grown / 2))
-    i, j = (index[:_MOST_PRODUCTS] for index in np.triu_indices(points.shape[1], 1))
-    second = standard(np.hstack([plain**2, grown**2]))
-    third = standard(np.hstack([level[:, i] * level[:, j], level**2, level * level * level]))
-    return np.hstack([plain, grown, level, 0.5 * second, 0.2 * third])
-
-
-def _balance(choices: np.ndarray) -> np.ndarray:
-    """Pick one of each row of (count, choices, F) vectors, so that the picks sum to nearly 0."""
-    picks = np.arange(len(choices)) % choices.shape[1]
-    total = choices[range(len(choices)), picks].sum(axis=0)
-    halves = (choices**2).sum(axis=2) / 2
-    for _ in range(max(1, 256 // len(choices))):
-        before = picks.copy()
-        for k, row in enumerate(choices):
-            total -= row[picks[k]]
-            picks[k] = (row @ total + halves[k]).argmin()
-            total += row[picks[k]]
-        if (picks == before).all():
-            break
-    return picks
-
-
-def _tilt(features: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """Change the weights as little, in entropy, as brings the features' means close to 0."""
-    ridge, logs, tilt = 1e-3, np.log(weights), np.zeros(features.shape[1])
-    for _ in range(30):
-        weights = softmax(logs + features @ tilt)
-        mean = weights @ features
-        spread = (features - mean).T * weights @ (features - mean) + ridge * np.eye(len(tilt))
-        step = np.linalg.solve(spread, mean + ridge * tilt)
-        longest = np.abs(features @ step).max()
-        tilt -= step / max(longest, 1)
-        if longest < 1e-4:
-            break
-    return weights
-
-
-def fewest(
-    points: np.ndarray, weights: np.ndarray, tolerance: float, most: int
-) -> tuple[np.ndarray, np.ndarray, float]:
-    """Return as few points as keep the means of `_responses`, their weights, and the worst miss.
-
-    So a narrow sample takes a handful, and one with an sd that may be 0 or huge takes dozens.
-    """
-    if len(points) <= most:
-        return points, weights, 0.0
-    pool = np.unique(systematic(weights**0.7, _POOL))
-    lessons = _responses(points, weights)[pool].T
-    chosen, shares, miss = cubature(lessons, tolerance, most, np.full(len(pool), 1e-2))
-    return points[pool[chosen]], shares, miss
+    sizes = np.einsum("ij,ij->i", conditions, conditions)
+    boost = np.sqrt(1 + sizes / (weights @ sizes))
+    base = systematic(weights * boost, resampled)
+    even = 1 / boost[base] / (1 / boost[base]).sum()
+    columns = np.column_stack([even @ conditions[base], conditions[pool].T])
+    chosen, shares, error = cubature(columns, tolerance, most, 1e-2, first=0)
+    even *= shares[chosen == 0].sum()
+    nodes, which = np.unique(np.append(base, pool[chosen[chosen > 0] - 1]), return_inverse=True)
+    shares = np.bincount(which, np.append(even, shares[chosen > 0]))
+    return Rule(nodes[shares > 0], shares[shares > 0], error)
 
 
 def _responses(points: np.ndarray, weights: np.ndarray) -> np.ndarray:
@@ -112,26 +69,31 @@ def _responses(points: np.ndarray, weights: np.ndarray) -> np.ndarray:
 
 
 def cubature(
-    lessons: np.ndarray, tolerance: float, most: int, wariness: np.ndarray
-) -> tuple[np.ndarray, np.ndarray, float]:
+    lessons: np.ndarray,
+    tolerance: float,
+    most: int,
+    wariness: np.ndarray | float,
+    first: int | None = None,
+) -> Rule:
     """Pick nodes, and weights under which each of the (L, K) lessons has a mean near 0.
 
-    Also return the worst miss. ``wariness``, (K,), holds back a node that adds little but its size.
+    This is orthogonal matching pursuit with non-negative weights, from a ``first`` node if one is
+    given. ``wariness``, (K,), holds back a node that adds little but its size.
     """
     from scipy.optimize import nnls
 
-    system = np.vstack([lessons, np.full(len(wariness), 100.0)])
+    system = np.vstack([lessons, np.full(lessons.shape[1], 100.0)])
     target = np.append(np.zeros(len(lessons)), 100)
     sizes = (system**2).sum(axis=0) + wariness * (lessons**2).sum(axis=0) + 1e-9
     left, span, chosen = target, system[:, :0], list[int]()
     for _ in range(3 * most):
         gains = left @ system / np.sqrt(sizes - ((span.T @ system) ** 2).sum(axis=0))
         gains[chosen] = -np.inf
-        chosen.append(int(gains.argmax()))
+        chosen.append(int(gains.argmax()) if chosen or first is None else first)
         shares = nnls(system[:, chosen], target, maxiter=100 * len(chosen))[0]
         chosen, shares = np.array(chosen)[shares > 0].tolist(), shares[shares > 0]
         left = target - system[:, chosen] @ shares
-        if np.abs(left).max() < tolerance or len(chosen) >= min(most, len(wariness)):
+        if np.abs(left).max() < tolerance or len(chosen) >= min(most, len(sizes)):
             break
         span = np.linalg.qr(system[:, chosen])[0]
-    return np.array(chosen), shares / shares.sum(), float(np.abs(left).max())
+    return Rule(np.array(chosen), shares / shares.sum(), float(np.abs(left).max()))

@@ -2,8 +2,6 @@
 
 import numpy as np
 
-_PARTS = 8
-
 
 def effective_size(weights: np.ndarray) -> float:
     return float(1 / (weights @ weights))
@@ -29,28 +27,16 @@ def summarise(
     return mean, np.sqrt(weights @ (values - mean) ** 2), lower, upper
 
 
-@np.errstate(divide="ignore", invalid="ignore")
 def errors(values: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """Return (m, 5): mcse_mean, mcse_sd, ess_bulk, ess_tail and r_hat of (N, m) values.
+    """Return the Monte Carlo errors of the mean and the sd of (N, m) values, (m, 2).
 
-    The errors are those of independent points, so they overstate those of evenly spread ones.
+    They are those of independent points, so they overstate those of quasi-random ones.
     """
     values, weights = values[weights > 0], weights[weights > 0]
-    mean, sd, lower, upper = summarise(values, weights, 0.9)
-    standard, squared = (values - mean) / sd, weights**2
-    tails = [squared @ (beyond - 0.05) ** 2 for beyond in (values <= lower, values >= upper)]
-    # Dealt out in turn, since a sample may be ordered by the stage that drew it.
-    parts = (np.arange(len(weights)) % _PARTS == np.arange(_PARTS)[:, None]) * weights
-    between = ((parts @ standard) ** 2 / parts.sum(axis=1, keepdims=True)).sum(axis=0)
-    return np.column_stack(
-        [
-            sd * np.sqrt(squared @ standard**2),
-            sd * np.sqrt(squared @ (standard**2 - 1) ** 2) / 2,
-            np.where(sd > 0, effective_size(weights), np.nan),
-            np.where(sd > 0, 0.05 * 0.95 / np.maximum(*tails), np.nan),
-            (1 - between) ** -0.5,
-        ]
-    )
+    squares = (values - weights @ values) ** 2
+    variance = weights @ squares
+    of_sd = np.sqrt(weights**2 @ (squares - variance) ** 2) / (2 * np.sqrt(variance) + 1e-300)
+    return np.column_stack([np.sqrt(weights**2 @ squares), of_sd])
 
 
 def systematic(weights: np.ndarray, size: int, offset: float = 0.5) -> np.ndarray:

@@ -134,8 +134,27 @@ class Posterior(ABC):
         """Return `interval` for predictions, which may take a faster way for many rows."""
         return self.interval(rows, prob, extra)
 
-    def interval(self, rows: np.ndarray, prob: float, extra: np.ndarray | None = None) -> Interval:
-        """Summarise ``rows @ phi``, for any number of rows."""
+    @property
+    def diagnostics(self) -> dict[str, float]:
+        """What the method measured of its own accuracy. A closed form has nothing to measure."""
+        return {}
+
+    def summarise(self, rows: Any, prob: float) -> dict[str, np.ndarray]:
+        """Return `interval` as columns, with any errors of numerical integration."""
+        return self.interval(rows, prob)._asdict()
+
+    def hyper_errors(self) -> dict[str, np.ndarray]:
+        """Return those errors for the hyperparameters."""
+        return {}
+
+    def interval(
+        self,
+        rows: np.ndarray,
+        prob: float,
+        extra: np.ndarray | None = None,
+        note: Callable[[slice, Marginal], None] = lambda at, marginal: None,
+    ) -> Interval:
+        """Summarise ``rows @ phi`` for any number of rows, showing ``note`` each block."""
         table = np.empty((4, rows.shape[0]))
 
         def fill(block: slice) -> None:
@@ -143,6 +162,7 @@ class Posterior(ABC):
                 self.taken(rows[block]), None if extra is None else extra[block]
             )
             table[:, block] = marginal.mean, marginal.sd, *marginal.interval(prob)
+            note(block, marginal)
 
         on_all_cores(fill, list(self.blocks(rows.shape[0])))
         return Tails.censor(Interval(*table), self.tails.order_of(rows, extra))

@@ -12,7 +12,7 @@ import numpy as np
 
 from bayeslin._numerics.thinning import cubature
 from bayeslin._posterior.base import Interval, Posterior, Tails
-from bayeslin._posterior.few_nodes import Extras, FewNodes, Tabled
+from bayeslin._posterior.few_nodes import Extras, FewNodes, Tabled, regressors
 from bayeslin._posterior.marginals import UNEXPANDED, Mixed
 from bayeslin._posterior.mixture import Mixture
 from bayeslin._posterior.weighted import Weighted
@@ -20,7 +20,9 @@ from bayeslin._terms.groups import Parted
 
 _MANY = 2000  # up to this many rows, every node is used
 _FITTED, _TESTED = 0.002, 0.006  # in sds; the manual promises 0.01
+_FINER = 0.01  # times those, where sigma alone is integrated: its nodes differ so little
 _REHEARSED, _TAUGHT, _SAMPLED, _EXTREMES = 10_000, 100, 32, 3  # rows
+_CACHED_ROWS = 1 << 15
 _MOST_NODES, _MOST_TABLED, _ROUNDS = 100, 800, 8
 _FORMS = (1e-3, 3e-4, 1e-4, 0.0)  # the least share of the variances a form keeps, by failed tests
 
@@ -39,11 +41,11 @@ class Bands:
     def __init__(self, posterior: Posterior, prob: float) -> None:
         self._posterior, self._prob = posterior, prob
         self._lessons: list[np.ndarray] = []
-        self._seen: list[np.ndarray] = []  # the variances at every node of the lessons' rows
         self._rule: FewNodes | None = None
-        self._hopeful = posterior.nodes > 1 and (
-            isinstance(posterior, Weighted) or (isinstance(posterior, Mixture) and posterior.learns)
-        )
+        self._hopeful = posterior.nodes > 1 and isinstance(posterior, Mixture | Weighted)
+        self._plain = isinstance(posterior, Mixture) and not posterior.learns
+        self._scale = _FINER if self._plain else 1.0
+        self._taught: list[_InFull] = []
 
     @property
     def _mixture(self) -> Mixture | Weighted:
@@ -79,7 +81,8 @@ class Bands:
             sample = rng.integers(n, size=max(_SAMPLED, len(rule.weights) ** 2 // 4))
             at = np.unique(np.concatenate([sample, _extremes(tables), _furthest(rows)]))
             right = self._in_full(rows, extras, at)
-            if (np.abs(tables[..., at] - right.tables) <= _TESTED * right.tables[:, 1:2]).all():
+            allowed = self._scale * _TESTED * right.tables[:, 1:2]
+            if (np.abs(tables[..., at] - right.tables) <= allowed).all():
                 self._rule = rule
                 return tables
             self._rule = None
@@ -90,7 +93,7 @@ class Bands:
 
     def _learn(self, right: _InFull) -> None:
         self._lessons.append(_lesson(right.tables, right.parts))
-        self._seen.append(right.variances)
+        self._taught.append(right)
 
     def _in_full(self, rows: Parted, extras: Extras, at: np.ndarray) -> _InFull:
         whole, parts = self._mixture, []
@@ -106,37 +109,59 @@ class Bands:
         whole = self._mixture
         # Far nodes, which few rows could check, are held back.
         wariness = 1e-8 / np.sqrt(whole.node_weights / whole.node_weights.max())
-        chosen, weights, miss = cubature(np.vstack(self._lessons), _FITTED, _MOST_NODES, wariness)
-        if miss > _FITTED:
+        aim, failures = self._scale * _FITTED, len(self._lessons) - 1
+        # A regression can mend the ends, so then only the means and sds make conditions.
+        regressed = self._plain and failures < _ROUNDS // 2
+        lessons = np.vstack([part for each in self._lessons for part in each[: 4 - 2 * regressed]])
+        chosen, weights, miss = cubature(lessons, aim, _MOST_NODES, wariness)
+        if miss > aim:
             return None
         means, covariance, variance_of = whole.at_nodes(chosen)
-        failures = len(self._lessons) - 1
 
         def variances(rows: Parted) -> np.ndarray:
             return variance_of(rows.whole()).T
 
-        if means.shape[1] <= _MOST_TABLED:
+        if means.shape[1] <= _MOST_TABLED and not self._plain:
             covariances = np.stack([covariance(k) for k in range(len(chosen))])
-            seen, kept = np.vstack(self._seen)[:, chosen], _FORMS[min(failures, len(_FORMS) - 1)]
+            seen = np.vstack([each.variances[:, chosen] for each in self._taught])
+            kept = _FORMS[min(failures, len(_FORMS) - 1)]
             variances = Tabled.of(covariances, p, seen, kept)
         added = whole.hypers.variances(whole.node_values[chosen])
         means = np.column_stack([(means - whole.mean).T, whole.mean])
-        return FewNodes(weights, means, variances, added, careful=failures >= _ROUNDS // 2)
+        regression = self._regression(chosen, failures > 0) if regressed else None
+        return FewNodes(weights, means, variances, added, regression, failures >= _ROUNDS // 2)
+
+    def _regression(self, chosen: np.ndarray, quadratic: bool) -> np.ndarray:
+        """Regress the standardised ends on the chosen nodes' standardised means and variances."""
+        features, ends = [], []
+        for right in self._taught:
+            for (mean, sd, *both), part in zip(right.tables[..., None], right.parts, strict=True):
+                sd = np.maximum(sd, 1e-150)
+                shifts, variances = part.means[:, chosen] - mean, part.variances[:, chosen]
+                features.append(
+                    np.vstack(regressors(shifts.T / sd.T, variances.T / sd.T**2, quadratic)).T
+                )
+                ends.append((np.hstack(both) - mean) / sd)
+        return np.linalg.lstsq(np.vstack(features), np.vstack(ends), rcond=1e-9)[0].T
 
 
 @np.errstate(all="ignore")
 def _lesson(tables: np.ndarray, parts: list[Mixed]) -> np.ndarray:
-    """Return functions of the node whose means a rule must keep at 0."""
+    """Return functions of the node whose means a rule must keep at 0.
+
+    They are (4, N, K): for the rows' means, their sds and the two ends.
+    """
     lessons = []
     for (mean, sd, *ends), found in zip(tables[..., None], parts, strict=True):
         shifts = (found.means - mean) / sd
-        lessons += [shifts, (shifts**2 + found.variances / sd**2) / 2]
+        own = [shifts, (shifts**2 + found.variances / sd**2) / 2]
         for end in ends:
             slope = np.exp(found.log_density(end[:, 0]))[:, None] * sd
-            lessons.append(found.cdfs(end[:, 0]) / slope)
-    lesson = np.vstack(lessons)
-    lesson = lesson[np.isfinite(lesson).all(axis=1)]
-    return lesson - (lesson @ parts[0].weights)[:, None]
+            own.append(found.cdfs(end[:, 0]) / slope)
+        lessons.append(own)
+    lesson = np.concatenate(lessons, axis=1)
+    lesson[~np.isfinite(lesson).all(axis=2)] = 0
+    return lesson - (lesson @ parts[0].weights)[..., None]
 
 
 def _furthest(rows: Parted) -> np.ndarray:
@@ -153,14 +178,10 @@ def _furthest(rows: Parted) -> np.ndarray:
 
 def _extremes(tables: np.ndarray) -> np.ndarray:
     """Return the rows with the least and greatest sds, skews and tails."""
-    mean, sd, lower, upper = tables.swapaxes(0, 1)
-    shapes = np.vstack([upper + lower - 2 * mean, upper - lower]) / np.tile(sd + 1e-300, (2, 1))
-    parts = np.array_split(np.arange(sd.shape[1]), _EXTREMES)
-    return np.concatenate(
-        [
-            pick(values[:, part[0] : part[-1] + 1], axis=1) + part[0]
-            for part in parts
-            for values in (sd, shapes)
-            for pick in (np.argmin, np.argmax)
-        ]
-    )
+    found, step = [], min(-(-tables.shape[2] // _EXTREMES), _CACHED_ROWS)
+    for start in range(0, tables.shape[2], step):
+        mean, sd, lower, upper = tables[..., start : start + step].swapaxes(0, 1)
+        scale = 1 / (sd + 1e-300)
+        for values in (sd, (upper + lower - 2 * mean) * scale, (upper - lower) * scale):
+            found += [values.argmin(axis=1) + start, values.argmax(axis=1) + start]
+    return np.concatenate(found)

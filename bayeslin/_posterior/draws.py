@@ -37,6 +37,10 @@ class Draws(Posterior):
     def nodes(self) -> int:
         return self.phi.shape[0] * self.phi.shape[1]
 
+    @property
+    def diagnostics(self) -> dict[str, float]:
+        return {"divergences": self.stats["diverging"].sum()}
+
     @cached_property
     def pooled(self) -> tuple[np.ndarray, np.ndarray]:
         """Phi and the hyper parameters with the chains end to end."""

@@ -29,6 +29,7 @@ class FewNodes:
     means: np.ndarray  # (count, K + 1): each node's less the whole posterior's, and then that
     variance_of: Callable[[Parted], np.ndarray]  # (K, N)
     added: np.ndarray  # (K, H): the variance that each entry of an `extra` adds
+    regression: np.ndarray | None  # takes the `regressors` to the two standardised ends
     careful: bool  # whether to find the quantiles in full precision
 
     def tables(self, rows: Parted, extras: Extras, prob: float) -> np.ndarray:
@@ -57,6 +58,13 @@ class FewNodes:
     def _ends(
         self, offsets: np.ndarray, variances: np.ndarray, sd: np.ndarray, prob: float
     ) -> np.ndarray:
+        if self.regression is not None:
+            parts = np.hsplit(self.regression, self.regression.shape[1] // len(offsets))
+            scale = 1 / np.maximum(sd, 1e-150)
+            if len(parts) == 2:
+                return parts[0] @ offsets + parts[1] @ variances * scale
+            terms = regressors(offsets * scale, variances * scale**2, quadratic=True)
+            return sd * sum(part @ term for part, term in zip(parts, terms, strict=True))
         ends = np.full((2, len(sd)), np.nan)
         if not self.careful:
             with np.errstate(all="ignore"):
@@ -69,6 +77,13 @@ class FewNodes:
             parts = offsets[:, left].T, variances[:, left].T
             ends[:, left] = Mixed(self.weights, *parts, UNEXPANDED).interval(prob)
         return ends
+
+
+def regressors(shifts: np.ndarray, variances: np.ndarray, quadratic: bool) -> list[np.ndarray]:
+    """Return the terms of a polynomial in the nodes' standardised (K, N) means and variances."""
+    if not quadratic:
+        return [shifts, variances]
+    return [shifts, variances, shifts * shifts, shifts * variances, variances * variances]
 
 
 def _lower_end(

@@ -38,6 +38,7 @@ class Grid:
 
     axes: tuple[Axis, ...]
     log_weights: np.ndarray
+    error: float = np.nan  # the change in its sums on dropping every other node
 
     @cached_property
     def sds(self) -> np.ndarray:

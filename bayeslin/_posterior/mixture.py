@@ -8,13 +8,12 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import logsumexp
 
-from bayeslin._posterior.base import AtNodes, Interval, Posterior, Tails
+from bayeslin._posterior.base import AtNodes, Interval, Posterior
 from bayeslin._posterior.grid import Grid, grid_points
 from bayeslin._posterior.marginals import Mixed
-from bayeslin._posterior.shortcut import Shortcut
 from bayeslin._solve.conditionals import Arrow, Nodes, Pencil
 
-_QUANTILE_TOLERANCE = 1e-10
+_QUANTILE_TOLERANCE = 1e-8
 _NEGLIGIBLE = 1e-13
 _DRAWS_AT_ONCE = 500
 _MAX_TAIL_NODES = 40_000
@@ -76,7 +75,7 @@ class Mixture(Posterior):
         return (
             self.family.centre + nodes.means @ basis.T,
             lambda k: basis @ nodes.covariance(np.eye(len(chosen))[k]) @ basis.T,
-            lambda rows: nodes.variance_of(rows @ basis),
+            lambda rows: nodes.variance_of((basis.T @ rows.T).T),
         )
 
     def moments(self) -> tuple[np.ndarray, np.ndarray]:
@@ -107,22 +106,9 @@ class Mixture(Posterior):
         means = (rows @ self.family.centre)[:, None] + rotated @ nodes.means.T
         return Mixed(weights, means, variances, _QUANTILE_TOLERANCE)
 
-    def bands(self, rows: np.ndarray, prob: float, extra: np.ndarray | None = None) -> Interval:
-        if self._shortcut is None:
-            return self.interval(rows, prob, extra)
-        table, rough = self._shortcut.bands(rows, prob, None if extra is None else extra[:, 0])
-        if rough.size:
-            table[:, rough] = self.interval(
-                rows[rough], prob, None if extra is None else extra[rough]
-            )
-        return Tails.censor(Interval(*table), self.tails.order_of(rows, extra))
-
-    @cached_property
-    def _shortcut(self) -> Shortcut | None:
-        if not isinstance(self.family, Pencil):
-            return None
-        weights, sds, nodes, _ = self.support
-        return Shortcut(self.family.centre, self.family.basis, weights, sds[:, 0], nodes)
+    @property
+    def diagnostics(self) -> dict[str, float]:
+        return {"error": self.grid.error, "nodes": self.grid.weights.size}
 
     def log_density(self, rows: np.ndarray, extra: np.ndarray, y: np.ndarray) -> np.ndarray:
         """A gross outlier is explained by a sigma beyond the grid, so it gets a longer one."""

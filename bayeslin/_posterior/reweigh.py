@@ -166,8 +166,9 @@ def reintegrate(
     )
     if not found.reliable:
         return None
-    nodes, shares = thinning.thin(hypers.reframed(found.points)[0], found.weights, 100)
-    parts = apart(hypers.bound(nodes)[0])
+    points = hypers.reframed(found.points)[0]
+    chosen, shares, _ = thinning.thin(points, found.weights, _ERROR / 10, 20, resampled=80)
+    parts = apart(hypers.bound(points[chosen])[0])
     mean, _, cdf = read(replace(parts, weights=shares), y)[:, 0]
     # The row may lie further out than any of these nodes reach, but not the whole fit's.
     return np.array([mean, posterior.log_evidence - found.log_total, cdf])

@@ -1,9 +1,9 @@
 """A weighted sample of the hyperparameters, with the coefficients Normal given each."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.sparse import issparse
@@ -16,8 +16,16 @@ from bayeslin._solve.given import Given
 from bayeslin._solve.nested import Nested
 
 _QUANTILE_TOLERANCE = UNEXPANDED  # the expansion can miss a far row's end by 0.03 sd
+_ERRORS = ("mcse_mean", "mcse_sd")
 # Estimated seconds of solving, for draws that are exported and for those behind a summary.
 _EXPORT_SECONDS, _SUMMARY_SECONDS = 60.0, 2.0
+
+
+class Accuracy(NamedTuple):
+    """What the integration measured of itself. NaN in fits that were saved without it."""
+
+    error: float = np.nan  # the largest standard error of a posterior mean, in posterior sds
+    pareto_k: float = np.nan  # of the importance weights
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,6 +38,7 @@ class Weighted(Posterior):
     node_values: np.ndarray  # (K, H)
     node_weights: np.ndarray
     log_evidence: float
+    accuracy: Accuracy = field(default_factory=Accuracy)
 
     @property
     def nodes(self) -> int:
@@ -102,16 +111,28 @@ class Weighted(Posterior):
     def hyper_interval(self, prob: float) -> Interval:
         return Interval(*weighted.summarise(self._reported, self.weights, prob))
 
-    def diagnostics(self, sds: np.ndarray) -> np.ndarray:
-        """Return the errors of coefficients with these sds, then of the learnt hyperparameters.
+    @property
+    def diagnostics(self) -> dict[str, float]:
+        if not self.hypers.learnt:
+            return {}
+        ess = weighted.effective_size(self.weights)
+        return {"ess": ess, **self.accuracy._asdict(), "nodes": self.nodes}
 
-        A coefficient's are bounds: those of as many draws as the sample or its nodes are worth.
-        """
-        own = weighted.errors(self._reported[:, list(self.hypers.learnt)], self.weights)
-        size = min(ess := weighted.effective_size(self.weights), max(4.0 * self.nodes**2, 1000))
-        of_sd = max((2 * size) ** -0.5, 2 / ess**0.5)  # a mixture's tails are heavy
-        shared = np.tile([size, size, own[:, -1].max()], (len(sds), 1))
-        return np.vstack([np.column_stack([sds / size**0.5, sds * of_sd, shared]), own])
+    def summarise(self, rows: Any, prob: float) -> dict[str, np.ndarray]:
+        """Add the errors that the sample of hyperparameters leaves in each mean and sd."""
+        errors, ess = np.zeros((2, rows.shape[0])), weighted.effective_size(self.weights)
+
+        def note(at: slice, marginal: Any) -> None:
+            squares = (marginal.means - marginal.mean[:, None]) ** 2
+            changes = (squares + marginal.variances - marginal.sd[:, None] ** 2) ** 2
+            errors[0, at] = np.sqrt(squares @ self.node_weights / ess)
+            errors[1, at] = np.sqrt(changes @ self.node_weights / ess) / (2 * marginal.sd + 1e-300)
+
+        found = self.interval(rows, prob, note=note)._asdict()
+        return found | dict(zip(_ERRORS, errors, strict=True))
+
+    def hyper_errors(self) -> dict[str, np.ndarray]:
+        return dict(zip(_ERRORS, weighted.errors(self._reported, self.weights).T, strict=True))
 
     def sample(self, rng: np.random.Generator, size: int) -> tuple[np.ndarray, np.ndarray]:
         return self._draw(rng, size, None, _EXPORT_SECONDS)
@@ -181,6 +202,13 @@ class Pinned(Weighted):
     plugged: bool = False
 
     is_point = True
+
+    @property
+    def diagnostics(self) -> dict[str, float]:
+        return {}
+
+    def summarise(self, rows: Any, prob: float) -> dict[str, np.ndarray]:
+        return self.interval(rows, prob)._asdict()
 
     def hyper_interval(self, prob: float) -> Interval:
         return Interval(self._reported[0], *np.full((3, self.values.shape[1]), np.nan))

@@ -31,7 +31,7 @@ class Nodes:
     def variance_of(self, rows: np.ndarray) -> np.ndarray:
         """Return the variance of ``rows @ u`` at each node, (N, K)."""
         q, f = self.coupling.shape
-        variance = rows[:, :q] ** 2 @ self.variances.T
+        variance = (self.variances @ np.square(rows[:, :q].T)).T
         if not f:
             return variance
         step = max(_BATCH_CELLS // (f * len(self.gain)), 16)

@@ -72,7 +72,6 @@ def test_quadrature_over_sigma(prior, law, n, p):
 
 @pytest.mark.parametrize("n", [3, 40, 2000])
 def test_predicted_bands_hold_their_probability(n):
-    """Many rows take a short cut to the quantiles; its error is bounded row by row."""
     X, y, _ = rows(n, 2)
     fit = bl.fit(
         X, y, prior=bl.Normal(0, 2), intercept_prior=bl.Normal(0, 5), sigma=bl.HalfNormal(2)
@@ -84,6 +83,16 @@ def test_predicted_bands_hold_their_probability(n):
                 inside = fit.score([row], [end], prob=prob + 1e-6)["coverage"]
                 outside = fit.score([row], [end], prob=prob - 1e-6)["coverage"]
                 assert (inside, outside) == (1, 0)
+
+
+@pytest.mark.parametrize("n", [4, 12, 40, 2000])
+def test_many_rows_are_within_a_ten_thousandth_of_an_sd(n):
+    fit = bl.fit(*rows(n, 2)[:2], prior=bl.Normal(0, 2), sigma=bl.HalfNormal(2))
+    new = np.random.default_rng(0).standard_t(2, (5000, 2))
+    many = fit.predict(new)
+    few = np.vstack([fit.predict(part) for part in np.split(new, 5)])
+    sds = many[["mean_sd"] * 4 + ["obs_sd"] * 3].to_numpy()
+    assert np.abs((many.to_numpy() - few) / sds).max() < 1e-4
 
 
 def test_the_default_prior_is_as_documented():

@@ -33,11 +33,11 @@ def integrate(density, d, cost=1e-6, seed=0, **options):
     return importance.integrate(density, np.zeros(d), cost=cost, rng=rng, **options)
 
 
-def assert_margins(found, laws, slack=1):
+def assert_margins(found, laws):
     table = np.column_stack(weighted.summarise(found.points, found.weights, 0.95))
     expected = np.array([[law.mean(), law.std(), *law.interval(0.95)] for law in laws])
     assert found.reliable
-    assert (np.abs(table - expected) / expected[:, 1:2] < slack * importance._TOLERANCE).all()
+    assert (np.abs(table - expected) / expected[:, 1:2] < importance._TOLERANCE).all()
 
 
 @pytest.mark.parametrize("cost", [0, 1e-3])
@@ -83,7 +83,7 @@ def test_integral_of_a_correlated_normal(cost):
 def test_integral_of_skewed_margins_takes_fewer_points_the_more_they_cost(cost, most, seed):
     calls = []
     found = integrate(log_gammas, 3, cost, seed, step=calls.append)
-    assert_margins(found, map(stats.loggamma, (0.5, 3, 200)), 2 if cost > 0.01 else 1)
+    assert_margins(found, map(stats.loggamma, (0.5, 3, 200)))
     assert found.log_total == pytest.approx(0, abs=0.03)
     assert sum(calls) < most
 
@@ -139,13 +139,14 @@ def test_lattices_are_unbiased_and_far_evener_than_chance():
     assert means.std() < values.std() / points.shape[1] ** 0.5 / 5
 
 
-@pytest.mark.parametrize(("count", "tolerance"), [(12, 0.1), (100, 0.02)])
-def test_thinning_keeps_the_moments(count, tolerance):
+@pytest.mark.parametrize(("most", "resampled", "tolerance"), [(12, 0, 0.1), (30, 70, 0.02)])
+def test_thinning_keeps_the_moments(most, resampled, tolerance):
     rng = np.random.default_rng(0)
     points = np.log(rng.gamma([1, 5, 50], size=(20_000, 3)))
     weights = special.softmax(rng.normal(0, 0.5, len(points)))
-    nodes, shares = thinning.thin(points, weights, count)
-    assert len(nodes) <= count
+    chosen, shares, _ = thinning.thin(points, weights, 1e-3, most, resampled)
+    nodes = points[chosen]
+    assert len(nodes) <= most + resampled
     assert shares.min() > 0
     for power in (1, 2):  # an sd and its variance
         values = np.exp(power * points)

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
 import bayeslin as bl
-from bayeslin._numerics.peaks import find_peaks
+from bayeslin._numerics.survey import summits
 from tests.oracles import assert_sampled
 
 
@@ -24,8 +24,8 @@ def test_one_peak_is_found_once(a, b, log_width, slant):
         x, y = ((points - [a, b]) / widths).T
         return -(x**2 + y**2 - 2 * slant * x * y) / 2
 
-    (peak,) = find_peaks(log_density, np.zeros(2))
-    assert peak.height > -0.5
+    (peak,) = summits(log_density, np.zeros((1, 2)), 1e-6)
+    assert peak.value > -0.5
 
 
 @pytest.mark.parametrize("method", ["nuts", "collapsed"])

@@ -77,7 +77,7 @@ class HorseshoeLaw:
     def of(cls, part: Covariance, problem: Problem, sigma: float) -> tuple[Any, list[Guess]]:
         spread = problem.spread[part.block.columns]
         # They are held so high that only the slab holds the coefficients.
-        local = [Guess(0.0, 1.0, held=2.5, local=True)] * len(spread)
+        local = [Guess(0.0, 1.0, held=2.5)] * len(spread)
         guesses = [Guess(0.0, 1.0, held=5.0), *local, Guess(0.0, 1.0, held=0.0)]
         return cls(*problem.horseshoe_scales(part.block), spread), guesses
 

@@ -5,8 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from bayeslin._engines.nuts.chains import Tuning, run_chains
-from bayeslin._engines.nuts.kernels import Stock
-from bayeslin._engines.nuts.orbits import Orbits
+from bayeslin._engines.nuts.kernels import Kernel
 from bayeslin._engines.nuts.survey import survey
 from bayeslin._engines.nuts.whiten import Whitened, whiten
 from bayeslin._engines.settings import Settings
@@ -18,9 +17,7 @@ from bayeslin._priors import Foreign
 # With fewer spare rows than this, sigma's posterior is far from Normal on any scale.
 _FEW_ROWS = 20
 _DENSE_MASS_LIMIT = 30
-# With fewer local scales a step is cheap, and NUTS does better in the tails for each draw.
-_MANY_SCALES = 30
-NEAR_NORMAL = Tuning(100, 0.8, Stock(None))
+NEAR_NORMAL = Tuning(100, 0.8, Kernel(None))
 
 
 def infer(problem: Problem, settings: Settings) -> Draws:
@@ -47,23 +44,14 @@ def _tuning(problem: Problem, whitened: Whitened, settings: Settings) -> Tuning:
     few_rows = problem.n - problem.size < _FEW_ROWS and not problem.sigma_known
     if any(isinstance(prior, Foreign) for prior in priors):
         mass = "dense" if whitened.dimension <= _DENSE_MASS_LIMIT else "diagonal"
-        tuning = Tuning(1000, 0.95, Stock(mass))
+        tuning = Tuning(1000, 0.95, Kernel(mass))
     elif problem.gaussian and any(block.prior._local for block in problem.blocks):
-        tuning = _horseshoe_tuning(problem, whitened)
+        tuning = Tuning(300, 0.85, Kernel("diagonal"))
     elif few_rows or not problem.plain:
-        tuning = Tuning(300, 0.95, Stock("diagonal"))
+        tuning = Tuning(300, 0.95, Kernel("diagonal"))
     else:
         tuning = NEAR_NORMAL
     return tuning._replace(
         warmup=tuning.warmup if settings.warmup is None else settings.warmup,
         target_accept=settings.target_accept or tuning.target_accept,
     )
-
-
-def _horseshoe_tuning(problem: Problem, whitened: Whitened) -> Tuning:
-    """Its scales are nearly Normal. Other learnt ones may not be, and need NUTS to set lengths."""
-    shared = tuple(k for k, guess in enumerate(whitened.guesses) if not guess.local)
-    alone = all(block.prior._local for block in problem.learnt)
-    if alone and whitened.dimension - len(shared) >= _MANY_SCALES:
-        return Tuning(200, 0.9, Orbits(shared))
-    return Tuning(300, 0.85, Stock("diagonal"))

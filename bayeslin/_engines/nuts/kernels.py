@@ -1,8 +1,8 @@
-"""The step that a chain repeats, with its warm-up. A kernel is a constant of the compiled code."""
+"""NumPyro's NUTS kernel with its warm-up, as a constant of the compiled code."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any
 
 import jax.numpy as jnp
 from numpyro.infer.hmc import hmc
@@ -13,28 +13,18 @@ STATS = ("lp", "energy", "diverging", "n_steps", "acceptance_rate", "step_size")
 Step = Callable[[Any, Any, Any], tuple[Any, list[Any]]]
 
 
-class Kernel(Protocol):
-    def room(self, dimension: int) -> int:
-        """Return a bound on the numbers in a state."""
-
-    def begin(
-        self, potential: Any, start: Any, warmup: int, accept: Any, key: Any
-    ) -> tuple[Any, Step]:
-        """Return the first state, whose ``z`` is the position, and the step."""
-
-
 @dataclass(frozen=True)
-class Stock:
-    """NumPyro's NUTS, with its own warm-up."""
-
+class Kernel:
     mass: str | None  # "diagonal" or "dense" to adapt it; None where whitening is enough
 
     def room(self, dimension: int) -> int:
+        """Return a bound on the numbers in a state."""
         return 32 + 12 * dimension + 5 * dimension**2 * (self.mass == "dense")
 
     def begin(
         self, potential: Any, start: Any, warmup: int, accept: Any, key: Any
     ) -> tuple[Any, Step]:
+        """Return the first state, whose ``z`` is the position, and the step."""
         begin, sample = hmc(potential)
         first = begin(
             start,

@@ -28,7 +28,6 @@ class Guess(NamedTuple):
     knee: float = NO_KNEE  # as in `Axes`
     held: float | None = None  # where it stays in the search for peaks, if it takes no part
     pushed: bool = True  # whether another peak is sought by pushing it far off
-    local: bool = False  # whether it is one column's own scale
 
     @classmethod
     def of(

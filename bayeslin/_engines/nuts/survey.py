@@ -12,10 +12,12 @@ from bayeslin._engines.nuts.compiled import compiled
 from bayeslin._engines.nuts.target import Axes, Target
 from bayeslin._engines.nuts.whiten import Whitened
 from bayeslin._model import Problem
-from bayeslin._numerics.peaks import Peak, find_peaks, nearest
+from bayeslin._numerics.newton import Maximum
+from bayeslin._numerics.survey import log_mass, nearest, summits
 from bayeslin._warnings import ConvergenceWarning, warn
 
 _MATTERS = 0.01  # a peak's share of the posterior
+_CALL_SECONDS = 1e-4  # points are not batched, and each is a call into compiled code
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,7 +25,7 @@ class Landscape:
     """The peaks over the hyper parameters, the heaviest first."""
 
     axes: list[int]  # which of the target's axes were searched
-    peaks: list[Peak]  # in unconstrained values
+    peaks: list[Maximum]  # in unconstrained values
     places: list[str]  # the same, in words
 
     def centred(self, axes: Axes) -> Axes:
@@ -41,7 +43,7 @@ class Landscape:
         """Warn of a peak that has far fewer of the (K, axes) unconstrained draws than its share."""
         if len(self.peaks) < 2:
             return
-        shares = softmax([peak.log_mass for peak in self.peaks])
+        shares = softmax([log_mass(peak) for peak in self.peaks])
         visits = nearest(self.peaks, free[:, self.axes])
         seen = np.bincount(visits, minlength=len(shares)) / len(free)
         for k in np.flatnonzero((shares > matters) & (seen < shares / 4))[:1]:
@@ -71,14 +73,15 @@ def survey(problem: Problem, whitened: Whitened) -> Landscape:
         position[axes] = point
         return np.asarray(evaluate(plain, position))
 
-    def place(peak: Peak) -> str:
+    def place(peak: Maximum) -> str:
         values = hypers.reported(at(peak.at)[None, :-1])[0]
         return ", ".join(f"{name} = {values[k]:.3g}" for k, name in hypers.learnt.items())
 
     def heights(points: np.ndarray) -> np.ndarray:
         return np.array([at(point)[-1] for point in points])
 
-    peaks = find_peaks(heights, free[axes], np.flatnonzero([guesses[k].pushed for k in axes]))
+    pushed = np.flatnonzero([guesses[k].pushed for k in axes])
+    peaks = summits(heights, free[None, axes], _CALL_SECONDS, pushed)
     return Landscape(axes, peaks, [place(peak) for peak in peaks])
 
 
