@@ -17,6 +17,7 @@ from bayeslin._io.formats import foreign
 from bayeslin._io.layout import (
     Outline,
     Row,
+    as_name,
     filled_length,
     find_layout,
     find_separator,
@@ -44,6 +45,13 @@ class CellBlock:
         if mask.all():
             return self
         return CellBlock([c.filter(mask) for c in self.cells], self.lines[mask], self.lengths[mask])
+
+    def with_empty(self, lines: list[int]) -> "CellBlock":
+        """Return the block with an empty row at each of these lines."""
+        n, width = len(lines), len(self.cells)
+        empty = CellBlock([pa.array([""] * n)] * width, np.array(lines), np.full(n, width))
+        order = np.argsort((both := self.join(empty)).lines)
+        return CellBlock([c.take(order) for c in both.cells], both.lines[order], both.lengths)
 
     def last(self, n: int) -> "CellBlock":
         return CellBlock([c[-n:] for c in self.cells], self.lines[-n:], self.lengths[-n:])
@@ -75,6 +83,7 @@ class TextFile:
     note = ""
 
     def __init__(self, path: Path, options: Reading) -> None:
+        options.refuse("a text file", "sheet")
         self.path, self.encoding = path, options.encoding
         with self._open() as file:
             head = list(islice(file, HEAD_LINES + (options.header_line or 0)))
@@ -83,8 +92,8 @@ class TextFile:
             raise self._not_text()
         self.separator = options.separator or find_separator(head, options)
         self.layout = find_layout(split(head, self.separator), self.separator, options)
-        # Semicolons go with decimal commas, so there 1.234 may be a whole number.
-        self.decimals: tuple[str, ...] = (",", ".") if self.separator == ";" else (".", ",")
+        # R quotes every name and label, so there a bare NA is a missing value.
+        self.quotes_labels = any(f'"{self.layout.names[-1]}"' in line for line in head)
 
     def _not_text(self) -> ValueError:
         return ValueError(
@@ -106,6 +115,7 @@ class TextFile:
             line = 1 + sum(1 for _ in islice(file, self.layout.first_line - 1))
             while text := file.read(BLOCK_SIZE) + file.readline():
                 text = text.replace("\ufeff", "")  # joined files each bring a byte-order mark
+                self.quotes_labels = self.quotes_labels and '"' in text and '"NA"' not in text
                 count = text.count("\n") + (not text.endswith("\n"))
                 block = self._even_block(text, line, count)
                 if block is None:
@@ -168,14 +178,27 @@ class TextFile:
 class Sheet:
     """One sheet of a workbook, which is read whole."""
 
+    separator, quotes_labels = "", False
+
     def __init__(self, path: Path, options: Reading) -> None:
         from bayeslin._io.workbooks import read_sheet
 
-        rows, self.note = read_sheet(path, options)
+        rows, others = read_sheet(path, options)
         self.rows = list(enumerate(rows, start=1))
         head = self.rows[: HEAD_LINES + (options.header_line or 0)]
         self.layout = find_layout(head, None, options)
-        self.decimals: tuple[str, ...] = (".", ",")
+        names = {name.casefold() for name in self.layout.names if name}
+        for other, top in others.items():
+            shared = (names & {as_name(str(cell)).casefold() for cell in row} for row in top)
+            if max(map(len, shared)) >= min(2, len(names)):
+                raise ValueError(
+                    f"Sheet {other!r} has columns of the same names as the first table. Choose "
+                    f"one with {hint('sheet', other)}, or stack them in one sheet."
+                )
+        self.note = "".join(
+            f"Read only the first sheet with a table. For another, use {hint('sheet', other)}."
+            for other in list(others)[:1]
+        )
 
     def blocks(self) -> Iterator[CellBlock]:
         yield _block_of(self.rows[self.layout.first_line - 1 :], self.layout)

@@ -1,8 +1,7 @@
 """Decide what a column of text holds, then read it by that rule."""
 
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass, replace
-from typing import Literal
+from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -10,41 +9,19 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from bayeslin._io import spelling
-from bayeslin._io.options import Reading, hint, quote
+from bayeslin._io.options import hint, quote
+from bayeslin._io.rules import CODE, LABEL_KINDS, STYLES, Rule
 from bayeslin._io.tables import as_series
 
-Marks = Callable[[], tuple[str, ...]]
+Styles = tuple[str, ...]
 
 _TRUTH = pa.array(["false", "true"])
 _SHORT_YEAR = r"^(?:[^\d:]*\d\d?[^\d:]+){1,2}\d\d(?:$|(?:T|,? +)\d\d?:)"
+_LAST_YEAR = 2039  # a two-digit year after this is more likely a century earlier
 _FULL_WIDTH_NUMBER = "[-+.,0-9＋－．，０-９]+"
 
 
-@dataclass(frozen=True)
-class Rule:
-    """How to read one column."""
-
-    kind: Literal["number", "date", "truth", "label"]
-    style: str = ""  # a number's decimal mark or a date's order, once a cell has shown it
-    unit: str = ""
-    gaps: frozenset[str] = spelling.VALUE_GAPS
-    note: str = ""  # what the user should know of this reading,
-    cue: str = ""  # if a cell has this pattern
-
-    def leaves_open(self, cells: pa.Array) -> bool:
-        """Whether some of these cells may need the style that no earlier one did."""
-        if self.style or self.kind not in ("number", "date"):
-            return False
-        if self.kind == "number":
-            return spelling.holds(cells, ".", ",")
-        return bool(spelling.matches(cells, r"^\D*\d\d?[-/.]\d\d?[-/.]").any())
-
-
-class AmbiguousError(ValueError):
-    """These cells can be read in two ways. Later rows may settle it."""
-
-
-def tidy(cells: pa.Array, options: Reading) -> pa.Array:
+def tidy(cells: pa.Array, marks: Sequence[str]) -> pa.Array:
     """Trim the cells, give look-alike characters one spelling, and apply the user's own marks."""
     if not pc.all(pc.string_is_ascii(cells)).as_py():
         cells = pc.replace_substring_regex(cells, "[\u00a0\u2009\u202f]", " ")
@@ -54,125 +31,187 @@ def tidy(cells: pa.Array, options: Reading) -> pa.Array:
         composed = composed.mask(wide, composed[wide].str.normalize("NFKC"))
         cells = pa.array(composed.tolist(), pa.string()).take(coded.indices)
     cells = pc.utf8_trim_whitespace(cells)
-    if options.missing_marks:
-        cells = pc.if_else(pc.is_in(cells, pa.array(options.missing_marks)), "", cells)
-    return cells
+    return pc.if_else(pc.is_in(cells, pa.array(marks)), "", cells) if marks else cells
 
 
-def decimal_of(columns: Iterable[pa.Array]) -> str | None:
-    """Return the decimal mark that the file's unambiguous columns agree on."""
-    marks = set()
-    for cells in columns:
-        cells = spelling.blank_out(cells, spelling.VALUE_GAPS).drop_null()
-        marks.add(spelling.evident_mark(cells))
-    marks.discard(None)
-    return marks.pop() if len(marks) == 1 else None
+def values_in(cells: pa.Array, marks: Sequence[str]) -> pa.Array:
+    return spelling.blank_out(tidy(cells, marks), spelling.VALUE_GAPS).drop_null()
 
 
-def choose_rule(name: str, cells: pa.Array, options: Reading) -> Rule | None:
-    """Return the rule for these cells, before `settle`; or None if they are all gaps."""
-    if name in options.labels:
-        return Rule("label", gaps=frozenset({""}))
-    values = spelling.blank_out(cells, spelling.VALUE_GAPS).drop_null()
+def choose_rule(values: pa.Array) -> Rule | None:
+    """Return the kind and unit of a column's values, if it has any."""
     if not len(values):
         return None
     if spelling.plain_numbers(values, ".") is not None:
-        return Rule("number", options.decimal or spelling.evident_mark(values[:100]) or "")
+        return Rule("number")
     if pc.all(pc.is_in(pc.utf8_lower(values), _TRUTH)).as_py():
         return Rule("truth")
+    if _mostly(values, spelling.DURATION):
+        return Rule("duration")
     if _mostly(values, spelling.DATE):
-        note = f"Column {name!r} has two-digit years, which were read as 1969 to 2068."
-        return Rule("date", options.date_order or "", note=note, cue=_SHORT_YEAR)
-    unit = spelling.shared_unit(values)
-    if unit or _mostly(values, spelling.NUMBER):
-        note = f"Column {name!r} was read as numbers, without the {unit!r}." if unit else ""
-        return Rule("number", options.decimal or "", unit, note=note)
-    # `NA` is R's gap, unless it stands among codes such as EU and APAC.
-    if not spelling.matches(values, "^[A-Z]{2,5}$").all():
-        return Rule("label", gaps=spelling.LABEL_GAPS)
-    note = (
-        f"'NA' in column {name!r} was read as a label, like {quote(values[0].as_py())}. "
-        f"If it marks a gap, use {hint('missing_marks', ['NA'])}."
-    )
-    return Rule("label", gaps=spelling.GAPS, note=note, cue="^NA$")
+        return Rule("date", unit="UTC" * _mostly(values, spelling.ZONED))
+    if (unit := spelling.shared_unit(values)) or _mostly(values, spelling.NUMBER):
+        return Rule("number", unit=unit)
+    return Rule("label", codes=bool(spelling.matches(values, CODE).all()))
 
 
 def _mostly(values: pa.Array, pattern: str) -> bool:
     """Count distinct values too: one word, however often it is repeated, makes no category."""
     share = spelling.matches(values, pattern).mean()
-    return share >= 0.5 or (share > 0 and spelling.matches(pc.unique(values), pattern).mean() > 0.5)
+    often = share > 0 and spelling.matches(pc.unique(values), pattern).mean() > 0.5
+    return bool(share >= 0.5 or often)
 
 
-def settle(name: str, cells: pa.Array, lines: np.ndarray, rule: Rule, usual: Marks) -> Rule:
-    """Give the rule the style that reads the most cells. It stays open if both read them alike.
+def continued(name: str, known: Rule, own: Rule) -> Rule:
+    """Return the rule for a later file's column, which read alone would have the rule ``own``."""
+    if known.kind in LABEL_KINDS:
+        return known
+    if not known.kind or {known.kind, own.kind} == {"truth", "number"}:
+        unlike = "%" in (known.unit, own.unit) and own.kind == "number"
+        rule = replace(known, kind=own.kind, unit=own.unit, codes=own.codes)
+    else:  # A currency sign may be left off.
+        bare = not (known.unit and own.unit) and spelling.is_currency(known.unit + own.unit)
+        unlike = own.kind == known.kind and not bare
+        rule = replace(known, unit=known.unit or own.unit)
+    if unlike and known.unit != own.unit:
+        words = (
+            {"": "no time zone", "UTC": "a time zone"} if own.kind == "date" else {"": "no unit"}
+        )
+        here, there = (words.get(r.unit, f"the unit {r.unit!r}") for r in (own, known))
+        raise ValueError(
+            f"Column {name!r} has {here} here, but had {there} in earlier rows, so they may be "
+            "on different scales. Write them alike."
+        )
+    return rule
 
-    `usual()` lists the decimal marks that the rest of the file makes likely.
-    """
-    cells = spelling.blank_out(cells, rule.gaps)
-    styles = (".", ",") if rule.kind == "number" else ("dmy", "mdy")
-    one, other = (_parse(cells, replace(rule, style=style)) for style in styles)
-    if one.null_count != other.null_count:
-        return replace(rule, style=styles[one.null_count > other.null_count])
-    if one.type != other.type:
-        one, other = (values.cast(pa.float64(), safe=False) for values in (one, other))
-    if (at := pc.index(pc.not_equal(one, other), True).as_py()) < 0:
-        return rule
-    cell = cells[at].as_py()
+
+def needs_style(cells: pa.Array, rule: Rule) -> bool:
     if rule.kind == "date":
-        option, doubt = "date_order", "the day or the month may come first"
-    elif len(usual()) == 1 or (usual()[0] == "." and not spelling.matches(cells, ",").any()):
-        return replace(rule, style=usual()[0])
-    else:
+        return bool(spelling.matches(cells, r"^\D*\d\d?[-/.]\d\d?[-/.]").any())
+    return rule.kind == "number" and spelling.holds(cells, ".", ",")
+
+
+def narrowed(cells: pa.Array, rule: Rule, styles: Styles) -> tuple[Styles, int]:
+    """Return the styles that read the most cells, and the first cell on which they differ or -1."""
+    cells = spelling.blank_out(tidy(cells, rule.marks), spelling.VALUE_GAPS)
+    plain = rule.kind == "number" and spelling.plain_numbers(cells, ".") is not None
+    if plain and spelling.evident_mark(cells.drop_null()[:100]):  # spares a search of every cell
+        return (".",), -1
+    read = {style: _parse(cells, rule, style) for style in styles}
+    fewest = min(values.null_count for values in read.values())
+    best = {style: values for style, values in read.items() if values.null_count == fewest}
+    first, *others = (
+        v.cast(pa.float64(), safe=False) if rule.kind == "number" else v for v in best.values()
+    )
+    found = (pc.index(pc.not_equal(first, other), True).as_py() for other in others)
+    return tuple(best), min((at for at in found if at >= 0), default=-1)
+
+
+def ambiguity(name: str, cell: str, line: int, styles: Styles) -> str:
+    option, doubt = "date_order", "its day, month and year may stand in more than one order"
+    if styles[0] in STYLES["number"]:
         option, doubt = "decimal", "its mark may set off decimals or thousands"
-    raise AmbiguousError(
-        f"{quote(cell)} in column {name!r}, line {lines[at]}, is ambiguous: {doubt}. "
-        f"Use {hint(option, styles[0])} or {hint(option, styles[1])}."
+    return (
+        f"{quote(cell.strip())} in column {name!r}, line {line}, is ambiguous: {doubt}. "
+        f"Use {' or '.join(hint(option, style) for style in styles)}."
     )
 
 
-def read_column(
-    name: str, cells: pa.Array, lines: np.ndarray, rule: Rule, options: Reading
-) -> pd.Series:
+def read_labels(name: str, cells: pa.Array, lines: np.ndarray, rule: Rule) -> pd.Series:
+    cells = tidy(cells, rule.marks)
+    if rule.kind == "text":
+        return spelling.blank_out(cells, {""}).to_pandas()
+    doubtful = (spelling.GAPS_OR_LABELS | ({"NA"} if rule.codes else set())) - {*rule.levels}
+    if (at := pc.index(spelling.among(cells, doubtful), True).as_py()) >= 0:
+        cell = cells[at].as_py()
+        raise ValueError(
+            f"{quote(cell)} in column {name!r}, line {lines[at]}, may be a label or mark a missing "
+            f"value. Use {hint('labels', [name])} or {hint('missing_marks', [cell])}."
+        )
+    return spelling.blank_out(cells, spelling.LABEL_GAPS - {*rule.levels}).to_pandas()
+
+
+def read_values(name: str, cells: pa.Array, lines: np.ndarray, rule: Rule, style: str) -> pd.Series:
     """Convert the cells; one that breaks the rule is an error that quotes it."""
-    rule = replace(rule, style=rule.style or ("dmy" if rule.kind == "date" else "."))
-    if rule.kind == "number" and not (rule.unit or options.missing_marks):
-        values = spelling.plain_numbers(cells, rule.style)
-        if values is not None:
-            return as_series(values)
-    cells = spelling.blank_out(tidy(cells, options), rule.gaps)
-    if rule.kind == "label":
-        return cells.to_pandas()
-    values = _parse(cells, rule)
+    plain = rule.kind == "number" and not (rule.unit or rule.marks)
+    if plain and (values := spelling.plain_numbers(cells, style)) is not None:
+        return as_series(values)
+    cells = spelling.blank_out(tidy(cells, rule.marks), spelling.VALUE_GAPS)
+    values = _parse(cells, rule, style)
     if values.null_count > cells.null_count:
         bad = pc.indices_nonzero(pc.and_(values.is_null(), cells.is_valid())).to_numpy()
-        raise ValueError(_complaint(name, cells[bad[0]].as_py(), lines[bad], rule))
+        raise ValueError(_complaint(name, cells[bad[0]].as_py(), lines[bad], rule, style))
+    if rule.kind == "number" and rule.marks:  # -999.0 is -999 too
+        marks = spelling.numbers(pa.array(rule.marks), style).drop_null().to_pylist()
+        values = pc.if_else(as_series(values).isin(marks).to_numpy(), None, values)
     if rule.kind == "truth" and values.null_count:
         return values.to_pandas().astype("boolean")
-    return as_series(values)
+    if rule.kind != "date":
+        return as_series(values)
+    dates = _in_century(name, as_series(values), cells, lines, rule.first_year)
+    return dates.dt.tz_localize(rule.unit or None)
 
 
-def _parse(cells: pa.Array, rule: Rule) -> pa.Array:
+def _in_century(
+    name: str, dates: pd.Series, cells: pa.Array, lines: np.ndarray, first: int | None
+) -> pd.Series:
+    """Move two-digit years, parsed as 1969 to 2068, to the century from ``first``."""
+    short, years = spelling.matches(cells, _SHORT_YEAR), dates.dt.year
+    if first is not None:
+        ahead = (years - first) // 100
+        for k in ahead[short].unique():
+            dates = dates.mask(short & (ahead == k), dates - pd.DateOffset(years=100 * int(k)))
+    elif len(late := np.flatnonzero(short & (years > _LAST_YEAR))):
+        raise ValueError(
+            f"{quote(cells[late[0]].as_py())} in column {name!r}, line {lines[late[0]]}, has a "
+            "two-digit year whose century is in doubt. Give the first year that such a date can "
+            f"mean, as in {hint('first_year', 1930)} for 1930 to 2029."
+        )
+    return dates
+
+
+def note_on(name: str, cells: pa.Array, rule: Rule) -> str:
+    """Return what the user should know of how these cells were read."""
+    if rule.kind == "number" and rule.unit:
+        return f"Column {name!r} was read as numbers, without the {rule.unit!r}."
+    if rule.kind == "date" and not rule.first_year and spelling.matches(cells, _SHORT_YEAR).any():
+        return (
+            f"Column {name!r} has two-digit years, which were read as 1969 to {_LAST_YEAR}. "
+            f"For other years, use {hint('first_year', 1900)} or the like."
+        )
+    return ""
+
+
+def _parse(cells: pa.Array, rule: Rule, style: str) -> pa.Array:
     if rule.kind == "truth":
         return pc.index_in(pc.utf8_lower(cells), _TRUTH).cast(pa.bool_())
+    if rule.kind == "duration":
+        spans = pc.if_else(spelling.matches(cells, spelling.DURATION), cells, None)
+        return pa.array(pd.to_timedelta(spans.to_pandas(), errors="coerce").dt.as_unit("us"))
     if rule.kind == "date":
-        return spelling.dates(cells, rule.style)
-    return spelling.numbers(cells, rule.style, rule.unit)
+        alike = spelling.matches(cells, spelling.ZONED) == bool(rule.unit)
+        return spelling.dates(pc.if_else(alike, cells, None), style)
+    return spelling.numbers(cells, style, rule.unit)
 
 
-def _complaint(name: str, cell: str, lines: np.ndarray, rule: Rule) -> str:
-    expected = {"number": "a number", "date": "a date", "truth": "true or false"}[rule.kind]
-    advice = ""
+def _complaint(name: str, cell: str, lines: np.ndarray, rule: Rule, style: str) -> str:
+    expected, advice = "true or false" if rule.kind == "truth" else f"a {rule.kind}", ""
     if rule.kind == "date":
-        advice = " Write it like 2024-01-31, or with a time and a zone like 2024-01-31 10:00+02:00."
+        expected += " like the others"
+        advice = (
+            " Write it like 2024-01-31 or 2024-01-31 10:00, with a zone such as +02:00 on every "
+            "time or on none."
+        )
     elif rule.kind == "number":
-        other = "," if rule.style == "." else "."
+        other = "," if style == "." else "."
         expected += f" in {rule.unit!r}" * bool(rule.unit)
         if not spelling.numbers(pa.array([cell]), other, rule.unit).null_count:
-            expected += f" with the decimal mark {rule.style!r}"
+            expected += f" with the decimal mark {style!r}"
             advice = f" To change the mark, use {hint('decimal', other)}."
     more = f" Line {lines[1]} has the same fault." if len(lines) > 1 else ""
     return (
         f"{quote(cell)} in column {name!r}, line {lines[0]}, is not {expected}.{more}{advice} "
-        f"Correct the cell; or if it marks a gap, use {hint('missing_marks', [cell[:60]])}; "
-        f"or if the column holds categories, {hint('labels', [name])}."
+        f"Correct the cell; or if it marks a missing value, use "
+        f"{hint('missing_marks', [cell[:60]])}; or if the column holds categories, "
+        f"{hint('labels', [name])}."
     )

@@ -5,6 +5,7 @@ import os
 from pathlib import Path
 
 WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
+_TEXT = (".csv", ".tsv")
 _PARQUET = (".parquet", ".pq", ".parq")
 # By name: a library that reads it, its endings, and how its bytes may begin.
 _FOREIGN = {
@@ -28,8 +29,8 @@ def _start(path: Path) -> bytes:
 
 
 def is_parquet(path: Path) -> bool:
-    """Hive's files, and piped ones, have no ending."""
-    return path.suffix.lower() in _PARQUET if path.suffix else _start(path).startswith(b"PAR1")
+    """Go by the first bytes too: Hive's files have no ending, and others end in `.gzip`."""
+    return path.suffix.lower() in _PARQUET or _start(path).startswith(b"PAR1\x15")
 
 
 def foreign(path: Path) -> str:
@@ -52,12 +53,15 @@ def find_files(path: str | os.PathLike[str]) -> list[Path]:
             "Read it with deltalake or Polars, and pass the table."
         )
     if literal.is_dir():
-        files = (f for f in literal.rglob("*") if f.is_file() and not _is_scratch(f, literal))
-        if found := sorted(filter(is_parquet, files)):
+        files = [f for f in literal.rglob("*") if f.is_file() and not _is_scratch(f, literal)]
+        found = sorted(filter(is_parquet, files))
+        others = sorted(f for f in files if {*map(str.lower, f.suffixes)} & {*_TEXT, *WORKBOOKS})
+        if found and not (others := [f for f in others if f not in found]):
             return found
+        holds = f"both Parquet files and {others[0].name}" if found else "no .parquet files"
         raise ValueError(
-            f"{literal} is a folder with no .parquet files. "
-            f"Name a file, or a pattern such as {str(literal / '*.csv')!r}."
+            f"{literal} is a folder with {holds}. Name a file, or a pattern such as "
+            f"{str(literal / ('*.parquet' if found else '*.csv'))!r}."
         )
     if literal.exists():
         return [literal]
@@ -69,7 +73,7 @@ def find_files(path: str | os.PathLike[str]) -> list[Path]:
 
 def _is_scratch(file: Path, asked: Path) -> bool:
     """Whether Spark, Hive or Excel left the file beside the data, and it was not asked for."""
-    marks = ("_", ".") if file.suffix.lower() in (*_PARQUET, "") else ("_temporary", "~$")
+    marks = ("_", ".") if not file.suffix or is_parquet(file) else ("_temporary", "~$")
     return sum(p.startswith(marks) for p in file.parts) > sum(
         p.startswith(marks) for p in asked.parts
     )

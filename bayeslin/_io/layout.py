@@ -33,7 +33,7 @@ def is_value(cell: str) -> bool:
 
 
 def is_text(cell: str) -> bool:
-    return cell.strip().lower() not in spelling.VALUE_GAPS and not is_value(cell)
+    return cell.strip() not in spelling.VALUE_GAPS and not is_value(cell)
 
 
 def as_name(cell: str) -> str:
@@ -184,6 +184,7 @@ def _has_row_names(header: list[str], body: list[Row], separator: str | None) ->
         and len(header) > 1
         and any(cells[-1].strip() for _, cells in body)
         and all(len(cells) == len(header) + 1 for _, cells in body)
+        and not all(re.fullmatch(r"-?\d*[.,]\d+", cells[0]) for _, cells in body)
         and len({cells[0] for _, cells in body}) == len(body)
     )
 

@@ -21,6 +21,7 @@ class Reading:
     totals: str | None = None
     decimal: str | None = None
     date_order: str | None = None
+    first_year: int | None = None
     missing_marks: tuple[str, ...] = ()
     labels: tuple[str, ...] = ()
 
@@ -34,12 +35,19 @@ class Reading:
             )
         if self.header_line is not None and self.header_line < 0:
             raise ValueError(f"`header_line` counts from 1, or is 0; not {self.header_line}.")
+        if self.first_year is not None and self.first_year not in range(1000, 3000):
+            raise ValueError(f"`first_year` must be a year such as 1930, not {self.first_year!r}.")
         try:
             "".encode(codecs.lookup(self.encoding).name)
         except LookupError:
             raise ValueError(
                 f"{self.encoding!r} is not a text encoding. Usual ones are utf-8, cp1252, utf-16."
             ) from None
+
+    def refuse(self, kind: str, *names: str) -> None:
+        """Raise if one of these options is given, since that kind of file has no use for it."""
+        for name in (name for name in names if getattr(self, name) not in (None, ())):
+            raise ValueError(f"`{name}` does not apply to {kind}. Leave it out.")
 
 
 def hint(name: str, value: object) -> str:
@@ -49,7 +57,7 @@ def hint(name: str, value: object) -> str:
         word = f"{value[0]}-{value[-1]}"
     elif not word.replace("_", "").isalnum():
         word = f'"{word}"'
-    return f"--{name.replace('_', '-')} {word} (read_table: {name}={value!r})"
+    return f"--{name.replace('_', '-')} {word} (or pass bl.read_table(path, {name}={value!r}))"
 
 
 def find_columns(names: Sequence[str], wanted: Iterable[str]) -> dict[str, int]:

@@ -4,6 +4,7 @@ Tasks are pure, so one that the scheduler runs again after losing a worker count
 """
 
 import operator
+import re
 from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -19,16 +20,18 @@ try:
     import dask
     import dask.array as da
 except ImportError:
-    raise ImportError('Dask input needs an extra: pip install "bayeslin[dask]".') from None
+    raise ImportError('Dask input needs an extra. In a clone: pip install ".[dask]"') from None
 from tqdm.dask import TqdmCallback
 
-from bayeslin._io.numbers import as_array, as_column, check_length
+from bayeslin._io.numbers import as_column, check_length
 from bayeslin._io.sources import is_dask
 from bayeslin._progress import progress_bar
 
 Result = TypeVar("Result")
 
 _FAN_IN = 4  # a worker holds this many results at once
+# The shuffles whose rows come in another order each time that they run.
+_SHUFFLE = re.compile(r"diskshuffle|p2pshuffle|shuffle.p2p|hash.?join.?p2p")
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,11 +52,13 @@ class Partitions:
     """
 
     def __init__(self, data: Any, beside: Mapping[str, Any], progress: bool | None) -> None:
-        self._progress, self._parts = progress, _parts(data)
-        (self._common,) = dask.compute({k: v for k, v in beside.items() if _is_one_value(k, v)})
+        (self._common,) = dask.compute({k: v for k, v in beside.items() if _is_one_value(v)})
         by_row = {k: v for k, v in beside.items() if k not in self._common}
+        # Optimised apart, each collection would run its own copy of a shuffle that they share.
+        optimise = not (by_row and _share_a_shuffle({"data": data, **by_row}))
+        self._progress, self._parts = progress, _parts(data, optimise)
         self._starts = _starts(data, self._parts) if by_row else [0] * len(self._parts)
-        self._shares = {k: _cut(f"`{k}`", v, self._starts) for k, v in by_row.items()}
+        self._shares = {k: _cut(f"`{k}`", v, self._starts, optimise) for k, v in by_row.items()}
 
     def reduce(
         self,
@@ -93,9 +98,35 @@ class Partitions:
         return task
 
 
-def _parts(data: Any) -> list[Any]:
+def computed_together(inputs: dict[str, Any]) -> dict[str, Any]:
+    by_row = {k: v for k, v in inputs.items() if not _is_one_value(v)}
+    if len(by_row) < 2 or not _share_a_shuffle(by_row):
+        return inputs
+    lazy = {k: v for k, v in by_row.items() if is_dask(v)}
+    return inputs | dict(zip(lazy, dask.compute(*lazy.values()), strict=True))
+
+
+def _share_a_shuffle(inputs: Mapping[str, Any]) -> bool:
+    """Say whether the inputs come from one shuffle. If only some do, they cannot be paired."""
+    shuffles = [_shuffles(value) for value in inputs.values()]
+    if any(shuffles) and not set.intersection(*shuffles):
+        *others, last = (f"`{name}`" for name in inputs)
+        raise ValueError(
+            f"The rows of {', '.join(others)} and {last} cannot be paired: after a shuffle "
+            "(`set_index`, `merge`, `sort_values`), Dask gives them in another order each time. "
+            "Pass columns of one Dask DataFrame, or call `persist()` on it before taking arrays."
+        )
+    return any(shuffles)
+
+
+def _shuffles(value: Any) -> set[str]:
+    keys = value.__dask_graph__() if is_dask(value) else ()
+    return set(filter(_SHUFFLE.match, {key[0] for key in keys if isinstance(key, tuple)}))
+
+
+def _parts(data: Any, optimise: bool) -> list[Any]:
     if not isinstance(data, da.Array):
-        return data.to_delayed()
+        return data.to_delayed(optimize_graph=optimise)
     if data.npartitions > data.numblocks[0]:
         data = data.rechunk(dict.fromkeys(range(1, data.ndim), -1))
     # Optimising X and y apart would compute twice whatever they share.
@@ -109,13 +140,13 @@ def _starts(data: Any, parts: list[Any]) -> list[int]:
     return [0, *accumulate(lengths)]
 
 
-def _cut(name: str, values: Any, starts: list[int]) -> list[Any]:
+def _cut(name: str, values: Any, starts: list[int], optimise: bool) -> list[Any]:
     """Return the values from each start to the next."""
     if not is_dask(values):
         values = values if isinstance(values, pd.Series) else as_column(name, values)
         check_length(name, len(values), starts[-1])
         return [_datum(_rows(values, start, stop)) for start, stop in pairwise(starts)]
-    parts = _parts(values)
+    parts = _parts(values, optimise)
     edges = _starts(values, parts)
     check_length(name, edges[-1], starts[-1])
     shares = []
@@ -138,10 +169,8 @@ def _rows(values: Any, start: int, stop: int) -> Any:
     return getattr(values, "iloc", values)[start:stop]
 
 
-def _is_one_value(name: str, value: Any) -> bool:
-    if isinstance(value, str):
-        return True
-    return not (value if is_dask(value) else as_array(f"`{name}`", value)).ndim
+def _is_one_value(value: Any) -> bool:
+    return not value.ndim if hasattr(value, "ndim") else not pd.api.types.is_list_like(value)
 
 
 def _datum(value: Any) -> Any:

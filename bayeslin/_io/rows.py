@@ -1,6 +1,7 @@
 """Tell a table's rows from the blank lines, notes and totals that people put among them."""
 
 import re
+from bisect import bisect
 from collections.abc import Iterable, Iterator
 from itertools import chain
 
@@ -15,33 +16,61 @@ from bayeslin._io.options import Reading, hint, quote
 
 _TAIL = 200  # rows at the end that are searched for footers
 _NOTE = re.compile(r"(?i)(sources?|notes?) ?:|[#*]+ \w")
-_TOTAL = (
-    r"(?i)^\s*(?:(?:(?:grand |sub-? ?)?totals?|totaal|totale|gesamt|summe|合计|合計|итого)"
-    r"(?:[ :(].*)?|(?:sum|mean|average|avg|median|overall):?\s*)$"
+_COMMENT = r"(?i)^\s*(?:#|//|(?:sources?|notes?) ?:|\*+ \w)"
+_SUM = r"(?:(?:grand |sub-? ?)?totals?|totaal|totale|gesamt|summe|合计|合計|итого)"
+_TOTAL = rf"(?i)^\s*(?:{_SUM}(?:[ :(].*)?|(?:sum|mean|average|avg|median|overall):?\s*)$"
+_WORD = rf"(?:{_SUM}|ergebnis|sum|mean|average|count)"
+_CUES = ("ota", "OTA", "um", "UM", "ean", "EAN", "verage", "ount", "esamt", "rgebnis", "合", "того")
+_SUBTOTAL = (
+    rf"(?i)^\s*(?:{_WORD}(?: for| of)?[ :(-]+(?P<after>.+?)\)?|(?P<before>.+?)[ -]+{_WORD}):?\s*$"
 )
 
 
 def data_rows(
+    blocks: Iterable[CellBlock],
+    layout: Outline,
+    options: Reading,
+    skipped: list[Row],
+    empty_rows: bool,
+) -> Iterator[CellBlock]:
+    """Yield the rows that hold data, and add to `skipped` the others that say anything.
+
+    With ``empty_rows``, those that have all their cells and lie among the data count as data.
+    """
+    empty: list[int] = []
+    rows = 0
+    for block in _filled(
+        _one_table(iter(blocks), layout, options, empty), layout, options, skipped
+    ):
+        if len(block.lines):
+            rows += len(block.lines)
+            above = bisect(empty, block.lines[-1])
+            yield block.with_empty(empty[:above]) if empty_rows and above else block
+            del empty[:above]
+    if not rows:
+        raise ValueError("There are column names, but no rows below them.")
+
+
+def _filled(
     blocks: Iterable[CellBlock], layout: Outline, options: Reading, skipped: list[Row]
 ) -> Iterator[CellBlock]:
-    """Yield the rows that hold data, and add to `skipped` the others that say anything."""
     held, whole = None, True
-    for block in _one_table(iter(blocks), layout, options):
+    for block in blocks:
         if held is not None and len(block.lines) > _TAIL:
-            held = _even(held, layout, skipped)
+            held = _even(held, layout, options, skipped)
             yield _without_totals(held, _named_totals(held, last=False), options, skipped)
             held, whole = None, False
         held = block if held is None else held.join(block)
     if held is not None:
-        held = _even(_without_footer(held, skipped), layout, skipped)
+        held = _even(_without_footer(held, skipped), layout, options, skipped)
         totals = _named_totals(held, last=True) if len(held.lines) > 2 else []
-        if not totals and whole and len(held.lines) > 2 and _sums_up(held):
-            totals = [len(held.lines) - 1]
+        if not totals and whole and len(held.lines) > 2:
+            totals = _unnamed_totals(held)
         yield _without_totals(held, totals, options, skipped)
 
 
 def _one_table(
-    blocks: Iterator[CellBlock], layout: Outline, options: Reading
+    blocks: Iterator[CellBlock], layout: Outline, options: Reading, empty: list[int]
 ) -> Iterator[CellBlock]:
     """Yield the rows that are not blank or skipped, and refuse a second table below the first."""
     before = None
@@ -58,7 +87,11 @@ def _one_table(
                 f"{hint('skip_lines', lines[:40])}."
             )
         before = seen.last(_TAIL)
-        yield block.keep(~_blank(block))
+        blank, width = _blank(block), len(block.cells)
+        if width == 1:  # pandas writes a missing value as "", and a spreadsheet as an empty line.
+            blank &= block.lengths == 0
+        empty += block.lines[blank & ((block.lengths == width) | (width == 1))].tolist()
+        yield block.keep(~blank)
 
 
 def _table_starts(block: CellBlock, layout: Outline) -> list[int]:
@@ -126,29 +159,44 @@ def _drop(block: CellBlock, rows: Iterable[int], skipped: list[Row]) -> CellBloc
 
 
 def _without_footer(block: CellBlock, skipped: list[Row]) -> CellBlock:
-    """A footer begins with words, and is uneven, alone on its row or headed like a note."""
+    """A footer begins with words, and has no values unless it is too uneven to be a row."""
     n = end = len(block.lines)
     while end > max(1, n - _TAIL):
         first, *rest = block.row(end - 1)
-        if block.lengths[end - 1] != len(block.cells):
-            prose = " " in first or not any(map(is_value, rest))
+        if (length := block.lengths[end - 1]) != len(block.cells):
+            apart = length < len(block.cells) and block.lines[end - 1] > block.lines[end - 2] + 1
+            prose = not any(map(is_value, rest)) or _NOTE.match(first) or (apart and " " in first)
+        elif _NOTE.match(first):
+            prose = not any(map(is_value, rest))
         else:  # A lone label may as well start a row of gaps.
             unlike = " " in first or is_value(block.cells[0][0].as_py())
             new = pc.index(block.cells[0], first).as_py() in (end - 1, -1)
             prose = bool(rest) and not any(rest) and unlike and new
-        if not (is_text(first) and (prose or _NOTE.match(first))):
+        if not (is_text(first) and prose):
             break
         end -= 1
     return _drop(block, range(end, n), skipped)
 
 
-def _even(block: CellBlock, layout: Outline, skipped: list[Row]) -> CellBlock:
+def _even(block: CellBlock, layout: Outline, options: Reading, skipped: list[Row]) -> CellBlock:
     """Drop comments and repeats of the header. Any other uneven row is an error."""
     width = len(layout.names)
     drop = _repeats(block, layout)
+    comments, as_written = _comments(block), layout.names[0] in options.labels
+    for i in np.flatnonzero(comments & (block.lengths == width) & (not as_written)).tolist():
+        if not any(map(is_value, block.row(i)[1:])) and block.row(i)[0].startswith("# "):
+            drop.append(i)
+        elif i not in drop:
+            keep = f"; if it is data, use {hint('labels', [layout.names[0]])}"
+            raise ValueError(
+                f"The row on line {block.lines[i]} seems to be commented out: "
+                f"{describe(block.row(i))}. Leave out such rows with "
+                f"{hint('skip_lines', block.lines[comments].tolist()[:40])}{keep}."
+            )
     for i in np.flatnonzero(block.lengths != width).tolist():
         first, length, line = block.row(i)[0], block.lengths[i], int(block.lines[i])
-        if not (first.startswith("#") or (length == 1 and is_text(first) and width > 2)):
+        comment = comments[i] and first.startswith(("#", "//"))
+        if not (comment or (length == 1 and is_text(first) and width > 2)):
             raise ValueError(
                 f"Line {line}, which starts with {quote(first)}, has {length} cells, but the "
                 f"header has {width}. Correct it (a cell that holds the separator needs quotes), "
@@ -156,6 +204,15 @@ def _even(block: CellBlock, layout: Outline, skipped: list[Row]) -> CellBlock:
             )
         drop.append(i)
     return _drop(block, drop, skipped)
+
+
+def _comments(block: CellBlock) -> np.ndarray:
+    """Say which rows begin as comments do. If most begin like #12, those are labels."""
+    if not spelling.holds(first := block.cells[0], "#", "//", ":", "* "):
+        return np.zeros(len(first), bool)
+    marked = spelling.matches(spelling.blank_out(_trim(first), spelling.VALUE_GAPS), _COMMENT)
+    ids = spelling.matches(first, r"^\s*#\S") & (block.lengths == len(block.cells))
+    return marked & ~spelling.matches(first, r"^\s*#\S") if 2 * ids.sum() > len(ids) else marked
 
 
 def _without_totals(
@@ -176,35 +233,48 @@ def _named_totals(block: CellBlock, last: bool) -> list[int]:
     rows: set[int] = set()
     n = len(block.lines)
     for column in block.cells[:10]:
-        if not (last or spelling.holds(column, "otal", "OTAL")):
+        if not (spelling.holds(column, *_CUES) or last):
             continue
         found = np.flatnonzero(spelling.matches(column, _TOTAL))
         labels = column.take(found)
         at_end = last and len(pc.unique(labels)) == len(found) and all(found >= n - len(found) - 2)
-        exact = spelling.matches(labels, r"(?i)^\s*(?:grand |sub-? ?)?totals?:?\s*$")
+        exact = spelling.matches(labels, rf"(?i)^\s*(?:{_SUM}|sum|mean):?\s*$|^\s*sub-? ?total")
         rows.update((found if at_end else found[exact & (2 * len(found) < n)]).tolist())
+        # A spreadsheet's subtotal names its group, as in "East Total", and stands once.
+        found = np.flatnonzero(spelling.matches(column, _SUBTOTAL))
+        if len(found) and len(pc.unique(labels := column.take(found))) == len(found):
+            groups = pc.binary_join_element_wise(*pc.extract_regex(labels, _SUBTOTAL).flatten(), "")
+            rows.update(found[pc.is_in(groups, _trim(column)).to_numpy(False)].tolist())
     return sorted(rows)
 
 
-def _sums_up(block: CellBlock) -> bool:
-    """Whether the last row, though it is not called a total, is the sum of those above."""
-    last, sums, others = block.row(-1), 0, 0
-    for column, cell in zip(block.cells[:50], last, strict=False):
-        if is_value(cell):
-            found = any(_is_sum(spelling.numbers(_trim(column), mark)) for mark in ".,")
-            sums, others = sums + found, others + (not found)
+def _unnamed_totals(block: CellBlock) -> list[int]:
+    """The rows with no label, or else the last row, if each is the sum of the rows above it."""
+    n, last = len(block.lines), block.row(-1)
+    unlabelled = np.flatnonzero(pc.binary_length(_trim(block.cells[0])).to_numpy() == 0)
+    valued = [c for c, cell in zip(block.cells[:50], last, strict=False) if is_value(cell)]
+
+    def sums(rows: np.ndarray) -> int:
+        return sum(any(_add_up(spelling.numbers(_trim(c), m), rows) for m in ".,") for c in valued)
+
+    if len(unlabelled) and unlabelled[-1] == n - 1 and sums(unlabelled):
+        return unlabelled.tolist()
     # One column can add up by chance, as 1, 2, 3 does.
-    unlabelled = not last[0] and bool(block.row(-2)[0])
-    return (sums >= 1 and unlabelled) or (sums >= 2 and sums > others and len(block.lines) > 4)
+    found = sums(np.array([n - 1]))
+    alone = not last[0] and bool(block.row(-2)[0])
+    return [n - 1] * ((found and alone) or (found > max(1, len(valued) / 2) and n > 4))
 
 
 def _trim(column: pa.Array) -> pa.Array:
     return pc.utf8_trim_whitespace(column)
 
 
-def _is_sum(numbers: pa.Array) -> bool:
-    values = numbers.to_numpy(zero_copy_only=False).astype(float)
-    above = values[:-1][np.isfinite(values[:-1])]
-    if np.count_nonzero(above) < 2 or not values[-1] or np.abs(above).max() > 1e300:
+def _add_up(numbers: pa.Array, rows: np.ndarray) -> bool:
+    """Whether each of the rows is the sum of those since the one before, or of all the others."""
+    values = np.nan_to_num(numbers.to_numpy(zero_copy_only=False).astype(float), posinf=0, neginf=0)
+    totals, values[rows] = values[rows], 0
+    if np.count_nonzero(values) < 2 * len(rows) or np.abs(values).max() > 1e300:
         return False
-    return bool(np.isclose(values[-1], above.sum(), rtol=1e-6, atol=0))
+    running = np.cumsum(values)[rows]
+    sums = np.array([np.diff(running, prepend=0), running])
+    return bool(totals.all() and np.isclose(totals, sums, rtol=1e-6, atol=0).any(axis=0).all())

@@ -1,15 +1,21 @@
 """Tables, files, iterables of either and Dask DataFrames, all read as a run of pandas frames."""
 
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from functools import cached_property
 from itertools import chain
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
 from bayeslin._io.formats import find_files
+from bayeslin._io.options import Reading
+from bayeslin._io.rules import Rule, Rules, rules_of
 from bayeslin._io.tables import as_frame, is_table
+
+if TYPE_CHECKING:
+    from bayeslin._io.reader import Reader
 
 
 def is_dask(value: Any) -> bool:
@@ -21,6 +27,15 @@ def is_dask_frame(value: Any) -> bool:
     return is_dask(value) and hasattr(type(value), "assign")
 
 
+def paired(**inputs: Any) -> dict[str, Any]:
+    """Return inputs whose rows go together, computed at once if Dask could reorder them."""
+    if not any(map(is_dask, inputs.values())):
+        return inputs
+    from bayeslin._io.partitions import computed_together
+
+    return computed_together(inputs)
+
+
 def is_path(value: Any) -> bool:
     return isinstance(value, str | os.PathLike)
 
@@ -30,12 +45,20 @@ class Source:
 
     Attributes:
         columns: The names in the first table.
+        index: Those of them that a Parquet file declares as its index.
+        categories, empty_rows: See `Reader`.
         repeatable: Whether `frames` can be called more than once.
+        found: How the columns that came from files were read, so far.
         rows: How many there are, if that is known without reading them.
     """
 
-    def __init__(self, data: Any) -> None:
+    def __init__(self, data: Any, rules: Rules) -> None:
         self.rows: int | None = None
+        self.index: tuple[str, ...] = ()
+        self.categories: Collection[str] = ()
+        self.empty_rows = False
+        self._rules = rules
+        self.found: dict[str, Rule] = {}
         if is_dask_frame(data):
             self._parts: Iterable[Any] = _DaskFrames(data)
         elif is_path(data):
@@ -50,30 +73,39 @@ class Source:
         parts = iter(self._parts)
         self.repeatable = parts is not self._parts
         self._started: Iterator[pd.DataFrame | Path] | None = None
-        self._reported: set[Path] = set()
         self.columns = self._peek(_opened(parts))
 
     def frames(self, columns: Sequence[str]) -> Iterator[pd.DataFrame]:
         """Yield every row. Only ``columns`` are read from files; tables come whole."""
         parts, self._started = self._started or _opened(self._parts), None
         for part in parts:
+            frames: Iterable[pd.DataFrame] = [part]
             if isinstance(part, Path):
-                yield from self._read(part, columns or _header(part)[:1])
-            else:
-                yield part
+                reader = self._reader
+                reader.categories, reader.empty_rows = self.categories, self.empty_rows
+                frames = reader.chunks(part, columns or reader.header(part)[0][:1])
+            for frame in frames:
+                for name, rule in rules_of(frame).items():
+                    self.found[name] = rule.showing(*self.found.get(name, rule).styles)
+                yield frame
 
     def _peek(self, parts: Iterator[pd.DataFrame | Path]) -> tuple[str, ...]:
         for first in parts:
             if isinstance(first, Path) or first.shape != (0, 0):
                 self._started = chain(iter([first]), parts)
-                return _header(first) if isinstance(first, Path) else tuple(first.columns)
+                if not isinstance(first, Path):
+                    return tuple(first.columns)
+                names, self.index = self._reader.header(first)
+                return names
         raise ValueError("The data have no rows. If they are an iterator, it may be used up.")
 
-    def _read(self, path: Path, columns: Sequence[str]) -> Iterator[pd.DataFrame]:
-        from bayeslin._io.files import read_chunks
+    @cached_property
+    def _reader(self) -> "Reader":
+        from bayeslin._io.reader import Reader
 
-        yield from read_chunks(path, columns=columns, quiet=path in self._reported)
-        self._reported.add(path)
+        listed = self._parts if isinstance(self._parts, Collection) else ()
+        paths = [path for part in listed if is_path(part) for path in find_files(part)]
+        return Reader(paths, Reading(), self._rules)
 
 
 class _DaskFrames:
@@ -92,12 +124,6 @@ def _opened(parts: Iterable[Any]) -> Iterator[pd.DataFrame | Path]:
             yield as_frame(part)
         else:
             raise _not_a_table(part, "an iterable that holds ")
-
-
-def _header(path: Path) -> tuple[str, ...]:
-    from bayeslin._io.files import read_header
-
-    return read_header(path)
 
 
 def _not_a_table(found: Any, inside: str = "") -> TypeError:

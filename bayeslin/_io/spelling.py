@@ -1,6 +1,7 @@
 """How people write numbers, dates and gaps. Everything here works on Arrow string arrays."""
 
 import re
+from collections.abc import Set
 from contextlib import suppress
 
 import numpy as np
@@ -8,14 +9,20 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-# In lower case. The last set can be real labels, so it marks a gap only among numbers and dates.
-GAPS = frozenset(
-    {"", "?", "n/a", "#n/a", "<na>", "nan", "null", "\\n", "***"}
-    | {"#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!"}
+
+def _in_any_case(words: str) -> set[str]:
+    return {f(word) for word in words.split() for f in (str, str.upper, str.title, str.capitalize)}
+
+
+LABEL_GAPS = {"", "?", "NA", "NaN", "nan", "NAN", "NULL", "\\N"} | _in_any_case(
+    "n/a #n/a <na> #div/0! #value! #ref! #name? #num! #null!"
 )
-LABEL_GAPS = GAPS | {"na"}
-VALUE_GAPS = LABEL_GAPS | {"n.a.", "n.a", "nat", "none", "missing", "-nan"}
-VALUE_GAPS |= {".", "..", "...", "…", "-", "--", "---", "–", "—", "*", "**", "****", "*****", "??"}
+GAPS_OR_LABELS = {"na", "null", "Null", "***"}  # a null allele; a rating of three stars
+# These can be labels, so they mark a missing value only among numbers and dates. Python writes
+# None, but "none" may as well mean 0.
+VALUE_GAPS = LABEL_GAPS | GAPS_OR_LABELS | _in_any_case("na nan n.a. n.a nat missing -nan")
+VALUE_GAPS |= {"None", "NaT", "-NaN", "…", "–", "—", "??"}
+VALUE_GAPS |= {sign * n for sign in ".-*" for n in range(1, 6)}
 
 
 def _unsigned(decimal: str, thousands: str) -> str:
@@ -41,11 +48,17 @@ TIME = (
     r" *(?:(?P<half>[ap])\.?m\.?)? *\(?(?:Z|UTC|GMT)? *"
     r"(?:(?P<sign>[+−-])(?P<hours>0?\d|1[0-4]):?(?P<minutes>[0-5]\d)?(?: [a-z]+| \(.*)?)?\)?$"
 )
+ZONED = r"(?i)\d:\d\d.*(?:\dZ| Z|UTC|GMT|[+−-]\d)"
+DURATION = r"^(?:-?\d+ days?,? \+?)?\d+:[0-5]\d:[0-5]\d(?:\.\d+)?$"
 # Wider than what can be read, so that "<0.5" or "3 kg" is an error and not a category.
 NUMBER = rf"^(?:[<>~≤≥(+−-] ?|{_CURRENCY} ?){{0,3}}{_ANY}(?: {_UNIT}|[%€)-])?$|^[+-]?(?i:inf)$"
 
 _FORMATS = ("%Y-%m-%d", "%Y-%m", "%m-%Y", "%d-%b-%Y", "%b-%d-%Y", "%b-%Y", "%d-%b-%y", "%b-%d-%y")
-_ORDERS = {"dmy": ("%d-%m-%Y", "%d-%m-%y"), "mdy": ("%m-%d-%Y", "%m-%d-%y"), "ymd": ("%y-%m-%d",)}
+_ORDERS = {
+    "dmy": ("%d-%m-%Y", "%d-%m-%y"),
+    "mdy": ("%m-%d-%Y", "%m-%d-%y"),
+    "ymd": ("%y-%m-%d", "%y-%b-%d"),
+}
 
 
 def matches(cells: pa.Array, pattern: str) -> np.ndarray:
@@ -58,10 +71,16 @@ def holds(cells: pa.Array, *texts: str) -> bool:
     return any(text[0] in data and text in data for text in map(str.encode, texts))
 
 
-def blank_out(cells: pa.Array, marks: frozenset[str]) -> pa.Array:
-    """Make null the cells whose lower case is among `marks`."""
-    gaps = pc.is_in(pc.utf8_lower(cells), pa.array(sorted(marks), pa.string()))
-    return pc.if_else(gaps, None, cells)
+def among(cells: pa.Array, marks: Set[str]) -> pa.Array:
+    return pc.is_in(cells, pa.array(sorted(marks), pa.string()))
+
+
+def blank_out(cells: pa.Array, marks: Set[str]) -> pa.Array:
+    return pc.if_else(among(cells, marks), None, cells)
+
+
+def is_currency(unit: str) -> bool:
+    return bool(re.fullmatch(_CURRENCY, unit))
 
 
 def shared_unit(cells: pa.Array) -> str:
@@ -86,7 +105,7 @@ def evident_mark(cells: pa.Array) -> str | None:
 
 def numbers(cells: pa.Array, decimal: str, unit: str = "") -> pa.Array:
     """Return whole numbers or float64 values, null where a cell is not a number."""
-    if unit and not re.fullmatch(_CURRENCY, unit):  # 900 among 5k and 7k is on another scale.
+    if unit and not is_currency(unit):  # 900 among 5k and 7k is on another scale.
         cells = pc.if_else(pc.ends_with(cells, unit), cells, None)
     if (values := plain_numbers(cells, decimal)) is not None:
         return values
@@ -123,7 +142,7 @@ def plain_numbers(cells: pa.Array, decimal: str) -> pa.Array | None:
 
 
 def dates(cells: pa.Array, order: str) -> pa.Array:
-    """Return timestamps, null where a cell is not a date. Times with a zone become UTC."""
+    """Return timestamps, null where a cell is not a date. Times with a zone are in UTC."""
     coded = pc.dictionary_encode(cells)
     with suppress(pa.ArrowInvalid):
         return coded.dictionary.cast(pa.timestamp("us")).take(coded.indices)

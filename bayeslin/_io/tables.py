@@ -59,7 +59,10 @@ def stacked(frames: Iterable[pd.DataFrame]) -> pd.DataFrame:
     """Join frames with the same columns, end to end, rounding no long whole number."""
     parts = list(frames)
     table = pd.concat(parts)
+    table.attrs = parts[-1].attrs
     for name in table:
+        if all(part[name].dtype == "category" for part in parts):
+            table[name] = table[name].astype("category")
         if any(part[name].dtype.kind in "iu" for part in parts) and _is_rounded(table[name]):
             cells = [cell for part in parts for cell in part[name].tolist()]
             table[name] = _unrounded(cells, table[name]).array

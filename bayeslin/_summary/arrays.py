@@ -27,7 +27,7 @@ from bayeslin._io.roles import (
     weigh,
     with_arrays,
 )
-from bayeslin._io.sources import is_dask
+from bayeslin._io.sources import is_dask, paired
 from bayeslin._io.tables import as_frame, is_table
 from bayeslin._summary.blocks import Ranges
 from bayeslin._summary.factor import Factor
@@ -63,6 +63,8 @@ class Arrays:
     """X as a matrix or a frame, with y and the roles, all checked to be of one length."""
 
     def __init__(self, X: Any, y: Any, given: Given, start: int = 0) -> None:
+        given = paired(X=X, y=y, **given)
+        X, y = given.pop("X"), given.pop("y")
         index = shared_index(X=X, y=y, **given)
         self.x = as_predictors(X)
         n = len(self.x)

@@ -15,8 +15,8 @@ from bayeslin._io.tables import as_frame
 from bayeslin._summary.arrays import Arrays, Part, compress_arrays
 from bayeslin._summary.factor import Factor
 from bayeslin._summary.pile import Pile
-from bayeslin._summary.tables import Batch, Tables, columns_read, learn
-from bayeslin._terms import Design, Variable
+from bayeslin._summary.tables import Batch, Tables, learn
+from bayeslin._terms import Design, Variable, used_columns
 from bayeslin._terms.support import Cover
 
 
@@ -25,7 +25,7 @@ def compress_partitions(
 ) -> tuple[Design, Factor, Gaps]:
     """Learn the design from all the partitions of a DataFrame, then compress them."""
     columns = tuple(as_frame(data._meta).columns)
-    used = columns_read(formula, columns, given, functions)
+    used = used_columns(formula, columns, functions, named_columns(given))
     frame = _Frame(data, used, given, missing, progress)
 
     def gather(survey: Callable[[Any], Any]) -> Any:

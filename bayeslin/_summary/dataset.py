@@ -2,14 +2,16 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from bayeslin._io.gaps import Gaps
-from bayeslin._io.roles import Given, Roles
-from bayeslin._io.rules import Rules
+from bayeslin._io.roles import Given, Roles, named_columns
+from bayeslin._io.rules import Rule, Rules, later_rule
 from bayeslin._io.sources import is_dask, is_dask_frame
+from bayeslin._io.tables import is_table
 from bayeslin._summary.arrays import (
     Arrays,
     Part,
@@ -22,7 +24,13 @@ from bayeslin._summary.factor import Factor
 from bayeslin._summary.new_rows import new_rows
 from bayeslin._summary.pile import row_counter
 from bayeslin._summary.refine import Solution, chunks_of_arrays, chunks_of_tables, refine
-from bayeslin._summary.tables import Tables, compress_tables, rows_of_tables, update_tables
+from bayeslin._summary.tables import (
+    Tables,
+    category_columns,
+    compress_tables,
+    rows_of_tables,
+    update_tables,
+)
 from bayeslin._terms import Design
 from bayeslin._terms.rows import NewRows, Rows
 
@@ -54,7 +62,7 @@ class Dataset:
         """Return the dataset of the old rows and the new, with the old knots and centring."""
         self._check_form(y)
         given = self.roles.require(weights=weights, counts=counts, sigma=sigma)
-        design, missing = self.design, self.roles.missing
+        design, missing, rules = self.design, self.roles.missing, self.rules
         self.require_summary()
         # A file of the first format has a column for each level, and its cells are lost.
         one_hot = len(self.factor.shift) - 1 > design.width
@@ -68,13 +76,15 @@ class Dataset:
 
             result = cluster.update_partitions(design, start, data, given, missing, progress)
         else:
-            result = update_tables(design, start, Tables(data, given), missing, progress)
+            tables = self.tables(data, given)
+            result = update_tables(design, start, tables, missing, progress)
+            rules = _rules_for(design, given, {**rules, **tables.source.found})
         if one_hot:
             grown, added, gaps = result
             whole = self.factor.grown(design, grown)
             result = grown, whole.merge(added.one_hot(grown)) if added.n else whole, gaps
         # Counts only stand in for repeated rows, so later rows need not have any.
-        return _finish(*result, self.roles.including(weights=weights))
+        return _finish(*result, self.roles.including(weights=weights), rules)
 
     def rows(
         self,
@@ -97,11 +107,28 @@ class Dataset:
         """Yield blocks of rows to predict, row for row; there is at least one."""
         passed = {"weights": weights, "sigma": sigma}
         optional = {role for role, value in passed.items() if value is None}
-        return new_rows(self.design, new, self.roles.resolve(**passed), optional)
+        return new_rows(self.design, new, self.roles.resolve(**passed), optional, self.tables)
 
     def tables(self, data: Any, given: Given) -> Tables:
         """Return a source of more rows, whose files are read as the fit's own were."""
-        return Tables(data, given)
+        tables = Tables(data, given, None if is_table(data) else self.reading)
+        tables.source.categories = self.categories
+        return tables
+
+    @cached_property
+    def categories(self) -> tuple[str, ...]:
+        parsed = getattr(self.design, "parsed", None)
+        return category_columns(parsed) if parsed else ()
+
+    @cached_property
+    def reading(self) -> Rules:
+        """The rules for later files: `rules`, held to what the design found in each column."""
+        return {**self.rules} | {
+            name: later_rule(
+                self.rules.get(name, Rule()), v.kind, v.levels, name in self.categories
+            )
+            for name, v in self.design.variables.items()
+        }
 
     def require_summary(self) -> None:
         if self.factor.lagged and self.factor.lagged.spent:
@@ -166,10 +193,16 @@ def compress(
         result = cluster.compress_partitions(formula, data, given, missing, functions, progress)
         return _finish(*result, roles)
     tables = Tables(data, given)
-    dataset = _finish(*compress_tables(formula, tables, missing, functions, progress), roles)
+    result = compress_tables(formula, tables, missing, functions, progress)
+    dataset = _finish(*result, roles, _rules_for(result[0], given, tables.source.found))
     if not refined or (held := tables.held) is None:
         return dataset
     return _with_solution(dataset, lambda: chunks_of_tables(dataset.design, held))
+
+
+def _rules_for(design: Design, given: Given, rules: Rules) -> Rules:
+    used = {*design.columns, *named_columns(given)}
+    return {name: rule for name, rule in rules.items() if name in used}
 
 
 def _with_solution(dataset: Dataset, read: Callable[[], Any]) -> Dataset:
@@ -212,9 +245,11 @@ def _from_arrays(
         return design, compress_arrays(design, arrays, missing, done)
 
 
-def _finish(design: Design, factor: Factor, gaps: Gaps, roles: Roles) -> Dataset:
+def _finish(
+    design: Design, factor: Factor, gaps: Gaps, roles: Roles, rules: Rules | None = None
+) -> Dataset:
     if not (finite := np.isfinite(factor.r).all(axis=0)).all():
         name = ("the weights", *design.names[: len(finite) - 2], design.response)[finite.argmin()]
         raise ValueError(f"Sums over `{name}` overflow. Give it, or the weights, in larger units.")
     gaps.warn()
-    return Dataset(design, factor, roles)
+    return Dataset(design, factor, roles, rules=rules or {})

@@ -1,6 +1,6 @@
 """Rows to predict, encoded in blocks."""
 
-from collections.abc import Iterator, Set
+from collections.abc import Callable, Iterator, Set
 from typing import Any
 
 import numpy as np
@@ -15,12 +15,17 @@ from bayeslin._terms.rows import NewRows
 from bayeslin._warnings import warn
 
 
-def new_rows(design: Design, new: Any, given: Given, optional: Set[str]) -> Iterator[NewRows]:
+def new_rows(
+    design: Design, new: Any, given: Given, optional: Set[str], open_: Callable[..., Tables]
+) -> Iterator[NewRows]:
     """Yield at least one block. An ``optional`` role that has no values makes the precision NaN."""
     given = {role: np.nan if value is True else value for role, value in given.items()}
     blocks = _of_arrays if design.formula is None else _of_tables
+    if design.formula is not None:
+        new = open_(new, given)
+        new.source.empty_rows = True
     if design.noise is not None:
-        new, mean = Tables(new, given), design.without_noise()
+        mean = design.without_noise()
         if absent := design.variables.keys() - {*mean.variables, *new.source.columns}:
             warn(
                 f"These rows have no column `{min(absent)}`, which `noise` reads, so whatever "
@@ -53,9 +58,8 @@ def _of_arrays(
 
 
 def _of_tables(
-    design: Design, new: Any, given: Given, optional: Set[str]
+    design: Design, tables: Tables, given: Given, optional: Set[str]
 ) -> Iterator[tuple[Any, pd.Index, Given]]:
-    tables = new if isinstance(new, Tables) else Tables(new, given)
     tables.given = _available(tables.given, optional, tables.source.columns)
     for frame, share in tables.frames(tuple(design.variables)):
         check_named(share, tuple(frame.columns) if share else ())

@@ -12,13 +12,17 @@ import pandas as pd
 from bayeslin._io.gaps import Gaps, sift
 from bayeslin._io.numbers import check_length, shared_index
 from bayeslin._io.roles import Given, check_named, cut, named_columns, weigh, with_arrays
-from bayeslin._io.sources import Source
+from bayeslin._io.rules import Rules
+from bayeslin._io.sources import Source, paired
 from bayeslin._progress import progress_bar
 from bayeslin._summary.cells import check_cells
 from bayeslin._summary.factor import Factor
 from bayeslin._summary.lagged import lagged_of
 from bayeslin._summary.pile import Pile, design_chunks, row_counter
 from bayeslin._terms import Design, learn_design_by, used_columns
+from bayeslin._terms.categories import Category
+from bayeslin._terms.expressions import Call, Column
+from bayeslin._terms.formula import Formula, parse_formula
 from bayeslin._terms.rows import Rows, filled, joined
 from bayeslin._terms.values import column_of
 
@@ -79,9 +83,10 @@ def usable(frame: pd.DataFrame, used: Sequence[str], given: Given, missing: str)
 class Tables:
     """A source with its roles."""
 
-    def __init__(self, data: Any, given: Given) -> None:
-        shared_index(data=data, **given)
-        self.source = Source(data)
+    def __init__(self, data: Any, given: Given, rules: Rules | None = None) -> None:
+        given = paired(data=data, **given)
+        shared_index(**given)
+        self.source = Source(given.pop("data"), rules or {})
         self.given = with_arrays(given, self.source.rows)
         self.held: list[Batch] | None = None  # all the rows, if compressing kept them in memory
 
@@ -99,18 +104,23 @@ class Tables:
         return (usable(frame, used, given, missing) for frame, given in self.frames(used))
 
 
-def columns_read(
-    formula: str, columns: Sequence[str], given: Given, functions: Any
-) -> tuple[str, ...]:
-    """Return the columns that a formula uses. Its `.` leaves out those that hold a role."""
-    return used_columns(formula, columns, functions, exclude=named_columns(given))
+def category_columns(parsed: Formula) -> tuple[str, ...]:
+    """Return the columns that are groupings or stand in ``C()``."""
+    calls = (atom for atom in parsed.atoms if isinstance(atom, Call))
+    inputs = (each for call in calls if isinstance(call.what, Category) for each in call.inputs)
+    return tuple(each.text for each in inputs if isinstance(each, Column))
 
 
 def learn(
-    formula: str, columns: Sequence[str], given: Given, functions: Any, gather: Any
+    formula: str,
+    columns: Sequence[str],
+    given: Given,
+    functions: Any,
+    gather: Any,
+    index: Sequence[str] = (),
 ) -> Design:
     """Learn a design. ``gather`` merges a survey of each batch's `Batch.for_learning`."""
-    counts, exclude = COUNTS if "counts" in given else None, named_columns(given)
+    counts, exclude = COUNTS if "counts" in given else None, (*named_columns(given), *index)
     return learn_design_by(formula, columns, gather, functions, counts=counts, exclude=exclude)
 
 
@@ -119,7 +129,11 @@ def compress_tables(
 ) -> tuple[Design, Factor, Gaps]:
     """Learn the design from all the rows, or from the first ones if they can be read only once."""
     columns = tables.source.columns
-    used = columns_read(formula, columns, tables.given, functions)
+    exclude = (*named_columns(tables.given), *tables.source.index)
+    used = used_columns(formula, columns, functions, exclude)
+    if tables.source.rows is None:
+        parsed = parse_formula(formula, columns, functions or {}, exclude)
+        tables.source.categories = category_columns(parsed)
     head, rest = _head(tables.batches(used, missing), tables.source)
     tables.held = head if rest is None else None
 
@@ -127,7 +141,7 @@ def compress_tables(
         def gather(survey: Callable[[pd.DataFrame], Any]) -> Any:
             return reduce(lambda a, b: a.merge(b), map(survey, frames()))
 
-        return learn(formula, columns, tables.given, functions, gather)
+        return learn(formula, columns, tables.given, functions, gather, tables.source.index)
 
     if rest is None or not tables.source.repeatable:
         design = learn_from(lambda: [batch.for_learning() for batch in head if len(batch.frame)])

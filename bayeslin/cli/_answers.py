@@ -8,7 +8,7 @@ import pandas as pd
 from bayeslin._io.options import find_columns
 from bayeslin._terms import Variable
 from bayeslin.cli._frame import Command
-from bayeslin.cli._inputs import InputRows, dataset_of, load_fit, text_levels
+from bayeslin.cli._inputs import InputRows, dataset_of, load_fit
 from bayeslin.cli._options import AVERAGING, COUNTS, FORMAT, PROB, READING, THRESHOLD, given
 from bayeslin.cli._output import print_predictions
 
@@ -25,7 +25,8 @@ def _answer(fit: str, file: str, variable: str, **options: Any) -> None:
     passed = given(options, [COUNTS, THRESHOLD])
     named = find_columns(header, [*by, *given(options, [COUNTS]).values()])
     wanted = [name for name in (*dataset.design.variables, dataset.roles.counts) if name in header]
-    data = rows.only([*wanted, *named], text_levels(result)).whole()  # type: ignore[list-item]
+    rows.follow(result)
+    data = rows.only([*wanted, *named]).whole()  # type: ignore[list-item]
     at = dict(_setting(text, variable, dataset.design.variables) for text in options["at"])
     ask = getattr(result, str(click.get_current_context().command.name))
     groups = options["groups"] or "population"

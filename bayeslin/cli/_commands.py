@@ -12,13 +12,13 @@ from bayeslin._fit import fitted_of
 from bayeslin._fit.queries import reader
 from bayeslin._fit.tables import leading
 from bayeslin._io.options import find_columns
-from bayeslin._terms import used_columns
+from bayeslin._io.rules import Rule
 from bayeslin._terms.noise import with_noise
 from bayeslin._warnings import warn
 from bayeslin.cli._answers import ANSWERS
 from bayeslin.cli._files import check_outputs, write_file, write_plot
 from bayeslin.cli._frame import Program
-from bayeslin.cli._inputs import ROLES, InputRows, dataset_of, load_fit, role_columns, text_levels
+from bayeslin.cli._inputs import ROLES, InputRows, dataset_of, load_fit, role_columns
 from bayeslin.cli._messages import say
 from bayeslin.cli._options import (
     ALL,
@@ -80,7 +80,7 @@ def fit(file: str, formula: str, **options: Any) -> None:
     header = rows.header()
     model = _model_options(options, header)
     both = with_noise(formula, model.get("noise"))
-    rows = rows.only(_columns(both, header, model)).naming([both])
+    rows = rows.only(_columns(both, rows, model)).naming([both])
     for name in find_columns(header, filter(None, (x, by))):
         if name not in (rows.columns or ()):
             raise ValueError(
@@ -113,7 +113,8 @@ def predict(saved: str, file: str, **options: Any) -> None:
     """Predict each row of FILE from a saved FIT.
 
     Prints the predictors; then mean, with its sd and interval; then obs_sd and the interval for
-    one new observation. A row with a gap in a predictor stays, with no prediction.
+    one new observation. A row with a missing predictor stays, with no prediction. For MAP, obs_*
+    are plug-in: they leave out the coefficients' uncertainty.
     """
     result = load_fit(saved)
     rows = InputRows.open(file, given(options, READING))
@@ -121,8 +122,11 @@ def predict(saved: str, file: str, **options: Any) -> None:
     predictors = reader(fitted_of(result), options["groups"]).design.variables
     shown = list(dict.fromkeys((*options["keep"], *predictors)))
     known = [name for name in role_columns(result, passed) if name in rows.header()]
-    copied = dict.fromkeys({*options["keep"]} - {*predictors, *known, *passed.values()}, ())
-    data = rows.only((*shown, *known, *passed.values()), copied | text_levels(result)).whole()
+    copied = {*options["keep"]} - {*predictors, *known, *passed.values()}
+    rows.follow(result)
+    rows.reader.rules |= dict.fromkeys(copied, Rule("text"))
+    rows.reader.empty_rows = True
+    data = rows.only((*shown, *known, *passed.values())).whole()
     ask = result.predict_response if options["response"] else result.predict
     predictions = ask(data, prob=options["prob"], groups=options["groups"], **passed)
     print_predictions(data[shown], predictions, options["format"])
@@ -140,7 +144,8 @@ def update(saved: str, file: str, **options: Any) -> None:
     rows = InputRows.open(file, given(options, READING))
     check_outputs({"--save": options["save"]}, [Path(saved).expanduser(), *rows.paths])
     passed = given(options, [WEIGHTS, COUNTS, KNOWN_SIGMA])
-    rows = rows.only(_fit_columns(result, passed), text_levels(result))
+    rows.follow(result)
+    rows = rows.only(_fit_columns(result, passed))
     _finish(result.update(rows, **passed), options)
     if not options["save"]:
         say("The updated fit was not saved. To keep it, add --save with a new file name.")
@@ -168,14 +173,14 @@ def compare(file: str, models: tuple[str, ...], **options: Any) -> None:
         raise click.UsageError("Model and inference options apply to formulas, not to saved fits.")
     if (by := options["by"]) and len(models) == 1:
         raise click.UsageError("--by ranks models, so it needs at least two.")
-    columns, levels = list(find_columns(header, [by] if by else [])), dict[str, Any]()
+    columns = list(find_columns(header, [by] if by else []))
     for model in models:
         if model in fits:
             columns += _fit_columns(fits[model], {})
-            levels |= text_levels(fits[model])
+            rows.follow(fits[model])
         else:
-            columns += _columns(with_noise(model, settings.get("noise")), header, settings)
-    data = rows.only(columns, levels).naming(models).whole()
+            columns += _columns(with_noise(model, settings.get("noise")), rows, settings)
+    data = rows.only(columns).naming(models).whole()
     if options["missing"] != "raise" and len(models) > 1:
         data = _complete(data)
     for model in (model for model in models if model not in fits):
@@ -218,9 +223,9 @@ def _model_options(options: dict[str, Any], header: tuple[str, ...]) -> dict[str
     return model
 
 
-def _columns(formula: str, header: tuple[str, ...], model: dict[str, Any]) -> list[str]:
+def _columns(formula: str, rows: InputRows, model: dict[str, Any]) -> list[str]:
     roles = tuple(model[role] for role in ROLES if isinstance(model.get(role), str))
-    return [*used_columns(formula, header, None, exclude=roles), *roles]
+    return rows.used_by(formula, roles)
 
 
 def _fit_columns(result: Any, passed: dict[str, str]) -> list[str]:

@@ -1,11 +1,10 @@
 """The rows that a command reads: only the columns it needs, with the reader's options."""
 
-import re
 import shutil
 import tempfile
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -13,18 +12,17 @@ import click
 import pandas as pd
 
 from bayeslin._fit import Fit, fitted_of, load
-from bayeslin._io.files import read_chunks, read_header
 from bayeslin._io.formats import find_files
-from bayeslin._io.spelling import LABEL_GAPS
+from bayeslin._io.options import Reading
+from bayeslin._io.reader import Reader
 from bayeslin._io.tables import stacked
 from bayeslin._summary import Dataset
+from bayeslin._summary.tables import category_columns
+from bayeslin._terms import used_columns
+from bayeslin._terms.formula import parse_formula
 
 _STDIN = "-"
 ROLES = ("weights", "counts", "sigma")
-# How a fit spells a level that was read as a truth value, a number or a date.
-_PARSED = re.compile(
-    r"True|False|-?(0|[1-9]\d*)(\.\d*[1-9])?(e[-+]\d+)?|\d{4}-\d\d-\d\d( [\d:.]+)?"
-)
 
 
 @dataclass(frozen=True)
@@ -32,31 +30,42 @@ class InputRows:
     """An iterable of tables that can be read again and again, as large files need."""
 
     paths: list[Path]
-    options: dict[str, Any]
+    reader: Reader
     columns: tuple[str, ...] | None = None
-    levels: Mapping[str, Sequence[str]] = field(default_factory=dict)
     spool: Path | None = None  # the folder that holds a copy of piped input
     unread: tuple[str, ...] = ()  # columns that stand in the tables by name only
 
     @classmethod
     def open(cls, file: str, options: dict[str, Any]) -> "InputRows":
         """Find the files that ``file`` names. A pipe is copied, to be read more than once."""
+        reading = Reading(**options)
         if file != _STDIN and not Path(file).is_fifo():
-            return cls(find_files(file), options)
+            return cls(paths := find_files(file), Reader(paths, reading, {}))
         spool = Path(click.get_current_context().with_resource(tempfile.TemporaryDirectory()))
         path = spool / ("stdin" if file == _STDIN else Path(file).name)
         with click.open_file(file, "rb") as source, path.open("wb") as copy:
             shutil.copyfileobj(source, copy)
-        return cls([path], options, spool=spool)
+        return cls([path], Reader([path], reading, {}), spool=spool)
 
     def header(self) -> tuple[str, ...]:
         with self._named():
-            return read_header(self.paths[0], **self.options)
+            return self.reader.header(self.paths[0])[0]
 
-    def only(self, columns: Iterable[str], levels: Mapping[str, Sequence[str]] = {}) -> "InputRows":
-        """Choose the columns. Those in ``levels`` are read as text, whatever they look like."""
-        names = tuple(dict.fromkeys(columns))
-        return replace(self, columns=names or self.header()[:1], levels=levels)
+    def used_by(self, formula: str, roles: Sequence[str]) -> list[str]:
+        """Return the columns that a formula and its roles need, and note its categories."""
+        header, index = self.reader.header(self.paths[0])
+        used = used_columns(formula, header, None, exclude := (*roles, *index))
+        categories = category_columns(parse_formula(formula, header, {}, exclude))
+        self.reader.categories = (*self.reader.categories, *categories)
+        return [*used, *roles]
+
+    def follow(self, fit: Fit) -> None:
+        """Read the files as the fit's own were read."""
+        self.reader.rules |= dataset_of(fit).reading
+        self.reader.categories = (*self.reader.categories, *dataset_of(fit).categories)
+
+    def only(self, columns: Iterable[str]) -> "InputRows":
+        return replace(self, columns=tuple(dict.fromkeys(columns)) or self.header()[:1])
 
     def naming(self, formulas: Sequence[str]) -> "InputRows":
         """Keep, unread, the columns that a formula only takes away, as in ``y ~ . - id``."""
@@ -71,15 +80,9 @@ class InputRows:
         return stacked(t.set_axis(t.index.astype(str) + f" of {path}") for path, t in tables)
 
     def __iter__(self) -> Iterator[pd.DataFrame]:
-        # Alone in a new file, the level "01" of a fit's ["01", "A"] would be read as a number.
-        own = self.options.get("labels", ())
-        known = [name for name in self.levels if name in (self.columns or ()) and name not in own]
-        options: dict[str, Any] = self.options | {"labels": (*own, *known)}
         for path in self.paths:
             with self._named():
-                for chunk in read_chunks(path, columns=self.columns, by_line=True, **options):
-                    for name in known:
-                        chunk[name] = _with_gaps(chunk[name], self.levels[name])
+                for chunk in self.reader.chunks(path, self.columns, by_line=True):
                     for name in self.unread:
                         chunk[name] = 0
                     yield chunk
@@ -94,12 +97,6 @@ class InputRows:
             raise ValueError(str(error).replace(str(self.paths[0]), self.paths[0].name)) from None
 
 
-def _with_gaps(labels: pd.Series, levels: Sequence[str]) -> pd.Series:
-    """Columns kept as text keep their marks for a gap too; put those gaps back."""
-    marks = [cell for cell in labels.dropna().unique() if str(cell).lower() in LABEL_GAPS]
-    return labels.mask(labels.isin(set(marks) - set(levels))) if marks else labels
-
-
 def dataset_of(fit: Fit) -> Dataset:
     """Return what a fit knows of its rows: the design, and the columns of weights and counts."""
     return fitted_of(fit).dataset
@@ -109,12 +106,6 @@ def role_columns(result: Any, passed: dict[str, str]) -> list[str]:
     """The columns of weights, counts and known sds: those passed, or else the fit's own."""
     names = (passed.get(role, getattr(dataset_of(result).roles, role)) for role in ROLES)
     return [name for name in names if isinstance(name, str)]
-
-
-def text_levels(result: Any) -> dict[str, Any]:
-    """The levels of the categories that the fit read as text."""
-    variables = dataset_of(result).design.variables.items()
-    return {n: v.levels for n, v in variables if not all(map(_PARSED.fullmatch, v.levels))}
 
 
 def load_fit(saved: str) -> Any:

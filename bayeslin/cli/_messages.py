@@ -19,12 +19,14 @@ _VALUE = r"""(?:"~[^"]*"|'~[^']*'|"\w*"|'\w*'|[\w.]*\((?:[^()]|\([^()]*\))*\)|[\
 _SETTING = rf"\b({_KEYWORDS})=({_VALUE})"
 _SETTINGS = re.compile(rf"`?(?<![\w(]){_SETTING}(?:, {_SETTING})*`?")
 _PYTHON_FORM = re.compile(
-    r""" \(read_table: \w+=(?:\[?(?:'[^']*'|"[^"]*"|[\d, ]+)\]?|range\(.*?\))\)"""
+    r""" \(or pass bl\.read_table\(path, \w+="""
+    r"""(?:\[?(?:'[^']*'|"[^"]*"|[\d, ]+)\]?|range\(.*?\))\)\)"""
 )
 # Advice that only a Python user could follow.
 _PHRASES = {
     r"`(correlation|intercept|noise|scale|target)_(prior|accept)`": r"--\1-\2",
-    r"`(at|by|draws|groups|warmup)`": r"--\1",
+    r"`(header|skip|first)_(lines?|year)`": r"--\1-\2",
+    r"`(at|by|draws|groups|warmup|sheet|totals)`": r"--\1",
     r"as in at=\[0, 5, 10\]": "as in --at 0,5,10",
     r"Use `group_effects`, or keep": "Keep",
     r", or use `contrast`[^.]*": "",

@@ -170,7 +170,8 @@ READING = [
     _flag("--totals", None, "For rows that look like totals.", type=click.Choice(["drop", "keep"])),
     _flag("--decimal", None, "The decimal mark.", type=click.Choice([".", ","])),
     _flag("--date-order", None, "How to read 03/04/20.", type=click.Choice(["dmy", "mdy", "ymd"])),
-    _flag("--missing-marks", "TEXT", "Also means a gap, as -999 may. Repeatable.", multiple=True),
+    _flag("--first-year", "YEAR", "Two-digit years fall in the 100 years from it.", type=int),
+    _flag("--missing-marks", "TEXT", "A missing value, as -999 may be. Repeatable.", multiple=True),
     _flag("--labels", "COLUMN", "Read a column as categories. Repeatable.", multiple=True),
 ]
 

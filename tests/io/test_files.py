@@ -12,8 +12,19 @@ import pytest
 from pandas.testing import assert_frame_equal
 
 from bayeslin import DataWarning
-from bayeslin._io import files
-from bayeslin._io.files import read_chunks, read_header, read_table
+from bayeslin._io import parquet
+from bayeslin._io.files import read_table
+from bayeslin._io.options import Reading
+from bayeslin._io.reader import Reader
+
+
+def read_header(path, **options):
+    return Reader([path], Reading(**options), {}).header(path)[0]
+
+
+def read_chunks(path, columns=None):
+    return Reader([path], Reading(), {}).chunks(path, columns)
+
 
 CLEAN = pd.DataFrame(
     {"site": ["Côte, est", "b", "c", "b"], "n": [1200, 15, -3, 7], "y": [1234.5, -0.25, 2.0, 0.125]}
@@ -95,6 +106,13 @@ REFUSED = {
     "cut-off last row": (CSV + "d,4", "Line 6.* 2 cells"),
     "decimal commas among commas": ("x,y\n1,2,5\n2,3,5\n3,4,5\n", "Line 2.* 3 cells"),
     "open quote": ('a,b\n1,x\n2,"y\n3,z\n4,w\n', "Line 3 has a quote"),
+    "commented-out row": (CSV.replace("\nc", "\n#c"), "line 4 .*--skip-lines 4 .*--labels site"),
+    "commented-out last row": (CSV + "// d,4,5\n", "line 6 .*--skip-lines 6"),
+    "remark on the last row": (CSV + "St Ives,4,5,wet\n", "Line 6.* 4 cells"),
+    "short last row": (CSV + "St Ives,4\n", "Line 6.* 2 cells"),
+    "short row among numbered ids": ("id,x,y\n#1,1,2\n#2,3\n#3,5,6\n#4,7,7\n", "Line 3.* 2 cells"),
+    "note as wide as a row": ("g,y\na,1\nb,2\nSource: census, 2020\n", "line 4 .*--skip-lines"),
+    "unnamed last column": ("x;y\n0.5;2;7\n1.5;3;8\n2.5;1;9\n", "Line 2.* 3 cells"),
     "no header": ("1,2\n3,4\n5,7\n", "not column names"),
     "no rows": ("a,b\n", "no rows"),
     "empty": ("", "empty"),
@@ -120,9 +138,31 @@ def test_a_totals_row_needs_a_decision(write, last):
     assert len(read_table(path, totals="keep")) == 5
 
 
+@pytest.mark.parametrize("label", ["{} Total", "Total {}", "Subtotal: {}", "{} Average", "Sum", ""])
+def test_subtotal_rows_need_a_decision(write, label):
+    rows = (
+        f"{g},1,{k}\n{g},2,5\n{g},4,1\n{label.format(g)},7,{k + 6}\n" for k, g in enumerate("AB")
+    )
+    path = write("g,x,y\n" + "".join(rows))
+    with pytest.raises(ValueError, match=r"Line 5 .*--totals drop"):
+        read_table(path)
+    with pytest.warns(DataWarning, match="line 5.*line 9"):
+        assert read_table(path, totals="drop")["x"].tolist() == [1, 2, 4] * 2
+
+
+def test_labels_may_begin_like_comments(write):
+    assert len(read_table(write("id,y\n#1,4\n#2,6\nref,3\n"))) == 3
+    assert len(read_table(write("id,y\n#N/A,4\na,6\nb,3\n"))) == 3
+    assert len(read_table(write("id,y\n#1,4\na,6\nb,3\n"), labels=["id"])) == 3
+
+
 def test_chance_sums_and_categories_are_not_totals(write):
     assert len(read_table(write("x,y\n1,2\n2,4\n3,6\n"))) == 3
     assert len(read_table(write("g,y\nGood,1\nAverage,5\nPoor,2\nGood,3\nAverage,4\n"))) == 5
+
+
+def test_a_category_may_be_called_total(write):
+    assert len(read_table(write("g,y\n" + "Protein,1\nTotal Protein,5\nFat,3\n" * 3))) == 9
 
 
 def test_last_rows_with_gaps_are_not_a_footer(write):
@@ -148,8 +188,8 @@ def test_ambiguous_marks_need_an_option(column, write):
     ],
 )
 def test_date_spellings(column, form):
-    hour = 15 if ":" in form else 0
-    dates = [datetime.datetime(2020, 4, 3, hour), datetime.datetime(2021, 1, 31)]
+    hour, zone = 15 if ":" in form else 0, datetime.UTC if "Z" in form else None
+    dates = [pd.Timestamp(2020, 4, 3, hour, tz=zone), pd.Timestamp(2021, 1, 31, tz=zone)]
     read = column(*(date.strftime(form) for date in dates), "n/a")
     assert read.tolist() == [*dates, pd.NaT]
 
@@ -158,7 +198,7 @@ def test_dates_that_need_care(column):
     with pytest.raises(ValueError, match=r"'03/04/2020'.*--date-order dmy"):
         column("01/01/2020", "03/04/2020")
     assert column("03/04/2020", date_order="mdy")[0] == pd.Timestamp("2020-03-04")
-    assert column("2020-01-01T03:00+02:00")[0] == pd.Timestamp("2020-01-01 01:00")
+    assert column("2020-01-01T03:00+02:00")[0] == pd.Timestamp("2020-01-01 01:00Z")
     assert column("2020-03", "Apr 2020").dt.month.tolist() == [3, 4]
     with pytest.raises(ValueError, match=r"'2020-02-30'.*line 3"):
         column("2020-01-01", "2020-02-30")
@@ -176,13 +216,13 @@ def test_dates_that_need_care(column):
 )
 def test_a_zone_is_hours_ahead_of_greenwich(column, time):
     read = column(f"2024-01-31 {time}", f"Wed Jan 31 2024 {time}")
-    assert read.tolist() == [pd.Timestamp("2024-01-31 08:00")] * 2
+    assert read.tolist() == [pd.Timestamp("2024-01-31 08:00Z")] * 2
 
 
-@pytest.mark.parametrize("time", ["10:00 CST", "10:00 Etc/GMT+2", "13:00 AM", "25:00", "10:00+15"])
+@pytest.mark.parametrize("time", ["10:00 CST", "10:00 Etc/GMT+2", "13:00 AM", "25:00", "10:00Z"])
 def test_a_time_in_doubt_is_refused(column, time):
     with pytest.raises(ValueError, match=r"line 3, is not a date.*zone"):
-        column("2024-01-31 12:00 AM", f"2024-01-31 {time}")
+        column("2024-01-31 12:00 AM", f"2024-01-31 {time}", "2024-01-31 11:00")
 
 
 def test_gaps_among_numbers(column):
@@ -191,10 +231,42 @@ def test_gaps_among_numbers(column):
     assert column("1", "-999", missing_marks=[-999]).isna().tolist() == [False, True]
 
 
+def test_a_mark_is_found_however_the_number_is_spelt(column):
+    assert column("1.5", "-999.0", "-999.00", missing_marks=[-999]).count() == 1
+
+
+def test_a_bare_na_among_quoted_labels_is_missing(write):
+    text = '"state","y"\n"CA",1\nNA,2\n"NY",5\n'
+    assert read_table(write(text))["state"].isna().tolist() == [False, True, False]
+    with pytest.raises(ValueError, match="may be a label"):
+        read_table(write(text + '"NA",4\n'))
+
+
+def test_two_digit_years_are_not_guessed(column):
+    with pytest.raises(ValueError, match=r"ambiguous.*--date-order dmy.*--date-order ymd"):
+        column("19-06-03", "19-06-04")
+    with pytest.warns(DataWarning, match="two-digit"):
+        assert column("19-06-03", date_order="ymd")[0] == pd.Timestamp("2019-06-03")
+    with pytest.raises(ValueError, match=r"'7/14/61'.*line 3.*century.*--first-year"):
+        column("7/14/71", "7/14/61")
+    read = column("7/14/71", "7/14/61", "2/29/04", "7/14/2061", first_year=1930)
+    assert read.dt.year.tolist() == [1971, 1961, 2004, 2061]
+
+
+def test_durations(column):
+    read = column("7:30:00", "1 day, 4:00:00", "2 days 00:00:00", "36:00:00", "-1 days +23:00:00")
+    assert (read / pd.Timedelta(hours=1)).tolist() == [7.5, 28, 48, 36, -1]
+
+
 def test_gaps_among_labels(column):
     assert column("male", "NA", "None", "-", "?").isna().tolist() == [0, 1, 0, 0, 1]
-    with pytest.warns(DataWarning, match="'NA'.*--missing-marks NA"):
-        assert column("EU", "NA", "APAC").tolist() == ["EU", "NA", "APAC"]
+    assert column("Li", "Na", "Nan").tolist() == ["Li", "Na", "Nan"]
+    for cells in [("EU", "NA", "APAC"), ("wild", "null"), ("**", "***", "good")]:
+        with pytest.raises(
+            ValueError, match=r"line 3, may be a label.*--labels v.*--missing-marks"
+        ):
+            column(*cells)
+        assert column(*cells, labels=["v"]).tolist() == list(cells)
     assert column("EU", "NA", missing_marks=["NA"]).isna().tolist() == [False, True]
     assert column("007", "NA", "3+", labels=["v"]).tolist() == ["007", "NA", "3+"]
 
@@ -204,6 +276,7 @@ def test_gaps_among_labels(column):
     [
         ("<0.5", "<0.5", "<1", "2"),
         ("3 kg", "500 g"),
+        ("none", "1", "2"),
         ("5k", "7k", "900"),
         ("ND", "ND", "ND", "1.5", "2.5"),
     ],
@@ -275,15 +348,38 @@ def test_workbooks(tmp_path):
     book.save(path := tmp_path / "book.xlsx")
     days = pd.to_datetime(["2020-04-03", "2020-04-05"]).as_unit("us")
     expected = pd.DataFrame({"day": days, "x": [1.234, 2], "ok": [True, False]})
-    with pytest.warns(DataWarning, match="line 2"), pytest.warns(DataWarning, match="only sheet"):
+    with pytest.warns(DataWarning, match="line 2"), pytest.warns(DataWarning, match="first sheet"):
         assert_frame_equal(read_table(path), expected)
     assert_frame_equal(read_table(path, sheet=2, header_line=4, decimal=","), expected)
     with pytest.raises(ValueError, match=r"no sheet 'rums'.*'runs'"):
         read_table(path, sheet="rums")
 
 
+def test_merged_cells_fill_their_rows_and_times_are_durations(tmp_path):
+    book = openpyxl.Workbook()
+    rows = [["pen", "took"], ["a", datetime.time(6)], [None, datetime.timedelta(hours=30)]]
+    for i, row in enumerate([*rows, ["b", datetime.time(12)]], start=2):
+        for k, cell in enumerate(row, start=2):
+            book.active.cell(i, k, cell)
+    for merged in ("B3:B4", "B5:B6", "C5:C6"):
+        book.active.merge_cells(merged)
+    book.save(tmp_path / "book.xlsx")
+    table = read_table(tmp_path / "book.xlsx")
+    assert table["pen"].tolist() == ["a", "a", "b"]
+    assert (table["took"] / pd.Timedelta(hours=1)).tolist() == [6, 30, 12]
+
+
+def test_sheets_with_the_same_columns_need_a_choice(tmp_path):
+    with pd.ExcelWriter(path := tmp_path / "book.xlsx") as book:
+        CLEAN[:2].to_excel(book, sheet_name="2023", index=False)
+        CLEAN.rename(columns=str.upper).to_excel(book, sheet_name="2024", startrow=2, index=False)
+    with pytest.raises(ValueError, match="--sheet 2024"):
+        read_table(path)
+    assert len(read_table(path, sheet="2024")) == 4
+
+
 def test_parquet_in_chunks(tmp_path, monkeypatch):
-    monkeypatch.setattr(files, "_CHUNK_CELLS", 1)
+    monkeypatch.setattr(parquet, "_CHUNK_CELLS", 1)
     stored = {"x": np.arange(2500), "cost": Decimal("1.5"), "day": datetime.date(2020, 1, 2)}
     pd.DataFrame(stored, index=np.arange(2500) % 7).to_parquet(path := tmp_path / "t.parquet")
     assert read_header(path) == ("x", "cost", "day")
@@ -325,7 +421,7 @@ def test_reference_files_have_their_columns_and_rows(reference):
 @pytest.mark.parametrize("twin", ["east", "East.", "Ｅａｓｔ", "Ea st", "East\0"])
 def test_a_label_typed_in_two_ways_is_reported_and_kept(column, twin):
     cells = ["East", "West", "East", twin]
-    with pytest.warns(DataWarning, match=r"'East' \(line 2\) and '.*' \(line 5\)"):
+    with pytest.warns(DataWarning, match=r"'East' \(line 2 .* and '.*' \(line 5 "):
         assert column(*cells).tolist() == cells
     assert column(*cells, labels=["v"]).tolist() == cells
 
