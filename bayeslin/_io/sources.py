@@ -52,12 +52,12 @@ class Source:
         rows: How many there are, if that is known without reading them.
     """
 
-    def __init__(self, data: Any, rules: Rules) -> None:
+    def __init__(self, data: Any, rules: Rules | None = None) -> None:
         self.rows: int | None = None
         self.index: tuple[str, ...] = ()
         self.categories: Collection[str] = ()
         self.empty_rows = False
-        self._rules = rules
+        self._rules = rules or {}
         self.found: dict[str, Rule] = {}
         if is_dask_frame(data):
             self._parts: Iterable[Any] = _DaskFrames(data)

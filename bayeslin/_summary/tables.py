@@ -86,7 +86,7 @@ class Tables:
     def __init__(self, data: Any, given: Given, rules: Rules | None = None) -> None:
         given = paired(data=data, **given)
         shared_index(**given)
-        self.source = Source(given.pop("data"), rules or {})
+        self.source = Source(given.pop("data"), rules)
         self.given = with_arrays(given, self.source.rows)
         self.held: list[Batch] | None = None  # all the rows, if compressing kept them in memory
 

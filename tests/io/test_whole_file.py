@@ -62,7 +62,7 @@ def test_a_file_in_blocks_is_read_as_it_is_whole_or_refused(tmp_path_factory, ru
 
 @pytest.mark.usefixtures("small_blocks")
 def test_late_cells_are_remarked_on_as_early_ones_are(write):
-    with pytest.raises(ValueError, match="'NA'.*line 3002"):
+    with pytest.raises(ValueError, match=r"'NA'.*line 3002"):
         bl.read_table(write("g,y\n" + "EU,1\n" * 3000 + "NA,2\n"))
     with pytest.warns(bl.DataWarning, match="two-digit"):
         bl.read_table(write("d,y\n" + "31/01/1999,1\n" * 3000 + "31/01/01,2\n"))
