@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import xarray as xr
+from scipy import sparse
 
 from bayeslin._engines.fitted import Fitted
 from bayeslin._fit.observed import Forecaster
@@ -19,6 +20,8 @@ from bayeslin._terms.limits import MAX_COLUMNS
 
 _DIMS = ("chain", "draw")
 _MAX_CELLS = 2.5e8
+# Draws that a file holds only for ArviZ are cut to this many numbers, but no fewer draws.
+_BRIEF_CELLS, _FEWEST_DRAWS = 500_000, 400
 _VECTORS = {
     "scale": ("scales", "scale"),
     "correlation": ("correlations", "correlation"),
@@ -29,10 +32,14 @@ _VECTORS = {
 def draws_tree(
     fitted: Fitted, rng: np.random.Generator, rows: Rows | None = None, brief: bool = False
 ) -> xr.DataTree:
-    """``brief`` leaves out the levels' effects if there are a great many."""
+    """``brief`` is for a file: quicker draws, fewer if wide, and no random effects if very wide."""
     settings, posterior = fitted.options.settings, fitted.posterior
     groups: dict[str, xr.Dataset] = {}
     shape, hypers, names = (settings.chains, settings.draws), fitted.problem.hypers, fitted.names
+    brief = brief and not isinstance(posterior, Draws)
+    if brief:
+        most = max(_BRIEF_CELLS // len(names), _FEWEST_DRAWS)
+        shape = shape[0], min(shape[1], -(-most // shape[0]))
     size = shape[0] * shape[1]
     if brief and len(names) > MAX_COLUMNS + 1:
         names = names[: fitted.problem.size]
@@ -40,9 +47,12 @@ def draws_tree(
         coef += fitted.reported[1][: len(names)]
     else:
         _check_size(size * len(names), "coefficient", "Lower `draws`, or use `summary`.")
-        phi, hyper = (
-            posterior.pooled if isinstance(posterior, Draws) else posterior.sample(rng, size)
-        )
+        if isinstance(posterior, Draws):
+            phi, hyper = posterior.pooled
+        elif brief:
+            phi, hyper = posterior.project(rng, size, sparse.eye_array(len(names), format="csr"))
+        else:
+            phi, hyper = posterior.sample(rng, size)
         if rows is not None:
             groups |= _row_groups(fitted, rows, phi, hyper, shape, rng)
         coef = phi.copy() if isinstance(posterior, Draws) else phi

@@ -97,7 +97,7 @@ class Episodes:
     wanted: np.ndarray  # the rows' numbers
 
     @cached_property
-    def _starts(self) -> tuple[np.ndarray, np.ndarray]:
+    def spans(self) -> tuple[np.ndarray, np.ndarray]:
         """Each episode's first place among the wanted rows, and its length, the longest first."""
         known = runs(self.gaps == 1)[self.wanted - 1] >= self.p - 1
         starts = np.flatnonzero(known | np.isinf(self.gaps[self.wanted]))
@@ -107,7 +107,7 @@ class Episodes:
 
     @property
     def longest(self) -> int:
-        return int(self._starts[1].max(initial=0))
+        return int(self.spans[1].max(initial=0))
 
     @cached_property
     def _distinct(self) -> tuple[np.ndarray, ...]:
@@ -116,7 +116,7 @@ class Episodes:
     @cached_property
     def _patterns(self) -> tuple[list[np.ndarray], np.ndarray]:
         """Sets of episodes with like gaps, as after weekends, and which episodes are in none."""
-        (starts, lengths), found = self._starts, []
+        (starts, lengths), found = self.spans, []
         alone = np.ones(len(starts), bool)
         for length in np.unique(lengths[lengths <= _SHORT])[::-1]:
             own = np.flatnonzero(lengths == length)
@@ -163,7 +163,7 @@ class Episodes:
         if self._heads is not None:
             return self._of_heads(process, values, self._heads)
         moves, (patterns, alone) = process.moves(distinct), self._patterns
-        errors, variances = self._filtered(moves, values, *(each[alone] for each in self._starts))
+        errors, variances = self._filtered(moves, values, *(each[alone] for each in self.spans))
         if not patterns:
             return errors, variances
         # The filter is linear. Rows that lie a whole episode apart can share a probe of it.

@@ -20,11 +20,13 @@ from bayeslin._warnings import silenced
 def write(path: str | os.PathLike[str], fitted: Fitted, tree: Any, keep_rows: bool = False) -> None:
     """Save the fit, with the DataTree of its draws for ArviZ."""
     name, pack = _name_of(path), Packer()
+    if not isinstance(keep_rows, bool | np.bool_):
+        raise TypeError(f"`keep_rows` must be True or False; found {keep_rows!r}.")
     check_replaceable(name)
     try:
         with _quiet():
-            groups = record.arviz_groups(fitted, tree)
-            encoded = record.encode(fitted, groups, pack)
+            groups = {key: node.to_dataset() for key, node in tree.children.items()}
+            encoded = record.encode(fitted, groups, pack, keep_rows)
             with signals_deferred():
                 image = netcdf.build(encoded, pack.variables, groups)
                 # Better to refuse now than to leave a file that will not load.

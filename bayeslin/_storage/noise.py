@@ -67,7 +67,8 @@ def decode_summary(saved: Any, unpack: Unpacker, design: Design) -> Lagged:
     series, steps, done = (
         array(saved["held"], key, unpack, held.z.shape[1:]) for key in ("series", "steps", "done")
     )
-    series = codes_of(series, [len(clock.levels) if clock else 0])
+    pooled = int(max(series.min(initial=0), -len(series)))
+    series = codes_of(series - pooled, [(len(clock.levels) if clock else 0) - pooled]) + pooled
     require((np.diff(in_order(series, steps)) > 0).all(), "the series are out of order")
     moments = factor.decode_plain(take(saved, "moments", dict), unpack, k)
     shift, spent = unpack(saved, "shift", (width - 1,)), take(saved, "spent", bool)

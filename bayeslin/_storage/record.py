@@ -9,26 +9,14 @@ from bayeslin._engines.fitted import Fitted, Options
 from bayeslin._io.roles import Roles
 from bayeslin._model import Priors, Problem, build_problem
 from bayeslin._model.propriety import check_problem
-from bayeslin._posterior import Draws
 from bayeslin._storage import design, factor, noise, options, results, solution
 from bayeslin._storage.arrays import Packer, Unpacker, reference
 from bayeslin._storage.fields import require, take
+from bayeslin._storage.pooling import pooled
 from bayeslin._summary import Dataset
 from bayeslin._terms.evaluate import Functions
 
 _ROLES = ("weights", "counts", "sigma")
-# Draws that are only there for ArviZ are cut to this many numbers, but to no fewer draws.
-_VIEW_CELLS, _FEWEST_DRAWS = 500_000, 400
-
-
-def arviz_groups(fitted: Fitted, tree: Any) -> dict[str, Any]:
-    groups = {name: node.to_dataset() for name, node in tree.children.items()}
-    if isinstance(fitted.posterior, Draws):
-        return groups
-    kept = -(
-        -max(_VIEW_CELLS // len(fitted.names), _FEWEST_DRAWS) // groups["posterior"].sizes["chain"]
-    )
-    return {name: group.isel(draw=slice(kept)) for name, group in groups.items()}
 
 
 def _encode_factor(dataset: Dataset, pack: Packer) -> dict[str, Any]:
@@ -38,23 +26,28 @@ def _encode_factor(dataset: Dataset, pack: Packer) -> dict[str, Any]:
     return saved
 
 
-def encode(fitted: Fitted, groups: Mapping[str, Any], pack: Packer) -> dict[str, Any]:
-    roles = fitted.dataset.roles
+def encode(
+    fitted: Fitted, groups: Mapping[str, Any], pack: Packer, keep_rows: bool
+) -> dict[str, Any]:
+    dataset, snapshots = fitted.dataset, results.snapshots_of(fitted.posterior)
+    if not keep_rows:
+        dataset, snapshots = pooled(dataset, snapshots)
+    roles, level = dataset.roles, float(dataset.factor.shift[-1])
     draws = {
         f"{name}/{key}": reference(f"{name}/{key}", variable.values)
         for name, group in groups.items()
         for key, variable in group.data_vars.items()
     }
     return {
-        "design": design.encode(fitted.dataset.design, pack),
+        "design": design.encode(dataset.design, pack),
         "roles": {role: getattr(roles, role) for role in (*_ROLES, "missing")},
-        "factor": _encode_factor(fitted.dataset, pack),
+        "factor": _encode_factor(dataset, pack),
         "options": options.encode_options(fitted.options, pack),
         "priors": options.encode_priors(fitted.priors, pack),
         "method": fitted.method,
-        "result": results.encode(fitted, draws, pack),
+        "result": results.encode(fitted, snapshots, level, draws, pack),
         "draws": list(draws.values()),
-    } | solution.encode(fitted.dataset.solution, pack)
+    } | solution.encode(dataset.solution, pack)
 
 
 @dataclass(frozen=True, eq=False)

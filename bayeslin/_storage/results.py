@@ -29,12 +29,18 @@ _STATS = {
 }
 
 
-def encode(fitted: Fitted, draws: Mapping[str, Any], pack: Packer) -> dict[str, Any] | None:
+def snapshots_of(posterior: Posterior) -> Snapshots | None:
+    return getattr(getattr(posterior, "solver", None), "snapshots", None)
+
+
+def encode(
+    fitted: Fitted, kept: Snapshots | None, level: float, draws: Mapping[str, Any], pack: Packer
+) -> dict[str, Any] | None:
     """``draws`` refer to ArviZ's variables, which hold all of the chains but phi's first entry."""
     posterior, origin = fitted.posterior, fitted.problem.coordinates
     if isinstance(posterior, Weighted):
         evidence, rows = posterior.log_evidence, {}
-        if kept := getattr(posterior.solver, "snapshots", None):
+        if kept:
             rows["rows"] = {"size": kept.codes.shape[1], "columns": pack(kept.columns)}
             rows["rows"] |= {"codes": pack(kept.codes)} if kept.codes.size else {}
         return rows | {
@@ -44,17 +50,20 @@ def encode(fitted: Fitted, draws: Mapping[str, Any], pack: Packer) -> dict[str, 
         }
     if not isinstance(posterior, Mode | Draws):
         return None
+    level = level if origin.intercept else 0.0
+    phi = (posterior.centre if isinstance(posterior, Mode) else posterior.phi).copy()
+    phi[..., 0] += origin.level - level
     shared = {
         "centre": pack(origin.centre) if origin.centre.size else [],
-        "level": float(origin.level),
+        "level": level,
         "hyper": pack(posterior.hyper),
     }
     if isinstance(posterior, Mode):
-        return shared | {"mode": pack(posterior.centre), "root": pack(posterior.root)}
+        return shared | {"mode": pack(phi), "root": pack(posterior.root)}
     turned = fitted.problem.hypers.of_kind("correlation")
     return shared | {
-        "coef": pack(posterior.phi) if turned else draws["posterior/coef"],
-        "first": pack(posterior.phi[..., 0]),
+        "coef": pack(phi) if turned else draws["posterior/coef"],
+        "first": pack(phi[..., 0]),
         "stats": {name: draws[f"sample_stats/{name}"] for name in _STATS},
     }
 
@@ -73,7 +82,7 @@ def decode(
     lead = (options.settings.chains, options.settings.draws) if method == "nuts" else ()
     hyper = unpack(saved, "hyper", (*lead, len(problem.hypers)), finite=False)
     _check_values(problem, hyper)
-    # Zero today. It lets a later release centre elsewhere and still read this file.
+    # The result may have been found about another centre.
     moved = np.zeros(p)
     moved[origin.intercept :] = origin.centre - unpack(saved, "centre", origin.centre.shape)
     lift = take_number(saved, "level") - origin.level

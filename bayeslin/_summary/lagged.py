@@ -3,6 +3,8 @@
 A row is *done* once it has been set beside the p rows before it. Of each unbroken run of times, the
 first p rows, which cannot be, and the last p, which later rows may need, are held as they are. So
 summaries merge in any order, and a repeated time shows even if its twin is held no more.
+
+Saving pools the held rows but for each series' last p. Their stand-ins have negative series codes.
 """
 
 from dataclasses import dataclass, replace
@@ -72,7 +74,9 @@ class Lagged:
 
     @cached_property
     def gaps(self) -> np.ndarray:
-        return np.empty(0) if self.clock is None else self.clock.gaps(self.series, self.steps)
+        if self.clock is None:
+            return np.empty(0)
+        return self.clock.gaps(self.series - self.series.min(initial=0), self.steps)
 
     def cells(self, slab: Slab) -> Cells:
         """Return a slab with no lags in the form that can read its columns."""
@@ -83,7 +87,14 @@ class Lagged:
         series, steps = np.append(self.series, other.series), np.append(self.steps, other.steps)
         order = in_order(series, steps)
         done, ours = np.append(self.done, other.done)[order], order < len(self.series)
-        if self.clock and (inside := done[1:] & (ours[1:] != ours[:-1])).any():
+        meet = (ours[1:] != ours[:-1]) & (np.diff(series[order]) == 0)
+        if self.clock and self.series.min(initial=0) < 0 and (meet & ours[1:]).any():
+            raise ValueError(
+                "A saved fit pools its series' earlier rows, so it takes only rows that are later "
+                f"in `{self.clock.name}` than their series' last. Call bl.fit with all the rows, "
+                "or update a fit that was saved with `keep_rows=True`."
+            )
+        if self.clock and (inside := done[1:] & meet).any():
             at, following = order[inside.argmax() :][:2]
             raise self.clock.inside(series[at], steps[at], steps[following])
         return replace(
@@ -111,7 +122,8 @@ class Lagged:
         at = np.flatnonzero(ready) - np.arange(p + 1)[:, None]
         lags = Slab(*(part.take(at, axis=1).swapaxes(0, 1) for part in self.held))
         done = self.done | ready
-        kept = ~done | (runs(np.append(done[1:], False)[::-1])[::-1] < p)
+        followed = np.append((done & np.isfinite(gaps))[1:], False)
+        kept = ~done | (runs(followed[::-1])[::-1] < p)
         packed = _packed(self.packed.beside(lags))
         return replace(self, packed=packed, done=done)._keeping(np.flatnonzero(kept))
 
@@ -139,7 +151,7 @@ class Lagged:
     def ends(self) -> "Lagged":
         """Return only the last p rows of each series, which forecasts start from."""
         kept = runs((np.diff(self.series, append=-2) == 0)[::-1])[::-1] < self.p
-        last = self._keeping(np.flatnonzero(kept))
+        last = self._keeping(np.flatnonzero(kept & (self.series >= 0)))
         return replace(last, packed=self.packed.take(np.arange(0)), spent=True)
 
     def grown(self, old: Design, new: Design) -> "Lagged":
@@ -170,7 +182,8 @@ class Lagged:
 
         series, clock = self.series, new.noise.clock
         if self.clock and clock:
-            series = np.array(positions(self.clock.levels, clock.levels))[series]
+            moved = np.array(positions(self.clock.levels, clock.levels))
+            series = np.where(series < 0, series, moved[np.maximum(series, 0)])
         order = in_order(series, self.steps)
         return Lagged(
             clock,

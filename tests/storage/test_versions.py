@@ -30,17 +30,18 @@ def test_version_1_gives_what_it_gave(name):
 
 
 @pytest.mark.parametrize("name", MODELS_2)
-def test_version_2_gives_what_it_gave(name, reloaded):
+def test_version_2_gives_what_it_gave(name, tmp_path):
     path = VERSION1.with_name("version2") / f"{name}.nc"
     assert_as_recorded(path, CONDITIONS.get(name, 1))
     with h5py.File(path) as file:
         assert file.attrs["bayeslin_format_version"] == 2
-    assert answers(reloaded(fit := bl.load(path))) == answers(fit)
+    bl.load(path).save(tmp_path / "fit.nc", keep_rows=name == "series")
+    assert_as_recorded(path, CONDITIONS.get(name, 1), tmp_path / "fit.nc")
 
 
-def assert_as_recorded(path, condition=1):
+def assert_as_recorded(path, condition=1, copy=None):
     expected = json.loads(path.with_suffix(".json").read_text())
-    found = answers(bl.load(path, FUNCTIONS))
+    found = answers(bl.load(copy or path, FUNCTIONS))
     for key in ("method", "n", "formula", "names"):
         assert found[key] == expected[key]
     for key in ("coef", "sd", "scales"):
@@ -51,9 +52,9 @@ def assert_as_recorded(path, condition=1):
 
 
 @pytest.mark.parametrize("name", MODELS)
-def test_version_1_is_saved_again_without_loss(name, reloaded, tmp_path):
-    fit = load(name)
-    assert answers(reloaded(fit, functions=FUNCTIONS)) == answers(fit)
+def test_version_1_is_saved_again_without_loss(name, tmp_path):
+    load(name).save(tmp_path / "fit.nc")
+    assert_as_recorded(VERSION1 / f"{name}.nc", copy=tmp_path / "fit.nc")
     old, new = record_of(VERSION1 / f"{name}.nc"), record_of(tmp_path / "fit.nc")
     for key in ("roles", "options", "priors"):
         assert new[key] == old[key]
