@@ -40,7 +40,6 @@ _DEPTHS = {
     "range": 2,
     "recurrences": 3,
     "support": 3,
-    "support": 3,
 }
 
 
@@ -143,10 +142,6 @@ def _check_call(call: Call, state: Any) -> None:
         )
     elif isinstance(what, Basis):
         require(all(len(ends) == 2 for ends in state.get("range", ())), fault)
-        if "support" in state:
-            require(len(state["support"]) == len(what.breaks(state)), fault)
-            for cuts, *counts in state["support"]:
-                require([len(each) for each in counts] == [len(cuts) + 2] * 4, fault)
         binned = supports(what, state)
         require(len(binned) == len(what.breaks(state)), fault)
         require(all(len(n) == len(cuts) + 2 for cuts, *counts in binned for n in counts), fault)
