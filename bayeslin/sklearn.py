@@ -8,9 +8,9 @@ import numpy as np
 import pandas as pd
 
 import bayeslin as bl
+from bayeslin._diagnostics.convergence import checked
 from bayeslin._engines.fitted import Options, run
 from bayeslin._fit import fitted_of
-from bayeslin._fit.convergence import checked
 from bayeslin._warnings import warn
 
 try:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayeslin._summary import Dataset, compress
+from bayeslin._sufficient import Dataset, compress
 
 
 def plain_dataset(

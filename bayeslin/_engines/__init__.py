@@ -66,8 +66,8 @@ def choose(problem: Problem) -> str:
 
 def log_evidence(problem: Problem, posterior: Posterior) -> float:
     """Return log p(y), whichever method gave ``posterior``."""
-    learnt = [each for each in problem.hypers.parameters if not each.known]
-    improper = [each.prior for each in learnt if each.kind != "noise" and not each.prior._proper]
+    estimated = [each for each in problem.hypers.parameters if not each.known]
+    improper = [each.prior for each in estimated if each.kind != "noise" and not each.prior._proper]
     if improper or problem.flat_directions.size or problem.noise.improper:
         what = f"{improper[0]} on an sd" if improper else "a flat prior on a coefficient"
         raise ValueError(

@@ -7,7 +7,7 @@ import numpy as np
 
 from bayeslin._engines.settings import Settings
 from bayeslin._model import Problem
-from bayeslin._model.propriety import find_tails
+from bayeslin._model.propriety import find_finite_moments
 from bayeslin._numerics import importance, thinning
 from bayeslin._posterior import Weighted
 from bayeslin._posterior.weighted import Accuracy
@@ -69,7 +69,7 @@ class _Chart:
         The rows settle that sd whatever the autocorrelation, but sigma lies along a curved ridge.
         """
         hypers, noise = self.problem.hypers, self.problem.noise
-        if not noise.order or 0 not in hypers.learnt:
+        if not noise.order or 0 not in hypers.estimated:
             return points
         share = noise.innovation(hypers.bound(points)[0][:, hypers.places[noise]])
         first = points[:, 0] - np.log(np.maximum(share, 1e-100)) / 2
@@ -85,7 +85,7 @@ class _Chart:
         found = hypers.reported(values := hypers.bound(self.placed(points)[0])[0])
         # Towards a unit root, sigma has so long a tail that no sample settles its sd.
         found[:, 0] = np.log(values[:, 0]) if self.problem.noise.order else values[:, 0]
-        return found[:, list(hypers.learnt)]
+        return found[:, list(hypers.estimated)]
 
 
 def _integral(problem: Problem, solved: Nested, settings: Settings) -> importance.Integral:
@@ -140,7 +140,7 @@ def attempt(problem: Problem, settings: Settings) -> tuple[Weighted, str]:
     if reason := obstacle(problem):
         raise ValueError(f'The collapsed method does not apply: {reason}. Use `method="nuts"`.')
     hypers, solved = problem.hypers, solver(problem)
-    if hypers.learnt:
+    if hypers.estimated:
         found = _integral(problem, solved, settings)
     else:
         total = float(log_density(problem, solved, np.empty((1, 0)))[0])
@@ -150,7 +150,7 @@ def attempt(problem: Problem, settings: Settings) -> tuple[Weighted, str]:
     doubt = blurred(problem, hypers.bound((weights @ points)[None])[0][0]) or found.reason or short
     sample = values, weights, values[rule.chosen], rule.weights, found.log_total
     accuracy = Accuracy(float(np.hypot(found.error, rule.error)), found.pareto_k)
-    return Weighted(find_tails(problem), solved, *sample, accuracy, hypers=hypers), doubt
+    return Weighted(find_finite_moments(problem), solved, *sample, accuracy, hypers=hypers), doubt
 
 
 def infer(problem: Problem, settings: Settings) -> tuple[Problem, Weighted]:

@@ -7,12 +7,12 @@ import numpy as np
 
 from bayeslin._engines import collapsed, quadrature
 from bayeslin._model import Problem
-from bayeslin._model.propriety import find_tails
+from bayeslin._model.propriety import find_finite_moments
 from bayeslin._posterior import Conjugate, Mixture
 from bayeslin._posterior.grid import Axis
 from bayeslin._priors import Flat, InverseGammaOnVariance, Jeffreys
-from bayeslin._solve.conditionals import Arrow, Pencil
 from bayeslin._solve.decompose import arrow, pencil
+from bayeslin._solve.few_scales import Arrow, Pencil
 
 # Within this factor of its reference sigma, a pencil keeps all but a few of its digits.
 _NEAR = 30.0
@@ -25,7 +25,7 @@ def obstacle(problem: Problem) -> str | None:
     if not problem.noise.constant:
         return "a `noise` formula has no closed form"
     if len(problem.hypers) > 2:
-        names = ", ".join(name for k, name in problem.hypers.learnt.items() if k)
+        names = ", ".join(name for k, name in problem.hypers.estimated.items() if k)
         return f"quadrature covers sigma and one learnt scale, and this model learns {names}"
     return None
 
@@ -40,32 +40,36 @@ def infer(problem: Problem) -> Conjugate | Mixture:
     """Return the exact posterior."""
     require(problem)
     conjugate = isinstance(problem.sigma, Flat | Jeffreys | InverseGammaOnVariance)
-    if not problem.learnt and (problem.sigma_known or (conjugate and not len(problem.fixed_rows))):
+    if not problem.estimated and (
+        problem.sigma_known or (conjugate and not len(problem.fixed_rows))
+    ):
         return _closed_form(problem)
     family, axes = locate(problem)
-    tails = find_tails(problem)
+    tails = find_finite_moments(problem)
     log_joint = partial(_log_density, problem, family)
     return Mixture(tails, family, *quadrature.integrate(log_joint, axes, tails.orders), log_joint)
 
 
 def locate(problem: Problem) -> tuple[Pencil | Arrow, tuple[Axis, ...]]:
     """Factorise the problem near the peak of its scales' posterior, and return axes through it."""
-    guess = np.array([problem.typical_sigma(), *map(problem.typical_sd, problem.learnt)])
+    guess = np.array([problem.typical_sigma(), *map(problem.typical_sd, problem.estimated)])
     free = [k for k, prior in enumerate(_scale_priors(problem)) if not isinstance(prior, float)]
-    family = arrow(problem, problem.learnt[0]) if problem.learnt else pencil(problem, guess[0])
+    family = (
+        arrow(problem, problem.estimated[0]) if problem.estimated else pencil(problem, guess[0])
+    )
     for _ in range(12):
         axes = quadrature.find_peak(partial(_log_density, problem, family), guess, free)
         peak = np.array([axis.centre for axis in axes])
         if np.abs(np.log(peak / guess)).max() < np.log(_NEAR):
             break
         guess = np.where(peak == guess, guess, 2.0 ** np.round(np.log2(peak)))
-        if not problem.learnt:
+        if not problem.estimated:
             family = pencil(problem, guess[0])
     return family, axes
 
 
 def _scale_priors(problem: Problem) -> list:
-    return [problem.sigma, *(block.prior.scale for block in problem.learnt)]
+    return [problem.sigma, *(block.prior.scale for block in problem.estimated)]
 
 
 def _log_density(problem: Problem, family: Pencil | Arrow, sds: np.ndarray) -> np.ndarray:
@@ -77,7 +81,7 @@ def _log_density(problem: Problem, family: Pencil | Arrow, sds: np.ndarray) -> n
 
 
 def _closed_form(problem: Problem) -> Conjugate:
-    prior, tails = problem.sigma, find_tails(problem)
+    prior, tails = problem.sigma, find_finite_moments(problem)
     family = pencil(problem, problem.typical_sigma())
     at_reference = np.array([[family.reference]])
     centre = family.centre + family.basis @ family.at(at_reference).means[0]

@@ -9,20 +9,20 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from bayeslin._engines import Settings, check_method, infer, refined
-from bayeslin._engines.unused import refuse_unused_priors, refuse_unused_tuning
+from bayeslin._engines.unused_options import refuse_unused_priors, refuse_unused_tuning
 from bayeslin._model import Priors, Problem, build_problem, resolve_priors
-from bayeslin._model.learnt import REST, spelling
 from bayeslin._model.noise_priors import term_name
 from bayeslin._model.problem import Observations
 from bayeslin._model.resolve import INTERCEPT
+from bayeslin._model.variance_components import REST, spelling
 from bayeslin._posterior import Draws, Posterior, Weighted
 from bayeslin._posterior.diagnostics import batches_of, diagnose
 from bayeslin._priors import as_coefficient_prior
 from bayeslin._solve import solver
-from bayeslin._solve.varying import Varying
-from bayeslin._summary import Dataset, Rows
-from bayeslin._summary.lagged import lagged_of
-from bayeslin._summary.refine import Solution
+from bayeslin._solve.noise_formula import Varying
+from bayeslin._sufficient import Dataset, Rows
+from bayeslin._sufficient.iterative_refinement import Solution
+from bayeslin._sufficient.lagged import lagged_of
 from bayeslin._threads import on_all_cores
 
 PRIOR_OPTIONS = (
@@ -137,7 +137,7 @@ class Fitted:
     @property
     def hyper_names(self) -> dict[int, str]:
         """The hyper parameters that are learnt, by their place in the posterior."""
-        return self.problem.hypers.learnt
+        return self.problem.hypers.estimated
 
     @cached_property
     def reported(self) -> tuple[csr_array, np.ndarray]:
@@ -217,7 +217,7 @@ def run(
         )
     problem = build_problem(dataset.design, dataset.factor, priors, observations)
     names = dataset.design.coefficient_names
-    for name in set(problem.hypers.learnt.values()).intersection(names):
+    for name in set(problem.hypers.estimated.values()).intersection(names):
         raise ValueError(f"The column `{name}` has the name of a parameter. Rename the column.")
     method, problem, posterior = infer(problem, names, options.method, options.settings)
     if observations is not None:

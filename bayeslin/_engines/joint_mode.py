@@ -8,11 +8,11 @@ from scipy.special import softmax
 
 from bayeslin._model import Problem
 from bayeslin._model.propriety import fits_any_response
-from bayeslin._numerics.survey import log_mass, nearest, summits
-from bayeslin._posterior import Mode, Tails
+from bayeslin._numerics.mode_search import find_modes, log_mass, nearest
+from bayeslin._posterior import FiniteMoments, Mode
 from bayeslin._priors import InverseGammaOnVariance
-from bayeslin._solve.conditionals import Pencil
 from bayeslin._solve.decompose import pencil
+from bayeslin._solve.few_scales import Pencil
 from bayeslin._warnings import ConvergenceWarning, warn
 
 RIVAL = 0.1  # the share of the posterior that makes another peak worth a warning
@@ -36,14 +36,14 @@ def infer(problem: Problem) -> Mode:
     node = family.at(np.array([[sigma]]))
     phi = family.centre + family.basis @ node.means[0]
     root = family.basis * np.sqrt(node.variances[0])
-    return Mode(Tails((), ()), phi, root, np.array([sigma]), False, hypers=problem.hypers)
+    return Mode(FiniteMoments((), ()), phi, root, np.array([sigma]), False, hypers=problem.hypers)
 
 
 def has_no_joint_mode(problem: Problem) -> bool:
     """Whether the joint density rises without end as sigma falls; say so where that is news."""
     if isinstance(problem.sigma, float | InverseGammaOnVariance) or not fits_any_response(problem):
         return False
-    if problem.plain:
+    if problem.only_sigma:
         warn(
             "The model can pass through every row, so the joint density has no peak above "
             "sigma = 0. Sigma is at its marginal mode, which may be 0 too, and the coefficients at "
@@ -74,7 +74,7 @@ def _search(
 ) -> tuple[float, tuple[float, str] | None]:
     """Climb from each peak of sigma's posterior. Return the highest top, and any rival peak."""
 
-    def height(logs: np.ndarray, joint: bool = not marginal) -> np.ndarray:
+    def logp(logs: np.ndarray, joint: bool = not marginal) -> np.ndarray:
         sds = family.reference * np.exp(logs.reshape(-1, 1))
         found = family.log_likelihood(sds) + problem.hypers.parameters[0].prior._log_density(
             sds[:, 0]
@@ -83,11 +83,11 @@ def _search(
 
     def slope(logs: np.ndarray) -> np.ndarray:
         """A step in the imaginary direction gives it to every digit, as a difference would not."""
-        return height(logs + 1e-30j).imag / 1e-30
+        return logp(logs + 1e-30j).imag / 1e-30
 
-    peaks = summits(lambda logs: height(logs, False) + logs[:, 0], _starts(height), 1e-6, _NO_AXES)
+    peaks = find_modes(lambda logs: logp(logs, False) + logs[:, 0], _starts(logp), 1e-6, _NO_AXES)
     tops = np.array([_climb(slope, start) for start in [peak.at[0] for peak in peaks] or [0.0]])
-    top, rival = tops[height(tops).argmax()], None
+    top, rival = tops[logp(tops).argmax()], None
     if len(peaks) > 1:
         shares = softmax([log_mass(peak) for peak in peaks])
         shares[nearest(peaks, np.array([[top]]))] = 0
@@ -97,10 +97,10 @@ def _search(
     return float(family.reference * np.exp(top)), rival
 
 
-def _starts(height: Callable[[np.ndarray, bool], np.ndarray]) -> np.ndarray:
+def _starts(logp: Callable[[np.ndarray, bool], np.ndarray]) -> np.ndarray:
     """Return the local maxima of log(sigma)'s density on a coarse grid, (S, 1)."""
     with np.errstate(all="ignore"):
-        values = np.nan_to_num(height(_GRID, False) + _GRID, nan=-np.inf)
+        values = np.nan_to_num(logp(_GRID, False) + _GRID, nan=-np.inf)
         rises = np.diff(values, prepend=-np.inf, append=-np.inf) > 0
     return _GRID[rises[:-1] & ~rises[1:], None]
 

@@ -8,8 +8,8 @@ from scipy.special import softmax
 from bayeslin._engines import collapsed, joint_mode
 from bayeslin._engines.settings import Settings
 from bayeslin._model import Problem
-from bayeslin._numerics import newton, survey
-from bayeslin._posterior import Mode, Pinned, Posterior, Tails
+from bayeslin._numerics import mode_search, newton
+from bayeslin._posterior import FiniteMoments, Mode, Pinned, Posterior
 from bayeslin._priors import LKJ, Flat
 from bayeslin._progress import progress_bar
 from bayeslin._solve import Nested, solver
@@ -21,23 +21,23 @@ SMALL = 600  # up to this many coefficients, a column for each costs little
 def infer(problem: Problem, settings: Settings) -> tuple[Problem, Posterior]:
     if collapsed.obstacle(problem):
         return problem, imported("bayeslin._engines.nuts.mode").infer(problem)  # it brings in JAX
-    if problem.plain:
+    if problem.only_sigma:
         return problem, joint_mode.infer(problem)
     hypers, solved = problem.hypers, solver(problem)
     with progress_bar(settings.progress, "Climbing", " nodes") as bar:
 
-        def height(points: np.ndarray) -> np.ndarray:
+        def logp(points: np.ndarray) -> np.ndarray:
             bar.update(len(points))
             values = hypers.folded(points)
             return solved.log_likelihood(values) + hypers.log_prior(values, mode=True)
 
         peaks = _peaks(problem, solved)
         starts = [hypers.as_folded(at) for at in [peak.at for peak in peaks] or hypers.starts()]
-        tops = [newton.maximise(height, at, cost=solved.cost, precise=True) for at in starts]
+        tops = [newton.maximise(logp, at, cost=solved.cost, precise=True) for at in starts]
     best = int(np.argmax([top.value for top in tops]))
     _check(problem, peaks, best, tops[best])
     values, one = hypers.folded(tops[best].at[None]), np.ones(1)
-    found = Pinned(Tails((), ()), solved, values, one, values, one, np.nan, hypers=hypers)
+    found = Pinned(FiniteMoments((), ()), solved, values, one, values, one, np.nan, hypers=hypers)
     if (
         problem.count > max(SMALL, problem.size)
         or hypers.of_kind("correlation")
@@ -50,11 +50,11 @@ def infer(problem: Problem, settings: Settings) -> tuple[Problem, Posterior]:
 def _peaks(problem: Problem, solved: Nested) -> list[newton.Maximum]:
     """A prior in conflict with the data makes a second peak. Flat priors have no such conflict."""
     priors = [each.prior for each in problem.hypers.parameters if not each.known]
-    priors += [block.prior for block in problem.blocks if not block.learnt]
+    priors += [block.prior for block in problem.blocks if not block.estimated]
     if all(isinstance(prior, Flat | LKJ) for prior in priors):
         return []
-    height = partial(collapsed.log_density, problem, solved)
-    return survey.summits(height, problem.hypers.starts(), solved.cost)
+    logp = partial(collapsed.log_density, problem, solved)
+    return mode_search.find_modes(logp, problem.hypers.starts(), solved.cost)
 
 
 def _check(problem: Problem, peaks: list[newton.Maximum], best: int, top: newton.Maximum) -> None:
@@ -63,9 +63,11 @@ def _check(problem: Problem, peaks: list[newton.Maximum], best: int, top: newton
     elif not top.converged:
         joint_mode.warn_of_no_top()
     hypers = problem.hypers
-    for k, share in enumerate(softmax([survey.log_mass(peak) for peak in peaks]) if peaks else ()):
+    for k, share in enumerate(
+        softmax([mode_search.log_mass(peak) for peak in peaks]) if peaks else ()
+    ):
         if k != best and share > joint_mode.RIVAL:
             values = hypers.reported(hypers.bound(peaks[k].at[None])[0])[0]
-            place = ", ".join(f"{name} = {values[j]:.3g}" for j, name in hypers.learnt.items())
+            place = ", ".join(f"{name} = {values[j]:.3g}" for j, name in hypers.estimated.items())
             joint_mode.warn_of_rival(share, place)
             return

@@ -5,8 +5,8 @@ import numpy as np
 from bayeslin._model import Problem
 from bayeslin._model.problem import Coordinates
 from bayeslin._posterior import Draws, Posterior, Weighted
-from bayeslin._summary import Factor
-from bayeslin._summary.refine import Solution
+from bayeslin._sufficient import Factor
+from bayeslin._sufficient.iterative_refinement import Solution
 
 
 def applies(problem: Problem, posterior: Posterior) -> bool:

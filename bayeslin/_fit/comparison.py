@@ -6,12 +6,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from bayeslin._answers.predictions import score
+from bayeslin._answers.queries import training_rows
+from bayeslin._diagnostics import loo_by_group
+from bayeslin._diagnostics.loo import loo
 from bayeslin._engines.fitted import Fitted
-from bayeslin._fit import Fit, group_validation
-from bayeslin._fit.predictions import score
-from bayeslin._fit.queries import training_rows
-from bayeslin._fit.validation import loo
-from bayeslin._summary import Rows
+from bayeslin._fit import Fit
+from bayeslin._sufficient import Rows
 
 
 def compare(
@@ -56,8 +57,8 @@ def compare(
             left_out, times = loo(fit._fitted, rows), rows.counts
             squares = rows.counts @ left_out["residual"] ** 2
         else:
-            folds = group_validation.folds_of(fit._fitted, rows, by, data, y, **roles)
-            left_out = group_validation.loo(fit._fitted, rows, folds)
+            folds = loo_by_group.folds_of(fit._fitted, rows, by, data, y, **roles)
+            left_out = loo_by_group.loo(fit._fitted, rows, folds)
             times, squares = np.ones(len(left_out)), left_out["n"] @ left_out["rmse"] ** 2
         pointwise[name] = left_out["elpd"].to_numpy()
         table[name] = {

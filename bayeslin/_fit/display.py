@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from bayeslin._answers.edf import edf
+from bayeslin._diagnostics.parameter_tables import leading
 from bayeslin._engines.fitted import Fitted
-from bayeslin._fit.freedom import edf
-from bayeslin._fit.tables import leading
 from bayeslin._posterior import Draws
 
 _MAX_ROWS = 40

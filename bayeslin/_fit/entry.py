@@ -7,14 +7,14 @@ from dataclasses import replace
 from functools import wraps
 from typing import Any, ParamSpec
 
+from bayeslin._answers.queries import observations_of, split_sigma
+from bayeslin._diagnostics.convergence import checked
+from bayeslin._diagnostics.fit_warnings import advise
 from bayeslin._engines import Settings
 from bayeslin._engines.fitted import Options, run
-from bayeslin._engines.unused import refuse_unused_priors, refuse_unused_tuning
-from bayeslin._fit.advice import advise
-from bayeslin._fit.convergence import checked
-from bayeslin._fit.queries import observations_of, split_sigma
+from bayeslin._engines.unused_options import refuse_unused_priors, refuse_unused_tuning
 from bayeslin._fit.result import Fit
-from bayeslin._summary import compress
+from bayeslin._sufficient import compress
 from bayeslin._terms.hints import unknown_argument
 from bayeslin._terms.noise import with_noise
 from bayeslin._warnings import warn

@@ -7,15 +7,15 @@ import pandas as pd
 import xarray as xr
 from scipy import sparse
 
+from bayeslin._answers.forecasts import Forecaster
+from bayeslin._answers.queries import query_of
 from bayeslin._engines.fitted import Fitted
-from bayeslin._fit.observed import Forecaster
-from bayeslin._fit.queries import query_of
 from bayeslin._posterior import Draws
 from bayeslin._posterior.base import draw_blocks, projected
+from bayeslin._posterior.leave_out_series import Neighbours
 from bayeslin._posterior.marginals import standard_log_density
-from bayeslin._posterior.neighbours import Neighbours
-from bayeslin._summary import Rows
-from bayeslin._summary.lagged import lagged_of
+from bayeslin._sufficient import Rows
+from bayeslin._sufficient.lagged import lagged_of
 from bayeslin._terms.limits import MAX_COLUMNS
 
 _DIMS = ("chain", "draw")

@@ -8,24 +8,21 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from bayeslin._answers import (
+    back_transform,
+    contrasts,
+    edf,
+    inverse_prediction,
+    marginal_effects,
+    predictions,
+    r2_icc,
+)
+from bayeslin._answers.queries import new_rows, reader, split_sigma, training_rows
+from bayeslin._diagnostics import checks, loo, loo_by_group, parameter_tables
+from bayeslin._diagnostics.convergence import checked, within_bounds
 from bayeslin._engines import check_seed, log_evidence
 from bayeslin._engines.fitted import Fitted, run
-from bayeslin._fit import (
-    checks,
-    contrasts,
-    display,
-    effects,
-    freedom,
-    group_validation,
-    inverse,
-    predictions,
-    response,
-    shares,
-    tables,
-    validation,
-)
-from bayeslin._fit.convergence import checked, within_bounds
-from bayeslin._fit.queries import new_rows, reader, split_sigma, training_rows
+from bayeslin._fit import display
 from bayeslin._scalars import check_count, check_prob
 
 
@@ -72,42 +69,42 @@ class Fit:
     @property
     def coef(self) -> pd.Series:
         """The p posterior means (modes, for MAP): intercept, plain terms, smooths, then groups."""
-        return tables.coef(self._fitted)
+        return parameter_tables.coef(self._fitted)
 
     @property
     def cov(self) -> pd.DataFrame:
         """The coefficients' covariance, (p, p). For MAP, the inverse curvature at fixed scales."""
-        return tables.cov(self._fitted)
+        return parameter_tables.cov(self._fitted)
 
     @property
     def sigma(self) -> float:
         """The noise sd at weight 1, in the response's units; 1 if it is known for each row."""
-        return float(tables.hyper(self._fitted).mean[0])
+        return float(parameter_tables.hyper(self._fitted).mean[0])
 
     @property
     def scales(self) -> pd.Series:
         """The learnt sd of each smooth, group or shrunk block, in its coefficients' units."""
-        return tables.of_kind(self._fitted, "scale").rename("scales")
+        return parameter_tables.of_kind(self._fitted, "scale").rename("scales")
 
     @property
     def edf(self) -> pd.Series:
         """Each smooth's effective degrees of freedom: a posterior mean, 1 for a straight line."""
-        return freedom.edf(self._fitted)
+        return edf.edf(self._fitted)
 
     @property
     def correlations(self) -> pd.Series:
         """The learnt correlation of each pair of effects that vary together, as ``cor(1,x|g)``."""
-        return tables.of_kind(self._fitted, "correlation").rename("correlations")
+        return parameter_tables.of_kind(self._fitted, "correlation").rename("correlations")
 
     @property
     def noise(self) -> pd.Series:
         """The noise formula's parameters, as ``log_sigma[g[T.b]]`` and ``ar[1]``."""
-        return tables.of_kind(self._fitted, "noise").rename("noise")
+        return parameter_tables.of_kind(self._fitted, "noise").rename("noise")
 
     @property
     def priors(self) -> dict[str, Any]:
         """The prior used for each coefficient and for sigma. A joint prior is under its term."""
-        return tables.priors(self._fitted)
+        return parameter_tables.priors(self._fitted)
 
     @property
     def log_evidence(self) -> float:
@@ -123,7 +120,7 @@ class Fit:
         the largest standard error of a posterior mean, in posterior sds. That method and the
         exact method's quadrature also give their number of ``nodes``.
         """
-        return tables.diagnostics(self._fitted)
+        return parameter_tables.diagnostics(self._fitted)
 
     def summary(self, prob: float = 0.95) -> pd.DataFrame:
         """Return ``mean, sd, lower, upper`` for the coefficients, sigma, sds and correlations.
@@ -131,7 +128,7 @@ class Fit:
         The interval has equal tails. NUTS and the collapsed method add ``mcse_mean, mcse_sd``, and
         NUTS ``ess_bulk, ess_tail, r_hat``. A moment that does not exist is inf or NaN.
         """
-        return tables.summary(self._fitted, check_prob(prob))
+        return parameter_tables.summary(self._fitted, check_prob(prob))
 
     def predict(
         self,
@@ -168,7 +165,7 @@ class Fit:
         median_upper, obs_lower, obs_upper``.
         """
         predicted = self.predict(new, prob, groups=groups, weights=weights, sigma=sigma)
-        return response.on_own_scale(self._fitted.dataset.design, predicted)
+        return back_transform.on_own_scale(self._fitted.dataset.design, predicted)
 
     def sample_predictive(
         self,
@@ -251,8 +248,8 @@ class Fit:
         >>> fit.means("arm", data)["mean"].round(6).to_dict()
         {'a': 2.0, 'b': 6.0}
         """
-        asked = effects.Question(variable, data, by, at, equal, groups, counts)
-        return effects.means(self._fitted, asked, check_prob(prob))[0]
+        asked = marginal_effects.Question(variable, data, by, at, equal, groups, counts)
+        return marginal_effects.means(self._fitted, asked, check_prob(prob))[0]
 
     def differences(
         self,
@@ -271,9 +268,9 @@ class Fit:
 
         ``prob_greater`` is the probability that the difference exceeds ``threshold``.
         """
-        asked = effects.Question(variable, data, by, at, equal, groups, counts)
+        asked = marginal_effects.Question(variable, data, by, at, equal, groups, counts)
         threshold = contrasts.check_threshold(threshold)
-        return effects.differences(self._fitted, asked, threshold, check_prob(prob))
+        return marginal_effects.differences(self._fitted, asked, threshold, check_prob(prob))
 
     def slopes(
         self,
@@ -292,8 +289,8 @@ class Fit:
         It is taken at each row's own value or, with ``at``, at each of those. The rest is as in
         `means`.
         """
-        asked = effects.Question(variable, data, by, at, equal, groups, counts)
-        return effects.slopes(self._fitted, asked, check_prob(prob))
+        asked = marginal_effects.Question(variable, data, by, at, equal, groups, counts)
+        return marginal_effects.slopes(self._fitted, asked, check_prob(prob))
 
     def r2(
         self,
@@ -312,15 +309,15 @@ class Fit:
         """
         dataset = reader(self._fitted, "population")
         rows = dataset.rows(data, y, weights=weights, counts=counts, sigma=sigma, warn=True)
-        return shares.r2(self._fitted, rows, check_prob(prob))
+        return r2_icc.r2(self._fitted, rows, check_prob(prob))
 
     def icc(self, prob: float = 0.95) -> pd.DataFrame:
         """Return each grouping's share of the variance, at the predictors' means."""
-        return shares.icc(self._fitted, check_prob(prob))
+        return r2_icc.icc(self._fitted, check_prob(prob))
 
     def group_effects(self, grouping: str, prob: float = 0.95) -> pd.DataFrame:
         """Return ``mean, sd, lower, upper`` by level and effect, and the level's ``n`` rows."""
-        return tables.group_effects(self._fitted, grouping, check_prob(prob))
+        return parameter_tables.group_effects(self._fitted, grouping, check_prob(prob))
 
     def inverse_predict(
         self,
@@ -347,7 +344,9 @@ class Fit:
         """
         roles = {"weights": weights, "sigma": sigma}
         prob = check_prob(prob)
-        return inverse.inverse_predict(self._fitted, y, solve_for, bounds, at, prob, **roles)
+        return inverse_prediction.inverse_predict(
+            self._fitted, y, solve_for, bounds, at, prob, **roles
+        )
 
     def score(
         self,
@@ -391,9 +390,9 @@ class Fit:
         roles = {"weights": weights, "counts": counts, "sigma": sigma}
         rows = training_rows(self._fitted, data, y, **roles)
         if by is None:
-            return validation.loo(self._fitted, rows)
-        folds = group_validation.folds_of(self._fitted, rows, by, data, y, **roles)
-        return group_validation.loo(self._fitted, rows, folds)
+            return loo.loo(self._fitted, rows)
+        folds = loo_by_group.folds_of(self._fitted, rows, by, data, y, **roles)
+        return loo_by_group.loo(self._fitted, rows, folds)
 
     def check(
         self,
@@ -417,7 +416,7 @@ class Fit:
         ``z_mean`` and ``z_sd`` are NUTS minus exact in Monte Carlo standard errors: beyond about
         4, they disagree. A method that the model does not allow is NaN, with a warning.
         """
-        return tables.compare_methods(self._fitted, check_seed(seed))
+        return parameter_tables.compare_methods(self._fitted, check_seed(seed))
 
     def refit(self, **options: Any) -> "Fit":
         """Return a fit of the same rows with some of `fit`'s priors or sampler options changed."""

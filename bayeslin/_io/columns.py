@@ -121,8 +121,8 @@ def read_labels(name: str, cells: pa.Array, lines: np.ndarray, rule: Rule) -> pd
     cells = tidy(cells, rule.marks)
     if rule.kind == "text":
         return spelling.blank_out(cells, {""}).to_pandas()
-    doubtful = (spelling.GAPS_OR_LABELS | ({"NA"} if rule.codes else set())) - {*rule.levels}
-    if (at := pc.index(spelling.among(cells, doubtful), True).as_py()) >= 0:
+    unreliable = (spelling.GAPS_OR_LABELS | ({"NA"} if rule.codes else set())) - {*rule.levels}
+    if (at := pc.index(spelling.among(cells, unreliable), True).as_py()) >= 0:
         cell = cells[at].as_py()
         raise ValueError(
             f"{quote(cell)} in column {name!r}, line {lines[at]}, may be a label or mark a missing "

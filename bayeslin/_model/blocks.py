@@ -16,7 +16,7 @@ class Block:
     prior: Any
 
     @property
-    def learnt(self) -> bool:
+    def estimated(self) -> bool:
         """Whether the block is Normal given scales that are learnt."""
         return self.prior._learnt
 

@@ -5,15 +5,15 @@ from functools import partial
 
 import numpy as np
 
+from bayeslin._model.column_spreads import column_spreads
 from bayeslin._model.coordinates import Coordinates
-from bayeslin._model.moments import column_spreads
 from bayeslin._model.multilevel import Multilevel
 from bayeslin._model.problem import Observations, Problem
 from bayeslin._model.resolve import Priors
 from bayeslin._priors import Correlated, Flat
-from bayeslin._summary import Factor
-from bayeslin._summary.cells import GroupedFactor
-from bayeslin._summary.factor import Frame
+from bayeslin._sufficient import Factor
+from bayeslin._sufficient.cells import GroupedFactor
+from bayeslin._sufficient.factor import Frame
 from bayeslin._terms import Design
 
 
@@ -38,9 +38,9 @@ def build_problem(
         **replace(dense, coordinates=replace(where, sparse=True)).fields(),
         grouped=tuple(block for block in priors.blocks if block.columns[0] >= dense.size),
         groups=tuple(cells.members(frames)),
-        stand_ins=cells.plain(np.append(where.centre, where.level))[first:],
+        stand_ins=cells.fixed_columns(np.append(where.centre, where.level))[first:],
         within=np.pad(cells.within, ((0, 0), (1, 0)))[:, first:],
-        spelled_out=partial(_one_hot, design, factor, priors, frames, observations, middle),
+        as_dense=partial(_one_hot, design, factor, priors, frames, observations, middle),
     )
 
 
@@ -93,13 +93,13 @@ def _dense(
             at = means
         centre, spread = factor.shift[:-1].copy(), np.append(1.0, spread)
         for block in blocks:
-            if block.learnt:
+            if block.estimated:
                 # Keeps the intercept's prior apart from the block, whose precision stays diagonal.
                 centre[block.columns - 1] = at[block.columns - 1]
     level = float(factor.shift[-1]) if design.intercept else 0.0
     where = Coordinates(design.intercept, centre, level, design.groupings, frames)
     if observations is not None and len(means) > design.width:
-        observations = observations.spelled_out(where)
+        observations = observations.as_dense(where)
     return Problem(
         data=where.triangle(factor),
         n=factor.n,

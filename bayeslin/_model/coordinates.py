@@ -12,8 +12,8 @@ import numpy as np
 from scipy.sparse import coo_array, csr_array, eye_array
 
 from bayeslin._numerics.triangular import r_factor
-from bayeslin._summary import Factor
-from bayeslin._summary.factor import Frame
+from bayeslin._sufficient import Factor
+from bayeslin._sufficient.factor import Frame
 from bayeslin._terms.groups import Grouping, Members, Parted
 
 

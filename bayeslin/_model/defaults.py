@@ -8,13 +8,13 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import fdtri
 
+from bayeslin._model.column_spreads import column_spreads
 from bayeslin._model.hierarchy import Hierarchy, hierarchy
 from bayeslin._model.least_squares import LeastSquares, least_squares
-from bayeslin._model.moments import column_spreads
 from bayeslin._numerics.triangular import r_factor
 from bayeslin._priors import Exponential, Normal
-from bayeslin._summary import Factor
-from bayeslin._summary.cells import GroupedFactor, sweep
+from bayeslin._sufficient import Factor
+from bayeslin._sufficient.cells import GroupedFactor, sweep
 from bayeslin._terms import Design
 
 _WIDTH = 2.5
@@ -133,7 +133,7 @@ class Defaults:
 
     @cached_property
     def _factor(self) -> Factor:
-        return self.whole.plain(self.design)
+        return self.whole.fixed_part(self.design)
 
     @cached_property
     def _rms(self) -> np.ndarray:
@@ -164,7 +164,7 @@ class Defaults:
         if not isinstance(self.whole, GroupedFactor):
             return []
         cells, found = self.whole.cells, []
-        plain, shared = cells.plain(self._origin), np.pad(cells.within, ((0, 0), (1, 0)))
+        plain, shared = cells.fixed_columns(self._origin), np.pad(cells.within, ((0, 0), (1, 0)))
         for grouping, members in zip(self.design.groupings, cells.members(), strict=True):
             codes, q = members.codes, len(grouping.effects)
             weight = np.bincount(codes, plain[0] ** 2)

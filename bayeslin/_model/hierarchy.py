@@ -6,9 +6,9 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg import lstsq
 
-from bayeslin._model.moments import column_spreads
-from bayeslin._summary import Factor
-from bayeslin._terms.orders import Order, ladder
+from bayeslin._model.column_spreads import column_spreads
+from bayeslin._sufficient import Factor
+from bayeslin._terms.marginality import Order, ladder
 
 # A remainder this small beside the column is its rounding error.
 _ROUNDING = 1e-14

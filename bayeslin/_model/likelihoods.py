@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from bayeslin._model.hypers import Component, Parameter, Positive
+from bayeslin._model.hyperparameters import Component, Parameter, Positive
 from bayeslin._priors import ScalePrior, StudentT
 
 

@@ -24,15 +24,15 @@ class Multilevel(Problem):
     groups: tuple[Members, ...]
     stand_ins: np.ndarray
     within: np.ndarray  # (·, size + 1): rows that no level's effect reaches
-    spelled_out: Callable[[], Problem]
+    as_dense: Callable[[], Problem]
 
     @property
     def count(self) -> int:
         return self.size + sum(len(block.columns) for block in self.grouped)
 
     @property
-    def learnt(self) -> tuple[Block, ...]:
-        return *super().learnt, *self.grouped
+    def estimated(self) -> tuple[Block, ...]:
+        return *super().estimated, *self.grouped
 
     @property
     def members(self) -> tuple[Members, ...]:
@@ -52,7 +52,7 @@ class Multilevel(Problem):
         return found
 
     def one_hot(self) -> Problem:
-        return self.spelled_out()
+        return self.as_dense()
 
     @cached_property
     def _effects(self) -> dict[int, tuple[np.ndarray, np.ndarray]]:

@@ -7,13 +7,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bayeslin._model.autoregression import Episodes, Process
-from bayeslin._model.hypers import Domain, Parameter, Unit, Vanishing
+from bayeslin._model.hyperparameters import Domain, Parameter, Unit, Vanishing
 from bayeslin._model.likelihoods import Likelihood
 from bayeslin._priors import Flat, ScalePrior
-from bayeslin._summary.lagged import Lagged, Slab
+from bayeslin._sufficient.lagged import Lagged, Slab
 
 
-class Wiggle(NamedTuple):
+class NoiseSmooth(NamedTuple):
     """A smooth in the log of the sd."""
 
     name: str
@@ -30,7 +30,7 @@ class NoisePriors:
     turn: np.ndarray  # (k, k): takes the overall effects to gamma
     priors: tuple[Any, ...]  # for each column; None in a smooth
     overall: tuple[bool, ...]  # whether each is on the overall effect, and not on gamma
-    wiggles: tuple[Wiggle, ...]
+    smooth_sds: tuple[NoiseSmooth, ...]
     partial: tuple[Any, ...]  # for each partial autocorrelation
     stated_sigma: bool  # whether sigma's prior is on its value at z = 0
 
@@ -74,7 +74,7 @@ class Structured(Likelihood):
         for name, prior, size in zip(model.names, model.priors, self._sizes, strict=True):
             typical = 0.5 / size if prior else max(np.sqrt(self.summary.moments.n) / 8, 1)
             found.append(Parameter(f"log_sigma[{name}]", "noise", Domain(), prior, typical))
-        for name, columns, prior in model.wiggles:
+        for name, columns, prior in model.smooth_sds:
             typical = 0.5 / float(np.linalg.norm(self._sizes[columns]))
             found.append(Parameter(f"sd(log_sigma[{name}])", "scale", Vanishing(), prior, typical))
         support = Unit() if self.summary.clock is None or self.summary.clock.signed else _Share()
@@ -106,22 +106,22 @@ class Structured(Likelihood):
 
     def _split(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         first = 1 + len(self.model.names)
-        second = first + len(self.model.wiggles)
+        second = first + len(self.model.smooth_sds)
         return values[:, 1:first], values[:, first:second], values[:, second:]
 
     def _units(self, sds: np.ndarray) -> np.ndarray:
         """Return what a held value is multiplied by, over the smooth's sd; 1 for plain columns."""
         found = np.ones((len(sds), len(self.model.names)))
-        for wiggle, sd in zip(self.model.wiggles, sds.T, strict=True):
-            information = 2 * self.summary.moments.n * self._sizes[wiggle.columns] ** 2
-            found[:, wiggle.columns] = (1 + sd[:, None] ** 2 * information) ** -0.5
+        for smooth_sd, sd in zip(self.model.smooth_sds, sds.T, strict=True):
+            information = 2 * self.summary.moments.n * self._sizes[smooth_sd.columns] ** 2
+            found[:, smooth_sd.columns] = (1 + sd[:, None] ** 2 * information) ** -0.5
         return found
 
     def gamma(self, values: np.ndarray) -> np.ndarray:
         held, sds, _ = self._split(values)
         overall = held * self._units(sds)
-        for wiggle, sd in zip(self.model.wiggles, sds.T, strict=True):
-            overall[:, wiggle.columns] *= sd[:, None]
+        for smooth_sd, sd in zip(self.model.smooth_sds, sds.T, strict=True):
+            overall[:, smooth_sd.columns] *= sd[:, None]
         return overall @ self.model.turn.T
 
     def process(self, values: np.ndarray) -> Process:
@@ -147,8 +147,8 @@ class Structured(Likelihood):
                 )
             else:
                 total += prior._log_density(held[:, k] if overall else gamma[:, k])
-        for wiggle, sd in zip(model.wiggles, sds.T, strict=True):
-            total += wiggle.prior._log_density(sd)
+        for smooth_sd, sd in zip(model.smooth_sds, sds.T, strict=True):
+            total += smooth_sd.prior._log_density(sd)
         for prior, own, mass in zip(model.partial, partial.T, self._partial_masses, strict=True):
             total += prior._log_density(own) - mass
         return total
@@ -166,7 +166,9 @@ class Structured(Likelihood):
 
     def draw(self, rng: np.random.Generator, size: int) -> np.ndarray:
         model = self.model
-        sds = np.reshape([wiggle.prior._draw(rng, size) for wiggle in model.wiggles], (-1, size)).T
+        sds = np.reshape(
+            [smooth_sd.prior._draw(rng, size) for smooth_sd in model.smooth_sds], (-1, size)
+        ).T
         held = rng.standard_normal((size, len(model.names))) / self._units(sds)
         for k, prior in enumerate(model.priors):
             if prior is not None:

@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
+from bayeslin._model.column_spreads import column_spreads
 from bayeslin._model.hierarchy import hierarchy
-from bayeslin._model.learnt import REST, match_names
 from bayeslin._model.least_squares import least_squares
-from bayeslin._model.moments import column_spreads
-from bayeslin._model.noise import NoisePriors, Wiggle
+from bayeslin._model.noise import NoisePriors, NoiseSmooth
+from bayeslin._model.variance_components import REST, match_names
 from bayeslin._priors import (
     Flat,
     HalfStudentT,
@@ -20,7 +20,7 @@ from bayeslin._priors import (
     as_coefficient_prior,
     as_scale_prior,
 )
-from bayeslin._summary import Factor
+from bayeslin._sufficient import Factor
 from bayeslin._terms.noise import with_knots
 from bayeslin._terms.noise_design import NoiseDesign
 from bayeslin._warnings import warn
@@ -54,13 +54,13 @@ def noise_priors(
     widening[fixed] = least_squares(
         x[:, fixed], 0 * moments.r[1:, 0], sizes[fixed], moments.n
     ).widening()
-    priors, overall, wiggles = list[Any]([None] * k), [True] * k, []
+    priors, overall, smooth_sds = list[Any]([None] * k), [True] * k, []
     for term in design.terms:
         at = np.array(term.columns, int)
         if term.kind == "smooth":
             default = HalfStudentT(3, float(1 / np.linalg.norm(rms[at])))
             own = as_scale_prior(named.get(term.name) or default, "A smooth's `noise_prior`")
-            wiggles.append(Wiggle(term.name, at, own))
+            smooth_sds.append(NoiseSmooth(term.name, at, own))
             continue
         for j in at.tolist():
             if not spread[j]:
@@ -79,11 +79,11 @@ def noise_priors(
     turn = np.linalg.inv(
         np.eye(k) + np.reshape([shares.get(j, np.zeros(k)) for j in range(k)], (k, k))
     )
-    for _, at, _ in wiggles:
+    for _, at, _ in smooth_sds:
         # Their prior is the same in any rotation, so take the one that the rows keep apart.
         turn[np.ix_(at, at)] = np.linalg.svd(moments.r[1:, 1 + at])[2].T
     frame = means * centred, turn, tuple(priors), tuple(overall)
-    return NoisePriors(design.names, *frame, tuple(wiggles), partial, stated_sigma)
+    return NoisePriors(design.names, *frame, tuple(smooth_sds), partial, stated_sigma)
 
 
 def term_name(key: Any) -> str:

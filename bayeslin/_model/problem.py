@@ -9,13 +9,13 @@ import numpy as np
 from bayeslin._model.blocks import Block
 from bayeslin._model.coordinates import Coordinates
 from bayeslin._model.covariances import COVARIANCES, Covariance
-from bayeslin._model.hypers import Hypers
+from bayeslin._model.hyperparameters import Hypers
 from bayeslin._model.likelihoods import Likelihood, Student
 from bayeslin._model.noise import NoisePriors, Structured
 from bayeslin._numerics.triangular import r_factor
 from bayeslin._priors import ScalePrior, StudentT
-from bayeslin._summary import Factor
-from bayeslin._summary.lagged import Lagged
+from bayeslin._sufficient import Factor
+from bayeslin._sufficient.lagged import Lagged
 from bayeslin._terms.groups import Members, level_columns
 
 
@@ -29,7 +29,7 @@ class Observations:
     counts: np.ndarray
     groups: tuple[Members, ...] = ()
 
-    def spelled_out(self, where: Coordinates) -> "Observations":
+    def as_dense(self, where: Coordinates) -> "Observations":
         """Return them with a column for each level's effect, if the problem has one."""
         if where.sparse or not self.groups:
             return self
@@ -61,8 +61,8 @@ class Problem:
         return self.data.shape[1] - 1
 
     @property
-    def learnt(self) -> tuple[Block, ...]:
-        return tuple(block for block in self.blocks if block.learnt)
+    def estimated(self) -> tuple[Block, ...]:
+        return tuple(block for block in self.blocks if block.estimated)
 
     @property
     def count(self) -> int:
@@ -78,7 +78,7 @@ class Problem:
 
     @cached_property
     def covariances(self) -> tuple[Covariance, ...]:
-        return tuple(COVARIANCES[type(b.prior)](b, self.typical_sd) for b in self.learnt)
+        return tuple(COVARIANCES[type(b.prior)](b, self.typical_sd) for b in self.estimated)
 
     @cached_property
     def hypers(self) -> Hypers:
@@ -130,7 +130,7 @@ class Problem:
         return self.noise.gaussian and all(block.gaussian for block in self.blocks)
 
     @property
-    def plain(self) -> bool:
+    def only_sigma(self) -> bool:
         """Whether it is Normal once sigma alone is given."""
         return self.gaussian and len(self.hypers) == 1
 
@@ -182,7 +182,7 @@ class Problem:
         matrix, shift = self.prior_map
         rows = [np.empty((0, self.size + 1))]
         for block in self.blocks:
-            if block.gaussian and not block.learnt and block.prior._with_sigma == with_sigma:
+            if block.gaussian and not block.estimated and block.prior._with_sigma == with_sigma:
                 value = np.column_stack([matrix[block.columns], block.loc - shift[block.columns]])
                 rows.append(block.precision_root[0] @ value)
         return np.vstack(rows)
@@ -207,14 +207,14 @@ class Problem:
 
         The matrix takes those to phi. None if they are apart already.
         """
-        learnt = [k for block in self.learnt for k in block.columns]
-        if not self.prior_map[0][np.ix_(list(self.overall), learnt)].any():
+        estimated = [k for block in self.estimated for k in block.columns]
+        if not self.prior_map[0][np.ix_(list(self.overall), estimated)].any():
             return None
         turn = np.eye(self.size)
-        for block in self.learnt:
+        for block in self.estimated:
             turn[:, block.columns] = self.directions(block)
         data = np.column_stack([self.data[:, :-1] @ turn, self.data[:, -1]])
-        kept = ~np.isin(np.arange(self.coordinates.intercept, self.size), learnt)
+        kept = ~np.isin(np.arange(self.coordinates.intercept, self.size), estimated)
         overall = {k: shares * kept[: len(shares)] for k, shares in self.overall.items()}
         return replace(self, data=r_factor(data), overall=overall), turn
 

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 from scipy.linalg import qr, solve_triangular
 
-from bayeslin._model.hypers import Parameter
+from bayeslin._model.finite_moments import FiniteMoments
+from bayeslin._model.hyperparameters import Parameter
 from bayeslin._model.problem import Block, Problem
-from bayeslin._model.tails import Tails
 from bayeslin._priors import Flat, Jeffreys, Ridge
 from bayeslin._warnings import warn
 
@@ -60,7 +60,7 @@ def fits_any_response(problem: Problem) -> bool:
     return _rank(problem, directions) >= problem.n
 
 
-def find_tails(problem: Problem) -> Tails:
+def find_finite_moments(problem: Problem) -> FiniteMoments:
     """Return the order below which each scale has moments, and the coefficients that share it."""
     orders, directions = [np.inf], [np.empty((problem.count, 0))]
     if not problem.sigma_known and (order := _sigma_order(problem)) <= 2:
@@ -75,7 +75,7 @@ def find_tails(problem: Problem) -> Tails:
             unseen = np.zeros((problem.count, null.shape[1]))
             unseen[held[2]] = null
         directions.append(unseen)
-    return Tails(tuple(orders), tuple(directions))
+    return FiniteMoments(tuple(orders), tuple(directions))
 
 
 def undetermined(problem: Problem, columns: list[int]) -> Callable[[Any], np.ndarray]:

@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 
 from bayeslin._model.defaults import Defaults
-from bayeslin._model.learnt import REST, learnt_blocks, match_names
 from bayeslin._model.noise import NoisePriors
 from bayeslin._model.noise_priors import noise_priors
 from bayeslin._model.problem import Block
+from bayeslin._model.variance_components import REST, estimated_blocks, match_names
 from bayeslin._priors import (
     AtMeans,
     Flat,
@@ -22,7 +22,7 @@ from bayeslin._priors import (
     as_coefficient_prior,
     as_scale_prior,
 )
-from bayeslin._summary import Factor
+from bayeslin._sufficient import Factor
 from bayeslin._terms import Design
 from bayeslin._warnings import warn
 
@@ -65,13 +65,13 @@ def resolve_priors(
         rest = as_coefficient_prior(rest, "`prior`")
     if design.intercept and intercept_prior is None and isinstance(rest, Flat):
         intercept_prior = rest
-    _check_range(design, factor.plain(design))
+    _check_range(design, factor.fixed_part(design))
     stated, sigma = sigma is not None, _resolve_sigma(sigma, Defaults(design, factor))
     defaults = Defaults(design, factor, sigma if isinstance(sigma, float) else 0.0)
     first, at_means = _intercept_block(design, intercept_prior, defaults)
     slopes, overall = _slope_blocks(design, named, rest, defaults)
-    learnt = learnt_blocks(design, factor, scale_prior, correlation_prior, defaults.width)
-    blocks, names = (*first, *slopes, *learnt), design.coefficient_names
+    estimated = estimated_blocks(design, factor, scale_prior, correlation_prior, defaults.width)
+    blocks, names = (*first, *slopes, *estimated), design.coefficient_names
     for block in (*first, *slopes):
         block.check_size()
         _check_labels(block, names)
@@ -145,7 +145,7 @@ def _intercept_block(design: Design, prior: Any, defaults: Defaults) -> tuple[li
     at_means = isinstance(prior, AtMeans)
     prior = as_coefficient_prior(prior.prior if at_means else prior, "`intercept_prior`")
     block = Block(INTERCEPT, np.array([0]), prior)
-    if block.learnt:
+    if block.estimated:
         raise ValueError(f"One intercept cannot teach a scale: give it a fixed one, not {prior}.")
     return [block], at_means
 
@@ -172,7 +172,7 @@ def _slope_blocks(
                 continue
             if isinstance(own, AtMeans):
                 own, overall = own.prior, overall + columns.tolist()
-                if Block(name, columns, as_coefficient_prior(own, option)).learnt:
+                if Block(name, columns, as_coefficient_prior(own, option)).estimated:
                     raise ValueError(f"In {option}, AtMeans needs a prior with a fixed scale.")
             own = _part(as_coefficient_prior(own, option), np.isin(known[name], columns))
             chosen.append((name, columns, own))

@@ -11,11 +11,11 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import logsumexp, softmax
 
-from bayeslin._numerics import lattice, newton, pareto, survey
+from bayeslin._numerics import lattice, mode_search, newton, pareto
 from bayeslin._numerics.newton import LogDensity
 from bayeslin._numerics.proposal import Proposal
 from bayeslin._numerics.surrogate import Surrogate
-from bayeslin._numerics.weighted import effective_size, quantiles, systematic
+from bayeslin._numerics.weighted_sample import effective_size, quantiles, systematic
 
 Natural = Callable[[np.ndarray], np.ndarray]  # (N, d) -> (N, m)
 
@@ -67,13 +67,13 @@ def integrate(
             step(len(batch))
         return np.concatenate(found)
 
-    height, starts = newton.guarded(counted), np.array(start, float, ndmin=2)
+    logp, starts = newton.guarded(counted), np.array(start, float, ndmin=2)
     cost = max(cost, 1e-6)
-    if not (tops := survey.summits(height, starts, cost)):
+    if not (tops := mode_search.find_modes(logp, starts, cost)):
         reason = "the density is not finite at the start"
         return Integral(starts[:1], np.ones(1), -np.inf, 1, np.inf, np.inf, False, reason)
-    sample = _Sample(height, tops[0].at, natural, rng)
-    outlines = [survey.outline(sample.noted, top) for top in tops]
+    sample = _Sample(logp, tops[0].at, natural, rng)
+    outlines = [mode_search.outline(sample.noted, top) for top in tops]
     if cost > _DEAR and len(tops) == 1 and (found := _by_surrogate(sample, outlines[0], size)):
         return found
     return _refine(sample, outlines, size, np.clip(_PATIENCE / cost, _FEWEST, _MOST))
@@ -83,18 +83,18 @@ class _Sample:
     """The rounds so far."""
 
     def __init__(
-        self, height: LogDensity, centre: np.ndarray, natural: Natural, rng: np.random.Generator
+        self, logp: LogDensity, centre: np.ndarray, natural: Natural, rng: np.random.Generator
     ) -> None:
-        self.height, self.centre, self.natural, self.rng = height, centre, natural, rng
+        self.logp, self.centre, self.natural, self.rng = logp, centre, natural, rng
         self.points, self.copy = np.empty((0, len(centre))), np.empty(0, int)
-        self.heights, self.log_mixture = np.empty(0), np.empty(0)
+        self.logps, self.log_mixture = np.empty(0), np.empty(0)
         self.rounds: list[tuple[Proposal, int]] = []
         self.seen: list[tuple[np.ndarray, np.ndarray]] = []  # of the rounds or not
 
     def noted(self, points: np.ndarray) -> np.ndarray:
         """Return the density, which is taken to be 0 far from the peak, and keep what was found."""
         found, near = np.full(len(points), -np.inf), self.distance(points) < _REACH
-        found[near] = self.height(points[near])
+        found[near] = self.logp(points[near])
         self.seen.append((points, found))
         return found
 
@@ -110,10 +110,10 @@ class _Sample:
         self.rounds.append((proposal, len(new)))
         self.points = np.vstack([self.points, new])
         self.copy = np.append(self.copy, np.repeat(np.arange(_COPIES), uniform.shape[1]))
-        self.heights = np.append(self.heights, self.noted(new))
+        self.logps = np.append(self.logps, self.noted(new))
         latest = proposal.log_density(self.points) + np.log(len(new))
         self.log_mixture = np.logaddexp(np.append(self.log_mixture, earlier), latest)
-        self.log_weights = np.maximum(self.heights - self.log_mixture, -1e300)
+        self.log_weights = np.maximum(self.logps - self.log_mixture, -1e300)
         self.weights = softmax(self.log_weights)
         self.ess = effective_size(self.weights)
 
@@ -224,10 +224,10 @@ def _by_surrogate(sample: _Sample, outline: Proposal, size: int) -> Integral | N
     d, proposal = len(sample.centre), outline
     for allowed in _MISSES:
         sample.add(proposal, max(len(sample.points), 60 + 3 * d * d))
-        points, heights = (np.concatenate(each) for each in zip(*sample.seen, strict=True))
-        if not (known := np.isfinite(heights)).any():
+        points, logps = (np.concatenate(each) for each in zip(*sample.seen, strict=True))
+        if not (known := np.isfinite(logps)).any():
             return None
-        surrogate = Surrogate.fitted(outline, points[known], heights[known])
+        surrogate = Surrogate.fitted(outline, points[known], logps[known])
         misses = np.zeros(len(points))
         misses[known] = surrogate.misses
         # A miss counts by the mass that is there, or by the mass that was wrongly put there.

@@ -34,38 +34,38 @@ def maximise(
     A unit step should be a large one, as in a log. ``cost`` is the seconds that a point takes, and
     ``precise`` goes on as far as rounding allows. The density may be NaN or −inf in places.
     """
-    height = guarded(log_density)
-    top = climb(height, np.array([start], float), cost=cost, gain=1e-6 if precise else 2e-3)[0]
+    logp = guarded(log_density)
+    top = climb(logp, np.array([start], float), cost=cost, gain=1e-6 if precise else 2e-3)[0]
     if precise and not top.converged and np.isfinite(top.value) and cost < 100 * COSTLY:
-        return _crawl(height, top)
-    return _polish(height, top, cost) if precise and top.converged else top
+        return _crawl(logp, top)
+    return _polish(logp, top, cost) if precise and top.converged else top
 
 
-def _crawl(height: LogDensity, top: Maximum) -> Maximum:
+def _crawl(logp: LogDensity, top: Maximum) -> Maximum:
     """Follow a curved and nearly level ridge, which straight steps fall off, by a simplex."""
     from scipy.optimize import minimize
 
     options = {"xatol": 1e-6, "fatol": 1e-8, "adaptive": True, "maxfev": 1000 * len(top.at)}
-    found = minimize(lambda at: -height(at[None])[0], top.at, method="Nelder-Mead", options=options)
+    found = minimize(lambda at: -logp(at[None])[0], top.at, method="Nelder-Mead", options=options)
     return top._replace(at=found.x, value=-float(found.fun), converged=bool(found.success))
 
 
 def guarded(log_density: LogDensity) -> LogDensity:
     """Return the density for points of any leading shape, with −inf wherever it is not finite."""
 
-    def height(points: np.ndarray) -> np.ndarray:
+    def logp(points: np.ndarray) -> np.ndarray:
         if not np.prod(points.shape[:-1]):
             return np.empty(points.shape[:-1])
         with np.errstate(all="ignore"):
             found = log_density(points.reshape(-1, points.shape[-1]))
         return np.where(np.isfinite(found), found, -np.inf).reshape(points.shape[:-1])
 
-    return height
+    return logp
 
 
 @np.errstate(all="ignore")
 def climb(
-    height: LogDensity,
+    logp: LogDensity,
     starts: np.ndarray,
     *,
     cost: float,
@@ -78,7 +78,7 @@ def climb(
     Or take only so many ``rough`` steps, which leave out the cross terms; in those, each start may
     have a coordinate that is ``held`` (S,).
     """
-    at, value = starts.copy(), height(starts)
+    at, value = starts.copy(), logp(starts)
     count, d = at.shape
     widths, curvature = np.full((count, d), 0.3), np.zeros((count, d, d))
     active, converged = np.isfinite(value) & (d > 0), np.isfinite(value) & (d == 0)
@@ -87,12 +87,12 @@ def climb(
         if not (own := np.flatnonzero(active)).size:
             break
         steps = widths[own] * _share(value[own])[:, None]
-        slope, bend, high = _along_axes(height, at[own], value[own], steps)
+        slope, bend, high = _along_axes(logp, at[own], value[own], steps)
         # The cross terms take the most points: skip them far out, and keep them over a short step.
         stale = (cost < COSTLY) | ((turn > 0) & ((turn == 1) | (moved[own] > 0.3)))
         stale &= not rough
         fresh = own[stale]
-        curvature[fresh] = _across(height, at[fresh], value[fresh], steps[stale], high[stale])
+        curvature[fresh] = _across(logp, at[fresh], value[fresh], steps[stale], high[stale])
         curvature[own[:, None], range(d), range(d)] = bend
         found = np.minimum(np.abs(bend) ** -0.5, 1)
         walled = ~np.isfinite(bend)
@@ -104,7 +104,7 @@ def climb(
         step, promise = _newton_step(slope, curvature[own], widths[own])
         enough = gain + 100 * _EPS * np.abs(value[own])
         search = _try_all if cost < COSTLY else _try_in_turn
-        length, reached = search(height, at[own], value[own], step, promise)
+        length, reached = search(logp, at[own], value[own], step, promise)
         at[own] += length[:, None] * step
         moved[own], value[own] = reached - value[own], reached
         stalls[own] = np.where(moved[own] <= enough, stalls[own] + 1, 0)
@@ -122,23 +122,23 @@ def _share(value: np.ndarray) -> np.ndarray:
 
 
 def _along_axes(
-    height: LogDensity, at: np.ndarray, value: np.ndarray, steps: np.ndarray
+    logp: LogDensity, at: np.ndarray, value: np.ndarray, steps: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Return the slopes, minus the second derivatives, and the rises a step up each axis."""
     shifts = steps[:, :, None] * np.eye(at.shape[1])
-    low, high = height(at[:, None] + np.stack([-shifts, shifts])) - value[:, None]
+    low, high = logp(at[:, None] + np.stack([-shifts, shifts])) - value[:, None]
     one_sided = np.where(np.isfinite(high), high, -low)
     slope = np.where(np.isfinite(high - low), (high - low) / 2, one_sided) / steps
     return np.nan_to_num(slope, posinf=0, neginf=0), -(low + high) / steps**2, high
 
 
 def _across(
-    height: LogDensity, at: np.ndarray, value: np.ndarray, steps: np.ndarray, high: np.ndarray
+    logp: LogDensity, at: np.ndarray, value: np.ndarray, steps: np.ndarray, high: np.ndarray
 ) -> np.ndarray:
     """Return minus the mixed second derivatives, from one more point for each pair of axes."""
     shifts = steps[:, :, None] * np.eye(at.shape[1])
     i, j = np.triu_indices(at.shape[1], 1)
-    both = height(at[:, None] + shifts[:, i] + shifts[:, j]) - value[:, None]
+    both = logp(at[:, None] + shifts[:, i] + shifts[:, j]) - value[:, None]
     mixed = np.zeros(shifts.shape)
     mixed[:, i, j] = mixed[:, j, i] = (high[:, i] + high[:, j] - both) / (steps[:, i] * steps[:, j])
     return mixed
@@ -159,26 +159,26 @@ def _newton_step(
 
 
 def _try_all(
-    height: LogDensity, at: np.ndarray, value: np.ndarray, step: np.ndarray, promise: np.ndarray
+    logp: LogDensity, at: np.ndarray, value: np.ndarray, step: np.ndarray, promise: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return the best multiple of each step short of any valley, and the height there."""
-    found = np.vstack([value, height(at + _LENGTHS[:, None, None] * step)])
+    found = np.vstack([value, logp(at + _LENGTHS[:, None, None] * step)])
     found[np.logical_or.accumulate(found < np.maximum.accumulate(found) - 0.5)] = -np.inf
     return np.append(0, _LENGTHS)[found.argmax(axis=0)], found.max(axis=0)
 
 
 def _try_in_turn(
-    height: LogDensity, at: np.ndarray, value: np.ndarray, step: np.ndarray, promise: np.ndarray
+    logp: LogDensity, at: np.ndarray, value: np.ndarray, step: np.ndarray, promise: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """Do the same in few points: go further after more gain than promised, less far after less."""
-    first = height(at + step)
+    first = logp(at + step)
     length, best = np.where(first > value, 1.0, 0.0), np.maximum(first, value)
     share = (first - value) / promise
     factor = np.where(share > 1, 1.6, np.where(share > 0, 0.6, 0.35))
     trial, going = factor.copy(), ((share > 1.1) | (share < 0.6)) & (promise > 1e-4)
     for _ in range(6):
         own = np.flatnonzero(going)
-        found = height(at[own] + trial[own, None] * step[own])
+        found = logp(at[own] + trial[own, None] * step[own])
         better = found > best[own]
         length[own[better]], best[own[better]] = trial[own[better]], found[better]
         going[own] = (better | (length[own] == 0)) & (trial[own] < 4)
@@ -187,16 +187,16 @@ def _try_in_turn(
 
 
 @np.errstate(all="ignore")
-def _polish(height: LogDensity, top: Maximum, cost: float) -> Maximum:
+def _polish(logp: LogDensity, top: Maximum, cost: float) -> Maximum:
     """Step on by slopes of the fourth order, where heights no longer tell better from worse."""
     at, value = top.at[None], np.array([top.value])
     widths = top.widths[None]
     steps = widths * _share(value)
     for _ in range(1 if cost >= 100 * COSTLY else 4):
-        slope = _along_axes(height, at, value, steps)[0]
-        slope += (slope - _along_axes(height, at, value, 2 * steps)[0]) / 3
+        slope = _along_axes(logp, at, value, steps)[0]
+        slope += (slope - _along_axes(logp, at, value, 2 * steps)[0]) / 3
         step = _newton_step(slope, top.curvature[None], widths)[0]
-        found = height(at + step)
+        found = logp(at + step)
         if found[0] < value[0] - 1e-11 - 100 * _EPS * abs(value[0]):
             break
         at, value = at + step, found

@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 from scipy.special import gammaln, ndtr, ndtri
 
-from bayeslin._numerics.weighted import effective_size, quantiles
+from bayeslin._numerics.weighted_sample import effective_size, quantiles
 
 SCORES = np.linspace(-4.5, 4.5, 91)
 _FAR = 1e4

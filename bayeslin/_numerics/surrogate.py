@@ -21,12 +21,12 @@ class Surrogate:
     misses: np.ndarray  # (N,): at each point, in nats, the miss of a fit that left that point out
 
     @classmethod
-    def fitted(cls, outline: Proposal, points: np.ndarray, heights: np.ndarray) -> Self:
+    def fitted(cls, outline: Proposal, points: np.ndarray, logps: np.ndarray) -> Self:
         base, features = _expand(outline, points)
-        level = float(np.median(heights - base))
-        target = heights - base - level
+        level = float(np.median(logps - base))
+        target = logps - base - level
         # Where both agree that there is next to no mass, a miss matters little.
-        best = np.maximum(heights, base + level)
+        best = np.maximum(logps, base + level)
         care = np.exp(np.minimum(best - np.quantile(best, 0.3), 0) / 3) / (1 + (target / 3) ** 2)
         left, spectrum, right = np.linalg.svd(features * care[:, None], full_matrices=False)
         kept = spectrum**2 / (spectrum**2 + _RIDGES[:, None])

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import expit, ndtr
 
-from bayeslin._numerics.weighted import quantiles, systematic
+from bayeslin._numerics.weighted_sample import quantiles, systematic
 
 _POOL = 1000  # candidates: more made no rule smaller
 # Beyond these, the moment conditions would outnumber the candidates.

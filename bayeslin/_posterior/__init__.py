@@ -1,6 +1,6 @@
 """Posteriors as frozen values, behind one interface."""
 
-from bayeslin._posterior.base import Interval, Posterior, Tails
+from bayeslin._posterior.base import FiniteMoments, Interval, Posterior
 from bayeslin._posterior.closed_form import Conjugate, Mode
 from bayeslin._posterior.draws import Draws
 from bayeslin._posterior.mixture import Mixture
@@ -9,11 +9,11 @@ from bayeslin._posterior.weighted import Pinned, Weighted
 __all__ = [
     "Conjugate",
     "Draws",
+    "FiniteMoments",
     "Interval",
     "Mixture",
     "Mode",
     "Pinned",
     "Posterior",
-    "Tails",
     "Weighted",
 ]

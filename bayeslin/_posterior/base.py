@@ -12,8 +12,8 @@ from typing import Any, ClassVar
 import numpy as np
 from scipy.sparse import issparse
 
-from bayeslin._model.hypers import Hypers
-from bayeslin._model.tails import Interval, Tails
+from bayeslin._model.finite_moments import FiniteMoments, Interval
+from bayeslin._model.hyperparameters import Hypers
 from bayeslin._numerics.triangular import r_factor
 from bayeslin._posterior.marginals import Marginal
 from bayeslin._threads import on_all_cores
@@ -48,7 +48,7 @@ class Posterior(ABC):
     Its first column, for sigma, is observation noise; the others are effects of new group levels.
     """
 
-    tails: Tails
+    tails: FiniteMoments
     hypers: Hypers = field(default_factory=Hypers, kw_only=True)  # with no parts: all are sds
 
     is_point: ClassVar[bool] = False  # whether it is one estimate, not a distribution
@@ -68,7 +68,7 @@ class Posterior(ABC):
 
     @abstractmethod
     def hyper_interval(self, prob: float) -> Interval:
-        """Summarise the hyperparameters as they are reported, without regard to `Tails`."""
+        """Summarise the hyperparameters as they are reported, without regard to `FiniteMoments`."""
 
     @abstractmethod
     def sample(self, rng: np.random.Generator, size: int) -> tuple[np.ndarray, np.ndarray]:
@@ -83,7 +83,7 @@ class Posterior(ABC):
         return root @ root.T
 
     def variance_of(self, rows: Any) -> np.ndarray:
-        """Return the variance of ``rows @ phi``, without regard to `Tails`."""
+        """Return the variance of ``rows @ phi``, without regard to `FiniteMoments`."""
         root = r_factor(self.moments()[1].T).T
         return ((rows @ root) ** 2).sum(axis=1)
 
@@ -165,4 +165,4 @@ class Posterior(ABC):
             note(block, marginal)
 
         on_all_cores(fill, list(self.blocks(rows.shape[0])))
-        return Tails.censor(Interval(*table), self.tails.order_of(rows, extra))
+        return FiniteMoments.censor(Interval(*table), self.tails.order_of(rows, extra))

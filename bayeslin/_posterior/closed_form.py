@@ -42,7 +42,7 @@ class Conjugate(_Elliptical):
     log_evidence: float
 
     def moments(self) -> tuple[np.ndarray, np.ndarray]:
-        # With 2 df or fewer, `Tails` marks the variances as infinite.
+        # With 2 df or fewer, `FiniteMoments` marks the variances as infinite.
         inflate = self.df / (self.df - 2) if self.df is not None and self.df > 2 else 1.0
         return self.centre, self.root * np.sqrt(inflate)
 

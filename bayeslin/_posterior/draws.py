@@ -7,7 +7,7 @@ import numpy as np
 from scipy.special import ndtri
 
 from bayeslin._model import Problem
-from bayeslin._model.propriety import find_tails
+from bayeslin._model.propriety import find_finite_moments
 from bayeslin._posterior.base import Interval, Posterior
 from bayeslin._posterior.closed_form import Conjugate
 from bayeslin._posterior.marginals import Mixed
@@ -30,8 +30,8 @@ class Draws(Posterior):
     def of(
         cls, problem: Problem, phi: np.ndarray, hyper: np.ndarray, stats: dict[str, np.ndarray]
     ) -> "Draws":
-        kind = not problem.noise.gaussian, problem.plain
-        return cls(find_tails(problem), phi, hyper, *kind, stats, hypers=problem.hypers)
+        kind = not problem.noise.gaussian, problem.only_sigma
+        return cls(find_finite_moments(problem), phi, hyper, *kind, stats, hypers=problem.hypers)
 
     @property
     def nodes(self) -> int:

@@ -15,11 +15,11 @@ from bayeslin._posterior import (
     Pinned,
     Posterior,
     Weighted,
-    reweigh,
+    leave_out_weights,
 )
+from bayeslin._posterior.leave_out_weights import CANCELLED, Held, Reweighted, read
 from bayeslin._posterior.marginals import Scaled
-from bayeslin._posterior.reweigh import CANCELLED, Held, Reweighted, read
-from bayeslin._summary import Factor, factor_of
+from bayeslin._sufficient import Factor, factor_of
 
 
 class LeftOut(NamedTuple):
@@ -28,7 +28,7 @@ class LeftOut(NamedTuple):
     mean: np.ndarray
     log_density: np.ndarray
     cdf: np.ndarray
-    doubtful: np.ndarray  # whether importance sampling failed
+    unreliable: np.ndarray  # whether importance sampling failed
 
 
 def leave_out(problem: Problem, posterior: Posterior, seen: Observations, solve: Any) -> LeftOut:
@@ -37,7 +37,7 @@ def leave_out(problem: Problem, posterior: Posterior, seen: Observations, solve:
     It is called only for a row that so sways the fit that the formulas would lose their digits.
     """
     where = problem.coordinates
-    seen = seen.spelled_out(where)
+    seen = seen.as_dense(where)
     noise = np.zeros((len(seen.y), len(problem.hypers)))
     noise[:, 0] = 1 / seen.precision
     rows = Held(where.rows(seen.x, seen.groups), seen.y - where.level, noise)
@@ -47,21 +47,21 @@ def leave_out(problem: Problem, posterior: Posterior, seen: Observations, solve:
         with np.errstate(all="ignore"):
             marginal, table[3, block] = step(posterior, rows[block])
             table[:3, block] = read(marginal, rows.y[block])
-    doubtful = table[3] > 0
-    hard = np.flatnonzero(doubtful)
+    unreliable = table[3] > 0
+    hard = np.flatnonzero(unreliable)
     if isinstance(posterior, Weighted) and hard.size:
         with np.errstate(all="ignore"):
             mended = table[:3, hard]
-            doubtful[hard] = reweigh.of_sample(posterior, rows[hard], mended)
+            unreliable[hard] = leave_out_weights.of_sample(posterior, rows[hard], mended)
             table[:3, hard] = mended
     elif not isinstance(posterior, Draws):
-        rest = _factor(seen, np.flatnonzero(~doubtful), -1) if hard.size else None
+        rest = _factor(seen, np.flatnonzero(~unreliable), -1) if hard.size else None
         for row in hard.tolist():
             assert rest is not None
             factor = rest.merge(_factor(seen, hard, row))
             table[:3, row : row + 1] = _without(problem, factor, rows[[row]], posterior, solve)
-        doubtful[:] = False
-    return LeftOut(table[0] + where.level, table[1], table[2], doubtful)
+        unreliable[:] = False
+    return LeftOut(table[0] + where.level, table[1], table[2], unreliable)
 
 
 def _factor(seen: Observations, rows: np.ndarray, less: int) -> Factor:
@@ -112,8 +112,8 @@ def _importance(posterior: Draws, at: Held) -> tuple[Any, np.ndarray]:
 _WAYS: dict[type, Any] = {
     Conjugate: _closed_form,
     Mode: _closed_form,
-    Mixture: reweigh.of_grid,
+    Mixture: leave_out_weights.of_grid,
     Draws: _importance,
-    Weighted: reweigh.of_nodes,
-    Pinned: reweigh.of_nodes,
+    Weighted: leave_out_weights.of_nodes,
+    Pinned: leave_out_weights.of_nodes,
 }

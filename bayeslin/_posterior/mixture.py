@@ -11,7 +11,7 @@ from scipy.special import logsumexp
 from bayeslin._posterior.base import AtNodes, Interval, Posterior
 from bayeslin._posterior.grid import Grid, grid_points
 from bayeslin._posterior.marginals import Mixed
-from bayeslin._solve.conditionals import Arrow, Nodes, Pencil
+from bayeslin._solve.few_scales import Arrow, Nodes, Pencil
 
 _QUANTILE_TOLERANCE = 1e-8
 _NEGLIGIBLE = 1e-13

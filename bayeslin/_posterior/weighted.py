@@ -8,11 +8,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.sparse import issparse
 
-from bayeslin._numerics import weighted
+from bayeslin._numerics import weighted_sample
 from bayeslin._numerics.triangular import r_factor
 from bayeslin._posterior.base import AtNodes, Interval, Posterior, draw_blocks
 from bayeslin._posterior.marginals import UNEXPANDED, Mixed
-from bayeslin._solve.given import Given
+from bayeslin._solve.conditional_gaussian import ConditionalGaussian
 from bayeslin._solve.nested import Nested
 
 _QUANTILE_TOLERANCE = UNEXPANDED  # the expansion can miss a far row's end by 0.03 sd
@@ -48,26 +48,26 @@ class Weighted(Posterior):
         return replace(self, node_values=values, node_weights=weights)
 
     @cached_property
-    def given(self) -> Given:
-        return self.solver.given(self.node_values)
+    def conditional(self) -> ConditionalGaussian:
+        return self.solver.conditional(self.node_values)
 
     @cached_property
     def mean(self) -> np.ndarray:  # type: ignore[override]
-        return self.node_weights @ self.given.means
+        return self.node_weights @ self.conditional.means
 
     def covariance(self) -> np.ndarray:
-        offsets = (self.given.means - self.mean) * np.sqrt(self.node_weights)[:, None]
+        offsets = (self.conditional.means - self.mean) * np.sqrt(self.node_weights)[:, None]
         return sum(
             (weight * self._covariance_at(k) for k, weight in enumerate(self.node_weights)),
             offsets.T @ offsets,
         )
 
     def _covariance_at(self, k: int) -> np.ndarray:
-        root = self.given.at(k).deviations(np.eye(self.solver.count)[None])[0]
+        root = self.conditional.at(k).deviations(np.eye(self.solver.count)[None])[0]
         return root.T @ root
 
     def at_nodes(self, chosen: np.ndarray) -> AtNodes:
-        few = self.given.at(chosen)
+        few = self.conditional.at(chosen)
         return few.means, lambda k: self._covariance_at(int(chosen[k])), few.variance_of
 
     def taken(self, rows: Any) -> Any:
@@ -86,8 +86,8 @@ class Weighted(Posterior):
 
     def own_moments(self) -> tuple[np.ndarray, np.ndarray]:
         """Return `moments` of the coefficients that are no level's effects."""
-        roots = self.given.own_root
-        offsets = (self.given.means - self.mean)[:, : roots.shape[1], None]
+        roots = self.conditional.own_root
+        offsets = (self.conditional.means - self.mean)[:, : roots.shape[1], None]
         parts = np.concatenate([roots, offsets], axis=2) * np.sqrt(self.node_weights)[:, None, None]
         return self.mean[: roots.shape[1]], r_factor(np.vstack(parts.mT)).T
 
@@ -99,28 +99,28 @@ class Weighted(Posterior):
 
     @cached_property
     def _means(self) -> np.ndarray:
-        return np.ascontiguousarray(self.given.means.T)
+        return np.ascontiguousarray(self.conditional.means.T)
 
     def _variance_of(self, rows: Any) -> np.ndarray:
-        return self.given.variance_of(rows)
+        return self.conditional.variance_of(rows)
 
     @cached_property
     def _reported(self) -> np.ndarray:
         return self.hypers.reported(self.values)
 
     def hyper_interval(self, prob: float) -> Interval:
-        return Interval(*weighted.summarise(self._reported, self.weights, prob))
+        return Interval(*weighted_sample.summarise(self._reported, self.weights, prob))
 
     @property
     def diagnostics(self) -> dict[str, float]:
-        if not self.hypers.learnt:
+        if not self.hypers.estimated:
             return {}
-        ess = weighted.effective_size(self.weights)
+        ess = weighted_sample.effective_size(self.weights)
         return {"ess": ess, **self.accuracy._asdict(), "nodes": self.nodes}
 
     def summarise(self, rows: Any, prob: float) -> dict[str, np.ndarray]:
         """Add the errors that the sample of hyperparameters leaves in each mean and sd."""
-        errors, ess = np.zeros((2, rows.shape[0])), weighted.effective_size(self.weights)
+        errors, ess = np.zeros((2, rows.shape[0])), weighted_sample.effective_size(self.weights)
 
         def note(at: slice, marginal: Any) -> None:
             squares = (marginal.means - marginal.mean[:, None]) ** 2
@@ -132,13 +132,15 @@ class Weighted(Posterior):
         return found | dict(zip(_ERRORS, errors, strict=True))
 
     def hyper_errors(self) -> dict[str, np.ndarray]:
-        return dict(zip(_ERRORS, weighted.errors(self._reported, self.weights).T, strict=True))
+        return dict(
+            zip(_ERRORS, weighted_sample.errors(self._reported, self.weights).T, strict=True)
+        )
 
     def sample(self, rng: np.random.Generator, size: int) -> tuple[np.ndarray, np.ndarray]:
         return self._draw(rng, size, None, _EXPORT_SECONDS)
 
     def sample_hyper(self, rng: np.random.Generator, size: int) -> np.ndarray:
-        return self.values[weighted.resample(self.weights, size, rng)]
+        return self.values[weighted_sample.resample(self.weights, size, rng)]
 
     def project(
         self, rng: np.random.Generator, size: int, rows: Any
@@ -149,19 +151,19 @@ class Weighted(Posterior):
         self, rng: np.random.Generator, size: int, rows: Any, seconds: float
     ) -> tuple[np.ndarray, np.ndarray]:
         hyper = np.empty((size, self.values.shape[1]))
-        count, p = self.solver.count, len(self.solver.tail.basis)
+        count, p = self.solver.count, len(self.solver.dense.basis)
         found = np.empty((size, count if rows is None else rows.shape[0]))
         own = rows is not None and issparse(rows) and not (rows.indices >= p).any()
         width = found.shape[1] + (p if own else count)
-        for at, values, given in self._conditionals(rng, size, width, seconds):
+        for at, values, conditional in self._conditionals(rng, size, width, seconds):
             hyper[at], shape = values, (len(values), len(at) // len(values))
             if own:
                 z = rng.standard_normal((*shape, p))
-                phi = given.means[:, None, :p] + self._kept(z @ given.own_root.mT)
+                phi = conditional.means[:, None, :p] + self._kept(z @ conditional.own_root.mT)
                 found[at] = (rows[:, :p] @ phi.reshape(-1, p).T).T
                 continue
-            spread = given.deviations(rng.standard_normal((*shape, count)))
-            phi = (given.means[:, None] + self._kept(spread)).reshape(-1, count)
+            spread = conditional.deviations(rng.standard_normal((*shape, count)))
+            phi = (conditional.means[:, None] + self._kept(spread)).reshape(-1, count)
             found[at] = phi if rows is None else (rows @ phi.T).T
         return found, hyper
 
@@ -170,7 +172,7 @@ class Weighted(Posterior):
 
     def _conditionals(
         self, rng: np.random.Generator, size: int, width: int, seconds: float
-    ) -> Iterator[tuple[np.ndarray, np.ndarray, Given]]:
+    ) -> Iterator[tuple[np.ndarray, np.ndarray, ConditionalGaussian]]:
         """Yield some draws' numbers, their hyperparameters, and the coefficients given those.
 
         Where a solve for each draw would take too long, draws share their hyperparameters, so they
@@ -181,18 +183,20 @@ class Weighted(Posterior):
             hyper = self.sample_hyper(rng, size)
             for block in draw_blocks(size, width):
                 for at in self.solver.batches(draws[block]):
-                    yield at, hyper[at], self.solver.given(hyper[at])
+                    yield at, hyper[at], self.solver.conditional(hyper[at])
             return
         fresh = self.nodes > 1 and affordable > 2 * self.nodes
         values = self.sample_hyper(rng, affordable) if fresh else self.node_values
         weights = np.ones(affordable) if fresh else self.node_weights
-        owners = weighted.systematic(weights, size, rng.random())
+        owners = weighted_sample.systematic(weights, size, rng.random())
         if not fresh:
             owners = rng.permutation(owners)
         for k in np.unique(owners).tolist():
-            given = self.solver.given(values[[k]]) if fresh else self.given.at(k)
+            conditional = self.solver.conditional(values[[k]]) if fresh else self.conditional.at(k)
             own = draws[owners == k]
-            yield from ((own[block], values[[k]], given) for block in draw_blocks(len(own), width))
+            yield from (
+                (own[block], values[[k]], conditional) for block in draw_blocks(len(own), width)
+            )
 
 
 @dataclass(frozen=True, eq=False)
@@ -219,11 +223,11 @@ class Pinned(Weighted):
     @cached_property
     def _plugged(self) -> "Pinned":
         found = replace(self, plugged=True)
-        vars(found)["given"] = self.given
+        vars(found)["conditional"] = self.conditional
         return found
 
     def _variance_of(self, rows: Any) -> np.ndarray:
-        return np.zeros((rows.shape[0], 1)) if self.plugged else self.given.variance_of(rows)
+        return np.zeros((rows.shape[0], 1)) if self.plugged else self.conditional.variance_of(rows)
 
     def _kept(self, deviations: np.ndarray) -> np.ndarray:
         return deviations * (not self.plugged)

@@ -3,8 +3,8 @@
 from bayeslin._model import Problem
 from bayeslin._solve.crossed import Crossed
 from bayeslin._solve.nested import Nested
-from bayeslin._solve.tiers import Effects, Tier, nest
-from bayeslin._solve.varying import Snapshots, Varying
+from bayeslin._solve.nested_levels import Effects, NestedLevel, nest
+from bayeslin._solve.noise_formula import Snapshots, Varying
 
 __all__ = ["Nested", "solver"]
 
@@ -17,12 +17,12 @@ def solver(problem: Problem, kept: Snapshots | None = None) -> Nested:
     groups = _effects(problem)
     if not problem.noise.constant:
         return Varying(problem, groups, kept)
-    tiers, crossed = nest(groups)
+    nested_levels, crossed = nest(groups)
     width = sum(each.places.size for each in crossed)
     work = (problem.count - problem.size - width) * width**2
     few = width <= _FEW_CROSSED or work < _SMALL
     if not width or (few and width * problem.cells.shape[1] < _MOST_CELLS):
-        return Nested(problem, tiers, crossed)
+        return Nested(problem, nested_levels, crossed)
     lead, *crossed = sorted(groups, key=lambda each: -each.places.size)
     if (width := sum(each.places.size for each in crossed)) > MAX_CROSSED:
         raise ValueError(
@@ -30,7 +30,7 @@ def solver(problem: Problem, kept: Snapshots | None = None) -> Nested:
             f"{' and '.join(f'`{each.name}`' for each in crossed)} would have {width:,} effects, "
             f"and the limit is {MAX_CROSSED:,}. Merge or sample their levels, or remove a term."
         )
-    return Crossed(problem, [Tier(lead, ())], crossed)
+    return Crossed(problem, [NestedLevel(lead, ())], crossed)
 
 
 def _effects(problem: Problem) -> list[Effects]:

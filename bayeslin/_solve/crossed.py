@@ -10,9 +10,9 @@ import numpy as np
 from scipy.sparse import csc_array, csr_array, hstack
 
 from bayeslin._model import Problem
-from bayeslin._solve.given import Entries, Spread, Step
+from bayeslin._solve.conditional_gaussian import Entries, Spread, Step
 from bayeslin._solve.nested import Nested
-from bayeslin._solve.tiers import Effects, Grams, products, whitened
+from bayeslin._solve.nested_levels import Effects, Grams, products, whitened
 
 _MOST_PAIRS = 12_000_000
 _BLOCK_CELLS = 1 << 20
@@ -22,18 +22,18 @@ class Crossed(Nested):
     """The first tier's rows are a sparse (q × levels, tail) matrix."""
 
     def _read(self, problem: Problem, crossed: Sequence[Effects]) -> None:
-        lead, c = self.tiers[0].effects, self.tail.crossed
+        lead, c = self.nested_levels[0].effects, self.dense.crossed
         rest = self._sweep(self._columns(problem, ()))
         others = hstack([each.columns() for each in crossed], format="csr")
         units = Effects("", lead.places, (), lead.codes, self._units).columns()
         heads = csr_array(units.T @ others)
-        rows = np.vstack([self.tail.in_basis(problem.ungrouped_rows), rest.T])
+        rows = np.vstack([self.dense.in_basis(problem.ungrouped_rows), rest.T])
         self._base = self._empty(1)
-        base = self._base.tail[0]
+        base = self._base.dense[0]
         base[:c, :c] = (others.T @ others - heads.T @ heads).toarray()
         base[:c, c:], base[c:, c:] = others.T @ rest.T, rows.T @ rows
         base[c:, :c] = base[:c, c:].T
-        self._sparse, self._dense = heads, self._heads.reshape(-1, lead.places.size).T.copy()
+        self._sparse, self._fixed = heads, self._heads.reshape(-1, lead.places.size).T.copy()
         # Cholesky reads one triangle, but correlations mix the two.
         self._plan = _pairs(heads, lead.q, self.width, any(each.q > 1 for each in crossed))
 
@@ -45,28 +45,28 @@ class Crossed(Nested):
     def cost(self) -> float:
         rows = 5e-11 * self._sparse.shape[0] * self.width**2
         filling = rows if self._plan is None else 2e-9 * self._plan.nnz
-        filling += 5e-11 * self._dense.size * self._dense.shape[1]
+        filling += 5e-11 * self._fixed.size * self._fixed.shape[1]
         return 2e-4 + filling + 6e-9 * self.cells + 1.2e-11 * self.width**3
 
     def _grams(self, hyper: np.ndarray) -> tuple[Grams, np.ndarray]:
-        lead, c = self.tiers[0].effects, self.tail.crossed
+        lead, c = self.nested_levels[0].effects, self.dense.crossed
         eye = np.broadcast_to(np.eye(lead.q)[None, ..., None], self._own.shape)
         inverse, log_determinant = whitened(self._spread(hyper), eye)
         weights = products(inverse, inverse)
         parts = [self._filled(*each) for each in zip(weights, inverse, strict=True)]
-        tail = parts[0][None] if len(parts) == 1 else np.array(parts)
-        for gram, own in zip(tail, weights, strict=True):
-            weighted = _block_diagonal(own) @ self._dense
+        dense = parts[0][None] if len(parts) == 1 else np.array(parts)
+        for gram, own in zip(dense, weights, strict=True):
+            weighted = _block_diagonal(own) @ self._fixed
             gram[:c, c:] = self._sparse.T @ weighted
-            gram[c:, :c], gram[c:, c:] = gram[:c, c:].T, self._dense.T @ weighted
-        tail += self._base.tail
-        return Grams([], tail), log_determinant
+            gram[c:, :c], gram[c:, c:] = gram[:c, c:].T, self._fixed.T @ weighted
+        dense += self._base.dense
+        return Grams([], dense), log_determinant
 
     def _filled(self, weights: np.ndarray, inverse: np.ndarray) -> np.ndarray:
         """Return one node's tail with the crossed columns' weighted cross products in it."""
         if self._plan is not None:
             return (self._plan @ weights.ravel()).reshape(self.width, self.width)
-        gram, c = np.zeros((self.width, self.width)), self.tail.crossed
+        gram, c = np.zeros((self.width, self.width)), self.dense.crossed
         rows, step = _block_diagonal(inverse) @ self._sparse, max(_BLOCK_CELLS // c, 256)
         for start in range(0, rows.shape[0], step):
             block = rows[start : start + step].toarray()
@@ -76,7 +76,7 @@ class Crossed(Nested):
     def _first_step(self, hyper: np.ndarray) -> list[Step]:
         (step,) = super()._first_step(hyper)
         links = _block_diagonal(self._own[0]).T @ self._sparse
-        return [CrossedStep(step.tier, step.factor, step.links, csr_array(links))]
+        return [CrossedStep(step.nested_level, step.factor, step.links, csr_array(links))]
 
 
 @dataclass(frozen=True, eq=False)
@@ -85,16 +85,16 @@ class CrossedStep(Step):
 
     sparse: csr_array  # (q × levels, crossed columns)
 
-    def pull(self, tail: np.ndarray) -> np.ndarray:
+    def pull(self, dense: np.ndarray) -> np.ndarray:
         c = self.sparse.shape[1]
-        more = (self.sparse @ tail[..., :c].reshape(-1, c).T).T
-        return super().pull(tail[..., c:]) + more.reshape(*tail.shape[:2], *self.factor.shape[2:])
+        more = (self.sparse @ dense[..., :c].reshape(-1, c).T).T
+        return super().pull(dense[..., c:]) + more.reshape(*dense.shape[:2], *self.factor.shape[2:])
 
     def tail_spreads(
         self, direct: csr_array, loaded: np.ndarray, root: np.ndarray, entries: Entries, m: int
     ) -> Iterator[Spread]:
         (row, level, back), n = entries, direct.shape[0]
-        q, levels = self.tier.effects.places.shape
+        q, levels = self.nested_level.effects.places.shape
         used, at = np.unique(level + levels * np.arange(q)[:, None], return_inverse=True)
         dense = self.links[0, :-1].reshape(-1, q * levels).T
         links = hstack([self.sparse[used], csr_array(dense[used])], format="csr")

@@ -7,7 +7,7 @@ from scipy.linalg import solve_triangular, svd
 
 from bayeslin._model import Block, Problem
 from bayeslin._numerics.triangular import r_factor
-from bayeslin._solve.conditionals import Arrow, Pencil
+from bayeslin._solve.few_scales import Arrow, Pencil
 
 
 def residuals(rows: np.ndarray, phi: np.ndarray) -> np.ndarray:

@@ -6,8 +6,8 @@ import numpy as np
 
 from bayeslin._storage.arrays import Packer, Unpacker
 from bayeslin._storage.fields import require, take, take_number
-from bayeslin._summary import Factor
-from bayeslin._summary.cells import MAX_NUMBERS, Cells, GroupedFactor
+from bayeslin._sufficient import Factor
+from bayeslin._sufficient.cells import MAX_NUMBERS, Cells, GroupedFactor
 from bayeslin._terms import Design
 from bayeslin._terms.limits import MAX_COLUMNS
 

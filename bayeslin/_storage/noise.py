@@ -4,12 +4,12 @@ from typing import Any
 
 import numpy as np
 
-from bayeslin._model.noise import NoisePriors, Wiggle
+from bayeslin._model.noise import NoisePriors, NoiseSmooth
 from bayeslin._model.noise_priors import as_noise_prior
 from bayeslin._storage import factor, priors
 from bayeslin._storage.arrays import Packer, Unpacker
 from bayeslin._storage.fields import require, take, take_list
-from bayeslin._summary.lagged import Lagged, Slab
+from bayeslin._sufficient.lagged import Lagged, Slab
 from bayeslin._terms import Design
 from bayeslin._terms.series import in_order
 
@@ -79,7 +79,7 @@ def encode_priors(used: NoisePriors, pack: Packer) -> dict[str, Any]:
     frame = {"centre": pack(used.centre), "turn": pack(used.turn)} if used.names else {}
     lists = {
         "priors": used.priors,
-        "wiggles": [w.prior for w in used.wiggles],
+        "wiggles": [w.prior for w in used.smooth_sds],
         "partial": used.partial,
     }
     own = {
@@ -107,7 +107,9 @@ def decode_priors(saved: Any, unpack: Unpacker, design: Design) -> NoisePriors:
         tuple(None if j in wiggly else as_noise_prior(read("priors", j)) for j in range(k)),
         overall,
         tuple(
-            Wiggle(term.name, np.array(term.columns), priors.on_scale(read("wiggles", j) or 0.0))
+            NoiseSmooth(
+                term.name, np.array(term.columns), priors.on_scale(read("wiggles", j) or 0.0)
+            )
             for j, term in enumerate(smooths)
         ),
         tuple(as_noise_prior(read("partial", j)) for j in range(clock.p if clock else 0)),

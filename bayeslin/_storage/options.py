@@ -140,15 +140,17 @@ def decode_priors(saved: Any, unpack: Unpacker, design: Design) -> Priors:
     ):
         block.check_size()
     if design.intercept:
-        own = columns[0].tolist() == [0] and not blocks[0].learnt
+        own = columns[0].tolist() == [0] and not blocks[0].estimated
         require(own, "the intercept has no prior of its own")
-    learnt = {b.name: b for b in blocks if b.learnt and not b.prior._local}
+    estimated = {b.name: b for b in blocks if b.estimated and not b.prior._local}
     wanted = {term.name: np.array(term.columns) for term in design.terms if term.kind == "smooth"}
     wanted |= {
         g.term(own): g.columns[list(own)].ravel() for g in design.groupings for own in g.sets
     }
     for name, at in wanted.items():
-        has_sd = name in learnt and np.array_equal(learnt[name].columns, at + design.intercept)
+        has_sd = name in estimated and np.array_equal(
+            estimated[name].columns, at + design.intercept
+        )
         require(has_sd, f"`{name}` has no learnt sd")
     sigma = priors.on_sigma(priors.decode(saved, "sigma", unpack))
     require(sigma is not None, "sigma has no prior")

@@ -8,12 +8,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from bayeslin._solve.varying import Snapshots
+from bayeslin._solve.noise_formula import Snapshots
 from bayeslin._storage.pooling_noise import pooled_noise
 from bayeslin._storage.projection import Projection
-from bayeslin._summary import Dataset, Factor
-from bayeslin._summary.cells import Cells, GroupedFactor
-from bayeslin._summary.factor import absorb, positive
+from bayeslin._sufficient import Dataset, Factor
+from bayeslin._sufficient.cells import Cells, GroupedFactor
+from bayeslin._sufficient.factor import absorb, positive
 from bayeslin._terms import Design
 
 _ROUNDING = 1e-13

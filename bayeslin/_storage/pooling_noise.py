@@ -11,9 +11,9 @@ import numpy as np
 
 from bayeslin._model.autoregression import Episodes
 from bayeslin._storage.projection import Projection, numbered
-from bayeslin._summary import Factor
-from bayeslin._summary.cells import sweep
-from bayeslin._summary.lagged import Lagged, Slab
+from bayeslin._sufficient import Factor
+from bayeslin._sufficient.cells import sweep
+from bayeslin._sufficient.lagged import Lagged, Slab
 from bayeslin._terms import Design
 from bayeslin._terms.series import runs
 

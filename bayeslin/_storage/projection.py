@@ -7,7 +7,7 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.linalg import lsqr
 
-from bayeslin._summary.cells import sweep
+from bayeslin._sufficient.cells import sweep
 from bayeslin._terms.groups import Grouping
 
 _RANK_TOLERANCE, _ORTHOGONAL = 1e-12, 1e-10

@@ -13,7 +13,7 @@ from bayeslin._storage import design, factor, noise, options, results, solution
 from bayeslin._storage.arrays import Packer, Unpacker, reference
 from bayeslin._storage.fields import require, take
 from bayeslin._storage.pooling import pooled
-from bayeslin._summary import Dataset
+from bayeslin._sufficient import Dataset
 from bayeslin._terms.evaluate import Functions
 
 _ROLES = ("weights", "counts", "sigma")

@@ -9,10 +9,10 @@ from bayeslin._engines import METHODS
 from bayeslin._engines.collapsed import obstacle
 from bayeslin._engines.fitted import Fitted, Options
 from bayeslin._model import Problem
-from bayeslin._model.propriety import find_tails
-from bayeslin._posterior import Draws, Mode, Pinned, Posterior, Tails, Weighted
+from bayeslin._model.propriety import find_finite_moments
+from bayeslin._posterior import Draws, FiniteMoments, Mode, Pinned, Posterior, Weighted
 from bayeslin._solve import solver
-from bayeslin._solve.varying import Snapshots
+from bayeslin._solve.noise_formula import Snapshots
 from bayeslin._storage.arrays import Packer, Unpacker
 from bayeslin._storage.fields import require, take, take_number
 from bayeslin._storage.noise import array, codes_of
@@ -92,7 +92,9 @@ def decode(
         mode[0] += moved @ mode + lift
         if moved.any():
             root[0] += moved @ root
-        return lambda checked: Mode(Tails((), ()), mode, root, hyper, heavy, hypers=checked.hypers)
+        return lambda checked: Mode(
+            FiniteMoments((), ()), mode, root, hyper, heavy, hypers=checked.hypers
+        )
     phi = unpack(saved, "coef", (*lead, p)).copy()
     phi[..., 0] = unpack(saved, "first", lead) + (phi @ moved + lift)
     stats: dict[str, np.ndarray] = {
@@ -134,7 +136,9 @@ def _weighted(method: str, saved: Any, unpack: Unpacker, problem: Problem) -> Re
 
     def posterior(checked: Problem) -> Posterior:
         kind, tails = (
-            (Pinned, Tails((), ())) if method == "map" else (Weighted, find_tails(checked))
+            (Pinned, FiniteMoments((), ()))
+            if method == "map"
+            else (Weighted, find_finite_moments(checked))
         )
         values, weights, nodes, shares = parts
         solved = solver(checked, kept)

@@ -4,7 +4,7 @@ from typing import Any
 
 from bayeslin._storage.arrays import Packer, Unpacker
 from bayeslin._storage.fields import take, take_number
-from bayeslin._summary.refine import Solution
+from bayeslin._sufficient.iterative_refinement import Solution
 from bayeslin._terms import Design
 
 

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from bayeslin._io.labels import folded
-from bayeslin._terms.precision import spelt_as
+from bayeslin._terms.single_precision import spelt_as
 from bayeslin._terms.tallies import LevelCounts, in_order, is_number
 from bayeslin._terms.values import CLOCK, Labels, conversion, label_of
 from bayeslin._warnings import warn

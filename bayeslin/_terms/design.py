@@ -16,9 +16,9 @@ from bayeslin._terms.formula import Formula, columns_in, parse_formula, straight
 from bayeslin._terms.groups import Grouping, Members
 from bayeslin._terms.layout import Layout, SmoothTerm, Term
 from bayeslin._terms.limits import MAX_COLUMNS, check_width
+from bayeslin._terms.marginality import Order
 from bayeslin._terms.noise import NoiseRows, apart, with_noise
 from bayeslin._terms.noise_design import NoiseDesign
-from bayeslin._terms.orders import Order
 from bayeslin._terms.series import Autoregression
 from bayeslin._terms.support import Cover, check_support
 from bayeslin._terms.tallies import LevelCounts

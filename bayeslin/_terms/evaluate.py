@@ -10,7 +10,7 @@ from bayeslin._terms.bases import Basis, State, days
 from bayeslin._terms.categories import Category, crossed
 from bayeslin._terms.expressions import COMPARISONS, Atom, Call, Column, Constant, Node, Own
 from bayeslin._terms.formula import columns_in
-from bayeslin._terms.precision import as_typed, single
+from bayeslin._terms.single_precision import as_typed, single
 from bayeslin._terms.smooths import Smooth
 from bayeslin._terms.values import Labels, as_labels, as_numbers, column_of, kind_of, label_of
 from bayeslin._warnings import ExtrapolationWarning, warn

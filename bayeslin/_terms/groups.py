@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 from scipy.sparse import csr_array
 
-from bayeslin._terms.orders import Order
+from bayeslin._terms.marginality import Order
 
 
 @dataclass(frozen=True, eq=False)

@@ -17,7 +17,7 @@ from bayeslin._terms.expressions import Atom, Call, Column, Own, is_boolean
 from bayeslin._terms.formula import Formula, Group, alike, columns_in
 from bayeslin._terms.groups import Grouping, Members
 from bayeslin._terms.limits import MAX_EFFECTS, check_width
-from bayeslin._terms.orders import Order, orders_of
+from bayeslin._terms.marginality import Order, orders_of
 from bayeslin._terms.values import Variable
 
 Coded = tuple[tuple[Atom, bool], ...]  # factors, each with whether it gives up one column

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from bayeslin._terms.limits import MAX_COLUMNS, check_levels
-from bayeslin._terms.precision import shortened
+from bayeslin._terms.single_precision import shortened
 from bayeslin._terms.values import Labels
 
 _MAX_BINS = 2**17

@@ -8,9 +8,9 @@ import click
 import pandas as pd
 
 import bayeslin as bl
+from bayeslin._answers.queries import reader
+from bayeslin._diagnostics.parameter_tables import leading
 from bayeslin._fit import fitted_of
-from bayeslin._fit.queries import reader
-from bayeslin._fit.tables import leading
 from bayeslin._io.options import find_columns
 from bayeslin._io.rules import Rule
 from bayeslin._terms.noise import with_noise

@@ -16,8 +16,8 @@ from bayeslin._io.formats import find_files
 from bayeslin._io.options import Reading
 from bayeslin._io.reader import Reader
 from bayeslin._io.tables import stacked
-from bayeslin._summary import Dataset
-from bayeslin._summary.tables import category_columns
+from bayeslin._sufficient import Dataset
+from bayeslin._sufficient.tables import category_columns
 from bayeslin._terms import used_columns
 from bayeslin._terms.formula import parse_formula
 

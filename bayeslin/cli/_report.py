@@ -16,9 +16,9 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from bayeslin import plot
+from bayeslin._answers.reference_grid import labels_of
+from bayeslin._diagnostics.parameter_tables import leading, summary
 from bayeslin._fit import fitted_of
-from bayeslin._fit.scenarios import labels_of
-from bayeslin._fit.tables import leading, summary
 from bayeslin.cli._messages import translate
 from bayeslin.cli._output import rounded
 

@@ -23,10 +23,10 @@ from bayeslin._priors import (
     as_coefficient_prior,
     as_scale_prior,
 )
-from bayeslin._summary.factor import Factor, positive
-from bayeslin._summary.kernel import factor_of
+from bayeslin._sufficient.array_pass import factor_of
+from bayeslin._sufficient.factor import Factor, positive
 from bayeslin._terms.design import array_design
-from bayeslin.models._laws import Law, normal_log_likelihood
+from bayeslin.models._distributions import Density, normal_log_likelihood
 
 
 def linear_regression(
@@ -200,7 +200,7 @@ def _parameters(
 def _on_scale(prior: Any) -> Any:
     if isinstance(prior, dist.Distribution):
         return prior
-    return Law.of(as_scale_prior(prior, "`sigma`")).distribution()
+    return Density.of(as_scale_prior(prior, "`sigma`")).distribution()
 
 
 def _on_coefficients(prior: Any, shape: tuple[int, ...], sigma: Any) -> Any:
@@ -219,5 +219,5 @@ def _on_coefficients(prior: Any, shape: tuple[int, ...], sigma: Any) -> Any:
     elif isinstance(prior, Normal) and isinstance(prior.scale, Prior):
         law = dist.Normal(prior.loc, numpyro.sample("scale", _on_scale(prior.scale)))
     else:
-        law = Law.of(prior).distribution() if isinstance(prior, Prior) else prior
+        law = Density.of(prior).distribution() if isinstance(prior, Prior) else prior
     return law if law.event_shape else law.expand(shape).to_event()

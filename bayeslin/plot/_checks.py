@@ -7,9 +7,9 @@ from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 from scipy.special import betaincinv, ndtri
 
+from bayeslin._answers.queries import training_rows
+from bayeslin._diagnostics.loo import left_out
 from bayeslin._fit import fitted_of
-from bayeslin._fit.queries import training_rows
-from bayeslin._fit.validation import left_out
 from bayeslin._scalars import check_count, check_prob
 from bayeslin.plot import _look as look
 from bayeslin.plot._results import dataset_of, is_fit

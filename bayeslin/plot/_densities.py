@@ -9,14 +9,14 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 from scipy.special import ndtr
 
+from bayeslin._diagnostics.parameter_tables import noise_smooth_sds
 from bayeslin._engines import check_seed, choose
 from bayeslin._engines.fitted import Fitted
 from bayeslin._fit import fitted_of
-from bayeslin._fit.tables import noise_wiggles
 from bayeslin._model.prior_draws import draw_prior
 from bayeslin._posterior import Draws, Weighted
 from bayeslin.plot import _look as look
-from bayeslin.plot._results import check_names, plain_coefficients
+from bayeslin.plot._results import check_names, fixed_effects
 
 _DEFAULT_PANELS, _MOST_PANELS = 16, 64
 _PRIOR_DRAWS, _FEWEST_DRAWS, _PRIOR_CELLS = 40_000, 1000, 2**23
@@ -113,8 +113,8 @@ def _chosen(fitted: Fitted, parameters: Any) -> tuple[list[str], str]:
                 f"`parameters` takes {_MOST_PANELS} names at most; found {len(names)}."
             )
         return names, ""
-    hyper = [name for name in hyper if name not in noise_wiggles(fitted)]
-    plain = ["Intercept"] * fitted.dataset.design.intercept + plain_coefficients(fitted)
+    hyper = [name for name in hyper if name not in noise_smooth_sds(fitted)]
+    plain = ["Intercept"] * fitted.dataset.design.intercept + fixed_effects(fitted)
     room = max(_DEFAULT_PANELS - len(hyper), 0)
     note = f"The first {room} of {len(plain)} coefficients." * (len(plain) > room)
     return plain[:room] + hyper[:_DEFAULT_PANELS], note

@@ -8,15 +8,15 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
+from bayeslin._answers.queries import grouping_named, label_columns
+from bayeslin._diagnostics.parameter_tables import summary
 from bayeslin._engines.fitted import Fitted
 from bayeslin._fit import fitted_of
-from bayeslin._fit.queries import grouping_named, label_columns
-from bayeslin._fit.tables import summary
 from bayeslin._scalars import check_prob
 from bayeslin._terms.values import as_numbers
 from bayeslin.plot import _grid as grid
 from bayeslin.plot import _look as look
-from bayeslin.plot._results import check_names, plain_coefficients
+from bayeslin.plot._results import check_names, fixed_effects
 
 _INNER = 0.5
 _MOST_LEVELS = 400
@@ -44,7 +44,7 @@ def coefficients(
         names = check_names(parameters, [*fitted.names, *hyper])
     else:
         others = list(design.names) if len(design.names) <= _MOST_LEVELS else hyper
-        names = plain_coefficients(fitted) or others or fitted.names
+        names = fixed_effects(fitted) or others or fitted.names
     at = np.flatnonzero(pd.Index(fitted.names).isin(names))
     ax = _intervals(fitted, at, names, prob, ax)
     look.name_ticks(ax, "y", names)

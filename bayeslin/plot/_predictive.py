@@ -8,11 +8,11 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
+from bayeslin._answers.queries import determined_by, label_columns, reader
 from bayeslin._fit import fitted_of
-from bayeslin._fit.queries import determined_by, label_columns, reader
 from bayeslin._io.sources import Source
 from bayeslin._scalars import check_count, check_prob
-from bayeslin._summary import Dataset
+from bayeslin._sufficient import Dataset
 from bayeslin._terms import Design
 from bayeslin._terms.rows import quantiles
 from bayeslin._terms.values import as_labels, label_of

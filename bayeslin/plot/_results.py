@@ -10,7 +10,7 @@ import pandas as pd
 from bayeslin._classic.local import LocalFit, NeighborsFit
 from bayeslin._engines.fitted import Fitted
 from bayeslin._fit import Fit, fitted_of
-from bayeslin._summary import Dataset
+from bayeslin._sufficient import Dataset
 from bayeslin._terms import Design
 
 
@@ -36,7 +36,7 @@ def mean_response(fitted: Fitted, table: pd.DataFrame, design: Design | None = N
     return where.rows(encoded.x, encoded.groups) @ fitted.posterior.mean + level
 
 
-def plain_coefficients(fitted: Fitted) -> list[str]:
+def fixed_effects(fitted: Fitted) -> list[str]:
     """Return the coefficients that are not a smooth's or a group's, without the intercept."""
     design = fitted.dataset.design
     return [design.names[k] for term in design.terms if term.kind == "fixed" for k in term.columns]

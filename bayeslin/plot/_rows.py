@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 
 from bayeslin._io.roles import Given
-from bayeslin._summary import Dataset
-from bayeslin._summary.arrays import Arrays
+from bayeslin._sufficient import Dataset
+from bayeslin._sufficient.arrays import Arrays
 from bayeslin._terms.categories import codes_among
 from bayeslin._terms.rows import filled
 from bayeslin._terms.values import as_labels

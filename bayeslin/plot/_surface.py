@@ -10,8 +10,8 @@ from bayeslin._terms.layout import SmoothTerm
 from bayeslin._warnings import silenced
 from bayeslin.plot import _grid as grid
 from bayeslin.plot import _look as look
+from bayeslin.plot._partial_effect import Share
 from bayeslin.plot._rows import Shown
-from bayeslin.plot._share import Share
 
 _SIDE = 120
 

@@ -11,10 +11,10 @@ from bayeslin._scalars import check_prob
 from bayeslin.plot import _grid as grid
 from bayeslin.plot import _look as look
 from bayeslin.plot._effects import group_effects
+from bayeslin.plot._partial_effect import Share
 from bayeslin.plot._picture import Picture
 from bayeslin.plot._results import mean_response
 from bayeslin.plot._rows import Shown, read_places, split_y
-from bayeslin.plot._share import Share
 from bayeslin.plot._surface import draw_map
 
 

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 import bayeslin as bl
-from bayeslin._summary import compress
+from bayeslin._sufficient import compress
 from benchmarks.contestants import CHAINS, Job
 from benchmarks.problems import CURVE_STEP, SIGNALS, Problem, new_rows
 

@@ -7,7 +7,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import bayeslin as bl
-from tests.fit.studies import REML, panel
+from tests.studies import REML, panel
 
 FORMULA = "log(y) ~ x * f + (x | g)"
 

@@ -18,7 +18,7 @@ from numpy.testing import assert_allclose
 import bayeslin as bl
 from bayeslin import cli
 from bayeslin._io import blocks
-from tests.noise.dense import table as noisy_table
+from tests.dense_noise import table as noisy_table
 
 CLASSICAL = ("--prior", "flat", "--sigma", "jeffreys")
 READING = (

@@ -10,8 +10,8 @@ from numpy.testing import assert_allclose
 from scipy import stats
 
 import bayeslin as bl
+from tests.engines.nuts.test_nuts import groups
 from tests.engines.test_exact import rows
-from tests.engines.test_nuts import groups
 from tests.oracles import CLASSICAL, az, chains_of, slow
 
 

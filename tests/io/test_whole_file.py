@@ -166,7 +166,7 @@ def test_a_hidden_sheet_is_read_only_by_name(tmp_path, state):
 
 
 def test_only_the_first_pass_warns(write, monkeypatch):
-    monkeypatch.setattr("bayeslin._summary.tables._KEPT_CELLS", 1)
+    monkeypatch.setattr("bayeslin._sufficient.tables._KEPT_CELLS", 1)
     with pytest.warns(bl.DataWarning, match="Survey") as caught:
         bl.fit("y ~ x", write("Survey\n" + FIRST))
     assert len(caught) == 1

@@ -7,8 +7,8 @@ from numpy.testing import assert_allclose
 from scipy import stats
 
 import bayeslin as bl
-from tests.fit.studies import panel
 from tests.plot.drawn import band, bars, key, line, note, parts, points, ticks
+from tests.studies import panel
 
 
 @pytest.fixture(scope="module")
@@ -106,8 +106,8 @@ def test_a_series_and_a_noise_smooths_coefficients_stay_out_of_sight(data):
     rows = data.assign(t=data.groupby("g").cumcount())
     fit = bl.fit("y ~ x", rows, noise="~ s(x, k=4) + ar(t, by=g)", method="map")
     assert note(bl.plot.predictive(fit, rows)) == ""
-    wiggle = fit.noise.filter(like="[s(x").index[0]
-    assert ("ar[1]" in repr(fit), wiggle in repr(fit)) == (True, False)
+    smooth_sd = fit.noise.filter(like="[s(x").index[0]
+    assert ("ar[1]" in repr(fit), smooth_sd in repr(fit)) == (True, False)
 
 
 @pytest.fixture(scope="module")

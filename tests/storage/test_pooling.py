@@ -17,7 +17,7 @@ from bayeslin._model import build_problem, resolve_priors
 from bayeslin._solve import solver
 from bayeslin._storage import pooling_noise
 from bayeslin._storage.pooling import pooled
-from bayeslin._summary import compress
+from bayeslin._sufficient import compress
 from bayeslin._terms.noise import with_noise
 from tests.storage.editing import VERSION1, record_of
 from tests.storage.models import table
@@ -205,7 +205,7 @@ def test_an_old_file_is_pooled_when_saved_again(tmp_path):
 def log_likelihoods(dataset):
     design, factor = dataset.design, dataset.factor
     problem = build_problem(design, factor, resolve_priors(design, factor))
-    points = np.random.default_rng(0).normal(0, 0.7, (3, len(problem.hypers.learnt)))
+    points = np.random.default_rng(0).normal(0, 0.7, (3, len(problem.hypers.estimated)))
     return solver(problem).log_likelihood(problem.hypers.bound(points)[0])
 
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bayeslin._summary import Factor
+from bayeslin._sufficient import Factor
 
 
 @dataclass(frozen=True, eq=False)

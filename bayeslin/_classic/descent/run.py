@@ -13,7 +13,7 @@ from bayeslin._classic.descent.objective import Objective, batch_curvature, obje
 from bayeslin._classic.inputs import new_blocks, plain_dataset
 from bayeslin._progress import progress_bar
 from bayeslin._scalars import check_count, check_number
-from bayeslin._summary import Dataset, Factor
+from bayeslin._sufficient import Dataset, Factor
 from bayeslin._warnings import ConvergenceWarning, warn
 
 # Distances of the fitted values from the minimum's, as shares of the spread of y.

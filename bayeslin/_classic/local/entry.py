@@ -16,7 +16,7 @@ from bayeslin._classic.local.nearest import Nearest, best_k
 from bayeslin._classic.local.polynomial import LocalPolynomial, polynomial_of
 from bayeslin._classic.local.results import LocalFit, NeighborsFit
 from bayeslin._scalars import check_count, check_number
-from bayeslin._summary import Dataset
+from bayeslin._sufficient import Dataset
 from bayeslin._warnings import warn
 
 _MAX_DEGREE, _MAX_TERMS = 3, 128

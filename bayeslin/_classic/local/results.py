@@ -11,7 +11,7 @@ from bayeslin._classic.local.estimates import Scatter
 from bayeslin._classic.local.nearest import Nearest
 from bayeslin._classic.local.polynomial import LocalPolynomial
 from bayeslin._scalars import check_prob
-from bayeslin._summary import Dataset
+from bayeslin._sufficient import Dataset
 from bayeslin._warnings import DataWarning, ExtrapolationWarning, warn
 
 _MARGIN = 0.25  # of a predictor's range: further outside it, a query is an extrapolation

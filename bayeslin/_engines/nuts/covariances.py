@@ -13,11 +13,11 @@ import jax.numpy as jnp
 import numpy as np
 import numpyro.distributions as dist
 
-from bayeslin._engines.nuts.scales import Guess, Reader, is_bounded, law_of
+from bayeslin._engines.nuts.scales import Guess, Reader, density_of, is_bounded
 from bayeslin._model import Problem
 from bayeslin._model.covariances import Correlation, Covariance, Shrinkage, Tensor
-from bayeslin._model.hypers import Parameter
-from bayeslin.models._laws import Law, pytree
+from bayeslin._model.hyperparameters import Parameter
+from bayeslin.models._distributions import Density, pytree
 
 _NEAR = 10.0  # as a lever
 
@@ -35,12 +35,12 @@ def _guess(sd: Parameter, problem: Problem, sigma: float) -> Guess:
 class SharedLaw:
     """One sd for all the columns, which is therefore the same in any rotation of them."""
 
-    sd: Law
+    sd: Density
 
     @classmethod
     def of(cls, part: Covariance, problem: Problem, sigma: float) -> tuple[Any, list[Guess]]:
         (sd,) = part.parameters
-        return cls(law_of(sd)), [_guess(sd, problem, sigma)]
+        return cls(density_of(sd)), [_guess(sd, problem, sigma)]
 
     def read(self, reader: Reader, sigma: Any) -> tuple[list[Any], Any]:
         sd = reader.value(self.sd)
@@ -50,13 +50,13 @@ class SharedLaw:
 @pytree
 @dataclass(frozen=True)
 class TensorLaw:
-    sds: tuple[Law, ...]
+    sds: tuple[Density, ...]
     shares: Any  # (directions, columns): a column's precision is the sum of share / sd²
 
     @classmethod
     def of(cls, part: Covariance, problem: Problem, sigma: float) -> tuple[Any, list[Guess]]:
         guesses = [_guess(sd, problem, sigma) for sd in part.parameters]
-        return cls(tuple(map(law_of, part.parameters)), part.block.prior.shares), guesses
+        return cls(tuple(map(density_of, part.parameters)), part.block.prior.shares), guesses
 
     def read(self, reader: Reader, sigma: Any) -> tuple[list[Any], Any]:
         sds = [reader.value(law) for law in self.sds]
@@ -102,7 +102,7 @@ class CorrelatedLaw:
     then move the reported ones, unless a far origin ties them together and no bound needs it.
     """
 
-    sds: tuple[Law, ...]
+    sds: tuple[Density, ...]
     concentration: Any
     to_prior: Any  # takes the effects that are moved to those that the priors describe, or None
     to_centred: Any  # or to the centred ones
@@ -118,7 +118,7 @@ class CorrelatedLaw:
             guesses = [Guess.of(sd, at, 0.3) for sd, at in zip(sds, typical, strict=True)]
         step = (len(part.block.columns) / part.effects) ** -0.5
         guesses += [Guess(0.0, step)] * (len(part.parameters) - part.effects)
-        return cls(tuple(map(law_of, sds)), prior.correlation.concentration, *frames), guesses
+        return cls(tuple(map(density_of, sds)), prior.correlation.concentration, *frames), guesses
 
     def read(self, reader: Reader, sigma: Any) -> tuple[list[Any], Any]:
         q, laws = len(self.sds), [law.distribution() for law in self.sds]

@@ -6,7 +6,7 @@ import numpy as np
 
 from bayeslin._engines.nuts.chains import Tuning, run_chains
 from bayeslin._engines.nuts.kernels import Kernel
-from bayeslin._engines.nuts.survey import survey
+from bayeslin._engines.nuts.multimodality import survey
 from bayeslin._engines.nuts.whiten import Whitened, whiten
 from bayeslin._engines.settings import Settings
 from bayeslin._jax import float64
@@ -47,7 +47,7 @@ def _tuning(problem: Problem, whitened: Whitened, settings: Settings) -> Tuning:
         tuning = Tuning(1000, 0.95, Kernel(mass))
     elif problem.gaussian and any(block.prior._local for block in problem.blocks):
         tuning = Tuning(300, 0.85, Kernel("diagonal"))
-    elif few_rows or not problem.plain:
+    elif few_rows or not problem.only_sigma:
         tuning = Tuning(300, 0.95, Kernel("diagonal"))
     else:
         tuning = NEAR_NORMAL

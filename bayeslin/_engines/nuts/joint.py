@@ -13,8 +13,8 @@ import numpyro.distributions as dist
 from bayeslin._engines.nuts.levels import log_volume, standardised
 from bayeslin._engines.nuts.marginal import Span
 from bayeslin._engines.nuts.scales import Scales
-from bayeslin.models import _laws
-from bayeslin.models._laws import Law, log_prob, pytree, static
+from bayeslin.models import _distributions
+from bayeslin.models._distributions import Density, log_prob, pytree, static
 
 _SMALL, _SPARSE = 20_000, 0.1
 
@@ -72,15 +72,15 @@ class Joint:
     scaled: Squares  # residuals with sd sigma: the factor's and the Ridge priors'
     count: Any  # how many residuals that stands for
     fixed: Squares  # residuals with sd 1: the Normal priors
-    others: tuple[tuple[Law, Affine], ...]  # other priors, and the values that they describe
+    others: tuple[tuple[Density, Affine], ...]  # other priors, and the values that they describe
     rows: tuple[Affine, Any] | None  # for other noise: residuals at weight 1, and their counts
-    learnt: tuple[Span, ...] = static()
+    estimated: tuple[Span, ...] = static()
 
     def log_density(self, scales: Scales, u: Any) -> Any:
         """The density of u and the data given the scales, up to a constant."""
-        total = _laws.normal_log_likelihood(self.scaled.at(u), self.count, scales.sigma)
+        total = _distributions.normal_log_likelihood(self.scaled.at(u), self.count, scales.sigma)
         total -= 0.5 * self.fixed.at(u)
-        for span in self.learnt:
+        for span in self.estimated:
             root = scales.roots[span.block]
             total += log_prob(dist.Normal(), standardised(root, span.of(u))).sum()
             total -= log_volume(root, span.levels)

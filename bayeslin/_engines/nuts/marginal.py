@@ -15,8 +15,8 @@ from jax.scipy.linalg import solve_triangular
 
 from bayeslin._engines.nuts.levels import INLINE, Wave, Wide, inner, log_volume
 from bayeslin._engines.nuts.scales import Scales
-from bayeslin.models import _laws
-from bayeslin.models._laws import pytree, static
+from bayeslin.models import _distributions
+from bayeslin.models._distributions import pytree, static
 
 
 class Span(NamedTuple):
@@ -79,9 +79,9 @@ class Integrated:
         squares, log_determinant = _solve_dense(dense)
         # The least sum is a difference, whose rounding must not pass for a perfect fit.
         squares = jnp.abs(squares) + 1e-15 * self.scaled[-1, -1]
-        learnt = self.spans[-1].stop if self.spans else 0
-        unlearnt = self.first_dense + len(dense) - 1 - learnt
-        fit = _laws.normal_log_likelihood(squares, self.count - unlearnt, scales.sigma)
+        estimated = self.spans[-1].stop if self.spans else 0
+        unlearnt = self.first_dense + len(dense) - 1 - estimated
+        fit = _distributions.normal_log_likelihood(squares, self.count - unlearnt, scales.sigma)
         return fit - 0.5 * sum((wave.log_determinant for wave in solved), log_determinant)
 
     def coefficients(self, scales: Scales, z: Any) -> tuple[Any, Any]:

@@ -10,12 +10,12 @@ import numpy as np
 
 from bayeslin._engines.joint_mode import RIVAL, has_no_joint_mode, warn_of_no_top
 from bayeslin._engines.nuts.compiled import compiled
-from bayeslin._engines.nuts.survey import survey
+from bayeslin._engines.nuts.multimodality import survey
 from bayeslin._engines.nuts.target import Target
 from bayeslin._engines.nuts.whiten import whiten
 from bayeslin._jax import float64
 from bayeslin._model import Problem
-from bayeslin._posterior import Mode, Tails
+from bayeslin._posterior import FiniteMoments, Mode
 
 _MAX_STEPS = 200
 _SETTLED = 1e-10  # of the gradient, in posterior sds
@@ -44,7 +44,9 @@ def infer(problem: Problem) -> Mode:
     hyper, free = np.split(values, [len(problem.hypers)])
     found.check(free[None], "MAP", matters=RIVAL)
     phi, heavy = whitened.centre + whitened.basis @ u, not problem.noise.gaussian
-    return Mode(Tails((), ()), phi, whitened.basis @ root, hyper, heavy, hypers=problem.hypers)
+    return Mode(
+        FiniteMoments((), ()), phi, whitened.basis @ root, hyper, heavy, hypers=problem.hypers
+    )
 
 
 def _check_has_mode(problem: Problem, unbounded: bool) -> None:
@@ -60,7 +62,7 @@ def _check_has_mode(problem: Problem, unbounded: bool) -> None:
             "MAP is not offered for a `noise` formula under a NumPyro prior. Use a prior of "
             'bayeslin\'s own, or `method="nuts"`.'
         )
-    if (problem.learnt or unbounded) and not problem.gaussian:
+    if (problem.estimated or unbounded) and not problem.gaussian:
         raise ValueError(
             "MAP is not offered here: the joint density is highest at a scale of 0, and only "
             'Gaussian coefficients and noise can be integrated out. Use `method="nuts"`.'

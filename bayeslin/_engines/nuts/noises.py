@@ -8,11 +8,11 @@ import numpy as np
 import numpyro.distributions as dist
 from numpyro.distributions import constraints
 
-from bayeslin._engines.nuts.scales import Guess, Reader, is_bounded, law_of
+from bayeslin._engines.nuts.scales import Guess, Reader, density_of, is_bounded
 from bayeslin._engines.nuts.series import Recursion
 from bayeslin._model.likelihoods import Likelihood, Student
 from bayeslin._model.noise import Structured
-from bayeslin.models._laws import Law, pytree, static
+from bayeslin.models._distributions import Density, pytree, static
 
 
 @pytree
@@ -24,7 +24,7 @@ class GaussianLaw:
     def of(cls, part: Likelihood, sigma: float, width: float) -> tuple[Any, list[Guess]]:
         """``width`` is roughly the sd of log(sigma)."""
         own = part.parameters[0]
-        return cls(law_of(own)), [] if own.known else [Guess.of(own, sigma, width)]
+        return cls(density_of(own)), [] if own.known else [Guess.of(own, sigma, width)]
 
     def read(self, reader: Reader) -> tuple[list[Any], Any]:
         return [reader.value(self.sigma)], None
@@ -41,7 +41,7 @@ class StudentLaw:
         (plain, guesses), df = GaussianLaw.of(part, sigma, width), part.parameters[1]
         if not df.known:
             guesses.append(Guess.of(df, df.typical, 0.5)._replace(pushed=False))
-        return cls(plain.sigma, law_of(df)), guesses
+        return cls(plain.sigma, density_of(df)), guesses
 
     def read(self, reader: Reader) -> tuple[list[Any], Any]:
         sigma, df = reader.value(self.sigma), reader.value(self.df)
@@ -58,10 +58,10 @@ class StructuredLaw:
     to_centre: Any  # or of the sigma at the columns' centre
     typical: Any  # (k,)
     turn: Any
-    priors: tuple[tuple[Law, Any], ...]  # a plain column's, and what it is of: a row times them
-    wiggles: tuple[tuple[Law, Any], ...]  # a smooth's sd, and which columns are its own
+    priors: tuple[tuple[Density, Any], ...]  # a plain column's, and what it is of: a row times them
+    smooth_sds: tuple[tuple[Density, Any], ...]  # a smooth's sd, and which columns are its own
     information: Any  # (k,)
-    partials: tuple[Law, ...]
+    partials: tuple[Density, ...]
     ends: tuple[float, float] = static()  # of the partials
 
     @classmethod
@@ -70,17 +70,17 @@ class StructuredLaw:
         k, n, eye = len(model.names), part.summary.moments.n, np.eye(len(model.names))
         typical = np.array([each.typical for each in part.parameters[1 : k + 1]])
         priors = [
-            (Law.of(prior), eye[j] if overall else model.turn[j])
+            (Density.of(prior), eye[j] if overall else model.turn[j])
             for j, (prior, overall) in enumerate(zip(model.priors, model.overall, strict=True))
             if prior is not None
         ]
         steps = np.where([prior is None for prior in model.priors], 1 / typical, np.sqrt(2 / n))
         guesses += [Guess(0.0, step, pushed=False) for step in steps]
-        wiggles = []
-        for wiggle, sd in zip(model.wiggles, part.parameters[k + 1 :], strict=False):
-            wiggles.append((law_of(sd), eye[wiggle.columns].any(axis=0)))
-            faint = 1.5 / np.sqrt(2 * n) / part._sizes[wiggle.columns].max()
-            guesses.append(Guess.of(sd, sd.typical, len(wiggle.columns) ** -0.5, faint))
+        smooth_sds = []
+        for smooth_sd, sd in zip(model.smooth_sds, part.parameters[k + 1 :], strict=False):
+            smooth_sds.append((density_of(sd), eye[smooth_sd.columns].any(axis=0)))
+            faint = 1.5 / np.sqrt(2 * n) / part._sizes[smooth_sd.columns].max()
+            guesses.append(Guess.of(sd, sd.typical, len(smooth_sd.columns) ** -0.5, faint))
         # NumPyro's logistic map is the tanh of half its argument.
         start = 2 * next(iter(part.starts()), np.zeros(len(part.parameters)))
         guesses += [
@@ -95,19 +95,19 @@ class StructuredLaw:
             typical=typical,
             turn=model.turn,
             priors=tuple(priors),
-            wiggles=tuple(wiggles),
+            smooth_sds=tuple(smooth_sds),
             information=2 * n * part._sizes**2,
-            partials=tuple(map(Law.of, model.partial)),
+            partials=tuple(map(Density.of, model.partial)),
             ends=part.parameters[-1].support.ends,
         )
         return law, guesses
 
     def read(self, reader: Reader) -> tuple[list[Any], Any]:
-        law = self.sigma.distribution() if isinstance(self.sigma, Law) else None
+        law = self.sigma.distribution() if isinstance(self.sigma, Density) else None
         sigma = self.sigma if law is None else reader.within(law.support)
         overall = held = self.typical * reader.within(constraints.real, self.typical.shape)
-        sds = [reader.value(sd) for sd, _ in self.wiggles]
-        for sd, (_, own) in zip(sds, self.wiggles, strict=True):
+        sds = [reader.value(sd) for sd, _ in self.smooth_sds]
+        for sd, (_, own) in zip(sds, self.smooth_sds, strict=True):
             unit = jnp.where(own, (1 + sd**2 * self.information) ** -0.5, 1)
             reader.weigh(dist.Normal(0.0, 1 / unit), jnp.where(own, held, 0))
             overall *= jnp.where(own, sd * unit, 1)

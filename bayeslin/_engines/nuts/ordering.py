@@ -106,7 +106,7 @@ def _plan(
 def _centre(problem: Problem, sigma: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Fit and whiten the columns with no learnt scale, so that their Gram matrix loses nothing."""
     centre, rest = np.zeros(problem.size), np.arange(problem.size)
-    for block in problem.learnt:
+    for block in problem.estimated:
         centre[block.columns] = block.loc
         rest = np.setdiff1d(rest, block.columns)
     stacked = np.vstack([problem.scaled_rows / sigma, problem.fixed_rows])

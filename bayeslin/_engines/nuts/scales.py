@@ -13,9 +13,9 @@ import numpy as np
 from numpyro.distributions import biject_to
 from scipy.special import logit
 
-from bayeslin._model.hypers import Parameter
+from bayeslin._model.hyperparameters import Parameter
 from bayeslin._priors import Foreign
-from bayeslin.models._laws import Law, log_prob, pytree, static
+from bayeslin.models._distributions import Density, log_prob, pytree, static
 
 NO_KNEE = -1e4
 
@@ -57,8 +57,8 @@ def is_bounded(parameter: Parameter) -> bool:
     return _ends(parameter) != parameter.support.ends
 
 
-def law_of(parameter: Parameter) -> Any:
-    return parameter.prior if parameter.known else Law.of(parameter.prior)
+def density_of(parameter: Parameter) -> Any:
+    return parameter.prior if parameter.known else Density.of(parameter.prior)
 
 
 class Reader:
@@ -85,8 +85,8 @@ class Reader:
         return self.weigh(distribution, self.within(distribution.support, distribution.shape()))
 
     def value(self, law: Any) -> Any:
-        """A `Law` is learnt; a number is known."""
-        return self.take(law.distribution()) if isinstance(law, Law) else law
+        """A `Density` is learnt; a number is known."""
+        return self.take(law.distribution()) if isinstance(law, Density) else law
 
 
 class Scales(NamedTuple):
@@ -100,13 +100,13 @@ class Scales(NamedTuple):
 @dataclass(frozen=True)
 class ScaleLaws:
     noise: Any
-    learnt: tuple[Any, ...]
+    estimated: tuple[Any, ...]
     order: tuple[int, ...] = static()  # takes the laws' values, end to end, to `Hypers`' order
 
     def scales(self, reader: Reader) -> Scales:
         values, noise = self.noise.read(reader)
         sigma, roots = values[0], list[Any]()
-        for law in self.learnt:
+        for law in self.estimated:
             own, root = law.read(reader, sigma)
             values, roots = [*values, *own], [*roots, root]
         return Scales(sigma, noise, tuple(roots), jnp.stack([values[k] for k in self.order]))

@@ -9,7 +9,7 @@ import numpy as np
 
 from bayeslin._engines.nuts.levels import inner
 from bayeslin._terms.series import runs
-from bayeslin.models._laws import pytree, static
+from bayeslin.models._distributions import pytree, static
 
 _UNROLLED = 3  # a filter of this few steps is quicker written out
 

@@ -13,9 +13,9 @@ from bayeslin._engines.nuts.ordering import arrange
 from bayeslin._engines.nuts.scales import Scales
 from bayeslin._engines.nuts.series import Lanes
 from bayeslin._model import Problem
-from bayeslin._summary.lagged import Lagged, Slab
+from bayeslin._sufficient.lagged import Lagged, Slab
 from bayeslin._terms.groups import level_columns
-from bayeslin.models._laws import pytree
+from bayeslin.models._distributions import pytree
 
 _MOST_CELLS = 5e7
 
@@ -88,7 +88,7 @@ def varying(problem: Problem, sigma: float) -> tuple[Decorrelated, np.ndarray, n
             f"With `noise`, each step of NUTS would rework {len(base.scaled):,} columns in many "
             'rows. Use `method="collapsed"`, or fewer terms or levels.'
         )
-    blocks = [problem.learnt[span.block].columns[: span.levels] for span in spans]
+    blocks = [problem.estimated[span.block].columns[: span.levels] for span in spans]
     codes = [mixed[:, own].argmax(axis=1) for own in blocks]
     turn = sparse.csr_array(np.block([[basis, -centre[:, None]], [np.zeros(len(basis)), 1]]))
 
@@ -119,7 +119,9 @@ def _spelled(problem: Problem, summary: Lagged, slab: Slab) -> tuple[Any, Any]:
     """Return its rows over phi and y, and which columns each row's levels could reach."""
     where, cells = problem.coordinates, summary.cells(slab)
     width = len(slab.columns) - sum(summary.sizes) - 2
-    plain = cells.plain(np.append(where.centre[:width], where.level))[int(not where.intercept) :].T
+    plain = cells.fixed_columns(np.append(where.centre[:width], where.level))[
+        int(not where.intercept) :
+    ].T
     groups = list(cells.members(where.frames))
     rows = level_columns(plain[:, :-1], groups, where.groupings, where.intercept)
     ones = [replace(each, values=np.ones_like(each.values)) for each in groups]

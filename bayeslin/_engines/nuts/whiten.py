@@ -7,18 +7,18 @@ import numpy as np
 
 from bayeslin._engines.exact import locate
 from bayeslin._engines.nuts import covariances, noises
+from bayeslin._engines.nuts.gaussian_approximation import gaussian_surrogate
 from bayeslin._engines.nuts.joint import Affine, Joint, MostlySparse, Squares
 from bayeslin._engines.nuts.marginal import Integrated
 from bayeslin._engines.nuts.ordering import arrange
 from bayeslin._engines.nuts.scales import NO_KNEE, Guess, ScaleLaws
-from bayeslin._engines.nuts.surrogate import gaussian_surrogate
 from bayeslin._engines.nuts.target import Axes, Diagonal, Target, Wall
 from bayeslin._engines.nuts.varying import Decorrelated, varying
 from bayeslin._model import Block, Problem
 from bayeslin._priors import Foreign
-from bayeslin._solve.conditionals import Pencil
 from bayeslin._solve.decompose import residuals
-from bayeslin.models._laws import Law
+from bayeslin._solve.few_scales import Pencil
+from bayeslin.models._distributions import Density
 
 # In whitened coordinates, a curvature this small changes no probability.
 _NEGLIGIBLE = 1e-10
@@ -45,7 +45,7 @@ def whiten(problem: Problem, integrate: bool = False) -> Whitened:
     """Gaussian coefficients are integrated out if a scale of theirs is learnt, or on request."""
     surrogate = gaussian_surrogate(problem)
     guide: Diagonal | Integrated | Decorrelated
-    if problem.learnt or integrate or not problem.noise.constant:
+    if problem.estimated or integrate or not problem.noise.constant:
         sigma, width = surrogate.typical_sigma(), (2 * max(problem.n - problem.size, 2)) ** -0.5
         guide, centre, basis = (arrange if problem.noise.constant else varying)(surrogate, sigma)
         if np.sum(residuals(surrogate.scaled_rows, centre) ** 2) > _MAX_SQUARES * sigma**2:
@@ -75,12 +75,12 @@ def _diagonal(family: Pencil) -> Diagonal:
 def _scale_laws(problem: Problem, sigma: float, width: float) -> tuple[ScaleLaws, list[Guess]]:
     """Return the laws, and a guess at each value that they read."""
     noise, guesses = noises.LAWS[type(problem.noise)].of(problem.noise, sigma, width)
-    learnt: list[Any] = []
+    estimated: list[Any] = []
     for part in problem.covariances:
         law, own = covariances.LAWS[type(part)].of(part, problem, sigma)
-        learnt, guesses = [*learnt, law], guesses + own
+        estimated, guesses = [*estimated, law], guesses + own
     order = np.concatenate(list(problem.hypers.places.values())).argsort()
-    return ScaleLaws(noise, tuple(learnt), tuple(order.tolist())), guesses
+    return ScaleLaws(noise, tuple(estimated), tuple(order.tolist())), guesses
 
 
 def _joint(
@@ -99,7 +99,7 @@ def _joint(
         if not block.gaussian:
             own = matrix[block.columns]
             values = Affine(own @ basis, own @ centre + shift[block.columns])
-            others.append((Law.of(block.prior), values))
+            others.append((Density.of(block.prior), values))
             walls.append(_wall(problem, block, basis, values))
     spans = guide.spans if isinstance(guide, Integrated) else ()
     joint = Joint(
@@ -109,7 +109,7 @@ def _joint(
         fixed=_squares(problem.fixed_rows, centre, basis, 1.0),
         others=tuple(others),
         rows=rows,
-        learnt=spans,
+        estimated=spans,
     )
     return joint, tuple(walls)
 

@@ -1,0 +1,1 @@
+"""What a fit says of new rows and of its predictors: predictions, means, slopes and R²."""

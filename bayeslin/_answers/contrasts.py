@@ -1,0 +1,154 @@
+"""Averages of the mean response over sets of rows, and the difference between two."""
+
+import math
+from collections.abc import Iterable, Iterator
+from numbers import Real
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from bayeslin._answers.queries import as_table, counted_rows, label_columns, query_of
+from bayeslin._engines.fitted import Fitted
+from bayeslin._io.sources import Source
+from bayeslin._sufficient import NewRows
+
+_ROUNDING = 1e-9  # of a sum: what the order of its terms may leave
+
+Counted = Iterable[tuple[NewRows, np.ndarray]]
+
+
+class Average(NamedTuple):
+    row: np.ndarray  # (count,)
+    offset: float
+    new: dict[tuple[int, Any], Any]  # what each new label's effects multiply, by covariance
+    single: np.ndarray  # for each grouping, whether all the rows are of one level
+
+    def less(self, other: "Average") -> "Average":
+        """A new label on both sides has one effect, which cancels."""
+        keys = self.new | other.new
+        new = {key: self.new.get(key, 0) - other.new.get(key, 0) for key in keys}
+        single = self.single | other.single
+        return Average(self.row - other.row, self.offset - other.offset, new, single)
+
+
+def check_threshold(threshold: Any) -> float:
+    if not isinstance(threshold, Real) or not math.isfinite(threshold):
+        raise ValueError(f"`threshold` must be one finite number; found {threshold!r}.")
+    return float(threshold)
+
+
+def check_counts(fitted: Fitted, rows: Any, change: Any, shift: np.ndarray) -> None:
+    """Refuse answers that other counts would move by ``change @ phi + shift``."""
+    posterior = fitted.posterior
+    moved = (change @ posterior.mean + shift) ** 2 + posterior.variance_of(change)
+    if (
+        moved > 1e-8 * posterior.variance_of(rows) + (_ROUNDING * fitted.problem.spread[-1]) ** 2
+    ).any():
+        raise ValueError(
+            "The fit's counts were an array, so these rows have none, and the answer depends on "
+            "them. Pass `counts=`, or `counts=1` to weigh the rows equally."
+        )
+
+
+def contrast(
+    fitted: Fitted,
+    tables: tuple[Any, Any],
+    counts: tuple[Any, Any],
+    threshold: float,
+    prob: float,
+    groups: Any,
+) -> pd.Series:
+    design = fitted.dataset.design
+    sides = [list(t) if isinstance(t, Iterator) else as_table(design, t) for t in tables]
+
+    def difference(kept: Any, arbitrary: bool = False) -> Average:
+        found = []
+        for rows, times, name in zip(sides, counts, ("rows_a", "rows_b"), strict=True):
+            blocks = counted_rows(fitted, rows, times, kept)
+            if arbitrary and times is None:
+                rng = np.random.default_rng(0)  # the same for both, which may be the same rows
+                blocks = ((block, n * rng.uniform(0.1, 1, len(n))) for block, n in blocks)
+            found.append(average(fitted, blocks, name))
+        return found[0].less(found[1])
+
+    if groups is None and design.groupings:
+        groups = _default_groups(fitted, sides, difference)
+    gap = difference(groups)
+    if fitted.dataset.roles.counts is True and any(each is None for each in counts):
+        other = difference(groups, arbitrary=True)
+        rows = (fitted.problem.padded(row[None]) for row in (gap.row, other.row - gap.row))
+        check_counts(fitted, *rows, np.array([other.offset - gap.offset]))
+    problem, extra = fitted.problem, np.zeros((1, len(fitted.problem.hypers)))
+    for (k, _), multipliers in gap.new.items():
+        covariance = problem.covariances[k]
+        extra[:, problem.hypers.places[covariance]] += covariance.shares(multipliers[None])
+    row, offset = problem.padded(gap.row[None]), np.array([gap.offset])
+    return summarise(fitted, row, offset, prob, threshold, extra).iloc[0].rename(None)
+
+
+def _default_groups(fitted: Fitted, sides: list[Any], difference: Any) -> list[str]:
+    """Return no groupings, for the population, unless the rows ask about particular levels.
+
+    They do if either side is all of one level, or if the sides differ only in their labels.
+    """
+    shared = set.intersection(*(set(Source(rows).columns) for rows in sides))
+    labels, problem = label_columns(fitted.dataset.design), fitted.problem
+    if not (labelled := [name for name, columns in labels.items() if shared.issuperset(columns)]):
+        return []
+    gap, groupings = difference(labelled), problem.coordinates.groupings
+    width = fitted.dataset.design.width + problem.coordinates.intercept
+    sizes = np.append(problem.spread[:width], problem.spread[-1])
+    if (np.abs(np.append(gap.row[:width], gap.offset)) < _ROUNDING * sizes).all():
+        return labelled
+    singles = zip(groupings, gap.single, strict=True)
+    return [each.name for each, single in singles if single and each.name in labelled]
+
+
+def summarise(
+    fitted: Fitted,
+    rows: Any,
+    offset: np.ndarray,
+    prob: float,
+    threshold: float | None = None,
+    extra: np.ndarray | None = None,
+) -> pd.DataFrame:
+    """Summarise ``rows @ phi + offset`` and, given a threshold, add ``prob_greater``."""
+    posterior = fitted.posterior
+    table = pd.DataFrame(posterior.interval(rows, prob, extra)._asdict())
+    table += np.outer(offset, [1, 0, 1, 1])
+    if threshold is not None:
+        below = [
+            posterior.marginal(rows[at], None if extra is None else extra[at]).cdf(
+                threshold - offset[at]
+            )
+            for at in posterior.blocks(len(offset))
+        ]
+        table["prob_greater"] = np.clip(1 - np.concatenate(below), 0, 1)
+    return table
+
+
+def average(fitted: Fitted, blocks: Counted, name: str) -> Average:
+    row, offset, count = np.zeros(fitted.problem.count), 0.0, 0
+    new: dict[tuple[int, Any], np.ndarray] = {}
+    levels: list[set[Any]] = [set() for _ in fitted.dataset.design.groupings]
+    for block, counts in blocks:
+        if (gaps := block.missing & (counts > 0) | np.isnan(counts)).any():
+            raise ValueError(
+                f"`{name}` has a missing value in row {block.index[gaps.argmax()]}. "
+                "Drop that row, or fill it in."
+            )
+        query = query_of(fitted, block)
+        for seen, members in zip(levels, block.groups, strict=True):
+            new_labels = () if members.new is None else pd.unique(members.new[counts > 0])
+            seen.update({*np.unique(members.codes[counts > 0])[-2:], *new_labels} - {-1, None})
+        row, count = row + counts @ query.rows, count + counts.sum()
+        offset += 0.0 if block.offset is None else np.nansum(counts * block.offset)
+        for k, (labels, multipliers) in query.unseen.items():
+            totals = pd.DataFrame(counts[:, None] * multipliers).groupby(labels).sum()
+            for label, total in zip(totals.index, totals.to_numpy(), strict=True):
+                new[k, label] = new.get((k, label), 0) + total
+    if not count:
+        raise ValueError(f"`{name}` has no rows. Check what selected them, and their counts.")
+    new, single = {key: sums / count for key, sums in new.items()}, [len(s) == 1 for s in levels]
+    return Average(row / count, offset / count, new, np.array(single, bool))

@@ -1,0 +1,74 @@
+"""The smooths' effective degrees of freedom.
+
+Given the hyperparameters, a bend counts for the share of its prior variance that the data remove.
+"""
+
+from collections.abc import Iterator
+
+import numpy as np
+import pandas as pd
+
+from bayeslin._engines import collapsed
+from bayeslin._engines.fitted import Fitted
+from bayeslin._model import Problem
+from bayeslin._posterior import Draws, Weighted
+from bayeslin._solve import solver
+from bayeslin._threads import blas_for
+
+_SECONDS, _FEWEST, _MOST = 0.02, 20, 2000  # for the draws of the hyperparameters
+
+# Weights (K,) and hyperparameters (K, H), with the coefficients' variances given those, (K, p).
+_Nodes = tuple[np.ndarray, np.ndarray, np.ndarray]
+
+
+def edf(fitted: Fitted) -> pd.Series:
+    design, problem = fitted.dataset.design, fitted.problem
+    found = pd.Series({t.name: t.straight for t in design.smooths}, dtype=float, name="edf")
+    with blas_for(problem.size):
+        for weights, values, after in _nodes(fitted) if design.smooths else ():
+            before = _prior_sds(problem, values) ** 2
+            held = before < 1e-100 * values[:, :1] ** 2  # at an sd of 0, where a mode may lie
+            taken = weights @ ((before - after[:, : problem.size]) / np.where(held, np.inf, before))
+            for term in design.smooths:
+                found[term.name] += taken[np.add(term.columns, design.intercept)].sum()
+    return found
+
+
+def _prior_sds(problem: Problem, values: np.ndarray) -> np.ndarray:
+    """Return (K, p); only the smooths' columns are of use."""
+    sds = np.ones((len(values), problem.size))
+    for each in problem.covariances:
+        if each.effects == 1 and (at := each.block.columns)[0] < problem.size:
+            own = np.ones((len(values), len(at), 1))
+            each.times_root(values[:, problem.hypers.places[each]], np.ones(len(values)), own)
+            sds[:, at] = own[..., 0]
+    return sds
+
+
+def _nodes(fitted: Fitted) -> Iterator[_Nodes]:
+    problem, posterior, rng = fitted.problem, fitted.posterior, np.random.default_rng(0)
+    if isinstance(posterior, Weighted):
+        variances = (posterior.conditional.own_root**2).sum(axis=2)
+        yield posterior.node_weights, posterior.node_values, variances
+    elif posterior.is_point:
+        yield np.ones(1), posterior.sample(rng, 1)[1], posterior.covariance().diagonal()[None]
+    elif isinstance(posterior, Draws) and (
+        collapsed.obstacle(problem) or not problem.noise.constant
+    ):
+        yield _from_draws(problem, *posterior.pooled)
+    else:
+        solved = solver(problem)
+        count = int(np.clip(_SECONDS / solved.cost, _FEWEST, _MOST))
+        for values in solved.batches(posterior.sample_hyper(rng, count)):
+            variances = (solved.conditional(values).own_root ** 2).sum(axis=2)
+            yield np.full(len(values), 1 / count), values, variances
+
+
+def _from_draws(problem: Problem, phi: np.ndarray, values: np.ndarray) -> _Nodes:
+    """With no closed form, take what a cubic in each hyperparameter's rank leaves unexplained."""
+    count, sds = len(values), _prior_sds(problem, values)
+    ranks = values[:, list(problem.hypers.estimated)].argsort(axis=0).argsort(axis=0) / count - 0.5
+    known = np.hstack([np.ones((count, 1)), ranks, ranks**2, ranks**3])[:, : max(count // 4, 1)]
+    span, white = np.linalg.qr(known)[0], phi[:, : problem.size] / sds
+    squares = (white - span @ (span.T @ white)) ** 2 * count / max(count - span.shape[1], 1)
+    return np.full(count, 1 / count), values, squares * sds**2

@@ -1,0 +1,142 @@
+"""Predictions for new rows: intervals, draws and scores."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from bayeslin._answers.forecasts import Forecaster
+from bayeslin._answers.queries import query_of
+from bayeslin._engines.fitted import Fitted
+from bayeslin._model import Problem
+from bayeslin._model.prior_draws import draw_prior
+from bayeslin._posterior.base import draw_blocks
+from bayeslin._posterior.bulk_intervals import Bands
+from bayeslin._sufficient import NewRows, Rows
+from bayeslin._warnings import warn
+
+COLUMNS = ["mean", "mean_sd", "mean_lower", "mean_upper", "obs_sd", "obs_lower", "obs_upper"]
+
+
+def predict(fitted: Fitted, blocks: Iterable[NewRows], prob: float) -> pd.DataFrame:
+    posterior, tables, indexes, unknown = fitted.posterior.predictive(), [], [], 0
+    forecaster, columns = Forecaster(fitted, posterior), COLUMNS.copy()
+    # MAP's observations are plug-in, so they do not share the curve's posterior.
+    bands = Bands(fitted.posterior, prob)
+    shared = fitted.problem.noise.constant and posterior is fitted.posterior
+    if fitted.problem.noise.order:
+        columns.insert(4, "obs_mean")
+    for block in blocks:
+        query = query_of(fitted, block)
+        table = np.empty((len(columns), len(query.level)))
+        found = bands(query.parts, [query.curve, query.observed] if shared else [query.curve])
+        observed = found[1] if shared else forecaster.bands(query, prob)
+        table[:4], table[4:] = found[0], observed[4 - len(columns) :]
+        for row, name in zip(table, columns, strict=True):
+            if not name.endswith("sd"):
+                row += query.level
+        table[4:, np.isnan(query.noise)] = np.nan
+        table[:, block.missing] = np.nan
+        unknown += _count_unknown_noise(block)
+        tables.append(table)
+        indexes.append(block.index)
+    _warn_unknown_noise(fitted, unknown, "`obs_*` is")
+    table = tables[0] if len(tables) == 1 else np.hstack(tables)
+    return pd.DataFrame(table.T, indexes[0].append(indexes[1:]), columns, copy=False)
+
+
+def _count_unknown_noise(block: NewRows) -> int:
+    return 0 if block.precision is None else int((np.isnan(block.precision) & ~block.missing).sum())
+
+
+def _warn_unknown_noise(fitted: Fitted, rows: int, what: str) -> None:
+    if rows:
+        roles = fitted.dataset.roles
+        needed = " and ".join(f"`{role}=`" for role in ("weights", "sigma") if getattr(roles, role))
+        warn(
+            f"{what} NaN in {rows} row(s), whose noise is unknown: the fit gave each row its own. "
+            f"Pass {needed or '`weights=`'} for the new rows."
+        )
+
+
+def sample_predictive(
+    fitted: Fitted,
+    blocks: Iterable[NewRows],
+    rng: np.random.Generator,
+    draws: int,
+    noise: bool,
+    prior: bool,
+) -> np.ndarray:
+    blocks = list(blocks)
+    queries, forecaster = (
+        [query_of(fitted, block, sparse=fitted.problem.noise.constant) for block in blocks],
+        Forecaster(fitted, fitted.posterior, noise and not prior),
+    )
+    pieces = [query.rows for query in queries] + ([forecaster.ends.rows] if forecaster.ends else [])
+    stack = sparse.vstack if sparse.issparse(pieces[0]) else np.vstack
+    rows = stack(pieces) if len(pieces) > 1 else pieces[0]
+    if prior:
+        found, hyper = _prior_projected(fitted.problem, rng, draws, rows)
+    else:
+        posterior = fitted.posterior.predictive() if noise else fitted.posterior
+        posterior.check_drawable(rows)
+        found, hyper = posterior.project(rng, draws, rows)
+    stops = np.cumsum([len(query.level) for query in queries])
+    *parts, at_ends = np.split(found, stops, axis=1)
+    levels = _NewLevels(fitted.problem, hyper, rng)
+    for query, values in zip(queries, parts, strict=True):
+        values += query.level
+        for k, (labels, multipliers) in query.unseen.items():
+            for row in np.flatnonzero(multipliers.any(axis=1)):
+                values[:, row] += levels.effects(k, labels[row]) @ multipliers[row]
+        if noise:
+            for k, multipliers in query.strangers.items():  # all rows are of one new group
+                values += levels.effects(k, None) @ multipliers.T
+    if noise:
+        forecaster.add_noise(parts, queries, hyper, rng, at_ends)
+        _warn_unknown_noise(fitted, sum(map(_count_unknown_noise, blocks)), "The draws are")
+    return found[:, : stops[-1]]
+
+
+def _prior_projected(
+    problem: Problem, rng: np.random.Generator, draws: int, rows: Any
+) -> tuple[np.ndarray, np.ndarray]:
+    if not sparse.issparse(rows):
+        phi, hyper = draw_prior(problem, rng, draws)
+        return phi @ rows.T, hyper
+    found, hyper = np.empty((draws, rows.shape[0])), np.empty((draws, len(problem.hypers)))
+    for at in draw_blocks(draws, sum(rows.shape)):
+        phi, hyper[at] = draw_prior(problem, rng, len(found[at]))
+        found[at] = (rows @ phi.T).T
+    return found, hyper
+
+
+class _NewLevels:
+    """One draw of the effects for each new label, however many rows or blocks have it."""
+
+    def __init__(self, problem: Problem, hyper: np.ndarray, rng: np.random.Generator) -> None:
+        self._problem, self._hyper, self._rng = problem, hyper, rng
+        self._drawn: dict[Any, np.ndarray] = {}
+
+    def effects(self, k: int, label: Any) -> np.ndarray:
+        if (k, label) not in self._drawn:
+            covariance = self._problem.covariances[k]
+            root = covariance.root(self._hyper[:, self._problem.hypers.places[covariance]])
+            z = self._rng.standard_normal((*root.shape[:2], 1))
+            self._drawn[k, label] = (root @ z)[..., 0]
+        return self._drawn[k, label]
+
+
+def score(fitted: Fitted, rows: Rows, prob: float) -> pd.Series:
+    posterior, query = fitted.posterior.predictive(), query_of(fitted, rows)
+    y, table = rows.y - query.level, np.empty((3, len(rows.y)))
+    forecaster = Forecaster(fitted, posterior)
+    for at in posterior.blocks(len(y)):
+        marginal = forecaster.marginal(query, at)
+        inside = np.abs(marginal.cdf(y[at]) - 0.5) <= prob / 2
+        density = forecaster.log_density(query, at, y[at])
+        table[:, at] = (y[at] - marginal.mean) ** 2, density, inside
+    squares, density, coverage = np.average(table, axis=1, weights=rows.counts)
+    return pd.Series({"rmse": np.sqrt(squares), "log_density": density, "coverage": coverage})

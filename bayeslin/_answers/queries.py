@@ -1,0 +1,242 @@
+"""Rows of a table, put in the terms of a fit's posterior."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bayeslin._engines.fitted import Fitted
+from bayeslin._io.roles import weigh
+from bayeslin._model.coordinates import Coordinates
+from bayeslin._model.problem import Observations, Problem
+from bayeslin._sufficient import Dataset, NewRows, Rows
+from bayeslin._sufficient.lagged import lagged_of
+from bayeslin._sufficient.new_rows import _of_arrays, _of_tables
+from bayeslin._terms import Design
+from bayeslin._terms.design import FormulaDesign
+from bayeslin._terms.formula import columns_in
+from bayeslin._terms.groups import Grouping, Parted, level_columns
+from bayeslin._terms.noise import NoiseRows
+
+_PROBES = 4
+
+
+@dataclass(frozen=True, eq=False)
+class Query:
+    """The mean response is ``rows @ phi + level``, plus the effects of new group labels."""
+
+    parts: Parted  # zeros where the table has a gap
+    where: Coordinates
+    level: np.ndarray  # (N,); NaN where it has one
+    new_effects: np.ndarray  # (N, H): their variance, as `Posterior.marginal` takes it
+    noise: np.ndarray  # (N,): a new observation's variance over sigma²; NaN if not known
+    # By place among the covariances: each row's new label or None, and what its effects multiply.
+    unseen: dict[int, tuple[np.ndarray, np.ndarray]]
+    strangers: dict[int, np.ndarray]  # the same multipliers, of groupings taken at large
+    members: np.ndarray  # (N, H): their variance, which an observation has and the curve has not
+    structure: NoiseRows | None = None  # the rows' part in a noise formula
+
+    @cached_property
+    def rows(self) -> Any:
+        """(N, count), as the posterior takes them."""
+        return self.where.joined(self.parts)
+
+    @property
+    def curve(self) -> np.ndarray | None:
+        return self.new_effects if self.unseen else None
+
+    @property
+    def observed(self) -> np.ndarray:
+        return self.observed_at(slice(None))
+
+    def observed_at(self, at: Any) -> np.ndarray:
+        extra = self.new_effects[at] + self.members[at]
+        extra[:, 0] = np.nan_to_num(self.noise[at], nan=1.0)
+        return extra
+
+
+def reader(fitted: Fitted, groups: Any) -> Dataset:
+    """Return the dataset that reads rows with only these groupings' own effects; None is all."""
+    if groups is None:
+        return fitted.dataset
+    design = fitted.dataset.design
+    listed = isinstance(groups, list | tuple | set | frozenset | pd.Index | np.ndarray)
+    asked = groups if listed else [] if groups == "population" else [groups]
+    kept = {grouping_named(design, name, "`groups`", '"population" or ').name for name in asked}
+    others = [each.name for each in design.groupings if each.name not in kept]
+    if (clock := design.noise and design.noise.clock) and clock.by and not kept:
+        others.append(clock.by)  # a member of a new group is in a new series
+    return replace(fitted.dataset, design=design.for_population(others) if others else design)
+
+
+def grouping_named(design: Design, name: Any, option: str, also: str = "") -> Grouping:
+    for each in design.groupings:
+        if isinstance(name, str) and each.name.replace(" ", "") == name.replace(" ", ""):
+            return each
+    names = [each.name for each in design.groupings]
+    known = f"Use {also}a name among {names}" if names else "It has no term such as (1 | g)"
+    raise ValueError(f"{option} has {name!r}, which is not a grouping of the model. {known}.")
+
+
+def new_rows(
+    fitted: Fitted, new: Any, groups: Any = None, noise: bool = True, **roles: Any
+) -> Iterator[NewRows]:
+    """Encode rows to predict, with or without what a noise formula reads."""
+    dataset = reader(fitted, groups)
+    dataset = dataset if noise else replace(dataset, design=dataset.design.without_noise())
+    return dataset.new_rows(as_table(dataset.design, new), **roles)
+
+
+def counted_rows(
+    fitted: Fitted, new: Any, counts: Any, groups: Any = None
+) -> Iterator[tuple[NewRows, np.ndarray]]:
+    """Encode rows to average over, with their counts: those given, the fit's column, or 1."""
+    design, own = reader(fitted, groups).design.without_noise(), fitted.dataset.roles.counts
+    optional = {"counts"} if counts is None else set()
+    given = {"counts": (own if isinstance(own, str) else 1) if optional else counts}
+    blocks = _of_arrays if design.formula is None else _of_tables
+    for block, index, share in blocks(design, as_table(design, new), given, optional):
+        absent = optional and not isinstance(share["counts"], str)
+        times = weigh({} if absent else share, block, index).counts
+        found = design.encode(block)
+        rows = NewRows(found.x, found.offset, found.missing, found.groups, index, None)
+        yield rows, np.ones(len(index)) if times is None else times
+
+
+def as_table(design: Design, new: Any) -> Any:
+    """A Series labelled by the predictors is one row, as from `iloc`."""
+    predictors = design.variables
+    is_row = isinstance(new, pd.Series) and predictors and new.name not in predictors
+    return new.to_frame().T if is_row and all(name in new.index for name in predictors) else new
+
+
+def query_of(fitted: Fitted, block: NewRows | Rows, sparse: bool = False) -> Query:
+    """``sparse`` keeps rows with groups so: any posterior's `bands` and `project` take them."""
+    where, n = fitted.problem.coordinates, len(block.x)
+    where = replace(where, sparse=True) if sparse else where
+    x, level = block.x, np.full(n, where.level)
+    if block.offset is not None:
+        level += block.offset
+    if isinstance(block, NewRows) and block.missing.any():
+        x, level[block.missing] = np.where(block.missing[:, None], 0, x), np.nan
+    problem, unseen, strangers = fitted.problem, {}, {}
+    new_effects, of_members = np.zeros((2, n, len(problem.hypers)))
+    for grouping, members in zip(where.groupings, where.framed(block.groups), strict=True):
+        if not members.population and members.new is None:
+            continue
+        for k, own in covariances_of(problem, grouping):
+            values = members.values[:, own]
+            if members.new is not None:
+                values = values * pd.notna(members.new)[:, None]
+                unseen[k] = members.new, values
+            else:
+                strangers[k] = values
+            target, covariance = (
+                of_members if members.population else new_effects,
+                problem.covariances[k],
+            )
+            target[:, problem.hypers.places[covariance]] = covariance.shares(values)
+    noise = np.ones(n) if block.precision is None else 1 / block.precision
+    parts = where.parted(x, block.groups)
+    structure = block.noise
+    if structure is None and (model := fitted.dataset.design.noise) is not None:
+        structure, noise = NoiseRows.blank(n, len(model.names)), np.full(n, np.nan)
+    return Query(parts, where, level, new_effects, noise, unseen, strangers, of_members, structure)
+
+
+def covariances_of(problem: Problem, grouping: Grouping) -> list[tuple[int, list[int]]]:
+    """Return the place of each of a grouping's covariances, with the effects that it covers."""
+    places = {each.block.columns[0]: k for k, each in enumerate(problem.covariances)}
+    first = problem.coordinates.intercept
+    return [(places[grouping.starts[own[0]] + first], list(own)) for own in grouping.sets]
+
+
+def label_columns(design: Design) -> dict[str, tuple[str, ...]]:
+    """Return the columns that label each grouping."""
+    groups = design.parsed.groups if isinstance(design, FormulaDesign) else ()
+    return {group.name: columns_in([group.by]) for group in groups}
+
+
+def determined_by(table: pd.DataFrame, keys: list[str], columns: Iterable[str]) -> bool:
+    """Whether the table has these columns, each with one value in each level of ``keys``."""
+    both = list(dict.fromkeys([*keys, *columns]))
+    return (
+        set(both) <= set(table)
+        and not table[both].dropna().drop_duplicates().duplicated(keys).any()
+    )
+
+
+def split_sigma(sigma: Any) -> tuple[Any, Any]:
+    """Return the option for the model, and the known sd of each row if that is what was given."""
+    if hasattr(sigma, "log_prob"):
+        return sigma, None
+    if isinstance(sigma, str | list | tuple) or getattr(sigma, "ndim", 0) > 0 or _is_column(sigma):
+        return 1.0, sigma  # the rows' precisions carry their sds
+    return (sigma.item() if hasattr(sigma, "item") else sigma), None
+
+
+def _is_column(value: Any) -> bool:
+    return hasattr(value, "to_numpy")
+
+
+def observations_of(rows: Rows) -> Observations:
+    return Observations(rows.x, rows.y - rows.offset, rows.precision, rows.counts, rows.groups)
+
+
+def _same_groups(fitted: Fitted, rows: Rows) -> bool:
+    """Compare each effect's sum of y by level."""
+    if not rows.groups or any((members.codes < 0).any() for members in rows.groups):
+        return not rows.groups
+    problem, where = fitted.problem, fitted.problem.coordinates
+    y = (rows.y - rows.offset - where.level) * rows.precision * rows.counts
+    columns = replace(where, sparse=True).rows(rows.x, rows.groups)
+    first = fitted.dataset.design.width + where.intercept
+    found, size = (y @ columns)[first:], (np.abs(y) @ abs(columns))[first:]
+    if where.sparse:
+        cells = level_columns(
+            problem.cells[:-1].T, problem.members, where.groupings, where.intercept
+        )
+        expected = problem.cells[-1] @ cells
+    else:
+        expected = problem.data[:, -1] @ problem.data[:, :-1]
+    return bool((np.abs(found - expected[first:]) <= 1e-6 * (size + size.mean())).all())
+
+
+def _same_noise(fitted: Fitted, rows: Rows) -> bool:
+    """Compare the means of the noise's columns, and where each series ends."""
+    if rows.noise is None:
+        return True
+    old, new = fitted.dataset.factor.lagged.ends(), lagged_of(fitted.dataset.design, rows).ends()
+    pairs = [(each.moments.means, each.steps, each.series) for each in (old, new)]
+    return all(a.shape == b.shape and np.allclose(a, b) for a, b in zip(*pairs, strict=True))
+
+
+def training_rows(fitted: Fitted, data: Any, y: Any, **roles: Any) -> Rows:
+    """Return the rows, after checking that they are the ones that the factor was made from."""
+    rows, factor = fitted.dataset.rows(data, y, **roles), fitted.dataset.factor
+    design = fitted.dataset.design
+    found = f"{rows.counts.sum():.0f} usable rows, not {factor.n}"
+    if rows.counts.sum() == factor.n:
+        # Equal rows give equal lengths along any direction, and a few directions tell.
+        factor = factor.fixed_part(design)
+        sizes = np.linalg.norm(factor.r, axis=0)
+        probes = np.random.default_rng(0).normal(size=(len(sizes), _PROBES))
+        probes /= np.where(sizes > 0, sizes, 1)[:, None]
+        along = probes[0] + (rows.x - factor.shift[:-1]) @ probes[1:-1]
+        along += np.outer(rows.y - rows.offset - factor.shift[-1], probes[-1])
+        lengths = (rows.precision * rows.counts) @ along**2
+        expected = ((factor.r @ probes) ** 2).sum(axis=0)
+        if (
+            np.allclose(lengths, expected, rtol=1e-7, atol=0)
+            and _same_groups(fitted, rows)
+            and _same_noise(fitted, rows)
+        ):
+            return rows
+        found = "other values or weights"
+    raise ValueError(
+        f"These are not the same rows that the model was fitted on: they have {found}. "
+        "Pass the training rows; to judge the fit on other rows, use `score`."
+    )

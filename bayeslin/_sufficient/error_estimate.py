@@ -1,0 +1,74 @@
+"""How many digits of the least-squares coefficients a factor can vouch for."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.linalg.lapack import dtrtri
+
+from bayeslin._numerics.triangular import r_factor
+from bayeslin._sufficient.factor import Factor
+from bayeslin._terms import Design
+
+_EPS = np.finfo(float).eps
+_WANTED = 1e-13  # relative error
+_COLLINEAR = 100.0  # the root of a variance inflation factor
+_FEW_CELLS = 2**12  # refined in about a millisecond
+_HOPELESS = 0.1  # a rate at which refinement may not converge
+
+
+@dataclass(frozen=True, eq=False)
+class ErrorEstimate:
+    """Least squares from the factor alone. An intercept comes first, and is as reported."""
+
+    r: np.ndarray  # (p, p): of the columns less `centre`
+    centre: np.ndarray  # (p,), or all 0 without an intercept
+    coef: np.ndarray
+    reach: np.ndarray  # (p,): the most that each coefficient moves when the fit moves by 1
+    error: np.ndarray  # (p,): an estimate of what rounding cost
+    rate: float  # the share of an error that one step of refinement leaves
+
+
+def in_doubt(design: Design, factor: Factor) -> ErrorEstimate | None:
+    """Return the rough solution if it may lack 13 digits that the rows could give. O(p³)."""
+    first, p = int(design.intercept), len(design.coefficient_names)
+    if not 0 < p <= factor.n or any(term.kind != "fixed" for term in design.terms):
+        return None
+    whole, shift = factor.r, np.append(0.0, factor.shift)
+    if not first:
+        whole = whole.copy()
+        whole[0] += whole[0, 0] * shift
+        whole, shift = r_factor(whole[:, 1:]), np.zeros(p + 1)
+    r, target, rest = whole[:p, :p], whole[:p, p], abs(whole[p, p])
+    inverse, singular = dtrtri(r)
+    if singular:
+        return None
+    phi, centre, level = inverse @ target, shift[:p], shift[p]
+    inverse[0] -= centre @ inverse
+    coef, reach = phi.copy(), np.linalg.norm(inverse, axis=1)
+    coef[0] += level - centre @ phi
+
+    # A column of the table is exact until it is centred; a computed one was rounded before.
+    lengths = np.linalg.norm(r, axis=0)
+    computed = [name not in design.variables for name in design.coefficient_names]
+    rounded = np.hypot(lengths, factor.r[0, 0] * centre * computed)
+    inflation = float((reach * rounded)[first:].max(initial=1.0))
+    if not (rate := _EPS * p * inflation) < _HOPELESS:
+        return None
+    # The usual bound, but with the rows' errors in xᵀ(residual) adding up at random.
+    noise = rest / np.sqrt(factor.n)
+    error = _EPS * reach * (rounded @ np.abs(phi) + inflation * noise)
+    error[0] += _EPS * (abs(level) + np.abs(centre) @ np.abs(phi))
+
+    size = np.abs(coef)
+    if inflation < _COLLINEAR:
+        # A coefficient that happens to lie near 0 is no reason to read the rows again.
+        floor = np.linalg.norm(target) / lengths
+        floor[0] += abs(level) + np.abs(centre) @ np.abs(phi)
+        if factor.n * p <= _FEW_CELLS:
+            floor = np.minimum(floor, reach * noise)
+        size = np.maximum(size, floor)
+    return (
+        ErrorEstimate(r, centre, coef, reach, error, rate)
+        if (error > _WANTED * size).any()
+        else None
+    )

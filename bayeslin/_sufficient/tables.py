@@ -1,0 +1,243 @@
+"""The route from a formula and tables."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import reduce
+from itertools import chain
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bayeslin._io.missing_values import MissingCounts, sift
+from bayeslin._io.numbers import check_length, shared_index
+from bayeslin._io.roles import Given, check_named, cut, named_columns, weigh, with_arrays
+from bayeslin._io.rules import Rules
+from bayeslin._io.sources import Source, paired
+from bayeslin._progress import progress_bar
+from bayeslin._sufficient.cells import check_cells
+from bayeslin._sufficient.factor import Factor
+from bayeslin._sufficient.lagged import lagged_of
+from bayeslin._sufficient.qr_accumulator import QRAccumulator, design_chunks, row_counter
+from bayeslin._terms import Design, learn_design_by, used_columns
+from bayeslin._terms.categories import Category
+from bayeslin._terms.expressions import Call, Column
+from bayeslin._terms.formula import Formula, parse_formula
+from bayeslin._terms.rows import Rows, filled, joined
+from bayeslin._terms.values import column_of
+
+COUNTS = "<counts>"  # the column in which a design learns of repeated rows
+_KEPT_CELLS = 2**22  # a source this small is read only once
+
+
+@dataclass(frozen=True, eq=False)
+class Batch:
+    """The usable rows of one frame."""
+
+    frame: pd.DataFrame
+    precision: np.ndarray | None
+    counts: np.ndarray | None
+    gaps: MissingCounts
+
+    def for_learning(self) -> pd.DataFrame:
+        return self.frame if self.counts is None else self.frame.assign(**{COUNTS: self.counts})
+
+    def encoded(self, design: Design) -> Iterator[Rows]:
+        """Yield the design's rows in chunks of bounded size."""
+        for rows in design_chunks(len(self.frame), design):
+            n = rows.stop - rows.start
+            frame = self.frame if n == len(self.frame) else self.frame.iloc[rows]
+            encoded = design.encode(frame)
+            precision, counts = (
+                np.ones(n) if v is None else v[rows] for v in (self.precision, self.counts)
+            )
+            y, offset = design.observe(frame), filled(encoded.offset, n, 0.0)
+            yield Rows(
+                encoded.x, y, offset, precision, counts, frame.index, encoded.groups, encoded.noise
+            )
+
+    def add_to(
+        self, accumulator: QRAccumulator, design: Design, done: Callable[[int], object] = int
+    ) -> None:
+        check_cells(design, len(self.frame), (rows.groups for rows in self.encoded(design)))
+        for rows in self.encoded(design):
+            precision = None if self.precision is None else rows.precision
+            counts = None if self.counts is None else rows.counts
+            accumulator.add(
+                rows.x, rows.y, precision, counts, offset=rows.offset, groups=rows.groups
+            )
+            if design.noise is not None:
+                accumulator.add_lagged(lagged_of(design, rows))
+            done(len(rows.y))
+
+
+def usable(frame: pd.DataFrame, used: Sequence[str], given: Given, missing: str) -> Batch:
+    """Drop the rows that have a gap in a used column or a role, or a weight or count of zero."""
+    if not len(frame):
+        return Batch(frame, None, None, MissingCounts())
+    check_named(given, tuple(frame.columns) if given else ())
+    weighing = weigh(given, frame, frame.index)
+    holes = {name: np.flatnonzero(pd.isna(column_of(frame, name).array)) for name in used}
+    keep, gaps = sift(holes | weighing.holes, weighing.wanted, frame.index, missing)
+    if keep.all():
+        return Batch(frame, weighing.precision, weighing.counts, gaps)
+    return Batch(frame[list(used)].iloc[keep], *weighing.take(keep), gaps)
+
+
+class Tables:
+    """A source with its roles."""
+
+    def __init__(self, data: Any, given: Given, rules: Rules | None = None) -> None:
+        given = paired(data=data, **given)
+        shared_index(**given)
+        self.source = Source(given.pop("data"), rules)
+        self.given = with_arrays(given, self.source.rows)
+        self.held: list[Batch] | None = None  # all the rows, if compressing kept them in memory
+
+    def frames(self, used: Sequence[str]) -> Iterator[tuple[pd.DataFrame, Given]]:
+        """Yield each frame with its share of the roles."""
+        check_named(self.given, self.source.columns)
+        start = 0
+        for frame in self.source.frames(tuple(dict.fromkeys((*used, *named_columns(self.given))))):
+            yield frame, cut(self.given, slice(start, start := start + len(frame)))
+        for role, value in self.given.items():
+            if not isinstance(value, str) and value.ndim:
+                check_length(f"`{role}`", len(value), start)
+
+    def batches(self, used: Sequence[str], missing: str) -> Iterator[Batch]:
+        return (usable(frame, used, given, missing) for frame, given in self.frames(used))
+
+
+def category_columns(parsed: Formula) -> tuple[str, ...]:
+    """Return the columns that are groupings or stand in ``C()``."""
+    calls = (atom for atom in parsed.atoms if isinstance(atom, Call))
+    inputs = (each for call in calls if isinstance(call.what, Category) for each in call.inputs)
+    return tuple(each.text for each in inputs if isinstance(each, Column))
+
+
+def learn(
+    formula: str,
+    columns: Sequence[str],
+    given: Given,
+    functions: Any,
+    gather: Any,
+    index: Sequence[str] = (),
+) -> Design:
+    """Learn a design. ``gather`` merges a survey of each batch's `Batch.for_learning`."""
+    counts, exclude = COUNTS if "counts" in given else None, (*named_columns(given), *index)
+    return learn_design_by(formula, columns, gather, functions, counts=counts, exclude=exclude)
+
+
+def compress_tables(
+    formula: str, tables: Tables, missing: str, functions: Any, progress: bool | None
+) -> tuple[Design, Factor, MissingCounts]:
+    """Learn the design from all the rows, or from the first ones if they can be read only once."""
+    columns = tables.source.columns
+    exclude = (*named_columns(tables.given), *tables.source.index)
+    used = used_columns(formula, columns, functions, exclude)
+    if tables.source.rows is None:
+        parsed = parse_formula(formula, columns, functions or {}, exclude)
+        tables.source.categories = category_columns(parsed)
+    head, rest = _head(tables.batches(used, missing), tables.source)
+    tables.held = head if rest is None else None
+
+    def learn_from(frames: Callable[[], Iterable[pd.DataFrame]]) -> Design:
+        def gather(survey: Callable[[pd.DataFrame], Any]) -> Any:
+            return reduce(lambda a, b: a.merge(b), map(survey, frames()))
+
+        return learn(formula, columns, tables.given, functions, gather, tables.source.index)
+
+    if rest is None or not tables.source.repeatable:
+        design = learn_from(lambda: [batch.for_learning() for batch in head if len(batch.frame)])
+        total = None if rest else sum(batch.gaps.rows for batch in head)
+        batches: Iterator[Batch] = chain(head, rest or ())
+        learnt = len(head)
+    else:
+        del head, rest
+        passes = _Passes(lambda: tables.batches(used, missing), progress)
+        design = learn_from(passes.frames)
+        total, batches, learnt = passes.rows, passes.batches(), None
+    return _add(design, Factor.empty(design.width), batches, learnt, total, progress)
+
+
+def update_tables(
+    design: Design, factor: Factor, tables: Tables, missing: str, progress: bool | None
+) -> tuple[Design, Factor, MissingCounts]:
+    batches = tables.batches(design.columns, missing)
+    return _add(design, factor, batches, 0, tables.source.rows, progress)
+
+
+def rows_of_tables(design: Design, tables: Tables, missing: str, warn: bool) -> Rows:
+    parts, gaps = list[Rows](), MissingCounts()
+    for batch in tables.batches(design.columns, missing):
+        gaps += batch.gaps
+        parts += batch.encoded(design) if len(batch.frame) else ()
+    if not parts:
+        raise gaps.nothing_usable()
+    if warn:
+        gaps.warn()
+    return joined(parts)
+
+
+def _head(batches: Iterator[Batch], source: Source) -> tuple[list[Batch], Iterator[Batch] | None]:
+    """Read until some rows are usable and, if repeatable, too many to keep; None if that is all."""
+    head, cells = [], 0
+    for batch in batches:
+        head.append(batch)
+        cells += batch.frame.size
+        if source.rows is None and cells > _KEPT_CELLS * source.repeatable:
+            return head, batches
+    if not cells:
+        raise sum((batch.gaps for batch in head), MissingCounts()).nothing_usable()
+    return head, None
+
+
+class _Passes:
+    """Repeated reads of a source, which must give as many rows each time."""
+
+    def __init__(self, read: Callable[[], Iterator[Batch]], progress: bool | None) -> None:
+        self._read, self._progress = read, progress
+        self.rows: int | None = None
+
+    def batches(self) -> Iterator[Batch]:
+        rows = 0
+        for batch in self._read():
+            rows += batch.gaps.rows
+            yield batch
+        if self.rows not in (None, rows):
+            raise ValueError(
+                f"The data gave {self.rows} rows when first read and {rows} when read again. "
+                "If they can be read only once, pass `iter(data)`."
+            )
+        self.rows = rows
+
+    def frames(self) -> Iterator[pd.DataFrame]:
+        with progress_bar(self._progress, "Scanning", " rows", self.rows) as bar:
+            for batch in self.batches():
+                if len(batch.frame):
+                    yield batch.for_learning()
+                bar.update(batch.gaps.rows)
+
+
+def _add(
+    design: Design,
+    factor: Factor,
+    batches: Iterable[Batch],
+    learnt: int | None,
+    total: int | None,
+    progress: bool | None,
+) -> tuple[Design, Factor, MissingCounts]:
+    """Add the batches to a factor. The design knows the first ``learnt``, or all if None."""
+    accumulator, gaps = QRAccumulator(factor), MissingCounts()
+    with row_counter(progress, total) as done:
+        for number, batch in enumerate(batches):
+            gaps += batch.gaps
+            done(batch.gaps.rows - len(batch.frame))
+            if not len(batch.frame):
+                continue
+            if learnt is not None and number >= learnt:
+                old, design = design, design.extend(batch.frame)
+                accumulator.grow(old, design)
+            batch.add_to(accumulator, design, done)
+    design.check_bases()
+    return design, accumulator.factor(), gaps
