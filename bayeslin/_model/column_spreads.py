@@ -1,4 +1,4 @@
-"""Spreads of the columns, read off the factor."""
+"""Standard deviations of the columns, from the QR factor of the sufficient statistics."""
 
 import numpy as np
 

@@ -1,4 +1,8 @@
-"""The default priors, which follow the units of the data and are too wide to overrule them."""
+"""Weakly informative default priors, scaled to the data and widened where they would shrink.
+
+Each is placed on the coefficients of centred columns. A fixed effect's is widened for collinearity,
+and then until the shrinkage of every contrast is a small part of its standard error.
+"""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -10,30 +14,32 @@ from scipy.special import fdtri
 
 from bayeslin._model.column_spreads import column_spreads
 from bayeslin._model.hierarchy import Hierarchy, hierarchy
-from bayeslin._model.least_squares import LeastSquares, least_squares
+from bayeslin._model.least_squares import ENOUGH_DF, LeastSquares, least_squares
 from bayeslin._numerics.triangular import r_factor
 from bayeslin._priors import Exponential, Normal
 from bayeslin._sufficient import Factor
 from bayeslin._sufficient.cells import GroupedFactor, sweep
 from bayeslin._terms import Design
 
-_WIDTH = 2.5
-_MOST_SHIFT = 0.15  # in standard errors; below 0.25, since sigma's posterior has a long tail
-_COVERED = 1.5  # random effects of this many sd(y) are well inside the usual priors
-_LEVEL = 1e-4  # of the test that effects are larger than that
+_WIDTH = 2.5  # in sd(y) per sd(x), as in rstanarm
+_MAX_SHRINKAGE = 0.15  # in standard errors; the manual's 0.25, less room for sigma's uncertainty
+_COVERED = 1.5  # random effects of up to this many sd(y) are well inside a prior of scale 2.5
+_ALPHA = 1e-4  # of the test for larger ones; small, so that ordinary models keep the usual widths
 
 
-class _Levels(NamedTuple):
-    """Rows ``[1, x, y]``, rotated so that a grouping's effects reach only a few in each level."""
+class _BetweenWithin(NamedTuple):
+    """Rows ``[1, x, y]``, rotated into the parts between and within a grouping's levels."""
 
     between: np.ndarray  # (effects, levels, p + 2)
     within: np.ndarray  # (rows, p + 2)
     weight: np.ndarray  # (levels,)
-    intercept: bool  # whether the first effect is one
+    intercept: bool  # whether the first random effect is an intercept
 
 
 @dataclass(frozen=True, eq=False)
 class Defaults:
+    """The defaults for a design, from the sufficient statistics of all its rows."""
+
     design: Design
     whole: Factor
     known_sigma: float = 0.0
@@ -42,7 +48,7 @@ class Defaults:
         return Normal(self._factor.means[-1], self.width())
 
     def sigma(self) -> Exponential:
-        # Sigma is the noise at weight 1, so it grows with the root of the mean weight.
+        # Sigma is the noise at weight 1, so it grows with the square root of the mean weight.
         return Exponential(np.sqrt(self._factor.n) / (self.y_spread * self._factor.r[0, 0]))
 
     def width(self) -> float:
@@ -50,20 +56,21 @@ class Defaults:
         return _WIDTH * self._effect_spread
 
     def slopes(self, columns: np.ndarray) -> Normal:
+        """The prior of the coefficients of these columns, counted without the intercept."""
         spread = self.hierarchy.spread
         spread = np.where(spread > 0, spread, np.where(self._rms[:-1] > 0, self._rms[:-1], 1))
         widths = self.width() / spread
         if (at := self._fixed).size:
             pooled = self._fit(self._pooled)
             widths[at] *= pooled.widening()[-len(at) :]
-            precision = np.append([0.0] * self.design.intercept, 1 / widths[at])
-            fits = (self._fit(rows) for rows in self._generalised(pooled))
-            shift = max(
-                self._noise(pooled) * pooled.shift(precision),
-                max((each.shift(precision) for each in fits), default=0.0),
+            inverse_sds = np.append([0.0] * self.design.intercept, 1 / widths[at])
+            fits = (self._fit(rows) for rows in self._gls_rows(pooled))
+            shrinkage = max(
+                self._null_sigma(pooled) * pooled.shrinkage(inverse_sds),
+                max((each.shrinkage(inverse_sds) for each in fits), default=0.0),
             )
-            # Inflation factors miss a dependence that many columns share, and few groups.
-            widths[at] *= np.sqrt(max(1.0, pooled.credit * shift / _MOST_SHIFT))
+            # VIFs miss a dependence spread over many columns, and a predictor with few groups.
+            widths[at] *= np.sqrt(max(1.0, pooled.reliability * shrinkage / _MAX_SHRINKAGE))
         return Normal(0, widths[columns])
 
     @cached_property
@@ -85,47 +92,47 @@ class Defaults:
 
     @cached_property
     def _effect_spread(self) -> float:
-        """sd(y), unless the groups or smooths have effects that are plainly larger.
+        """sd(y), unless the groups or smooths have effects that are significantly larger.
 
-        One heavy group can make sd(y) small, and a slope can cancel a large effect.
+        One heavily weighted group can make sd(y) small, and a slope can cancel a large effect.
         """
         sizes, total = [0.0], self._factor.r[0, 0]
         if smooth := [k + 1 for term in self.design.smooths for k in term.columns]:
             part = np.zeros_like(self._pooled)
             part[:, smooth] = self._pooled[:, smooth] / total
-            sizes.append(self._certain_size(part, self._pooled, 0))
-        for between, within, weight, intercept in self._levels:
+            sizes.append(self._lower_bound(part, self._pooled, 0))
+        for between, within, weight, intercept in self._by_grouping:
             effects = between / np.sqrt(weight * len(weight))[:, None]
             sizes.append(float(np.linalg.norm(effects[..., -1])))
             if intercept:
                 rows = np.vstack([within, *between[1:]])
-                sizes.append(self._certain_size(effects[0], rows, len(weight)))
+                sizes.append(self._lower_bound(effects[0], rows, len(weight)))
         return max(self.y_spread, max(sizes) / _COVERED)
 
-    def _certain_size(self, effects: np.ndarray, rows: np.ndarray, absorbed: int) -> float:
+    def _lower_bound(self, effects: np.ndarray, rows: np.ndarray, absorbed: int) -> float:
         """Return a lower confidence limit on the size of ``effects``, at the fit to ``rows``."""
         found = least_squares(rows[:, :-1], rows[:, -1], self._sizes, self._factor.n - absorbed)
-        if found.spare < 1 or not found.root.size:
+        if found.df < 1 or not found.root.size:
             return 0.0
         size = np.linalg.norm(effects[:, :-1] @ found.coef - effects[:, -1])
-        noise = max(found.residual / np.sqrt(found.spare), self.known_sigma)
+        noise = max(found.residual / np.sqrt(found.df), self.known_sigma)
         error = noise * np.linalg.norm(effects[:, :-1] @ found.root)
-        return float(np.sqrt(max(size**2 - fdtri(1, found.spare, 1 - _LEVEL) * error**2, 0)))
+        return float(np.sqrt(max(size**2 - fdtri(1, found.df, 1 - _ALPHA) * error**2, 0)))
 
-    def _noise(self, pooled: LeastSquares) -> float:
-        """Sigma if the model explained nothing: a prior in conflict can push it that far."""
-        spare = max(pooled.spare, 10)
-        return self.known_sigma or float(self.y_spread * self._factor.r[0, 0] / np.sqrt(spare))
+    def _null_sigma(self, pooled: LeastSquares) -> float:
+        """Sigma if the model exfixeded nothing: a prior-data conflict can push it that far."""
+        df = max(pooled.df, ENOUGH_DF)
+        return self.known_sigma or float(self.y_spread * self._factor.r[0, 0] / np.sqrt(df))
 
-    def _generalised(self, pooled: LeastSquares) -> Iterator[np.ndarray]:
+    def _gls_rows(self, pooled: LeastSquares) -> Iterator[np.ndarray]:
         """Yield each grouping's rows for generalised least squares, under large random effects."""
-        sigma = self._noise(pooled)
-        for between, within, weight, _ in self._levels:
+        sigma = self._null_sigma(pooled)
+        for between, within, weight, _ in self._by_grouping:
             sds = np.hypot(sigma, self._effect_spread * np.sqrt(weight))
             yield np.vstack([*(between / sds[:, None]), within / sigma])
 
     def _fit(self, rows: np.ndarray) -> LeastSquares:
-        """Regress on the intercept and the fixed effects, as their priors take them."""
+        """Regress on the intercept and the fixed effects, orthogonalised as their priors are."""
         at = np.append(np.zeros(int(self.design.intercept), int), self._fixed + 1)
         x = np.column_stack([rows[:, 0], self.hierarchy.added(rows[:, 1:-1])])
         sizes = np.append(1, self.hierarchy.rounded(self._rms[:-1])) * np.linalg.norm(x[:, 0])
@@ -160,16 +167,18 @@ class Defaults:
         return rows
 
     @cached_property
-    def _levels(self) -> list[_Levels]:
+    def _by_grouping(self) -> list[_BetweenWithin]:
         if not isinstance(self.whole, GroupedFactor):
             return []
         cells, found = self.whole.cells, []
-        plain, shared = cells.fixed_columns(self._origin), np.pad(cells.within, ((0, 0), (1, 0)))
+        fixed, shared = cells.fixed_columns(self._origin), np.pad(cells.within, ((0, 0), (1, 0)))
         for grouping, members in zip(self.design.groupings, cells.members(), strict=True):
             codes, q = members.codes, len(grouping.effects)
-            weight = np.bincount(codes, plain[0] ** 2)
-            heads, _, rest = sweep(np.vstack([members.values.T, plain]), codes, len(weight), q)
+            weight = np.bincount(codes, fixed[0] ** 2)
+            heads, _, rest = sweep(np.vstack([members.values.T, fixed]), codes, len(weight), q)
             between = heads[q:, :, weight > 0].transpose(1, 2, 0)
             within = np.vstack([r_factor(rest.T), shared])
-            found.append(_Levels(between, within, weight[weight > 0], grouping.effects[0] == "1"))
+            found.append(
+                _BetweenWithin(between, within, weight[weight > 0], grouping.effects[0] == "1")
+            )
         return found

@@ -1,4 +1,4 @@
-"""What each plain column adds to the lower-order ones. A prior on that ignores the origin."""
+"""Orthogonalise interactions and powers against lower-order terms, so priors ignore the origin."""
 
 from math import prod
 from typing import NamedTuple
@@ -10,18 +10,18 @@ from bayeslin._model.column_spreads import column_spreads
 from bayeslin._sufficient import Factor
 from bayeslin._terms.marginality import Order, ladder
 
-# A remainder this small beside the column is its rounding error.
+# A residual this small beside its column, some tens of epsilons, is rounding error.
 _ROUNDING = 1e-14
 
 
 class Hierarchy(NamedTuple):
-    """With each column replaced by what it adds, a coefficient becomes its *overall* effect."""
+    """With each column replaced by its residual, a coefficient becomes its *overall* effect."""
 
-    spread: np.ndarray  # of what each column adds
+    spread: np.ndarray  # the sd of each column's residual on the lower-order terms
     shares: dict[int, np.ndarray]  # by column: its overall effect is its own + shares @ slopes
 
     def added(self, x: np.ndarray) -> np.ndarray:
-        """Return what each column of ``x`` adds: the columns that the overall effects multiply."""
+        """Return the residuals of the columns of ``x``, which the overall effects multiply."""
         x = x.copy()
         for k, row in self.shares.items():  # lower orders come first
             above = np.flatnonzero(row)
@@ -59,7 +59,7 @@ def hierarchy(orders: dict[Order, list[int]], intercept: bool, factor: Factor) -
                 shares.setdefault(k, np.zeros(len(spread)))[own] = row
         left = np.linalg.norm(added[:, own], axis=0)
         sizes[own] = np.where(left > noise[own], left, 0)
-        # Where the data say nothing, as of a level's slope from one row, go by the factors.
+        # An aliased column, such as a one-row level's slope, takes the product of its factors' sds.
         guess = _from_factors(order, orders, spread) or spread[own]
         spread[own] = np.where(sizes[own] > 0, left * per_length[own], guess * (spread[own] > 0))
     return Hierarchy(spread, shares)

@@ -1,4 +1,4 @@
-"""Least squares of any rank, from which the default priors learn how wide they must be."""
+"""Minimum-norm least squares, with the VIFs and shrinkage that set the default priors' widths."""
 
 from typing import NamedTuple
 
@@ -8,31 +8,31 @@ from scipy.linalg.lapack import dtrtri
 
 from bayeslin._numerics.triangular import r_factor
 
-_ROUNDING = 1e-13
-_ENOUGH_SPARE = 10
-_USUAL_VIF = 9
+_ROUNDING = 1e-13  # relative error of a column after centring and QR: some hundreds of epsilons
+ENOUGH_DF = 10  # the residual df from which the manual promises agreement with least squares
+_USUAL_VIF = 9  # about the textbook threshold of 10, below which priors keep their usual widths
 
 
 class LeastSquares(NamedTuple):
     """The solution of least norm, with every column scaled to length 1."""
 
     coef: np.ndarray
-    root: np.ndarray  # (p, rank): of the coefficients' covariance, if sigma is 1
+    root: np.ndarray  # (p, rank): a square root of the coefficients' covariance, if sigma is 1
     lengths: np.ndarray  # of the columns
-    residual: float  # its length
-    spare: int  # residual degrees of freedom
+    residual: float  # the norm of the residuals
+    df: int  # residual degrees of freedom
 
     @property
-    def credit(self) -> float:
-        """From 0 to 1. With no rows to spare, columns are alike by chance and shrinkage helps."""
-        return float(np.clip(self.spare / _ENOUGH_SPARE, 0, 1))
+    def reliability(self) -> float:
+        """From 0 to 1. With few residual df, collinearity is chance and shrinkage helps."""
+        return float(np.clip(self.df / ENOUGH_DF, 0, 1))
 
     def widening(self) -> np.ndarray:
         """Return max(1, √VIF / 3) for each column."""
         inflation = np.linalg.norm(self.root * self.lengths[:, None], axis=1) ** 2
-        return np.sqrt(np.maximum(1, self.credit * inflation / _USUAL_VIF))
+        return np.sqrt(np.maximum(1, self.reliability * inflation / _USUAL_VIF))
 
-    def shift(self, inverse_sds: np.ndarray) -> float:
+    def shrinkage(self, inverse_sds: np.ndarray) -> float:
         """Bound how many standard errors Normal priors about 0 move any contrast, if sigma is 1."""
         return float(np.linalg.norm((self.coef * inverse_sds) @ (self.root * inverse_sds[:, None])))
 

@@ -148,7 +148,7 @@ def _outlying_priors(
     roots, locs, dfs = [np.empty((0, 0))], [np.empty(0)], []
     blocks = [block for block in problem.blocks if not _is_pooled(block)]
     for block in blocks:
-        root, df = block.prior._outline(len(block.columns))
+        root, df = block.prior._t_approximation(len(block.columns))
         root = root / (sigma if block.prior._with_sigma else 1)
         roots.append(root)
         locs.append(root @ block.loc)

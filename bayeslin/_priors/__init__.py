@@ -1,4 +1,4 @@
-"""Priors, as frozen values."""
+"""Prior distributions, as immutable values."""
 
 from bayeslin._priors.base import Prior, ScalePrior
 from bayeslin._priors.coefficient import (

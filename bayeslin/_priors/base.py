@@ -14,22 +14,22 @@ class Prior:
 
     _labels: ClassVar[tuple[list[Any], ...]] = ()  # an instance has those of its pandas inputs
     _gaussian: ClassVar[bool] = False  # whether coefficients are Normal or flat, given any scales
-    _with_sigma: ClassVar[bool] = False  # whether it stretches with sigma, as a flat one does
-    _local: ClassVar[bool] = False  # whether each coefficient has a learnt scale of its own
-    _cornered: ClassVar[bool] = False  # whether its density has a corner, where no mode is found
+    _with_sigma: ClassVar[bool] = False  # whether it scales with sigma, as a flat one does
+    _local: ClassVar[bool] = False  # whether each coefficient has a local scale parameter
+    _cornered: ClassVar[bool] = False  # whether its density has a cusp, which rules out MAP
     _proper: ClassVar[bool] = True
 
     @property
     def _learnt(self) -> bool:
-        """Whether it has scales that are learnt from the data."""
+        """Whether it has scale hyperparameters, which are estimated."""
         return False
 
     def _precision_root(self, size: int) -> tuple[np.ndarray, np.ndarray]:
-        """Return W with WᵀW the precision (times sigma², if it stretches), and flat directions."""
+        """Return W with WᵀW the precision (times sigma², if conjugate), and flat directions."""
         return np.empty((0, size)), np.eye(size)
 
-    def _outline(self, size: int) -> tuple[np.ndarray, float]:
-        """Return the precision's root and the df of a Student-t that is much like it."""
+    def _t_approximation(self, size: int) -> tuple[np.ndarray, float]:
+        """Return the precision's square root and the df of a Student-t that approximates it."""
         return self._precision_root(size)[0], np.inf
 
     def _shapes(self) -> list[tuple[int, ...]]:
@@ -93,7 +93,7 @@ class ScalePrior(Prior):
         return np.inf
 
     def _log_density(self, sd: np.ndarray) -> np.ndarray:
-        """The density in NumPy, for exact fits. The NumPyro models have their own."""
+        """The log density in NumPy, for exact fits. The NumPyro models have their own."""
         raise NotImplementedError
 
     def _draw(self, rng: np.random.Generator, size: Any) -> np.ndarray:

@@ -31,7 +31,7 @@ class Normal(Prior):
     """Independent Normal priors, which do not depend on sigma.
 
     ``loc`` and ``scale`` are numbers, or one per column. A scale prior as ``scale`` gives the
-    coefficients one shared sd, learnt from the data.
+    coefficients one shared sd, estimated from the data.
 
     >>> bl.Normal(0, bl.HalfNormal(1))
     Normal(loc=0, scale=HalfNormal(scale=1))
@@ -143,8 +143,8 @@ class Laplace(Prior):
         self._check("loc", "any", 1)
         self._check("scale", max_ndim=1)
 
-    def _outline(self, size: int) -> tuple[np.ndarray, float]:
-        return np.eye(size) / self.scale, 4.0
+    def _t_approximation(self, size: int) -> tuple[np.ndarray, float]:
+        return np.eye(size) / self.scale, 4.0  # tails heavy enough not to reject its own draws
 
     def _log_density(self, value: np.ndarray) -> np.ndarray:
         return -np.abs(value - self.loc) / self.scale - np.log(2 * self.scale)
@@ -155,10 +155,10 @@ class Laplace(Prior):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class StudentT(Prior):
-    """Independent Student-t priors, or, as ``likelihood=``, noise with heavy tails.
+    """Independent Student-t priors, or, as ``likelihood=``, robust regression.
 
     As a prior, each parameter is a number or one per column. As a likelihood only ``df`` is
-    given: a number, a prior on it, or ``None`` to learn it with df − 2 ~ Gamma(2, 0.1).
+    given: a number, a prior on it, or ``None`` to estimate it with df − 2 ~ Gamma(2, 0.1).
 
     >>> bl.StudentT(3, 0, 2.5)
     StudentT(df=3, loc=0, scale=2.5)
@@ -174,13 +174,13 @@ class StudentT(Prior):
         self._check("loc", "any", 1)
         self._check("scale", max_ndim=1)
 
-    def _outline(self, size: int) -> tuple[np.ndarray, float]:
+    def _t_approximation(self, size: int) -> tuple[np.ndarray, float]:
         return np.eye(size) / self.scale, np.min(self.df)
 
     def _log_density(self, value: np.ndarray) -> np.ndarray:
         spread = self.df * self.scale**2
-        fall = (self.df + 1) * np.log1p((value - self.loc) ** 2 / spread)
-        return -(fall + np.log(spread)) / 2 - betaln(0.5, self.df / 2)
+        kernel = (self.df + 1) * np.log1p((value - self.loc) ** 2 / spread)
+        return -(kernel + np.log(spread)) / 2 - betaln(0.5, self.df / 2)
 
     def _draw(self, rng: np.random.Generator, size: Any) -> np.ndarray:
         return self.loc + self.scale * rng.standard_t(self.df, size)

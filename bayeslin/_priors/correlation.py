@@ -1,4 +1,4 @@
-"""Priors on effects that vary together from level to level."""
+"""Priors on correlated random effects: the LKJ distribution, and a covariance built from it."""
 
 from dataclasses import dataclass
 
@@ -23,7 +23,7 @@ class LKJ(Prior):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Correlated(Prior):
-    """Each level's q effects are Normal, with sds and correlations that are learnt.
+    """Each level's q random effects are Normal, with estimated sds and correlations.
 
     Inference takes them to multiply ``(values - centre) @ turn``, which frees them of the origin.
     """

@@ -1,4 +1,4 @@
-"""The prior on a surface's bends."""
+"""The prior on a tensor-product smooth's penalised part, with an sd for each direction."""
 
 from dataclasses import dataclass
 
@@ -9,10 +9,10 @@ from bayeslin._priors.base import Prior, ScalePrior
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Directional(Prior):
-    """Independent Normals, whose precisions are the sums over directions of share / sd²."""
+    """Independent Normals, whose precisions sum each direction's penalty over its sd²."""
 
     directions: tuple[str, ...]
     scales: tuple[ScalePrior, ...]
-    shares: np.ndarray  # (directions, columns); each column's add up to 1
+    shares: np.ndarray  # (directions, columns): diagonal penalties, which sum to 1 in a column
 
     _gaussian = _learnt = True

@@ -1,4 +1,4 @@
-"""Accept NumPyro distributions as priors, by their twin where there is one."""
+"""Accept NumPyro distributions as priors, converted to our equivalent where there is one."""
 
 from copy import copy
 from dataclasses import dataclass, fields
@@ -15,7 +15,7 @@ from bayeslin._priors.scale import Exponential, Flat, HalfCauchy, HalfNormal, Ha
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Foreign(ScalePrior):
-    """A NumPyro distribution with no twin here. Only the NumPyro models can evaluate it."""
+    """A NumPyro distribution with no equivalent here. Only the NumPyro models can evaluate it."""
 
     distribution: Any
 
@@ -40,8 +40,9 @@ class Foreign(ScalePrior):
         shape = np.empty(size).shape
         with float64():
             try:
-                law = self.distribution.expand(shape[1:]) if shape[1:] else self.distribution
-                return np.asarray(law.sample(jax.random.key(rng.integers(2**31)), shape[:1]), float)
+                batched = self.distribution.expand(shape[1:]) if shape[1:] else self.distribution
+                key = jax.random.key(rng.integers(2**31))
+                return np.asarray(batched.sample(key, shape[:1]), float)
             except NotImplementedError:
                 return super()._draw(rng, size)
 
@@ -51,14 +52,14 @@ class Foreign(ScalePrior):
 
 def as_coefficient_prior(prior: Any, option: str) -> Prior:
     """Return ``prior`` as one of our priors on coefficients; ``option`` names it in errors."""
-    prior = _adopt(prior, option, (Normal, MultivariateNormal, Laplace, StudentT))
+    prior = _convert(prior, option, (Normal, MultivariateNormal, Laplace, StudentT))
     if isinstance(prior, AtMeans):
         raise TypeError(f"AtMeans is for `intercept_prior` alone, but it was given as {option}.")
     if isinstance(prior, LKJ):
         raise TypeError(f"LKJ is for `correlation_prior`, but it was given as {option}.")
     if isinstance(prior, ScalePrior) and not isinstance(prior, Flat | Foreign):
         raise TypeError(
-            f"{option} is {prior}, a prior on an sd. Pass it as `sigma=`, or learn the "
+            f"{option} is {prior}, a prior on an sd. Pass it as `sigma=`, or estimate the "
             f"coefficients' sd with Normal(0, scale={prior}). To keep coefficients positive, "
             "pass a NumPyro distribution, such as numpyro.distributions.HalfNormal(1)."
         )
@@ -73,7 +74,7 @@ def as_coefficient_prior(prior: Any, option: str) -> Prior:
 
 def as_scale_prior(prior: Any, option: str) -> ScalePrior:
     """Return ``prior`` as one of our priors on an sd; ``option`` names it in errors."""
-    prior = _adopt(prior, option, (HalfNormal, HalfCauchy, Exponential))
+    prior = _convert(prior, option, (HalfNormal, HalfCauchy, Exponential))
     if not isinstance(prior, ScalePrior) or (
         isinstance(prior, Foreign) and (prior.distribution.shape() or prior.bounds[0] < 0)
     ):
@@ -84,7 +85,7 @@ def as_scale_prior(prior: Any, option: str) -> ScalePrior:
     return prior
 
 
-def _adopt(prior: Any, option: str, twins: tuple[type[Prior], ...]) -> Prior:
+def _convert(prior: Any, option: str, equivalents: tuple[type[Prior], ...]) -> Prior:
     if isinstance(prior, Prior):
         return prior
     if isinstance(prior, type) or not hasattr(prior, "log_prob"):
@@ -96,10 +97,10 @@ def _adopt(prior: Any, option: str, twins: tuple[type[Prior], ...]) -> Prior:
 
     while isinstance(prior, dist.Independent | dist.ExpandedDistribution):
         prior = prior.base_dist
-    for twin in twins:
-        if type(prior) is getattr(dist, twin.__name__):
-            return twin(*(_parameter(prior, field.name) for field in fields(twin)))
-    on_scale = HalfNormal in twins
+    for equivalent in equivalents:
+        if type(prior) is getattr(dist, equivalent.__name__):
+            return equivalent(*(_parameter(prior, field.name) for field in fields(equivalent)))
+    on_scale = HalfNormal in equivalents
     if type(prior) is dist.ImproperUniform:
         low, high = Foreign(prior).bounds
         if (low == (0 if on_scale else -np.inf)).all() and np.isinf(high).all():
