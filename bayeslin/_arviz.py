@@ -1,4 +1,4 @@
-"""All that differs between ArviZ 0.23 and 1.x."""
+"""The differences between ArviZ 0.23 and 1.x."""
 
 from typing import Any
 

@@ -1,1 +1,1 @@
-"""What a fit says of new rows and of its predictors: predictions, means, slopes and R²."""
+"""Derived quantities: predictions, marginal means and effects, contrasts and R²."""

@@ -1,4 +1,4 @@
-"""Averages of the mean response over sets of rows, and the difference between two."""
+"""Contrasts: the difference between the mean responses of two sets of rows."""
 
 import math
 from collections.abc import Iterable, Iterator
@@ -13,7 +13,7 @@ from bayeslin._engines.fitted import Fitted
 from bayeslin._io.sources import Source
 from bayeslin._sufficient import NewRows
 
-_ROUNDING = 1e-9  # of a sum: what the order of its terms may leave
+_ROUNDING = 1e-9  # relative: above the rounding error of a sum over many rows
 
 Counted = Iterable[tuple[NewRows, np.ndarray]]
 
@@ -21,7 +21,7 @@ Counted = Iterable[tuple[NewRows, np.ndarray]]
 class Average(NamedTuple):
     row: np.ndarray  # (count,)
     offset: float
-    new: dict[tuple[int, Any], Any]  # what each new label's effects multiply, by covariance
+    new: dict[tuple[int, Any], Any]  # each new level's random-effects design row, by covariance
     single: np.ndarray  # for each grouping, whether all the rows are of one level
 
     def less(self, other: "Average") -> "Average":
@@ -74,16 +74,16 @@ def contrast(
 
     if groups is None and design.groupings:
         groups = _default_groups(fitted, sides, difference)
-    gap = difference(groups)
+    change = difference(groups)
     if fitted.dataset.roles.counts is True and any(each is None for each in counts):
         other = difference(groups, arbitrary=True)
-        rows = (fitted.problem.padded(row[None]) for row in (gap.row, other.row - gap.row))
-        check_counts(fitted, *rows, np.array([other.offset - gap.offset]))
+        rows = (fitted.problem.padded(row[None]) for row in (change.row, other.row - change.row))
+        check_counts(fitted, *rows, np.array([other.offset - change.offset]))
     problem, extra = fitted.problem, np.zeros((1, len(fitted.problem.hypers)))
-    for (k, _), multipliers in gap.new.items():
+    for (k, _), multipliers in change.new.items():
         covariance = problem.covariances[k]
         extra[:, problem.hypers.places[covariance]] += covariance.shares(multipliers[None])
-    row, offset = problem.padded(gap.row[None]), np.array([gap.offset])
+    row, offset = problem.padded(change.row[None]), np.array([change.offset])
     return summarise(fitted, row, offset, prob, threshold, extra).iloc[0].rename(None)
 
 
@@ -96,12 +96,12 @@ def _default_groups(fitted: Fitted, sides: list[Any], difference: Any) -> list[s
     labels, problem = label_columns(fitted.dataset.design), fitted.problem
     if not (labelled := [name for name, columns in labels.items() if shared.issuperset(columns)]):
         return []
-    gap, groupings = difference(labelled), problem.coordinates.groupings
+    change, groupings = difference(labelled), problem.coordinates.groupings
     width = fitted.dataset.design.width + problem.coordinates.intercept
     sizes = np.append(problem.spread[:width], problem.spread[-1])
-    if (np.abs(np.append(gap.row[:width], gap.offset)) < _ROUNDING * sizes).all():
+    if (np.abs(np.append(change.row[:width], change.offset)) < _ROUNDING * sizes).all():
         return labelled
-    singles = zip(groupings, gap.single, strict=True)
+    singles = zip(groupings, change.single, strict=True)
     return [each.name for each, single in singles if single and each.name in labelled]
 
 
@@ -133,9 +133,9 @@ def average(fitted: Fitted, blocks: Counted, name: str) -> Average:
     new: dict[tuple[int, Any], np.ndarray] = {}
     levels: list[set[Any]] = [set() for _ in fitted.dataset.design.groupings]
     for block, counts in blocks:
-        if (gaps := block.missing & (counts > 0) | np.isnan(counts)).any():
+        if (missing := block.missing & (counts > 0) | np.isnan(counts)).any():
             raise ValueError(
-                f"`{name}` has a missing value in row {block.index[gaps.argmax()]}. "
+                f"`{name}` has a missing value in row {block.index[missing.argmax()]}. "
                 "Drop that row, or fill it in."
             )
         query = query_of(fitted, block)

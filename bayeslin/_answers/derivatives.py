@@ -1,7 +1,7 @@
 """The derivative of the model matrix in one predictor, by central differences.
 
 Differences go through every basis and the user's own functions. Each row has its own step, which
-shrinks until the columns are nearly straight across it.
+shrinks until the columns are nearly linear across it, and the five-point formula is used there.
 """
 
 from dataclasses import replace
@@ -16,8 +16,9 @@ from bayeslin._terms.design import Encoded
 from bayeslin._terms.values import as_numbers
 from bayeslin._warnings import silenced
 
-_STRAIGHT = 1e-4  # the relative disagreement between the slopes over a step and over twice that
-_SHRINK, _MOST_ROUNDS, _MOST_RETREATS = 16, 9, 40
+_TOLERANCE = 1e-4  # between the differences over one step and two; the result's error is its square
+_SHRINK, _MAX_ROUNDS = 16, 9  # together they take a step down by ten orders of magnitude
+_MAX_RETREATS = 40  # from the edge of a function's domain, which a row may be very near
 
 
 def derivative(
@@ -28,21 +29,23 @@ def derivative(
     x, span = stencil.x, stencil.variable.high - stencil.variable.low or 1.0
     step = np.clip(1e-8 * np.abs(x), 1e-6 * span, 1e-3 * span)
     least = np.minimum(step, 1e-10 * np.abs(x))  # below this, rounding takes over
-    slopes, rises = np.zeros((2, len(x), len(stencil.scales)))
+    slopes, changes = np.zeros((2, len(x), len(stencil.scales)))
     best, at = np.full(len(x), np.inf), np.arange(len(x))
-    for _ in range(_MOST_ROUNDS):
-        near, far, step[at] = stencil.rises(at, step[at])
-        miss, size = (np.abs(each / stencil.scales).max(axis=1) for each in (far - 2 * near, near))
-        error = miss / np.maximum(size, 1e-300)
+    for _ in range(_MAX_ROUNDS):
+        near, far, step[at] = stencil.changes(at, step[at])
+        discrepancy, size = (
+            np.abs(each / stencil.scales).max(axis=1) for each in (far - 2 * near, near)
+        )
+        error = discrepancy / np.maximum(size, 1e-300)
         better = error < best[at]
         slopes[at[better]] = ((8 * near - far) / (12 * step[at, None]))[better]  # five points
-        best[at[better]], rises[at] = error[better], near
+        best[at[better]], changes[at] = error[better], near
         step[at] /= _SHRINK
-        at = at[(best[at] > _STRAIGHT) & (better | (best[at] > 0.01)) & (step[at] > least[at])]
+        at = at[(best[at] > _TOLERANCE) & (better | (best[at] > 0.01)) & (step[at] > least[at])]
         if not at.size:
             break
     if (rough := np.flatnonzero(best > 0.5)).size:
-        rows, offset = stencil.linear(rises[rough], rough)
+        rows, offset = stencil.linear(changes[rough], rough)
         jumps = np.abs(rows @ fitted.posterior.mean + offset) > 1e-5 * fitted.problem.spread[-1]
         if jumps.any():
             raise ValueError(
@@ -67,10 +70,12 @@ class _Stencil:
         scales = np.concatenate([spread[: design.width], spread[-1:], *sizes])
         self.scales = np.where(scales > 0, scales, 1)
 
-    def rises(self, at: np.ndarray, step: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    def changes(
+        self, at: np.ndarray, step: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Return the columns' changes over x ± step and x ± 2 step, and the steps taken."""
         x, frame = self.x[at], self.frame.iloc[at]
-        for _ in range(_MOST_RETREATS):
+        for _ in range(_MAX_RETREATS):
             size = np.abs(x)
             step = np.maximum((size + step) - size, np.spacing(size))  # so that x ± step is exact
             try:

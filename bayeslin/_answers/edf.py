@@ -1,6 +1,7 @@
 """The smooths' effective degrees of freedom.
 
-Given the hyperparameters, a bend counts for the share of its prior variance that the data remove.
+Given the hyperparameters, each penalised coefficient adds 1 − posterior variance / prior variance.
+The sum is the trace of the smooth's part of the hat matrix.
 """
 
 from collections.abc import Iterator
@@ -15,7 +16,8 @@ from bayeslin._posterior import Draws, Weighted
 from bayeslin._solve import solver
 from bayeslin._threads import blas_for
 
-_SECONDS, _FEWEST, _MOST = 0.02, 20, 2000  # for the draws of the hyperparameters
+# Printing a fit shows the edf, so the draws of the hyperparameters must cost little.
+_SECONDS, _MIN_DRAWS, _MAX_DRAWS = 0.02, 20, 2000
 
 # Weights (K,) and hyperparameters (K, H), with the coefficients' variances given those, (K, p).
 _Nodes = tuple[np.ndarray, np.ndarray, np.ndarray]
@@ -25,12 +27,13 @@ def edf(fitted: Fitted) -> pd.Series:
     design, problem = fitted.dataset.design, fitted.problem
     found = pd.Series({t.name: t.straight for t in design.smooths}, dtype=float, name="edf")
     with blas_for(problem.size):
-        for weights, values, after in _nodes(fitted) if design.smooths else ():
-            before = _prior_sds(problem, values) ** 2
-            held = before < 1e-100 * values[:, :1] ** 2  # at an sd of 0, where a mode may lie
-            taken = weights @ ((before - after[:, : problem.size]) / np.where(held, np.inf, before))
+        for weights, values, conditional in _nodes(fitted) if design.smooths else ():
+            prior = _prior_sds(problem, values) ** 2
+            at_zero = prior < 1e-100 * values[:, :1] ** 2  # a mode may lie at an sd of 0
+            removed = prior - conditional[:, : problem.size]
+            each = weights @ (removed / np.where(at_zero, np.inf, prior))
             for term in design.smooths:
-                found[term.name] += taken[np.add(term.columns, design.intercept)].sum()
+                found[term.name] += each[np.add(term.columns, design.intercept)].sum()
     return found
 
 
@@ -58,14 +61,14 @@ def _nodes(fitted: Fitted) -> Iterator[_Nodes]:
         yield _from_draws(problem, *posterior.pooled)
     else:
         solved = solver(problem)
-        count = int(np.clip(_SECONDS / solved.cost, _FEWEST, _MOST))
+        count = int(np.clip(_SECONDS / solved.cost, _MIN_DRAWS, _MAX_DRAWS))
         for values in solved.batches(posterior.sample_hyper(rng, count)):
             variances = (solved.conditional(values).own_root ** 2).sum(axis=2)
             yield np.full(len(values), 1 / count), values, variances
 
 
 def _from_draws(problem: Problem, phi: np.ndarray, values: np.ndarray) -> _Nodes:
-    """With no closed form, take what a cubic in each hyperparameter's rank leaves unexplained."""
+    """Estimate conditional variances as residuals from a cubic in the hyperparameters' ranks."""
     count, sds = len(values), _prior_sds(problem, values)
     ranks = values[:, list(problem.hypers.estimated)].argsort(axis=0).argsort(axis=0) / count - 0.5
     known = np.hstack([np.ones((count, 1)), ranks, ranks**2, ranks**3])[:, : max(count // 4, 1)]

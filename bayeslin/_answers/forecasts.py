@@ -1,4 +1,4 @@
-"""New observations under a noise formula: their own sds, and forecasts from a series' last rows."""
+"""Predictive distributions, with heteroscedastic noise and autoregressive forecasts."""
 
 from typing import Any, NamedTuple
 
@@ -14,7 +14,7 @@ from bayeslin._terms.groups import level_columns
 from bayeslin._terms.noise import NoiseRows
 from bayeslin._terms.series import in_order
 
-_BLOCK_CELLS = 1 << 16
+_BLOCK_CELLS = 1 << 16  # small enough to stay in cache
 
 
 class LastRows(NamedTuple):
@@ -23,26 +23,26 @@ class LastRows(NamedTuple):
     rows: Any  # (E, count), times the roots of their weights
     y: np.ndarray
     z: np.ndarray  # (k, E)
-    at: np.ndarray  # (series + 1, p): places among those; the last is for a new series
+    at: np.ndarray  # (series + 1, p): positions among those; the last is for a new series
     steps: np.ndarray  # (series + 1, p)
 
 
-def ends_of(fitted: Fitted) -> LastRows:
+def last_rows(fitted: Fitted) -> LastRows:
     noise, where = _noise(fitted), fitted.problem.coordinates
     ends, width = noise.summary.ends(), fitted.dataset.design.width
     assert ends.clock is not None
     cells = ends.cells(ends.held)
-    plain = cells.fixed_columns(np.append(where.centre[:width], where.level))[
+    fixed = cells.fixed_columns(np.append(where.centre[:width], where.level))[
         int(not where.intercept) :
     ]
     rows = level_columns(
-        plain[:-1].T, cells.members(where.frames), where.groupings, where.intercept
+        fixed[:-1].T, cells.members(where.frames), where.groupings, where.intercept
     )
     at = np.zeros((len(ends.clock.levels) + 1, ends.p), np.intp)
     steps, order = np.full(at.shape, -np.inf), np.arange(len(ends.series))
     place = ends.series, ends.series.searchsorted(ends.series, "right") - 1 - order
     at[place], steps[place] = order, ends.steps
-    return LastRows(rows if where.sparse else rows.toarray(), plain[-1], ends.held.z, at, steps)
+    return LastRows(rows if where.sparse else rows.toarray(), fixed[-1], ends.held.z, at, steps)
 
 
 def _noise(fitted: Fitted) -> Structured:
@@ -55,7 +55,7 @@ class Forecaster:
 
     def __init__(self, fitted: Fitted, posterior: Posterior, forecasts: bool = True) -> None:
         self.fitted, self.posterior, self.noise = fitted, posterior, fitted.problem.noise
-        self.ends = ends_of(fitted) if forecasts and self.noise.order else None
+        self.ends = last_rows(fitted) if forecasts and self.noise.order else None
 
     def _own(self, hyper: np.ndarray) -> np.ndarray:
         return hyper[:, self.fitted.problem.hypers.places[self.noise]]
@@ -70,7 +70,7 @@ class Forecaster:
         )
 
     def _kriging(self, hyper: np.ndarray, new: NoiseRows) -> tuple[np.ndarray, np.ndarray]:
-        """Return the weights of its series' last rows in each row's noise, (K, N, p), and 1 − R².
+        """Return the kriging weights of each row on its series' last rows, (K, N, p), and 1 − R².
 
         A row that is not later than them all gets none, since the rows around it are not kept.
         """
@@ -91,9 +91,9 @@ class Forecaster:
                 )
             )
         among[:, range(process.p), range(process.p)] = 0
-        reach = process.correlation(ahead)
-        weights = (np.linalg.inv(process.correlation(among))[:, which] @ reach[..., None])[..., 0]
-        return weights, np.maximum(1 - (weights * reach).sum(axis=2), 1e-12)
+        cross = process.correlation(ahead)
+        weights = (np.linalg.inv(process.correlation(among))[:, which] @ cross[..., None])[..., 0]
+        return weights, np.maximum(1 - (weights * cross).sum(axis=2), 1e-12)
 
     def _end_sds(self, hyper: np.ndarray, at: np.ndarray) -> np.ndarray:
         assert self.ends is not None
@@ -113,20 +113,21 @@ class Forecaster:
             return Mixed(found.weights, means, variances + sds**2 / readings, found.tolerance)
         weights, left = self._kriging(hyper, query.structure[at])
         places = self.ends.at[query.structure.series[at]]
-        pulls = (weights / self._end_sds(hyper, places)).T * sds
+        gains = (weights / self._end_sds(hyper, places)).T * sds
         rows = [query.rows[at], *(self.ends.rows[own] for own in places.T)]
         parts: list[Any] = [self.posterior.marginal(each) for each in rows]
-        for own, pull, part in zip(places.T, pulls, parts[1:], strict=True):
-            means = means + pull * (self.ends.y[own, None] - part.means)
-        # The coefficients' share, by polarisation: each node has its own mix of the p + 1 rows.
-        mix = [np.ones(1), *-pulls]
+        for own, gain, part in zip(places.T, gains, parts[1:], strict=True):
+            means = means + gain * (self.ends.y[own, None] - part.means)
+        # Each node has its own combination of the p + 1 rows, so the coefficients' part of the
+        # variance is built from the rows' covariances, by the polarisation identity.
+        mix = [np.ones(1), *-gains]
         for a, b in (
             zip(*np.tril_indices(len(rows)), strict=True) if parts[0].variances.any() else ()
         ):
             if a != b:
-                apart: Any = self.posterior.marginal(rows[a] - rows[b])
+                difference: Any = self.posterior.marginal(rows[a] - rows[b])
                 variances = variances + mix[a] * mix[b] * (
-                    parts[a].variances + parts[b].variances - apart.variances
+                    parts[a].variances + parts[b].variances - difference.variances
                 )
             elif a:
                 variances = variances + mix[a] ** 2 * parts[a].variances
@@ -194,8 +195,8 @@ class Forecaster:
     ) -> np.ndarray:
         """Return joint draws of autoregressive noise with a marginal sd of 1, (K, N).
 
-        A free path is drawn through the series' last rows too, then bent to pass through their
-        residuals from each draw's ``fitted_ends``.
+        By Matheron's rule: an unconditional path is drawn through the series' last rows too, then
+        corrected by kriging to pass through their residuals from each draw's ``fitted_ends``.
         """
         noise, ends = _noise(self.fitted), self.ends
         assert noise.summary.clock is not None
@@ -214,12 +215,12 @@ class Forecaster:
         paths[:, order] = noise.process(self._own(hyper)).simulate(gaps, rng)
         if ends is None or fitted_ends is None:
             return paths[:, :n]
-        misses, own = np.zeros((len(hyper), *ends.at.shape)), ends.at[asked]
-        misses[:, asked] = (ends.y[own] - fitted_ends[:, own]) / self._end_sds(hyper, own) - paths[
-            :, n:
-        ]
+        residuals, own = np.zeros((len(hyper), *ends.at.shape)), ends.at[asked]
+        residuals[:, asked] = (ends.y[own] - fitted_ends[:, own]) / self._end_sds(
+            hyper, own
+        ) - paths[:, n:]
         for at in np.array_split(np.arange(n), 1 + n * len(hyper) // 2**18):
-            paths[:, at] += (self._kriging(hyper, new[at])[0] * misses[:, new.series[at]]).sum(
+            paths[:, at] += (self._kriging(hyper, new[at])[0] * residuals[:, new.series[at]]).sum(
                 axis=2
             )
         return paths[:, :n]

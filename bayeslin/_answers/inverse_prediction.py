@@ -1,4 +1,4 @@
-"""The value of a predictor behind a new reading."""
+"""Inverse prediction (calibration): the posterior of a predictor, given a new reading."""
 
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -15,10 +15,10 @@ from bayeslin._terms import Variable
 from bayeslin._terms.values import as_numbers, missing_column
 from bayeslin._warnings import ExtrapolationWarning, silenced, warn
 
-_FIRST_POINTS, _MAX_POINTS = 401, 20_000
+_FIRST_POINTS, _MAX_POINTS = 401, 20_000  # of the adaptive grid; the cap bounds its cost
 # The density at a bound, per sd: 0.02 is a Normal's at 2.4 sds, and 0.0002 at 3.9.
-_PRESSING, _CLEAR = 0.02, 0.0002
-_WIDENINGS = 9
+_TRUNCATED, _NEGLIGIBLE = 0.02, 0.0002
+_WIDENINGS = 9  # doubling from 1/8 of the training range, to about 64 times it
 
 
 class _Solution(NamedTuple):
@@ -78,11 +78,11 @@ def inverse_predict(
     def solve(ends: np.ndarray) -> _Solution:
         x, (log_density, curve, width) = _refined(evaluate, ends[0], ends[1], readings.mean())
         density = np.exp(log_density - log_density.max())
-        summary, peak = _summarise(x, density, prob)
-        return _Solution(summary, density[[0, -1]] * peak * summary["sd"], curve, width)
+        summary, normaliser = _summarise(x, density, prob)
+        return _Solution(summary, density[[0, -1]] * normaliser * summary["sd"], curve, width)
 
     solution = solve(ends := np.array([low, high]))
-    if bounds is None and solution.edges.max() > _PRESSING:
+    if bounds is None and solution.edges.max() > _TRUNCATED:
         with silenced(ExtrapolationWarning):
             solution = _widened(solve, queries, ends, solution, solve_for)
     found = solution.summary
@@ -155,12 +155,12 @@ def _widened(
     """Move the bounds out until they no longer shape the answer, or the model's domain ends."""
     steps, movable = np.array([-0.125, 0.125]) * np.ptp(ends), np.ones(2, bool)
     for _ in range(_WIDENINGS):
-        for side in np.flatnonzero(movable & (solution.edges > _CLEAR)):
+        for side in np.flatnonzero(movable & (solution.edges > _NEGLIGIBLE)):
             further = _domain_end(encode, ends[side], ends[side] + steps[side])
             movable[side], ends[side] = further == ends[side] + steps[side], further
             steps[side] *= 2
         solution = solve(ends)
-        if not (movable & (solution.edges > _CLEAR)).any():
+        if not (movable & (solution.edges > _NEGLIGIBLE)).any():
             return solution
     raise ValueError(
         f"The reading does not confine `{name}`: the curve is too flat or too uncertain where it "
@@ -193,7 +193,7 @@ def _refined(
     table = evaluate(x)
     while len(x) < _MAX_POINTS:
         log_density, curve, width = table
-        # The distance finds a peak so narrow that no point has yet seen its density.
+        # The distance finds a mode so narrow that no point has yet seen its density.
         passing = np.abs(np.diff(np.arcsinh((curve - reading) / width))) > 0.1
         matters = np.maximum(log_density[1:], log_density[:-1]) > log_density.max() - 18
         rough = passing | (matters & (np.abs(np.diff(log_density)) > 0.1))
@@ -213,17 +213,17 @@ def _summarise(x: np.ndarray, density: np.ndarray, prob: float) -> tuple[dict[st
     from scipy.interpolate import CubicSpline
     from scipy.optimize import brentq
 
-    peak = x[density.argmax()]
-    t = x - peak
+    mode = x[density.argmax()]
+    t = x - mode
     integrals = CubicSpline(t, density[:, None] * np.vander(t, 3, True)).antiderivative()
     total, first, second = integrals(t[-1])
     ends = (
         brentq(lambda at, p: integrals(at)[0] - p * total, t[0], t[-1], (p,), xtol=1e-300)
         for p in ((1 - prob) / 2, (1 + prob) / 2)
     )
-    found = {"mean": peak + first / total, "sd": np.sqrt(second / total - (first / total) ** 2)}
+    found = {"mean": mode + first / total, "sd": np.sqrt(second / total - (first / total) ** 2)}
     return found | dict(
-        zip(("lower", "upper"), (peak + end for end in ends), strict=True)
+        zip(("lower", "upper"), (mode + end for end in ends), strict=True)
     ), 1 / total
 
 
@@ -242,7 +242,7 @@ def _warn(name: str, solution: _Solution, stated: bool) -> None:
             f"The curve is not monotone in `{name}`, so several values may explain the reading "
             "and their mean may be none of them. Narrow `bounds` to one branch."
         )
-    if stated and edges.max() > _PRESSING:
+    if stated and edges.max() > _TRUNCATED:
         warn(
             f"The answer presses on the bounds of `{name}`, which cut its interval short. "
             "Widen `bounds` if the model holds beyond them.",

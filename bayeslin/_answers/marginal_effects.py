@@ -1,4 +1,4 @@
-"""Marginal means, their differences, and average slopes."""
+"""Estimated marginal means, their pairwise differences, and average marginal effects."""
 
 from collections.abc import Callable
 from functools import partial
@@ -10,7 +10,13 @@ from scipy.sparse import csr_array
 
 from bayeslin._answers.contrasts import check_counts, summarise
 from bayeslin._answers.derivatives import derivative
-from bayeslin._answers.reference_grid import Question, Scenarios, is_numeric, labels_of, scenarios
+from bayeslin._answers.reference_grid import (
+    Question,
+    ReferenceGrid,
+    is_numeric,
+    labels_of,
+    reference_grid,
+)
 from bayeslin._engines.fitted import Fitted
 from bayeslin._model.propriety import undetermined
 from bayeslin._terms import Design
@@ -18,7 +24,7 @@ from bayeslin._terms.design import Encoded
 from bayeslin._terms.values import label_of
 from bayeslin._warnings import warn
 
-_MOST_PAIRS = 500_000
+_MAX_PAIRS = 500_000  # those of 1,000 levels
 
 
 class Linear(NamedTuple):
@@ -28,47 +34,47 @@ class Linear(NamedTuple):
     offset: np.ndarray
 
 
-class _Gap(NamedTuple):
-    """What the data leave open: a test of rows, and one row of the table that failed it."""
+class _Estimability(NamedTuple):
+    """A test of which rows the data do not determine, and one row of the table that failed it."""
 
     test: Callable[[Any], np.ndarray]
     example: str
 
 
-def means(fitted: Fitted, asked: Question, prob: float) -> tuple[pd.DataFrame, Scenarios]:
-    cases = scenarios(fitted, asked, vary=True)
-    found, gap = _answer(fitted, asked, cases, partial(_curve, fitted, cases.design))
+def means(fitted: Fitted, asked: Question, prob: float) -> tuple[pd.DataFrame, ReferenceGrid]:
+    grid = reference_grid(fitted, asked, vary=True)
+    found, estimability = _answer(fitted, asked, grid, partial(_curve, fitted, grid.design))
     found = found._replace(offset=found.offset + fitted.problem.coordinates.level)
-    return _table(fitted, found, cases.index, gap, prob), cases
+    return _table(fitted, found, grid.index, estimability, prob), grid
 
 
 def differences(fitted: Fitted, asked: Question, threshold: float, prob: float) -> pd.DataFrame:
-    cases = scenarios(fitted, asked, vary=True)
-    labels = np.array([label_of(value) for value in cases.settings[asked.variable]], object)
-    count, total = len(labels), len(cases.index)
-    if not 0 < total * (count - 1) // 2 <= _MOST_PAIRS:
+    grid = reference_grid(fitted, asked, vary=True)
+    labels = np.array([label_of(value) for value in grid.settings[asked.variable]], object)
+    count, total = len(labels), len(grid.index)
+    if not 0 < total * (count - 1) // 2 <= _MAX_PAIRS:
         raise ValueError(
             f"`{asked.variable}` has {count:,} value(s), which make {total * (count - 1) // 2:,} "
-            f"pairs; there must be from 1 to {_MOST_PAIRS:,}. Choose the values with `at`."
+            f"pairs; there must be from 1 to {_MAX_PAIRS:,}. Choose the values with `at`."
         )
     a, b = (np.add.outer(np.arange(0, total, count), k).ravel() for k in np.triu_indices(count, 1))
-    index = cases.index[a].to_frame(index=False)
+    index = grid.index[a].to_frame(index=False)
     index[asked.variable] = labels[b % count] + " - " + labels[a % count]
-    curve = partial(_curve, fitted, cases.design)
-    found, gap = _answer(fitted, asked, cases, curve, lambda means: means[b] - means[a])
-    return _table(fitted, found, index.set_index(list(index)).index, gap, prob, threshold)
+    curve = partial(_curve, fitted, grid.design)
+    found, estimability = _answer(fitted, asked, grid, curve, lambda means: means[b] - means[a])
+    return _table(fitted, found, index.set_index(list(index)).index, estimability, prob, threshold)
 
 
 def slopes(fitted: Fitted, asked: Question, prob: float) -> pd.DataFrame:
-    cases, name = scenarios(fitted, asked, vary=False), asked.variable
-    if not is_numeric(cases.design, name):
+    grid, name = reference_grid(fitted, asked, vary=False), asked.variable
+    if not is_numeric(grid.design, name):
         raise ValueError(f"`{name}` is a category, so it has no slope. Use `differences`.")
 
     def slope(frame: pd.DataFrame) -> Linear:
-        return Linear(*derivative(fitted, cases.design, frame, _encode(cases.design, frame), name))
+        return Linear(*derivative(fitted, grid.design, frame, _encode(grid.design, frame), name))
 
-    found, gap = _answer(fitted, asked, cases, slope)
-    return _table(fitted, found, cases.index, gap, prob)
+    found, estimability = _answer(fitted, asked, grid, slope)
+    return _table(fitted, found, grid.index, estimability, prob)
 
 
 def _encode(design: Design, frame: pd.DataFrame) -> Encoded:
@@ -91,50 +97,52 @@ def _curve(fitted: Fitted, design: Design, frame: pd.DataFrame) -> Linear:
 def _answer(
     fitted: Fitted,
     asked: Question,
-    cases: Scenarios,
+    grid: ReferenceGrid,
     of: Callable[[pd.DataFrame], Linear],
     combine: Callable[[Any], Any] = lambda averages: averages,
-) -> tuple[Linear, _Gap]:
-    averages, gap = _average(fitted, cases, of)
+) -> tuple[Linear, _Estimability]:
+    averages, estimability = _average(fitted, grid, of)
     found = Linear(*map(combine, averages))
     if asked.counts is None and fitted.dataset.roles.counts is True:
-        other = Linear(*map(combine, _average(fitted, cases.reweighted(), of)[0]))
+        other = Linear(*map(combine, _average(fitted, grid.reweighted(), of)[0]))
         check_counts(fitted, found.rows, other.rows - found.rows, other.offset - found.offset)
-    return found, gap
+    return found, estimability
 
 
 def _average(
-    fitted: Fitted, cases: Scenarios, of: Callable[[pd.DataFrame], Linear]
-) -> tuple[Linear, _Gap]:
-    design = cases.design
-    problem, rows, offset, example = fitted.problem, None, np.zeros(len(cases.index)), ""
-    plain = [k + design.intercept for t in design.terms if t.kind == "fixed" for k in t.columns]
-    test = undetermined(problem, [0] * design.intercept + plain)
-    for frame, target, weights in cases.chunks(problem.size):
+    fitted: Fitted, grid: ReferenceGrid, of: Callable[[pd.DataFrame], Linear]
+) -> tuple[Linear, _Estimability]:
+    design = grid.design
+    problem, rows, offset, example = fitted.problem, None, np.zeros(len(grid.index)), ""
+    fixed = [k + design.intercept for t in design.terms if t.kind == "fixed" for k in t.columns]
+    test = undetermined(problem, [0] * design.intercept + fixed)
+    for frame, target, weights in grid.chunks(problem.size):
         each, shape = of(frame), (len(offset), len(frame))
         summing = csr_array((weights, (target, np.arange(len(frame)))), shape)
         rows = summing @ each.rows if rows is None else rows + summing @ each.rows
         offset += summing @ each.offset
-        if not example and (open_ := test(each.rows)).any():
+        if not example and (inestimable := test(each.rows)).any():
             names = [n for n in design.variables if labels_of(design, n)] or design.variables
-            row = frame.iloc[[open_.argmax()]]
+            row = frame.iloc[[inestimable.argmax()]]
             example = ", ".join(f"{name} = {row[name].iloc[0]}" for name in list(names)[:8])
-    return Linear(rows, offset), _Gap(test, example)
+    return Linear(rows, offset), _Estimability(test, example)
 
 
 def _table(
     fitted: Fitted,
     found: Linear,
     index: pd.Index,
-    gap: _Gap,
+    estimability: _Estimability,
     prob: float,
     threshold: float | None = None,
 ) -> pd.DataFrame:
-    if gap.example and (open_ := gap.test(found.rows)).any():
-        listed = ", ".join(map(repr, index[open_][:10].tolist())) + ", ..." * int(open_.sum() > 10)
+    if estimability.example and (inestimable := estimability.test(found.rows)).any():
+        listed = ", ".join(map(repr, index[inestimable][:10].tolist())) + ", ..." * int(
+            inestimable.sum() > 10
+        )
         warn(
             f"The data do not determine {listed}: the prior fills in what they lack at "
-            f"{gap.example}, as when that cell is empty or predictors are collinear. Leave such "
-            "cells out with `at` or `by`, or fit without the term at fault."
+            f"{estimability.example}, as when that cell is empty or predictors are collinear. "
+            "Leave such cells out with `at` or `by`, or fit without the term at fault."
         )
     return summarise(fitted, *found, prob, threshold).set_axis(index)

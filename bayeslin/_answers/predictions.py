@@ -1,4 +1,4 @@
-"""Predictions for new rows: intervals, draws and scores."""
+"""Predictions for new rows: credible and predictive intervals, draws and scores."""
 
 from collections.abc import Iterable
 from typing import Any
@@ -92,7 +92,7 @@ def sample_predictive(
             for row in np.flatnonzero(multipliers.any(axis=1)):
                 values[:, row] += levels.effects(k, labels[row]) @ multipliers[row]
         if noise:
-            for k, multipliers in query.strangers.items():  # all rows are of one new group
+            for k, multipliers in query.marginalised.items():  # all rows are of one new group
                 values += levels.effects(k, None) @ multipliers.T
     if noise:
         forecaster.add_noise(parts, queries, hyper, rng, at_ends)

@@ -1,4 +1,4 @@
-"""Rows of a table, put in the terms of a fit's posterior."""
+"""Rows of a table as linear functions of the coefficients, and checks of the training rows."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
@@ -21,22 +21,22 @@ from bayeslin._terms.formula import columns_in
 from bayeslin._terms.groups import Grouping, Parted, level_columns
 from bayeslin._terms.noise import NoiseRows
 
-_PROBES = 4
+_PROBES = 4  # random directions; other rows match along even one only by accident
 
 
 @dataclass(frozen=True, eq=False)
 class Query:
-    """The mean response is ``rows @ phi + level``, plus the effects of new group labels."""
+    """The linear predictor is ``rows @ phi + level``, plus the random effects of new levels."""
 
-    parts: Parted  # zeros where the table has a gap
+    parts: Parted  # zeros where the table has a missing value
     where: Coordinates
     level: np.ndarray  # (N,); NaN where it has one
     new_effects: np.ndarray  # (N, H): their variance, as `Posterior.marginal` takes it
     noise: np.ndarray  # (N,): a new observation's variance over sigma²; NaN if not known
-    # By place among the covariances: each row's new label or None, and what its effects multiply.
+    # By covariance: each row's new label or None, and its random-effects design row.
     unseen: dict[int, tuple[np.ndarray, np.ndarray]]
-    strangers: dict[int, np.ndarray]  # the same multipliers, of groupings taken at large
-    members: np.ndarray  # (N, H): their variance, which an observation has and the curve has not
+    marginalised: dict[int, np.ndarray]  # the same design rows, of population-level groupings
+    members: np.ndarray  # (N, H): their variance, which an observation has and the mean has not
     structure: NoiseRows | None = None  # the rows' part in a noise formula
 
     @cached_property
@@ -114,7 +114,7 @@ def as_table(design: Design, new: Any) -> Any:
 
 
 def query_of(fitted: Fitted, block: NewRows | Rows, sparse: bool = False) -> Query:
-    """``sparse`` keeps rows with groups so: any posterior's `bands` and `project` take them."""
+    """``sparse`` keeps the random effects' columns sparse, for `bands` and `project`."""
     where, n = fitted.problem.coordinates, len(block.x)
     where = replace(where, sparse=True) if sparse else where
     x, level = block.x, np.full(n, where.level)
@@ -122,7 +122,7 @@ def query_of(fitted: Fitted, block: NewRows | Rows, sparse: bool = False) -> Que
         level += block.offset
     if isinstance(block, NewRows) and block.missing.any():
         x, level[block.missing] = np.where(block.missing[:, None], 0, x), np.nan
-    problem, unseen, strangers = fitted.problem, {}, {}
+    problem, unseen, marginalised = fitted.problem, {}, {}
     new_effects, of_members = np.zeros((2, n, len(problem.hypers)))
     for grouping, members in zip(where.groupings, where.framed(block.groups), strict=True):
         if not members.population and members.new is None:
@@ -133,7 +133,7 @@ def query_of(fitted: Fitted, block: NewRows | Rows, sparse: bool = False) -> Que
                 values = values * pd.notna(members.new)[:, None]
                 unseen[k] = members.new, values
             else:
-                strangers[k] = values
+                marginalised[k] = values
             target, covariance = (
                 of_members if members.population else new_effects,
                 problem.covariances[k],
@@ -144,7 +144,9 @@ def query_of(fitted: Fitted, block: NewRows | Rows, sparse: bool = False) -> Que
     structure = block.noise
     if structure is None and (model := fitted.dataset.design.noise) is not None:
         structure, noise = NoiseRows.blank(n, len(model.names)), np.full(n, np.nan)
-    return Query(parts, where, level, new_effects, noise, unseen, strangers, of_members, structure)
+    return Query(
+        parts, where, level, new_effects, noise, unseen, marginalised, of_members, structure
+    )
 
 
 def covariances_of(problem: Problem, grouping: Grouping) -> list[tuple[int, list[int]]]:
@@ -215,12 +217,12 @@ def _same_noise(fitted: Fitted, rows: Rows) -> bool:
 
 
 def training_rows(fitted: Fitted, data: Any, y: Any, **roles: Any) -> Rows:
-    """Return the rows, after checking that they are the ones that the factor was made from."""
+    """Return the rows, after checking that they have the fit's sufficient statistics."""
     rows, factor = fitted.dataset.rows(data, y, **roles), fitted.dataset.factor
     design = fitted.dataset.design
     found = f"{rows.counts.sum():.0f} usable rows, not {factor.n}"
     if rows.counts.sum() == factor.n:
-        # Equal rows give equal lengths along any direction, and a few directions tell.
+        # Equal rows give equal sums of squares along any direction.
         factor = factor.fixed_part(design)
         sizes = np.linalg.norm(factor.r, axis=0)
         probes = np.random.default_rng(0).normal(size=(len(sizes), _PROBES))

@@ -1,4 +1,4 @@
-"""Shares of the response's variance: R² and the intraclass correlation."""
+"""Variance explained: marginal and conditional R², and the intraclass correlation."""
 
 from typing import Any
 
@@ -12,14 +12,15 @@ from bayeslin._numerics import weighted_sample
 from bayeslin._posterior import Interval
 from bayeslin._sufficient import Rows, factor_of
 
-_DRAWS = 8000
+_DRAWS = 8000  # a 2.5% quantile is then within about 0.03 sd
 _FEW_NODES = 2000  # with more, a 2.5% quantile is within about 0.06 sd
-_MOST_KINDS = 20_000  # of rows with a noise of their own; a sample stands for more
+_MAX_DISTINCT = 20_000  # rows with their own noise sd; beyond that, a sample is averaged
 
 
 def r2(fitted: Fitted, rows: Rows, prob: float) -> pd.DataFrame:
-    """Nakagawa and Schielzeth's, with Johnson's term for slopes, at each draw. ``rows`` are the
-    population's, so no level's effect is drawn.
+    """Nakagawa and Schielzeth's, with Johnson's term for slopes, at each draw.
+
+    ``rows`` are the population's, so no random effect is drawn.
     """
     problem, first = fitted.problem, fitted.problem.coordinates.intercept
     if (n := rows.counts.sum()) < 2:
@@ -28,10 +29,10 @@ def r2(fitted: Fitted, rows: Rows, prob: float) -> pd.DataFrame:
     along = np.pad(spread[:, :-1], ((0, 0), (first, problem.size - first - rows.x.shape[1])))
     rng = np.random.default_rng(0)
     curves, hyper = fitted.posterior.predictive().project(rng, _DRAWS, problem.padded(along))
-    plain, query = ((curves + spread[:, -1]) ** 2).sum(axis=1), query_of(fitted, rows)
+    fixed, query = ((curves + spread[:, -1]) ** 2).sum(axis=1), query_of(fitted, rows)
 
     def components(values: np.ndarray) -> np.ndarray:
-        noise = _noise(fitted, values) * _unevenness(fitted, query, rows.counts, values)
+        noise = _noise(fitted, values) * _mean_relative_variance(fitted, query, rows.counts, values)
         return np.array(
             [problem.hypers.variances(values) @ (rows.counts @ query.members / n), noise]
         )
@@ -43,24 +44,26 @@ def r2(fitted: Fitted, rows: Rows, prob: float) -> pd.DataFrame:
         # drawn afresh, and matched by rank so that they keep their dependence on the curve.
         fresh = components(fitted.posterior.sample_hyper(rng, _DRAWS))
         rest[:, rest.sum(axis=0).argsort()] = fresh[:, fresh.sum(axis=0).argsort()]
-    groups, total = rest[0], plain + rest.sum(axis=0)
-    shares = {"marginal": plain / total, "conditional": (plain + groups) / total}
-    return _summarised(fitted, shares, prob)
+    groups, total = rest[0], fixed + rest.sum(axis=0)
+    proportions = {"marginal": fixed / total, "conditional": (fixed + groups) / total}
+    return _summarised(fitted, proportions, prob)
 
 
-def _unevenness(fitted: Fitted, query: Query, counts: np.ndarray, hyper: np.ndarray) -> Any:
+def _mean_relative_variance(
+    fitted: Fitted, query: Query, counts: np.ndarray, hyper: np.ndarray
+) -> Any:
     """Return the rows' mean noise variance, over that at sigma."""
-    shares = counts * query.noise / counts.sum()
+    proportions = counts * query.noise / counts.sum()
     if query.structure is None or not query.structure.z.size:
-        return shares.sum()
+        return proportions.sum()
     _, rows, kind = np.unique(query.structure.z, axis=0, return_index=True, return_inverse=True)
-    shares = np.bincount(kind.ravel(), shares)
-    if len(rows) > _MOST_KINDS:
-        rows = rows[weighted_sample.systematic(shares, _MOST_KINDS)]
-        shares = np.full(_MOST_KINDS, shares.sum() / _MOST_KINDS)
+    proportions = np.bincount(kind.ravel(), proportions)
+    if len(rows) > _MAX_DISTINCT:
+        rows = rows[weighted_sample.systematic(proportions, _MAX_DISTINCT)]
+        proportions = np.full(_MAX_DISTINCT, proportions.sum() / _MAX_DISTINCT)
     sds = Forecaster(fitted, fitted.posterior, forecasts=False).sds
     parts = np.array_split(hyper, 1 + len(hyper) // 100)
-    weights = shares / query.noise[rows]
+    weights = proportions / query.noise[rows]
     return np.concatenate([(sds(part, query, rows) / part[:, :1]) ** 2 @ weights for part in parts])
 
 
@@ -68,21 +71,21 @@ def icc(fitted: Fitted, prob: float) -> pd.DataFrame:
     design, factor, hypers = fitted.dataset.design, fitted.dataset.factor, fitted.problem.hypers
     if design.noise is not None and design.noise.names:
         raise ValueError(
-            "Under this `noise` formula each row has its own share, so there is no one ICC. In "
-            "`r2`, conditional less marginal is the groups' share over all the rows."
+            "Under this `noise` formula each row has its own ICC. In `r2`, conditional less "
+            "marginal is the random effects' proportion of the variance over all the rows."
         )
     if not any("1" in grouping.effects for grouping in design.groupings):
-        raise ValueError("`icc` is for groups' intercepts, and the model has no term like (1 | g).")
+        raise ValueError("`icc` is for random intercepts, and the model has no term like (1 | g).")
     hyper = fitted.posterior.sample_hyper(np.random.default_rng(0), _DRAWS)
     problem, variances, parts = fitted.problem, hypers.variances(hyper), {}
     for j, grouping in enumerate(design.groupings):
-        frame, shares = problem.coordinates.frames[j], np.zeros(len(hypers))
+        frame, proportions = problem.coordinates.frames[j], np.zeros(len(hypers))
         at_means = (factor.effects(design, j).means[:-1] - frame.centre) @ frame.turn
         for k, own in covariances_of(problem, grouping):
             covariance = problem.covariances[k]
-            shares[hypers.places[covariance]] = covariance.shares(at_means[None, own])[0]
-        parts[grouping.name] = variances @ shares
-    # With a known sd for each row, sigma is 1 and the rows' typical variance stands in for it.
+            proportions[hypers.places[covariance]] = covariance.shares(at_means[None, own])[0]
+        parts[grouping.name] = variances @ proportions
+    # With a known sd for each row, sigma is 1 and the rows' harmonic mean variance replaces it.
     unit = 1 if fitted.dataset.roles.sigma is None else factor.n / fitted.problem.total_weight
     total = sum(parts.values()) + _noise(fitted, hyper) * unit
     return _summarised(fitted, {name: part / total for name, part in parts.items()}, prob)
@@ -94,8 +97,8 @@ def _noise(fitted: Fitted, hyper: np.ndarray) -> np.ndarray:
         return hyper[:, 0] ** 2
     if (df <= 2).any():
         raise ValueError(
-            "Student-t noise with 2 degrees of freedom or fewer has no variance to take a share "
-            "of. Fit with a larger `df`, or let it be learnt."
+            "Student-t noise with 2 degrees of freedom or fewer has no finite variance. Fit with a "
+            "larger `df`, or let it be estimated."
         )
     return hyper[:, 0] ** 2 * (df / (df - 2))[:, 0]
 

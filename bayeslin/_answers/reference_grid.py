@@ -1,4 +1,4 @@
-"""The rows that an answer averages over: the user's, with some predictors set to other values."""
+"""The reference grid of marginal means: the user's rows, with some predictors set."""
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
@@ -23,7 +23,7 @@ from bayeslin._terms.expressions import Column
 from bayeslin._terms.formula import columns_in
 from bayeslin._terms.values import label_of, missing_column
 
-_MOST_ROWS = 300_000_000
+_MAX_ROWS = 300_000_000  # minutes of encoding
 
 Choices = dict[str, list[Any]]
 
@@ -39,31 +39,31 @@ class Question(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Scenarios:
+class ReferenceGrid:
     """There is an average for each subset of the rows under each setting, in ``index``'s order."""
 
     design: Design  # which reads the labels of just the groupings whose effects are kept
     rows: pd.DataFrame  # the distinct ones, without the columns that are set
     subset: np.ndarray
-    shares: np.ndarray  # which add up to 1 in each subset
+    weights: np.ndarray  # which add up to 1 in each subset
     settings: Choices  # every combination is one setting
     crossings: list[tuple[int, Choices]]  # of the categories whose levels weigh equally
     index: pd.Index
 
-    def reweighted(self) -> "Scenarios":
+    def reweighted(self) -> "ReferenceGrid":
         """Return them with arbitrary counts, to see whether an answer depends on those."""
-        weights = self.shares * np.random.default_rng(0).uniform(0.1, 1, len(self.shares))
-        return replace(self, shares=weights / np.bincount(self.subset, weights)[self.subset])
+        weights = self.weights * np.random.default_rng(0).uniform(0.1, 1, len(self.weights))
+        return replace(self, weights=weights / np.bincount(self.subset, weights)[self.subset])
 
     def chunks(self, width: int) -> Iterator[tuple[pd.DataFrame, np.ndarray, np.ndarray]]:
         """Yield whole rows, with the average that each is part of and its weight there."""
         count = prod(map(len, self.settings.values()))
         for sign, crossing in self.crossings:
             choices, cells = self.settings | crossing, prod(map(len, crossing.values()))
-            if (total := len(self.rows) * count * cells) > _MOST_ROWS:
+            if (total := len(self.rows) * count * cells) > _MAX_ROWS:
                 raise ValueError(
                     f"That would evaluate the model at {total:,} rows, and the limit is "
-                    f"{_MOST_ROWS:,}. Pass a sample of the rows, or fewer values in `at`."
+                    f"{_MAX_ROWS:,}. Pass a sample of the rows, or fewer values in `at`."
                 )
             for part in chunk_slices(total, width):
                 flat = np.arange(part.start, part.stop)
@@ -72,10 +72,10 @@ class Scenarios:
                 for (name, values), chosen in zip(choices.items(), at, strict=True):
                     frame[name] = pd.Series(values).array.take(chosen)
                 target = self.subset[row] * count + flat // cells % count
-                yield frame, target, sign * self.shares[row] / cells
+                yield frame, target, sign * self.weights[row] / cells
 
 
-def scenarios(fitted: Fitted, asked: Question, vary: bool) -> Scenarios:
+def reference_grid(fitted: Fitted, asked: Question, vary: bool) -> ReferenceGrid:
     """With ``vary``, the variable takes each of its levels unless `at` gives its values."""
     variable, data, by, at, equal, groups, counts = asked
     dataset, whole = fitted.dataset, fitted.dataset.design.without_noise()
@@ -108,8 +108,8 @@ def scenarios(fitted: Fitted, asked: Question, vary: bool) -> Scenarios:
                 f"`{variable}` is not a category. Give its values, as in at=[0, 5, 10], or ask "
                 "for `slopes`."
             )
-    plain = design.for_population([each.name for each in design.groupings]).variables
-    others = [name for name in plain if equal and name not in (*settings, variable)]
+    fixed = design.for_population([each.name for each in design.groupings]).variables
+    others = [name for name in fixed if equal and name not in (*settings, variable)]
     even = {name: levels for name in others if (levels := _levels(design, table, name))}
     settings = {name: even.pop(name) for name in by if name in even} | settings
     split = [name for name in dict.fromkeys(by) if name not in settings]
@@ -122,7 +122,7 @@ def scenarios(fitted: Fitted, asked: Question, vary: bool) -> Scenarios:
     for name, values in settings.items():
         labels = labels.merge(pd.DataFrame({name: values}), how="cross")
     names = list(dict.fromkeys([*by, *settings]))
-    return Scenarios(
+    return ReferenceGrid(
         design,
         rows.assign(**{name: levels[0] for name, levels in even.items()}),
         subset,
@@ -206,9 +206,9 @@ def is_numeric(design: Design, name: str) -> bool:
     labels = label_columns(design)
     if not any(name in columns for columns in labels.values()):
         return not labels_of(design, name)
-    plain = design.for_population(labels)
-    number = name in plain.variables and plain.variables[name].kind != "category"
-    return number and not _coded_levels(plain, name)
+    fixed = design.for_population(labels)
+    number = name in fixed.variables and fixed.variables[name].kind != "category"
+    return number and not _coded_levels(fixed, name)
 
 
 def labels_of(design: Design, name: str) -> Sequence[str] | None:
@@ -218,9 +218,9 @@ def labels_of(design: Design, name: str) -> Sequence[str] | None:
 
 def _coded_levels(design: Design, name: str) -> Sequence[str] | None:
     if isinstance(design, FormulaDesign):
-        apart = {each.by for each in design.parsed.groups if each.name in design.population}
+        dropped = {each.by for each in design.parsed.groups if each.name in design.population}
         for atom in design.parsed.mean_atoms:
-            coded = isinstance(getattr(atom, "what", None), Category) and atom not in apart
+            coded = isinstance(getattr(atom, "what", None), Category) and atom not in dropped
             if coded and atom.inputs == (Column(name),):  # type: ignore[union-attr]
                 return design.state[atom.text]["levels"]
     return None

@@ -1,4 +1,4 @@
-"""Find where Markov chains, or the Normal approximation at a mode, cannot be trusted."""
+"""Convergence warnings for NUTS, and for a Normal approximation that crosses a prior's bound."""
 
 from dataclasses import replace
 
@@ -9,8 +9,8 @@ from bayeslin._posterior import Draws, Mode
 from bayeslin._priors import Foreign
 from bayeslin._warnings import ConvergenceWarning, warn
 
-_MAX_R_HAT, _MIN_ESS = 1.01, 400
-_CLEAR = 1.96  # sds from a mode to a bound, at which the 95% interval is inside it
+_MAX_R_HAT, _MIN_ESS = 1.01, 400  # the thresholds of Vehtari et al. (2021)
+_MIN_DISTANCE = 1.96  # in sds from a mode to a bound: the 95% interval then stays inside it
 
 
 def near_bounds(fitted: Fitted) -> list[int]:
@@ -20,7 +20,7 @@ def near_bounds(fitted: Fitted) -> list[int]:
         if isinstance(mode, Mode):
             (low, high), (matrix, shift) = block.prior.bounds, problem.prior_map
             values = matrix[block.columns] @ mode.centre + shift[block.columns]
-            reach = _CLEAR * np.linalg.norm(matrix[block.columns] @ mode.root, axis=1)
+            reach = _MIN_DISTANCE * np.linalg.norm(matrix[block.columns] @ mode.root, axis=1)
             found += block.columns[~((low < values - reach) & (values + reach < high))].tolist()
     return found
 

@@ -1,4 +1,4 @@
-"""Tables of a fit's parameters."""
+"""Posterior summaries of the parameters: coefficients, variance components and random effects."""
 
 from typing import Any
 
@@ -16,7 +16,7 @@ from bayeslin._priors import AtMeans, Correlated, Directional, Foreign, Multivar
 from bayeslin._threads import blas_for
 from bayeslin._warnings import warn
 
-_MOST_FOR_COV = 10_000
+_MAX_COV_SIZE = 10_000  # a matrix of 800 MB
 
 
 def coef(fitted: Fitted) -> pd.Series:
@@ -28,9 +28,9 @@ def coef(fitted: Fitted) -> pd.Series:
 
 def cov(fitted: Fitted) -> pd.DataFrame:
     matrix = fitted.reported[0]
-    if (count := len(fitted.names)) > _MOST_FOR_COV:
+    if (count := len(fitted.names)) > _MAX_COV_SIZE:
         raise ValueError(
-            f"`cov` would have {count:,} rows and columns, and the limit is {_MOST_FOR_COV:,}. Use "
+            f"`cov` would have {count:,} rows and columns, and the limit is {_MAX_COV_SIZE:,}. Use "
             "`summary` for the sds, or `contrast` for a combination."
         )
     if fitted.problem.coordinates.sparse:
@@ -52,14 +52,14 @@ def of_kind(fitted: Fitted, kind: str) -> pd.Series:
 
 
 def hyper(fitted: Fitted, prob: float = 0.95) -> Interval:
-    """Summarise sigma, the learnt sds and df, the known ones too."""
+    """Summarise all the hyperparameters, the known ones too."""
     found, orders = fitted.posterior.hyper_interval(prob), fitted.posterior.tails.orders
     order = np.array([*orders, *[np.inf] * (len(found.mean) - len(orders))])
     return FiniteMoments.censor(found, order, positive=True)
 
 
 def summary(fitted: Fitted, prob: float, at: Any = slice(None)) -> pd.DataFrame:
-    """Summarise the coefficients at these places, then the learnt hyperparameters."""
+    """Summarise the coefficients at these positions, then the estimated hyperparameters."""
     posterior, at = fitted.posterior, np.arange(len(fitted.names))[at]
     with blas_for(fitted.problem.size):
         found = posterior.summarise(fitted.rows_of(at), prob)
@@ -93,11 +93,11 @@ def noise_smooth_sds(fitted: Fitted) -> list[str]:
 def leading(fitted: Fitted, prob: float, most: int | None = None) -> tuple[pd.DataFrame, int]:
     """Return the rows of `summary` that are read first, and how many coefficients are left out.
 
-    The collapsed method's errors go too, since it warns when they are large.
+    The collapsed method's Monte Carlo errors are left out too: it warns when they are large.
     """
     design = fitted.dataset.design
-    plain = [k + design.intercept for term in design.effects for k in term.columns]
-    shown = np.array([0] * design.intercept + plain[:most], int)
+    fixed = [k + design.intercept for term in design.effects for k in term.columns]
+    shown = np.array([0] * design.intercept + fixed[:most], int)
     table = summary(fitted, prob, shown).drop(noise_smooth_sds(fitted))
     hidden = len(fitted.names) + len(fitted.hyper_names) - len(table)
     return table.iloc[:, : 4 if fitted.method == "collapsed" else None], hidden

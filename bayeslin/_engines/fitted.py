@@ -1,4 +1,4 @@
-"""What a fit holds, and how it is made from a dataset and options."""
+"""A fit's internals (sufficient statistics, priors and posterior), and `run`, which makes them."""
 
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field, fields, replace
@@ -39,7 +39,7 @@ _BY_NAME = ("prior", "scale_prior", "correlation_prior", "noise_prior")
 
 @dataclass(frozen=True, eq=False)
 class Options:
-    """The choices that need no rows, as the user gave them: None is a default not yet read."""
+    """The choices that need no rows, as the user gave them: None stands for the default."""
 
     prior: Any = None
     intercept_prior: Any = None
@@ -48,7 +48,6 @@ class Options:
     likelihood: Any = None
     method: str = "auto"
     settings: Settings = field(default_factory=Settings)
-    old_defaults: bool = False
     correlation_prior: Any = None
     noise_prior: Any = None
 
@@ -80,7 +79,7 @@ class Options:
             )
 
     def changed(self, **changes: Any) -> "Options":
-        """Return these options with the changes. A dict of priors is laid over what was stated."""
+        """Return these options with the changes. A dict of priors is merged into the old one."""
         known = [*PRIOR_OPTIONS, "method", *(each.name for each in fields(Settings))]
         if unknown := changes.keys() - known:
             raise TypeError(
@@ -95,19 +94,19 @@ class Options:
         if isinstance(new := changes.get("prior"), Mapping) and INTERCEPT in new:
             changes.setdefault("intercept_prior", None)
         for name in changes.keys() & _BY_NAME:
-            changes[name] = _laid_over(getattr(old, name), changes[name], name == "noise_prior")
+            changes[name] = _merged(getattr(old, name), changes[name], name == "noise_prior")
         return replace(old, settings=replace(self.settings, **sampling), **changes)
 
 
-def _laid_over(old: Any, new: Any, of_noise: bool) -> Any:
+def _merged(old: Any, new: Any, of_noise: bool) -> Any:
     if old is None or not isinstance(new, Mapping):
         return new
 
-    def plain(key: Any) -> str:
+    def normalised(key: Any) -> str:
         return spelling(term_name(key) if of_noise else str(key))
 
-    old, given = old if isinstance(old, Mapping) else {REST: old}, set(map(plain, new))
-    return {key: each for key, each in old.items() if plain(key) not in given} | dict(new)
+    old, given = old if isinstance(old, Mapping) else {REST: old}, set(map(normalised, new))
+    return {key: each for key, each in old.items() if normalised(key) not in given} | dict(new)
 
 
 @dataclass(frozen=True, eq=False)
@@ -136,7 +135,7 @@ class Fitted:
 
     @property
     def hyper_names(self) -> dict[int, str]:
-        """The hyper parameters that are learnt, by their place in the posterior."""
+        """The estimated hyperparameters, by their position in the posterior."""
         return self.problem.hypers.estimated
 
     @cached_property
@@ -156,7 +155,7 @@ class Fitted:
 
     @cached_property
     def diagnostics(self) -> np.ndarray | None:
-        """For Markov chains: a row for each coefficient and learnt hyper parameter."""
+        """For Markov chains: a row for each coefficient and estimated hyperparameter."""
         if not isinstance(chains := self.posterior, Draws):
             return None
         hyper = self.problem.hypers.reported(chains.pooled[1]).reshape(chains.hyper.shape)
@@ -212,8 +211,9 @@ def run(
     priors = priors or resolve_priors(dataset.design, dataset.factor, **given)
     if priors.likelihood is not None and observations is None:
         raise ValueError(
-            "A Student-t likelihood needs the rows themselves, and a fit keeps only their factor. "
-            "Call bl.fit with all the rows, or pass likelihood=None to `refit` for Gaussian noise."
+            "A Student-t likelihood needs the rows themselves, and a fit keeps only sufficient "
+            "statistics. Call bl.fit with all the rows, or pass likelihood=None to `refit` for "
+            "Gaussian noise."
         )
     problem = build_problem(dataset.design, dataset.factor, priors, observations)
     names = dataset.design.coefficient_names
@@ -226,7 +226,7 @@ def run(
 
 
 def _without_rows(fitted: Fitted) -> Fitted:
-    """Let go of a noise formula's summary if that is the rows themselves."""
+    """Drop a noise formula's sufficient statistics where they are the rows themselves."""
     dataset, posterior, kept = fitted.dataset, fitted.posterior, None
     if (lagged := dataset.factor.lagged) is None or lagged.compact:
         return fitted

@@ -1,4 +1,4 @@
-"""The entry point and its result."""
+"""`fit` and its result, `Fit`, with printing, export to ArviZ and model comparison."""
 
 from bayeslin._fit.entry import fit, load
 from bayeslin._fit.result import Fit, fitted_of

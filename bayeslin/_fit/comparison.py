@@ -1,4 +1,4 @@
-"""Several fits of the same rows, side by side."""
+"""Model comparison by leave-one-out cross-validation and by marginal likelihood."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -78,8 +78,8 @@ def _check_same(first: Any, expected: Rows, name: Any, rows: Rows) -> None:
     if not (rows.index.equals(expected.index) and np.array_equal(rows.counts, expected.counts)):
         raise ValueError(
             f"{first!r} and {name!r} are fits of different rows ({expected.counts.sum():.0f} and "
-            f"{rows.counts.sum():.0f}), as when one uses a column with gaps. Drop those rows, and "
-            "fit both again."
+            f"{rows.counts.sum():.0f}), as when one uses a column with missing values. Drop those "
+            "rows, and fit both again."
         )
     if not np.array_equal(rows.y, expected.y):
         raise ValueError(

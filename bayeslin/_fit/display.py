@@ -11,7 +11,7 @@ from bayeslin._diagnostics.parameter_tables import leading
 from bayeslin._engines.fitted import Fitted
 from bayeslin._posterior import Draws
 
-_MAX_ROWS = 40
+_MAX_ROWS = 40  # of fixed effects: about a screen
 
 
 def as_text(fitted: Fitted) -> str:

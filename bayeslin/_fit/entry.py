@@ -1,4 +1,4 @@
-"""``fit`` and ``load``."""
+"""The entry points: ``fit`` and ``load``."""
 
 import inspect
 import os
@@ -77,10 +77,10 @@ def fit(
         intercept_prior: For the intercept as reported. Flat if ``prior`` is ``Flat()``.
         sigma: The noise sd, in the response's units: a scale prior, a known number, or known
             for each row, as a column name or an (n,) array.
-        scale_prior: For the sd of each smooth and group term, or a dict by term.
-        correlation_prior: For correlated group effects: ``LKJ(2)`` by default, or a dict by
+        scale_prior: For the sd of each smooth and random effect, or a dict by term.
+        correlation_prior: For correlated random effects: ``LKJ(2)`` by default, or a dict by
             grouping.
-        noise: A formula for the log of the noise's sd, and for its autocorrelation, such as
+        noise: A formula for heteroscedastic or autocorrelated noise, on the log of its sd, as in
             ``"~ g"``, ``"~ s(x)"`` or ``"~ ar(t, p=2, by=id)"``.
         noise_prior: For its coefficients and partial autocorrelations, or a dict by term.
         likelihood: None for Gaussian noise, or ``StudentT(df)``.
@@ -90,7 +90,7 @@ def fit(
         missing: ``"drop"`` rows that lack a used column, with a warning, or ``"raise"``.
         functions: Your own functions for the formula, by name.
         method: ``"exact"``, ``"collapsed"``, ``"map"`` or ``"nuts"``. ``"auto"`` is the first of
-            exact, collapsed and NUTS that serves.
+            exact, collapsed and NUTS that applies.
         draws: Kept in each chain.
         chains: Run side by side.
         warmup: Adaptation steps in each chain; by default 100 to 1,000, by the model.

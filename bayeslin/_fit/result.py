@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -33,9 +33,9 @@ class Fit:
     Methods take rows as the fit did: a table, or ``X`` (and ``y``). Their ``weights``, ``counts``
     and ``sigma`` are column names or arrays for those rows, and default to the fit's columns.
 
-    ``groups="population"`` sets the groups' effects to 0, so that rows need no labels: the curve
+    ``groups="population"`` sets the random effects to 0, so that rows need no labels: the mean
     is the population's, and an observation is of a member of a new group. A list of groupings
-    keeps the effects of just those.
+    keeps the random effects of just those.
 
     >>> table = {"x": [0, 1, 2, 3, 4], "y": [1, 3, 2, 5, 4]}
     >>> fit = bl.fit("y ~ x", table, prior=bl.Flat(), sigma=bl.Jeffreys())
@@ -68,12 +68,12 @@ class Fit:
 
     @property
     def coef(self) -> pd.Series:
-        """The p posterior means (modes, for MAP): intercept, plain terms, smooths, then groups."""
+        """The p posterior means (modes, for MAP): fixed effects, smooths, then random effects."""
         return parameter_tables.coef(self._fitted)
 
     @property
     def cov(self) -> pd.DataFrame:
-        """The coefficients' covariance, (p, p). For MAP, the inverse curvature at fixed scales."""
+        """The coefficients' covariance, (p, p). For MAP, the inverse Hessian at fixed sds."""
         return parameter_tables.cov(self._fitted)
 
     @property
@@ -83,7 +83,7 @@ class Fit:
 
     @property
     def scales(self) -> pd.Series:
-        """The learnt sd of each smooth, group or shrunk block, in its coefficients' units."""
+        """The variance components, as sds: of each smooth, random effect or hierarchical prior."""
         return parameter_tables.of_kind(self._fitted, "scale").rename("scales")
 
     @property
@@ -93,7 +93,7 @@ class Fit:
 
     @property
     def correlations(self) -> pd.Series:
-        """The learnt correlation of each pair of effects that vary together, as ``cor(1,x|g)``."""
+        """The correlation of each pair of correlated random effects, as ``cor(1,x|g)``."""
         return parameter_tables.of_kind(self._fitted, "correlation").rename("correlations")
 
     @property
@@ -108,7 +108,7 @@ class Fit:
 
     @property
     def log_evidence(self) -> float:
-        """log p(y). A ValueError under an improper prior, or with no exact posterior."""
+        """The log marginal likelihood, log p(y), for Bayes factors. It needs proper priors."""
         return log_evidence(self._fitted.problem, self._fitted.posterior)
 
     @property
@@ -125,8 +125,8 @@ class Fit:
     def summary(self, prob: float = 0.95) -> pd.DataFrame:
         """Return ``mean, sd, lower, upper`` for the coefficients, sigma, sds and correlations.
 
-        The interval has equal tails. NUTS and the collapsed method add ``mcse_mean, mcse_sd``, and
-        NUTS ``ess_bulk, ess_tail, r_hat``. A moment that does not exist is inf or NaN.
+        The credible interval has equal tails. NUTS and the collapsed method add ``mcse_mean,
+        mcse_sd``, and NUTS ``ess_bulk, ess_tail, r_hat``. An undefined moment is inf or NaN.
         """
         return parameter_tables.summary(self._fitted, check_prob(prob))
 
@@ -141,10 +141,11 @@ class Fit:
     ) -> pd.DataFrame:
         """Return a row for each of ``new``, on the scale of the formula's left side.
 
-        ``mean, mean_sd, mean_lower, mean_upper`` describe the curve, and ``obs_sd, obs_lower,
-        obs_upper`` a new observation. A row with a missing value is NaN. For MAP the curve's come
-        from the curvature, and an observation's are plug-in, without the coefficients' uncertainty.
-        Autoregressive noise adds ``obs_mean``: the curve plus the forecast of the noise.
+        ``mean, mean_sd, mean_lower, mean_upper`` describe the mean response, and ``obs_sd,
+        obs_lower, obs_upper`` the posterior predictive of a new observation. A row with a missing
+        value is NaN. For MAP, ``mean_*`` comes from the curvature at the mode, and ``obs_*`` is the
+        plug-in predictive, without the coefficients' uncertainty. Autoregressive noise adds
+        ``obs_mean``: the mean response plus the forecast of the noise.
         """
         prob = check_prob(prob)
         blocks = new_rows(self._fitted, new, groups, weights=weights, sigma=sigma)
@@ -179,10 +180,10 @@ class Fit:
         weights: Any = None,
         sigma: Any = None,
     ) -> np.ndarray:
-        """Return joint draws, (draws, rows), of new observations or, without noise, of the curve.
+        """Return joint posterior predictive draws, (draws, rows); without noise, of the mean.
 
-        With ``prior=True`` they come from the prior, which must be proper. For the population,
-        each draw of observations puts all the rows in one new group. MAP's are plug-in.
+        With ``prior=True`` they are prior predictive, and the prior must be proper. For the
+        population, each draw of observations puts all the rows in one new group. MAP's are plug-in.
         """
         draws, rng = check_count("draws", draws), np.random.default_rng(check_seed(seed))
         blocks = new_rows(self._fitted, new, groups, noise, weights=weights, sigma=sigma)
@@ -226,7 +227,7 @@ class Fit:
         groups: Any = None,
         counts: Any = None,
     ) -> pd.DataFrame:
-        """Return the mean response had every row of ``data`` each value of ``variable``.
+        """Return marginal means: the mean response with ``variable`` set in every row of ``data``.
 
         The columns are ``mean, sd, lower, upper``. A warning names any mean that rests on the
         prior because a cell is empty.
@@ -238,9 +239,9 @@ class Fit:
             at: The variable's values, by default its levels. A dict sets other predictors too.
             equal: Weigh the other categories' levels equally, as emmeans does, and not as the rows
                 have them. A category in ``by`` is then set in all the rows.
-            prob: Of the intervals.
-            groups: Groupings whose effects to keep. By default none, unless ``by`` names their
-                labels: each level then has its own answer.
+            prob: Of the credible intervals.
+            groups: Groupings whose random effects to keep. By default none, unless ``by`` names
+                their labels: each level then has its own answer.
             counts: Of the rows; by default the fit's column, if they have it.
 
         >>> data = {"arm": list("aabbb"), "y": [1, 3, 4, 5, 9]}
@@ -284,7 +285,7 @@ class Fit:
         groups: Any = None,
         counts: Any = None,
     ) -> pd.DataFrame:
-        """Return the derivative in ``variable``, per unit or per day, averaged over the rows.
+        """Return the average marginal effect: the derivative in ``variable``, per unit or per day.
 
         It is taken at each row's own value or, with ``at``, at each of those. The rest is as in
         `means`.
@@ -302,21 +303,21 @@ class Fit:
         counts: Any = None,
         sigma: Any = None,
     ) -> pd.DataFrame:
-        """Return the share of the variance that the model explains, in rows like these.
+        """Return R², the proportion of the variance that the model explains in rows like these.
 
-        ``marginal`` is the population curve's share, and ``conditional`` adds the groups'. It is
-        the model's own account: to test it on held-out rows, use `score`.
+        ``marginal`` counts the fixed effects and smooths, and ``conditional`` the random effects
+        too. Both assume that the model is right: to test it on held-out rows, use `score`.
         """
         dataset = reader(self._fitted, "population")
         rows = dataset.rows(data, y, weights=weights, counts=counts, sigma=sigma, warn=True)
         return r2_icc.r2(self._fitted, rows, check_prob(prob))
 
     def icc(self, prob: float = 0.95) -> pd.DataFrame:
-        """Return each grouping's share of the variance, at the predictors' means."""
+        """Return each grouping's intraclass correlation, at the predictors' means."""
         return r2_icc.icc(self._fitted, check_prob(prob))
 
     def group_effects(self, grouping: str, prob: float = 0.95) -> pd.DataFrame:
-        """Return ``mean, sd, lower, upper`` by level and effect, and the level's ``n`` rows."""
+        """Return the random effects: ``mean, sd, lower, upper``, and each level's ``n`` rows."""
         return parameter_tables.group_effects(self._fitted, grouping, check_prob(prob))
 
     def inverse_predict(
@@ -338,7 +339,7 @@ class Fit:
             bounds: Where its flat prior lies; by default the training range, widened as far as
                 the reading needs.
             at: The other predictors' values, as a dict or one row.
-            prob: Of the interval.
+            prob: Of the credible interval.
             weights: Of each reading, if the fit has weights.
             sigma: The known sd of each reading, if the fit's rows had theirs.
         """
@@ -424,8 +425,8 @@ class Fit:
             options["sigma"], per_row = split_sigma(options["sigma"])
             if per_row is not None or self._fitted.dataset.roles.sigma is not None:
                 raise ValueError(
-                    "A sigma for each row is part of the rows' factor, so `refit` can neither add "
-                    "nor change it. Call bl.fit again."
+                    "A sigma for each row is part of the sufficient statistics, so `refit` can "
+                    "neither add nor change it. Call bl.fit again."
                 )
         return Fit(checked(run(self._fitted.dataset, self._fitted.options.changed(**options))))
 
@@ -442,12 +443,10 @@ class Fit:
 
         New levels are taken, and default priors are read again from all the rows.
         """
-        options, roles = (
-            self._fitted.options,
-            {"weights": weights, "counts": counts, "sigma": sigma},
-        )
+        options = self._fitted.options
+        roles = {"weights": weights, "counts": counts, "sigma": sigma}
         dataset = self._fitted.dataset.update(data, y, progress=options.settings.progress, **roles)
-        return Fit(checked(run(dataset, replace(options, old_defaults=False))))
+        return Fit(checked(run(dataset, options)))
 
     def to_arviz(
         self,
@@ -496,7 +495,7 @@ class Fit:
 
 
 def fitted_of(fit: Any) -> Fitted:
-    """The one way in for the front ends, which may read what a fit holds."""
+    """Return a fit's internals. The front ends reach them by no other way."""
     if not isinstance(fit, Fit):
         raise TypeError(
             "This needs a posterior, so `fit` must be the result of bl.fit; found "

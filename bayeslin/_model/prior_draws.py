@@ -1,4 +1,4 @@
-"""Draws from a problem's priors."""
+"""Joint draws from the prior, for prior predictive checks."""
 
 import numpy as np
 
@@ -8,7 +8,7 @@ from bayeslin._model.problem import Block, Problem
 def draw_prior(
     problem: Problem, rng: np.random.Generator, size: int, levels: bool = True
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Return phi, with or without sparse levels' effects, and the hyper parameters."""
+    """Return phi, with or without the sparse random effects, and the hyperparameters."""
     if problem.flat_directions.size:
         raise ValueError(
             "A flat prior on a coefficient is improper, so the prior has no draws. Give every "

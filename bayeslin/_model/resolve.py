@@ -37,7 +37,7 @@ class Priors:
     at_means: bool  # whether the intercept's prior applies at the predictors' means
     sigma: float | ScalePrior
     likelihood: StudentT | None
-    # By coefficient whose prior is on its overall effect: the shares of the others in that.
+    # By coefficient whose prior is on its overall effect: the weights of the others in that effect.
     overall: dict[int, np.ndarray]
     noise: NoisePriors | None = None
 
@@ -54,7 +54,7 @@ def resolve_priors(
     correlation_prior: Any = None,
     noise_prior: Any = None,
 ) -> Priors:
-    """Check the options against the design and read the defaults off the factor."""
+    """Check the options against the design and compute the defaults from the data."""
     if isinstance(prior, Mapping) and INTERCEPT in prior and design.intercept:
         if intercept_prior is not None:
             raise ValueError("The intercept has a prior in both `prior` and `intercept_prior`.")
@@ -77,7 +77,7 @@ def resolve_priors(
         _check_labels(block, names)
     noise = None
     if design.noise is not None:
-        # A known sigma and a Ridge prior speak of the noise where its columns are 0.
+        # A known sigma and a Ridge prior refer to the noise where its columns are 0.
         tied = isinstance(sigma, float) or any(isinstance(b.prior, Ridge) for b in blocks)
         noise = noise_priors(design.noise, factor.lagged.moments, noise_prior, stated, not tied)
     elif isinstance(noise_prior, Mapping) or noise_prior not in (None, Flat()):
@@ -146,7 +146,7 @@ def _intercept_block(design: Design, prior: Any, defaults: Defaults) -> tuple[li
     prior = as_coefficient_prior(prior.prior if at_means else prior, "`intercept_prior`")
     block = Block(INTERCEPT, np.array([0]), prior)
     if block.estimated:
-        raise ValueError(f"One intercept cannot teach a scale: give it a fixed one, not {prior}.")
+        raise ValueError(f"One intercept cannot estimate an sd: use a fixed scale, not {prior}.")
     return [block], at_means
 
 
@@ -160,7 +160,7 @@ def _slope_blocks(
     unstated = np.empty(0, int)
     if named:
         known = {design.names[k]: (k,) for k in free} | terms
-        hint = " Smooth and group terms take `scale_prior`." * (len(terms) < len(design.terms))
+        hint = " Smooths and random effects take `scale_prior`." * (len(terms) < len(design.terms))
         named = match_names(named, known, "prior", hint)
         # A coefficient's own prior wins over its term's.
         for name in sorted(named, key=lambda name: len(known[name])):
@@ -191,8 +191,8 @@ def _slope_blocks(
                 "nothing of the coefficient and it keeps its prior. Remove the term, or add rows."
             )
     blocks = [Block(name, at + design.intercept, each) for name, at, each in chosen if at.size]
-    shares = defaults.hierarchy.shares if overall else {}
-    return blocks, {k + design.intercept: shares[k] for k in sorted(overall) if k in shares}
+    weights = defaults.hierarchy.shares if overall else {}
+    return blocks, {k + design.intercept: weights[k] for k in sorted(overall) if k in weights}
 
 
 def _part(prior: Prior, kept: np.ndarray) -> Prior:

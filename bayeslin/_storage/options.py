@@ -43,8 +43,6 @@ def encode_options(options: Options, pack: Packer) -> dict[str, Any]:
         elif given is not None or name in _ALWAYS:
             saved[name] = priors.encode(read(given), pack)
     settings = options.settings
-    if not options.old_defaults:
-        saved["defaults"] = 2
     return saved | {
         "method": options.method,
         **{name: getattr(settings, name) for name in _SETTINGS},
@@ -68,8 +66,7 @@ def decode_options(saved: Any, unpack: Unpacker) -> Options:
         seed=None if seed is None else int(seed, 16),
         progress=take(saved, "progress", bool, None),
     )
-    method, old = take(saved, "method", str), "defaults" not in saved
-    return Options(**given, method=method, settings=settings, old_defaults=old)
+    return Options(**given, method=take(saved, "method", str), settings=settings)
 
 
 def encode_priors(used: Priors, pack: Packer) -> dict[str, Any]:

@@ -77,9 +77,13 @@ def test_a_group_has_the_joint_density_of_a_refits_estimates(by, noise):
         cov = z @ [[a**2, across], [across, b**2]] @ z.T
         cov += rest.sigma**2 * rest.noise.get("ar[1]", 0.0) ** lags
         mean = rest.predict(own, groups=["k"])["mean"]
-        law = stats.multivariate_normal(mean, cov * np.equal.outer(*[own["g"].to_numpy()] * 2))
+        distribution = stats.multivariate_normal(
+            mean, cov * np.equal.outer(*[own["g"].to_numpy()] * 2)
+        )
         assert_allclose(
-            found.loc[level, ["mean", "elpd"]], [mean.mean(), law.logpdf(own["y"])], atol=0.03
+            found.loc[level, ["mean", "elpd"]],
+            [mean.mean(), distribution.logpdf(own["y"])],
+            atol=0.03,
         )
 
 

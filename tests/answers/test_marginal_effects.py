@@ -164,7 +164,7 @@ def test_any_source_of_rows_will_do(data, tmp_path):
     assert_allclose(plain.slopes("x1", X).iloc[0], plain.summary().loc["x1"], rtol=1e-7)
 
 
-def test_rows_with_gaps_are_dropped_aloud(data):
+def test_rows_with_missing_values_are_dropped_with_a_warning(data):
     fit = bl.fit("y ~ f * x", data)
     with pytest.warns(bl.DataWarning, match="Dropped 1 of 150"):
         found = fit.means("f", data.assign(x=data["x"].mask(data.index == 0)))

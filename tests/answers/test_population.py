@@ -25,16 +25,16 @@ def fit(data):
     ("formula", "options"),
     [("y ~ x + (1 | g)", {}), ("y ~ x + (x | g) + (1 | h)", {}), ("y ~ x + (x | g)", REML)],
 )
-def test_the_curve_is_that_of_the_plain_coefficients(data, formula, options):
+def test_the_curve_is_that_of_the_fixed_effects(data, formula, options):
     fit, rows = bl.fit(formula, data, **options), np.vander(NEW["x"], 2, True)
     found = fit.predict(NEW, groups="population")
     assert_allclose(found["mean"], rows @ fit.coef[:2], rtol=1e-9)
     if not options:
         sd = np.sqrt(np.diag(rows @ fit.cov.to_numpy()[:2, :2] @ rows.T))
         assert_allclose(found["mean_sd"], sd, rtol=1e-6)
-    strangers = fit.predict(NEW.assign(g="new", h="new"))
-    assert_allclose(found.filter(like="obs"), strangers.filter(like="obs"), rtol=1e-9)
-    assert (found["mean_sd"] < strangers["mean_sd"]).all()
+    new_groups = fit.predict(NEW.assign(g="new", h="new"))
+    assert_allclose(found.filter(like="obs"), new_groups.filter(like="obs"), rtol=1e-9)
+    assert (found["mean_sd"] < new_groups["mean_sd"]).all()
 
 
 def test_a_list_keeps_those_groupings(fit):
@@ -54,7 +54,7 @@ def test_draws_have_the_spread_of_the_table(fit, noise, column):
     assert (abs(draws.var(0) - table[column] ** 2) < 4 * error).all()
 
 
-def test_score_takes_each_row_as_a_stranger(fit, data):
+def test_score_takes_each_row_as_of_a_new_group(fit, data):
     found = fit.score(data[["x", "y"]], groups="population")
     assert_allclose(found, fit.score(data.assign(g="new", h="new")), rtol=1e-9)
 

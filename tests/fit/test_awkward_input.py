@@ -36,7 +36,7 @@ def test_set_is_not_a_column():
         lambda x: pd.arrays.FloatingArray(x, np.zeros(len(x), bool)),
     ],
 )
-def test_nan_that_is_not_null_is_a_gap(wrap):
+def test_nan_that_is_not_null_is_missing(wrap):
     table = pd.DataFrame({"x": wrap(np.append(D["x"], np.nan)), "y": [*D["y"], 50]})
     with pytest.warns(bl.DataWarning, match="Dropped 1 of 6"):
         fit = bl.fit("y ~ scale(x)", table, **CLASSICAL)

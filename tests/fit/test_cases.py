@@ -97,7 +97,7 @@ def test_counts_are_not_precisions(five_rows):
         assert_allclose(t_scales(fit, 3), [0.95307306, 0.38509967], atol=1e-8)
 
 
-def test_a_gap_keeps_rows_aligned(five_rows):
+def test_a_missing_value_keeps_rows_aligned(five_rows):
     five_rows.loc[1, "x"] = np.nan
     with pytest.warns(bl.DataWarning, match="Dropped 1 of 5") as caught:
         fit = bl.fit("y ~ x", five_rows, weights=WEIGHTS, **CLASSICAL)
@@ -106,7 +106,7 @@ def test_a_gap_keeps_rows_aligned(five_rows):
     assert_coef(fit, [1.03508772, 1.05263158])
 
 
-def test_a_gap_at_prediction(five_rows):
+def test_a_missing_value_at_prediction(five_rows):
     new = pd.DataFrame({"x": [1, np.nan, 3]}, [7, 8, 9])
     found = bl.fit("y ~ x", five_rows, prior=bl.Flat()).predict(new)
     assert_allclose(found["mean"], [2.2, np.nan, 3.8])

@@ -87,7 +87,7 @@ def test_refit_is_a_fresh_fit():
     assert_same_mode(fitted().refit(**REML), bl.fit(FORMULA, DATA, **REML))
 
 
-def test_one_learnt_sd_agrees_with_the_exact_method():
+def test_one_estimated_sd_agrees_with_the_exact_method():
     exact = bl.fit("y ~ x + (1 | g)", DATA)
     collapsed = exact.refit(method="collapsed")
     assert (exact.method, collapsed.method) == ("exact", "collapsed")
@@ -209,7 +209,7 @@ def test_few_levels_under_a_flat_prior():
     assert np.isfinite(found.loc[["x", "sd(1|h)"]]).all(axis=None)
 
 
-def test_where_it_cannot_vouch_collapsed_warns_and_auto_goes_on_to_nuts(monkeypatch):
+def test_where_its_diagnostics_fail_collapsed_warns_and_auto_goes_on_to_nuts(monkeypatch):
     monkeypatch.setattr(importance, "_FEWEST", 200)
     monkeypatch.setattr(importance, "_MOST", 200)
     with pytest.warns(bl.ConvergenceWarning, match="may be inexact"):
@@ -265,7 +265,7 @@ def test_too_large_a_crossed_part_is_refused_before_its_memory_is_taken():
 
 
 @pytest.mark.parametrize("streamed", [False, True])
-def test_too_large_a_summary_is_refused(streamed, monkeypatch):
+def test_too_large_sufficient_statistics_are_refused(streamed, monkeypatch):
     data = wide(4000, g=500, h=400)
     monkeypatch.setattr(cells, "MAX_NUMBERS", 10_000)
     if not streamed:

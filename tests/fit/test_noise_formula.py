@@ -124,7 +124,7 @@ def test_calendars_count_as_even(times):
     assert_frame_equal(fits[0].predict(counted[-2:]), fits[1].predict(dated[-2:]), atol=1e-4)
 
 
-def test_a_step_that_skips_every_odd_lag_leaves_no_doubt_of_the_sign():
+def test_a_step_that_skips_every_odd_lag_still_determines_the_sign():
     rows = series()
     halves = bl.fit("y ~ x", rows, noise="~ ar(t, step=0.5)").summary().loc["ar[1]"]
     whole = bl.fit("y ~ x", rows, noise="~ ar(t)").summary().loc["ar[1]"]
@@ -193,7 +193,7 @@ def test_a_reading_is_inverted_with_its_own_noise():
 
 
 @pytest.mark.parametrize(
-    ("change", "finding", "cure"),
+    ("change", "finding", "remedy"),
     [
         (lambda rows, e: e * np.where(rows.g == "b", 3, 1), "constant noise", "~ g"),
         (lambda rows, e: e * np.exp(0.6 * rows.x), "constant noise", "~ x"),
@@ -205,7 +205,7 @@ def test_a_reading_is_inverted_with_its_own_noise():
         ),
     ],
 )
-def test_check_names_the_cure_and_then_passes(change, finding, cure):
+def test_check_names_the_remedy_and_then_passes(change, finding, remedy):
     rng = np.random.default_rng(0)
     days = np.tile(pd.date_range("2020-01-01", periods=40), 10)
     rows = pd.DataFrame(
@@ -213,8 +213,8 @@ def test_check_names_the_cure_and_then_passes(change, finding, cure):
     )
     rows["g"] = rng.choice(list("abc"), 400)
     rows["y"] = rows.x + change(rows, rng.normal(size=400))
-    assert f'noise="{cure}"' in bl.fit("y ~ x + g", rows).check(rows).loc[finding, "finding"]
-    assert bl.fit("y ~ x + g", rows, noise=cure).check(rows)["ok"].all()
+    assert f'noise="{remedy}"' in bl.fit("y ~ x + g", rows).check(rows).loc[finding, "finding"]
+    assert bl.fit("y ~ x + g", rows, noise=remedy).check(rows)["ok"].all()
 
 
 @pytest.mark.parametrize(
@@ -252,7 +252,7 @@ def test_refusals(noise, options, message):
         bl.fit("y ~ x", table(), noise=noise, **options)
 
 
-def test_a_repeated_time_shows_after_its_twin_is_packed():
+def test_a_repeated_time_shows_after_its_first_row_is_compressed():
     fit = bl.fit("y ~ x", rows := series(), noise="~ ar(t)", **REML)
     with pytest.raises(ValueError, match="`t` is 60"):
         fit.update(rows[60:61])

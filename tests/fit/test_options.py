@@ -62,7 +62,7 @@ def test_a_samplers_options_are_carried_past_other_methods(rows):
     assert exact.update(rows).refit(prior=A).method == "exact"
 
 
-def test_refit_lays_a_dict_over_a_dict(rows):
+def test_refit_merges_a_dict_into_a_dict(rows):
     default = bl.fit("y ~ x + z + u", rows).priors
     fit = bl.fit("y ~ x + z + u", rows, prior={"x": A, "Intercept": B}).refit(prior={"z": B})
     assert fit.priors == default | {"x": A, "z": B, "Intercept": B}
@@ -76,7 +76,7 @@ def test_refit_lays_a_dict_over_a_dict(rows):
     ("whole", "z"),
     [(B, B), (bl.Flat(), bl.Flat()), (bl.Normal([1, 2, 3], [4, 5, 6]), bl.Normal(2, 5))],
 )
-def test_refit_lays_a_dict_over_a_prior_for_all(rows, whole, z, tmp_path):
+def test_refit_merges_a_dict_into_a_prior_for_all(rows, whole, z, tmp_path):
     first = bl.fit("y ~ x + z + u", rows, prior=whole)
     first.refit(prior={"x": A}).save(tmp_path / "fit.nc")
     fit = bl.load(tmp_path / "fit.nc").refit(prior={"u": None})

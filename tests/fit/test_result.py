@@ -76,7 +76,7 @@ def test_a_new_label_is_drawn_once():
 
 
 @pytest.mark.parametrize(
-    ("prior", "law"),
+    ("prior", "distribution"),
     [
         (bl.Normal(1, 2), stats.norm(1, 2)),
         (bl.Ridge(4, 1), stats.t(6, 1, 0.5)),
@@ -86,7 +86,7 @@ def test_a_new_label_is_drawn_once():
     ],
     ids=lambda value: type(value).__name__,
 )
-def test_prior_draws(prior, law):
+def test_prior_draws(prior, distribution):
     from bayeslin._model import build_problem, resolve_priors
     from bayeslin._model.prior_draws import draw_prior
 
@@ -96,7 +96,7 @@ def test_prior_draws(prior, law):
     )
     problem = build_problem(dataset.design, dataset.factor, priors)
     phi, _ = draw_prior(problem, np.random.default_rng(0), 4000)
-    assert stats.kstest(phi[:, 2], law.cdf).pvalue > 0.001
+    assert stats.kstest(phi[:, 2], distribution.cdf).pvalue > 0.001
 
 
 def test_prior_predictive(five_rows):
