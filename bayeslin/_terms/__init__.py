@@ -1,8 +1,8 @@
-"""Formulas, bases, smooths and groups: from a table's columns to a design matrix."""
+"""Model formulas: from a table to the design matrices of the fixed effects, smooths and groups."""
 
+from bayeslin._terms.build import learn_design, learn_design_by, used_columns
 from bayeslin._terms.design import Design, Encoded, array_design
 from bayeslin._terms.layout import Term
-from bayeslin._terms.learn import learn_design, learn_design_by, used_columns
 from bayeslin._terms.limits import MAX_COLUMNS
 from bayeslin._terms.values import Variable
 

@@ -1,4 +1,4 @@
-"""The operators of a formula, expanded into terms within limits of size."""
+"""Expand the operators of a formula (Wilkinson–Rogers notation) into terms."""
 
 import re
 from collections.abc import Iterable
@@ -13,8 +13,8 @@ from bayeslin._terms.limits import MAX_COLUMNS, check_width
 
 Product = tuple[Atom, ...]  # the factors of one term; none for the intercept
 
-_MAX_PRODUCTS = 250_000
-_MAX_FACTORS = 8
+_MAX_PRODUCTS = 250_000  # bounds the time spent on a formula that will prove too wide
+_MAX_FACTORS = 8  # the coding of an interaction looks at all 2^k of its margins
 
 
 def name_of(product: Product) -> str:
@@ -30,13 +30,13 @@ class _PrecedenceOfR(DefaultOperatorResolver):
 
 
 class Algebra:
-    """Formulaic orders the operators, on stand-in names. ``spare`` is what ``.`` means.
+    """Expands operators with R's meanings or, if ``legacy``, with formulaic's.
 
-    They mean what they do in R; if ``legacy``, what they do in formulaic.
+    Formulaic gives the parse tree, over placeholder names. ``dot_columns`` is what ``.`` means.
     """
 
-    def __init__(self, spare: tuple[str, ...], legacy: bool) -> None:
-        self._spare, self._legacy, self.products = spare, legacy, 0
+    def __init__(self, dot_columns: tuple[str, ...], legacy: bool) -> None:
+        self._dot_columns, self._legacy, self.products = dot_columns, legacy, 0
         self.dot: tuple[str, ...] = ()  # empty unless `.` was used
 
     def terms(self, tokens: list[Any]) -> list[Product]:
@@ -58,19 +58,21 @@ class Algebra:
         while pending:
             ordered.append(node := pending.pop())
             pending += getattr(node, "args", ())
-        asks: list[bool | None] = []  # in R the last 0 or 1 decides the intercept, at any depth
+        intercepts: list[bool | None] = []  # in R the last 0 or 1 decides, at any depth
         for node in reversed(ordered):
             if hasattr(node, "operator"):
                 arguments = [done.pop() for _ in node.args][::-1]
                 done.append(self._operate(node.operator.symbol, arguments))
-                asks.append(_last_ask(node.operator.symbol, [asks.pop() for _ in node.args]))
+                intercepts.append(
+                    _last_intercept(node.operator.symbol, [intercepts.pop() for _ in node.args])
+                )
             elif node.token.startswith("v"):
                 done.append(_set([(atoms[int(node.token[1:])],)]))
-                asks.append(None)
+                intercepts.append(None)
             else:
                 done.append(int(node.token))
-                asks.append(True)
-        terms = self._as_terms(done[0]) | _set([()] * (bool(asks[0]) and not self._legacy))
+                intercepts.append(True)
+        terms = self._as_terms(done[0]) | _set([()] * (bool(intercepts[0]) and not self._legacy))
         return sorted(terms.values(), key=len)
 
     def _as_terms(self, value: Any) -> dict[frozenset[Atom], Product]:
@@ -80,7 +82,7 @@ class Algebra:
 
     def _operate(self, symbol: str, arguments: list[Any]) -> dict[frozenset[Atom], Product]:
         if symbol == ".":
-            self.dot = self._spare
+            self.dot = self._dot_columns
             check_width("`.`", len(self.dot))
             return _set((Column(name),) for name in self.dot)
         if symbol in ("**", "^"):
@@ -139,13 +141,13 @@ class Algebra:
         return crossed
 
 
-def _last_ask(symbol: str, asks: list[bool | None]) -> bool | None:
-    """Return whether an operation asks for the intercept. Its operands' asks come last first."""
+def _last_intercept(symbol: str, intercepts: list[bool | None]) -> bool | None:
+    """Return whether an operation adds or removes the intercept. The operands come in reverse."""
     if symbol in ("**", "^"):
-        return asks[1]
-    if symbol == "-" and asks[0] is not None:
-        return not asks[0]
-    return next((ask for ask in asks if ask is not None), None)
+        return intercepts[1]
+    if symbol == "-" and intercepts[0] is not None:
+        return not intercepts[0]
+    return next((each for each in intercepts if each is not None), None)
 
 
 def _is_operand(token: Any, bracket: str) -> bool:
@@ -169,6 +171,6 @@ def stray(piece: str) -> ValueError:
 def _no_powers(terms: dict[Any, Product]) -> ValueError:
     name = name_of(next(iter(terms.values())))
     return ValueError(
-        f"In a formula, a power of `{name}`, or its product with itself, means plain `{name}`. "
+        f"In a formula, a power of `{name}`, or its product with itself, means just `{name}`. "
         f"Write I({name}**2) or poly({name}, 2)."
     )

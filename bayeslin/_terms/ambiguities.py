@@ -1,4 +1,4 @@
-"""Terms whose meaning on these columns is in doubt. Fitting refuses them; loading does not ask."""
+"""Terms that are ambiguous on the given columns. Fitting refuses them; loading does not check."""
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from itertools import chain, product
@@ -9,7 +9,7 @@ import pandas as pd
 from bayeslin._terms.algebra import Product, name_of
 from bayeslin._terms.categories import Category
 from bayeslin._terms.expressions import COMPARISONS, Atom, Call, Column, Constant, is_boolean, walk
-from bayeslin._terms.formula import Formula, alike, columns_in, straight_part
+from bayeslin._terms.formula import Formula, alike, columns_in, null_space_terms
 from bayeslin._terms.values import Variable, as_numbers, has_zone
 
 # Periods as R's `ts` counts them, each with the days between its rows and its name here.
@@ -28,9 +28,9 @@ def check_meaning(
                 "Give the period in their unit, as 12 for a year in months or 365.25 in days."
             )
     for each in (formula, *([formula.noise.scale] if formula.noise else [])):
-        brought = [term for smooth in each.smooths for term in straight_part(smooth)]
+        implied = [term for smooth in each.smooths for term in null_space_terms(smooth)]
         for terms in (each.fixed, *(group.effects for group in each.groups)):
-            _check_margins(terms, brought, variables)
+            _check_margins(terms, implied, variables)
         for smooth in each.smooths:
             curves = (other for other in each.smooths if not other.by and alike(smooth, other))
             if smooth.by and is_boolean(smooth.by, variables) and not any(curves):
@@ -42,10 +42,13 @@ def check_meaning(
 
 
 def _check_margins(
-    terms: Sequence[Product], brought: Sequence[Product], variables: Mapping[str, Variable]
+    terms: Sequence[Product], implied: Sequence[Product], variables: Mapping[str, Variable]
 ) -> None:
-    """R takes a margin for present if an earlier term holds it, as x:z does x. Its matrix then
-    lacks columns, and which it lacks depends on the baseline."""
+    """Refuse an interaction that R would code with too few columns.
+
+    R treats a margin as present if an earlier term contains it, as x:z contains x. Its model then
+    depends on the baseline.
+    """
 
     def is_factor(atom: Atom) -> bool:
         if isinstance(atom, Column) and variables[atom.text].kind == "category":
@@ -55,7 +58,7 @@ def _check_margins(
     spanned: set[frozenset[Atom]] = {frozenset()}
     for k, term in enumerate(terms):
         factors = list(filter(is_factor, term))
-        for margin in (frozenset(term) - {f} for f in factors if term not in brought):
+        for margin in (frozenset(term) - {f} for f in factors if term not in implied):
             if margin not in spanned and any(margin <= set(other) for other in terms[:k]):
                 absent = name_of(tuple(atom for atom in term if atom in margin))
                 raise ValueError(
@@ -67,7 +70,7 @@ def _check_margins(
 
 
 def check_times(atoms: Iterable[Atom], frame: pd.DataFrame) -> None:
-    """Refuse a comparison or a cycle whose clock or unit is in doubt, on these rows."""
+    """Refuse a comparison or a cycle whose time zone or unit is ambiguous on these rows."""
     for call in _calls(atoms):
         dated = (n.text for n in call.inputs if isinstance(n, Column))
         for times in (frame[name] for name in dated if frame[name].dtype.kind == "M"):
@@ -96,8 +99,8 @@ def _check_cycle(call: Call, times: pd.Series) -> None:
             )
     if type(period := call.what.period) is int and period in _SEASONS:
         step, name = _SEASONS[period]
-        gaps = np.diff(np.unique(as_numbers(str(times.name), times)))
-        if len(gaps) >= period and abs(np.median(gaps) / step - 1) < 0.05:
+        spacings = np.diff(np.unique(as_numbers(str(times.name), times)))
+        if len(spacings) >= period and abs(np.median(spacings) / step - 1) < 0.05:
             raise ValueError(
                 f"In `{call.text}`: a period of dates is in days, and not in rows. For {period} of "
                 f"these rows write {name!r}; for {period} days, {period}.0."

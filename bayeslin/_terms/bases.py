@@ -1,4 +1,7 @@
-"""Bases: functions of numeric columns whose constants are learnt once, as plain data."""
+"""Basis expansions: scaling, polynomials, radial bases and Fourier series.
+
+Each takes its constants from the training rows and keeps them as a JSON-ready `State`.
+"""
 
 import math
 from dataclasses import dataclass
@@ -9,19 +12,19 @@ import numpy as np
 import pandas as pd
 
 from bayeslin._terms.limits import MAX_COLUMNS, check_width
-from bayeslin._terms.tallies import Histogram, Moments
+from bayeslin._terms.summaries import Histogram, Moments
 
 State = dict[str, Any]
 
-_MAX_DEGREE = 50
+_MAX_DEGREE = 50  # far above any useful degree: it bounds the work on a mistyped one
 _MAX_GROWTH = 100  # of a polynomial beyond its range, before its columns are far from orthogonal
 _PERIODS = {"hour": 1 / 24, "day": 1.0, "week": 7.0, "month": 365.25 / 12, "year": 365.25}
 
 
 class Breaks(NamedTuple):
-    """What the first rows fixed along one input."""
+    """The range and knots that the training rows fixed for one input."""
 
-    at: Any  # the ends of its range, with any learnt knots between
+    at: Any  # the ends of its range, with any data-dependent knots between
     wanted: int = 0  # how many knots were asked for, if too few values could give fewer
     margins: tuple[float, float] = (0.1, 0.1)  # how far it serves beyond each end, in ranges
 
@@ -29,29 +32,29 @@ class Breaks(NamedTuple):
 class Basis:
     """A subclass is a dataclass of the call's constant arguments.
 
-    A ``range`` in its state marks a curve that says little beyond the training rows.
+    A ``range`` in its state marks a basis that extrapolates poorly beyond that range.
     """
 
     several: ClassVar[bool] = False  # whether it takes more than one column
-    stated: ClassVar[str] = ""  # the arguments that leave it nothing to outgrow
+    stated: ClassVar[str] = ""  # the arguments that make it independent of the data
 
-    def tally(self) -> type[Moments] | type[Histogram] | None:
+    def summary_type(self) -> type[Moments] | type[Histogram] | None:
         """Return the summary of each input that `learn` needs, if it needs one."""
         return Moments
 
-    def survey(self, inputs: list[np.ndarray], counts: np.ndarray | None) -> list[Any]:
-        """Return one chunk's share of what `learn` takes."""
-        summary: Any = self.tally()
+    def summarise(self, inputs: list[np.ndarray], counts: np.ndarray | None) -> list[Any]:
+        """Return one chunk's summaries, which are merged and passed to `learn`."""
+        summary: Any = self.summary_type()
         return [summary.of(x, counts) for x in inputs]
 
     def check(self, inputs: int) -> None:
         """Refuse bad arguments, before any row is read."""
 
-    def learn(self, *tallies: Any) -> State:
+    def learn(self, *summaries: Any) -> State:
         raise NotImplementedError
 
     def breaks(self, state: State) -> list[Breaks]:
-        """Return one for each input, if later rows can outgrow it. Its tallies are histograms."""
+        """Return one per input if later rows can outgrow the basis, which needs histograms."""
         return []
 
     def labels(self, state: State, inputs: list[str]) -> list[str] | None:
@@ -110,8 +113,8 @@ class Scale(Basis):
         flag("scale", self.scale)
         whole("ddof", self.ddof, 0, 1)
 
-    def learn(self, *tallies: Moments) -> State:
-        (x,) = tallies
+    def learn(self, *summaries: Moments) -> State:
+        (x,) = summaries
         centre = x.mean if self.center else 0.0
         if not self.scale:
             return {"centre": centre, "unit": 1.0}
@@ -136,7 +139,7 @@ class Polynomial(Basis):
     several = True
     stated = "raw=True"
 
-    def tally(self) -> type[Histogram] | None:
+    def summary_type(self) -> type[Histogram] | None:
         return None if self.raw else Histogram
 
     def check(self, inputs: int) -> None:
@@ -144,11 +147,14 @@ class Polynomial(Basis):
         degree = whole("degree", self.degree, most=_MAX_DEGREE)
         check_width("It", math.comb(inputs + degree, degree) - 1, "Lower the degree.")
 
-    def learn(self, *tallies: Histogram) -> State:
-        return {"recurrences": [self._recurrence(x) for x in tallies]}
+    def learn(self, *summaries: Histogram) -> State:
+        return {"recurrences": [self._recurrence(x) for x in summaries]}
 
     def _recurrence(self, x: Histogram) -> list[list[float]]:
-        """Return a and b in b[k+1] P[k+1] = (x − a[k]) P[k] − b[k] P[k−1], with b[0] P[0] = 1."""
+        """Return the three-term recurrence, by the Stieltjes procedure.
+
+        That is a and b in b[k+1] P[k+1] = (x − a[k]) P[k] − b[k] P[k−1], with b[0] P[0] = 1.
+        """
         if len(x.values) <= self.degree:
             raise ValueError(
                 f"Degree {self.degree} needs more than {len(x.values)} distinct values. "
@@ -187,33 +193,33 @@ class Polynomial(Basis):
         ]
 
     def apply(self, state: State, *x: np.ndarray) -> np.ndarray:
-        ladders = [self._ladder(state, k, column) for k, column in enumerate(x)]
+        by_degree = [self._polynomials(state, k, column) for k, column in enumerate(x)]
         columns = [
-            math.prod(ladders[k][power] for k, power in powers.items())
+            math.prod(by_degree[k][power] for k, power in powers.items())
             for powers in self.powers(len(x))
         ]
         return np.array(columns).T
 
-    def _ladder(self, state: State, k: int, x: np.ndarray) -> list[np.ndarray]:
+    def _polynomials(self, state: State, k: int, x: np.ndarray) -> list[np.ndarray]:
         if self.raw:
             return [x**power for power in range(int(self.degree) + 1)]
         a, b = state["recurrences"][k]
-        ladder = [np.zeros(len(x)), np.full(len(x), 1 / b[0])]
+        found = [np.zeros(len(x)), np.full(len(x), 1 / b[0])]
         for step, centre in enumerate(a):
-            ladder.append(((x - centre) * ladder[-1] - b[step] * ladder[-2]) / b[step + 1])
-        return ladder[1:]
+            found.append(((x - centre) * found[-1] - b[step] * found[-2]) / b[step + 1])
+        return found[1:]
 
 
 @dataclass(frozen=True)
-class Bumps(Basis):
-    """Shifted copies of a shape: by default 10, spread over the range and as wide as their gaps."""
+class ShiftedBasis(Basis):
+    """Shifted copies of a shape: by default 10, spread over the range and one spacing wide."""
 
     k: int | None = None
     centers: Any = None
     width: Any = None
     stated = "its `centers`"
 
-    def tally(self) -> type[Histogram]:
+    def summary_type(self) -> type[Histogram]:
         return Histogram
 
     def shape(self, z: np.ndarray) -> np.ndarray:
@@ -237,9 +243,9 @@ class Bumps(Basis):
         pairs = zip(state["centres"], state["widths"], strict=True)
         return [Breaks([c[0], c[-1]] if len(c) > 1 else [c[0] - w, c[0] + w]) for c, w in pairs]
 
-    def learn(self, *tallies: Histogram) -> State:
+    def learn(self, *summaries: Histogram) -> State:
         state: State = {"centres": [], "widths": [], "range": []}
-        for x in tallies:
+        for x in summaries:
             if self.centers is None or self.width is None:
                 check_varies(x.low, x.high)
             if self.centers is not None:
@@ -248,9 +254,9 @@ class Bumps(Basis):
                 centres = np.linspace(x.low, x.high, self._count())
             else:
                 centres = np.array([(x.low + x.high) / 2])
-            gap = np.ptp(centres) / max(len(centres) - 1, 1) or (x.high - x.low) / 2
+            spacing = np.ptp(centres) / max(len(centres) - 1, 1) or (x.high - x.low) / 2
             state["centres"].append(centres.tolist())
-            state["widths"].append(float(self.width or gap))
+            state["widths"].append(float(self.width or spacing))
             state["range"].append([min(x.low, centres.min()), max(x.high, centres.max())])
         return state
 
@@ -264,19 +270,19 @@ class Bumps(Basis):
         return columns
 
 
-class Gaussians(Bumps):
+class Gaussians(ShiftedBasis):
     several = True
 
     def shape(self, z: np.ndarray) -> np.ndarray:
         return np.exp(-z * z / 2)
 
 
-class Sigmoids(Bumps):
+class Sigmoids(ShiftedBasis):
     def shape(self, z: np.ndarray) -> np.ndarray:
         return 1 / (1 + np.exp(-z))
 
 
-class Exponentials(Bumps):
+class Exponentials(ShiftedBasis):
     def shape(self, z: np.ndarray) -> np.ndarray:
         return np.exp(-np.abs(z))
 
@@ -286,7 +292,7 @@ class Fourier(Basis):
     period: float | str
     k: int = 1
 
-    def tally(self) -> None:
+    def summary_type(self) -> None:
         return None
 
     def check(self, inputs: int) -> None:
@@ -305,13 +311,13 @@ class Fourier(Basis):
         return [f"{wave}{k}" for k in counted(int(self.k)) for wave in ("sin", "cos")]
 
     def apply(self, state: State, *x: np.ndarray) -> np.ndarray:
-        turns = np.outer(x[0] % self.length, np.arange(1, self.k + 1)) / self.length
-        waves = np.stack([np.sin(2 * np.pi * turns), np.cos(2 * np.pi * turns)], axis=2)
+        cycles = np.outer(x[0] % self.length, np.arange(1, self.k + 1)) / self.length
+        waves = np.stack([np.sin(2 * np.pi * cycles), np.cos(2 * np.pi * cycles)], axis=2)
         # A wave sampled at its zeros must be 0, or a default prior would scale its rounding up.
         waves[np.abs(waves) < 1e-12] = 0
-        return waves.reshape(len(turns), 2 * int(self.k))
+        return waves.reshape(len(cycles), 2 * int(self.k))
 
 
 def row_products(fast: np.ndarray, slow: np.ndarray) -> np.ndarray:
-    """Return every product of a column of each, those of ``fast`` changing first."""
+    """Return the row-wise Kronecker product, with the columns of ``fast`` changing first."""
     return (slow[:, :, None] * fast[:, None, :]).reshape(len(fast), fast.shape[1] * slow.shape[1])

@@ -1,4 +1,4 @@
-"""Categories: their levels, and the columns that stand for them."""
+"""Categorical predictors (factors): their levels and contrast codings."""
 
 import datetime
 import re
@@ -12,7 +12,7 @@ import pandas as pd
 
 from bayeslin._io.labels import folded
 from bayeslin._terms.single_precision import spelt_as
-from bayeslin._terms.tallies import LevelCounts, in_order, is_number
+from bayeslin._terms.summaries import LevelCounts, in_order, is_number
 from bayeslin._terms.values import CLOCK, Labels, conversion, label_of
 from bayeslin._warnings import warn
 
@@ -22,7 +22,7 @@ CODINGS = {
     for prefix, name in (("contr.", coding), ("", coding.title()))
 }
 _DATE = re.compile(r"\d{4}-\d\d-\d\d.*|\d{1,2}[./-]\d{1,2}[./-]\d{4}.*|\d{4}/\d{1,2}/\d{1,2}.*")
-_FEW_LEVELS = 20
+_FEW_LEVELS = 20  # more distinct labels than this suggest measurements or IDs, not a factor
 _MAX_POLY_LEVELS = 20  # the highest contrasts of more levels are rounding error
 
 

@@ -1,4 +1,4 @@
-"""A design: the fixed recipe that turns rows into a matrix."""
+"""A design: the fixed mapping from rows of data to design matrices."""
 
 from collections.abc import Collection, Mapping
 from dataclasses import asdict, dataclass, field, replace
@@ -12,16 +12,16 @@ from bayeslin._terms.bases import Basis, State
 from bayeslin._terms.categories import Category, with_levels
 from bayeslin._terms.evaluate import Evaluator, Functions
 from bayeslin._terms.expressions import Call, Column, Own, walk
-from bayeslin._terms.formula import Formula, columns_in, parse_formula, straight_part
+from bayeslin._terms.formula import Formula, columns_in, null_space_terms, parse_formula
 from bayeslin._terms.groups import Grouping, Members
 from bayeslin._terms.layout import Layout, SmoothTerm, Term
 from bayeslin._terms.limits import MAX_COLUMNS, check_width
 from bayeslin._terms.marginality import Order
-from bayeslin._terms.noise import NoiseRows, apart, with_noise
+from bayeslin._terms.noise import NoiseRows, split_noise, with_noise
 from bayeslin._terms.noise_design import NoiseDesign
 from bayeslin._terms.series import Autoregression
+from bayeslin._terms.summaries import LevelCounts
 from bayeslin._terms.support import Cover, check_support
-from bayeslin._terms.tallies import LevelCounts
 from bayeslin._terms.values import (
     Variable,
     as_numbers,
@@ -34,7 +34,7 @@ from bayeslin._terms.values import (
 
 @dataclass(frozen=True, eq=False)
 class Encoded:
-    x: np.ndarray  # (n, width), with NaN in the rows that have a gap
+    x: np.ndarray  # (n, width), with NaN in the rows that have a missing value
     offset: np.ndarray | None
     missing: np.ndarray
     groups: tuple[Members, ...] = ()
@@ -48,7 +48,7 @@ class Design:
     formula: str | None
     response: str
     intercept: bool
-    names: tuple[str, ...]  # of the coefficients but the intercept: plain, smooth, then groups
+    names: tuple[str, ...]  # of the coefficients but the intercept: fixed, smooth, then random
     terms: tuple[Term, ...]
     variables: Mapping[str, Variable]  # the predictors
     columns: tuple[str, ...]  # every column of a table that is read, the response's too
@@ -59,7 +59,7 @@ class Design:
 
     @property
     def width(self) -> int:
-        """How many columns the matrix has: all but the groups', which are kept as codes."""
+        """How many columns the matrix has: not the random effects', which are kept as codes."""
         return len(self.names)
 
     @property
@@ -68,7 +68,7 @@ class Design:
 
     @property
     def effects(self) -> list[Term]:
-        """The plain terms that mean something alone, unlike the straight part of a smooth."""
+        """The fixed effects, less the unpenalised parts of smooths, which mean nothing alone."""
         return [term for term in self.terms if term.kind == "fixed"]
 
     @property
@@ -84,17 +84,17 @@ class Design:
         return self
 
     def for_population(self, groupings: Collection[str]) -> "Design":
-        """Return the design for rows that stand for these groupings' levels at large."""
+        """Return the design for population-level predictions over these groupings."""
         return self
 
     @property
     def numeric(self) -> bool:
-        """Whether every predictor held plain numbers."""
+        """Whether every predictor held numbers."""
         return all(variable.kind == "number" for variable in self.variables.values())
 
     @property
     def orders(self) -> dict[Order, list[int]]:
-        """The plain columns of each order, where that is known."""
+        """The fixed-effect columns of each `Order`, where that is known."""
         return {}
 
     def encode(self, new: Any) -> Encoded:
@@ -118,7 +118,7 @@ class Design:
         return Encoded(x, None, np.isnan(x).any(axis=1))
 
     def observe(self, frame: pd.DataFrame) -> np.ndarray:
-        """Return the response of rows that have no gaps."""
+        """Return the response of rows with no missing values."""
         raise NotImplementedError
 
     def extend(self, frame: pd.DataFrame) -> "Design":
@@ -138,7 +138,7 @@ class Design:
         return self
 
     def check_bases(self) -> None:
-        """Refuse a basis that the rows added since it was learnt have outgrown."""
+        """Refuse a basis that the rows added since it was built have outgrown."""
 
     @property
     def _listed(self) -> tuple[str, ...]:
@@ -146,7 +146,7 @@ class Design:
         return self.names if len(self.names) <= MAX_COLUMNS else self.names[: self.width]
 
     def to_state(self) -> dict[str, Any]:
-        """Return plain data, fit for JSON, from which `from_state` rebuilds the design."""
+        """Return JSON-ready data from which `from_state` rebuilds the design."""
         variables = {name: asdict(variable) for name, variable in self.variables.items()}
         for fields in variables.values():
             del fields["boolean"]
@@ -170,7 +170,7 @@ class Design:
             for name, fields in saved["variables"].items()
         }
         if saved["formula"] is None:
-            design = _plain_design(tuple(saved["names"]), bool(saved["intercept"]))
+            design = _matrix_design(tuple(saved["names"]), bool(saved["intercept"]))
             return replace(design, variables=variables)
         functions = {name: (functions or {})[name] for name in saved["functions"]}
         columns = (*saved["dot"], *saved["columns"])
@@ -190,7 +190,7 @@ class Design:
 @dataclass(frozen=True, eq=False)
 class FormulaDesign(Design):
     parsed: Formula
-    state: Mapping[str, State]  # what each call learnt, by its text
+    state: Mapping[str, State]  # each call's levels, knots or centres, by its text
     functions: Functions
     layout: Layout = field(repr=False)
     population: frozenset[str] = frozenset()
@@ -211,10 +211,10 @@ class FormulaDesign(Design):
 
     @property
     def effects(self) -> list[Term]:
-        sloped = (each for each in self.parsed.smooths if each.what.straight)
-        parts = {frozenset(term) for each in sloped for term in straight_part(each)}
-        straight = {name_of(term) for term in self.parsed.fixed if frozenset(term) in parts}
-        return [term for term in super().effects if term.name not in straight]
+        with_lines = (each for each in self.parsed.smooths if each.what.null_space)
+        parts = {frozenset(term) for each in with_lines for term in null_space_terms(each)}
+        unpenalised = {name_of(term) for term in self.parsed.fixed if frozenset(term) in parts}
+        return [term for term in super().effects if term.name not in unpenalised]
 
     @property
     def groupings(self) -> tuple[Grouping, ...]:
@@ -284,7 +284,7 @@ class FormulaDesign(Design):
         for atom in self.parsed.atoms:
             if isinstance(atom, Call) and isinstance(atom.what, Category):
                 name, levels = atom.text.removeprefix("|"), state[atom.text]["levels"]
-                seen = LevelCounts.of(name, values.labels(atom), None, mere=atom in labels)
+                seen = LevelCounts.of(name, values.labels(atom), None, labels_only=atom in labels)
                 grown = with_levels(levels, seen) if atom in labels else None
                 state[atom.text] = {"levels": grown or atom.what.grown(name, levels, seen)}
         assert self.formula is not None
@@ -347,7 +347,7 @@ def formula_design(
     calls = (getattr(node, "what", None) for atom in atoms for node in walk(atom))
     used = {what.name: functions[what.name] for what in calls if isinstance(what, Own)}
     return FormulaDesign(
-        formula=apart(text)[0],
+        formula=split_noise(text)[0],
         response=parsed.response.text,
         intercept=parsed.intercept,
         names=tuple(layout.names),
@@ -368,7 +368,7 @@ def array_design(X: Any, *, intercept: bool = True) -> Design:
     if not (X.shape[1] or intercept):
         raise ValueError("`X` has no columns and there is no intercept, so nothing can be fitted.")
     if not isinstance(X, pd.DataFrame):
-        return _plain_design(_unnamed(X.shape[1]), intercept)
+        return _matrix_design(_unnamed(X.shape[1]), intercept)
     if X.columns.has_duplicates:
         raise repeated_column(X.columns[X.columns.duplicated()][0])
     if intercept and "Intercept" in X.columns:
@@ -376,7 +376,7 @@ def array_design(X: Any, *, intercept: bool = True) -> Design:
     for name, column in X.items():
         if isinstance(column.dtype, pd.CategoricalDtype):
             raise TypeError(f"`{name}` is a category. Use a formula, such as 'y ~ .', to code it.")
-    design = _plain_design(tuple(X.columns), intercept)
+    design = _matrix_design(tuple(X.columns), intercept)
     dates = {
         name: Variable("date", 0.0, 0.0, 0.0, (), max(zones_in(X[name]), default=None))
         for name in design.names
@@ -385,7 +385,7 @@ def array_design(X: Any, *, intercept: bool = True) -> Design:
     return replace(design, variables={**design.variables, **dates})
 
 
-def _plain_design(names: tuple[str, ...], intercept: bool) -> Design:
+def _matrix_design(names: tuple[str, ...], intercept: bool) -> Design:
     terms = tuple(Term(name, "fixed", (k,)) for k, name in enumerate(names))
     variables = dict.fromkeys(names, Variable("number", 0.0, 0.0, 0.0))
     return Design(None, "y", intercept, names, terms, variables, names)
@@ -399,9 +399,9 @@ def _unnamed(count: int) -> tuple[str, ...]:
     return tuple(f"x{k}" for k in range(count))
 
 
-def _spread(values: Any, missing: np.ndarray, gap: Any) -> Any:
+def _spread(values: Any, missing: np.ndarray, fill: Any) -> Any:
     if values is None:
         return None
-    whole = np.full((len(missing), *values.shape[1:]), gap, values.dtype)
+    whole = np.full((len(missing), *values.shape[1:]), fill, values.dtype)
     whole[~missing] = values
     return whole

@@ -1,7 +1,7 @@
-"""A formula's plain columns and response in doubled precision.
+"""The fixed-effect columns and the response in double-double arithmetic.
 
 Rounding x¹⁰ to a float can alone cost a fit half its digits. Arithmetic, whole powers and
-interactions are therefore worked out again; any other function's value is taken as it is.
+interactions are therefore recomputed; any other function's value is taken as it is.
 """
 
 import operator
@@ -18,7 +18,7 @@ from bayeslin._terms.design import FormulaDesign
 from bayeslin._terms.evaluate import Evaluator
 from bayeslin._terms.expressions import OFFSET, Call, Constant, Node
 
-_MAX_POWER = 1024
+_MAX_POWER = 1024  # 2 to this power overflows already
 _ARITHMETIC: dict[Any, Callable[..., Doubled]] = {
     np.add: operator.add,
     np.subtract: operator.sub,
@@ -32,7 +32,7 @@ _ARITHMETIC: dict[Any, Callable[..., Doubled]] = {
 
 
 def unrounded(design: FormulaDesign, frame: pd.DataFrame) -> tuple[Doubled, Doubled]:
-    """Return x, (n, p), and the response less its offsets, (n,), of rows that have no gaps."""
+    """Return x, (n, p), and the response less its offsets, (n,), of complete rows."""
     values = design._evaluator(frame)
     high, low = (np.zeros((len(frame), len(design.names)), order="F") for _ in range(2))
     for at, factors in design.layout.factors(values):
@@ -55,16 +55,16 @@ def _columns(atom: Node, rounded: np.ndarray, values: Evaluator) -> Doubled:
             for powers in atom.what.powers(len(inputs))
         ]
         return Doubled(np.array([c.high for c in columns]).T, np.array([c.low for c in columns]).T)
-    found = _worked_out(atom, values) if rounded.shape[1] == 1 else None
+    found = _recomputed(atom, values) if rounded.shape[1] == 1 else None
     return Doubled.of(rounded) if found is None else found[:, None]
 
 
 def _number(node: Node, values: Evaluator) -> Doubled:
-    found = _worked_out(node, values) if isinstance(node, Call) else None
+    found = _recomputed(node, values) if isinstance(node, Call) else None
     return Doubled.of(values.number(node)) if found is None else found
 
 
-def _worked_out(call: Call, values: Evaluator) -> Doubled | None:
+def _recomputed(call: Call, values: Evaluator) -> Doubled | None:
     what, first, last = call.what, call.inputs[0], call.inputs[-1]
     if what is OFFSET:
         return _number(first, values)

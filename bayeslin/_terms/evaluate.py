@@ -1,4 +1,4 @@
-"""The value of a formula's factors on some rows."""
+"""Evaluate a formula's columns and calls on rows of data."""
 
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -22,7 +22,7 @@ _MARGIN = 0.05  # of a curve's range: held-out rows often lie a little beyond it
 
 
 class Evaluator:
-    """Evaluates each node once, on rows with no gaps. ``kinds`` is by column, where known.
+    """Evaluates each node once, on complete rows. ``kinds`` is by column, where known.
 
     If ``legacy``, steps and comparisons make no allowance for single precision.
     """
@@ -54,9 +54,9 @@ class Evaluator:
             as_numbers(node.text, column_of(self.frame, node.text))  # names the cell at fault
         if isinstance(value, Labels) or value.ndim > 1:
             found = "is a category" if isinstance(value, Labels) else "gives several columns"
-            cure = " Convert it with `.astype(float)`." * isinstance(node, Column)
+            advice = " Convert it with `.astype(float)`." * isinstance(node, Column)
             raise ValueError(
-                f"`{node.text}` {found}, but it stands where one number is needed.{cure}"
+                f"`{node.text}` {found}, but it stands where one number is needed.{advice}"
             )
         return value
 

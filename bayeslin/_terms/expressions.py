@@ -1,4 +1,4 @@
-"""The Python inside a formula, turned into a tree of allowed operations and never run as code."""
+"""Parse the expressions in a formula into a tree of allowed operations. No code is run."""
 
 import ast
 import inspect
@@ -17,7 +17,7 @@ from bayeslin._terms.categories import CODINGS, Category, Coding
 from bayeslin._terms.hints import unknown_function, unknown_smooth_option
 from bayeslin._terms.values import Variable
 
-_MAX_DEPTH = 100
+_MAX_DEPTH = 100  # keeps recursion over a tree well within Python's limit
 
 _UFUNCS = """abs arccos arcsin arctan ceil cos cosh exp exp2 expm1 floor log log10 log1p log2
     maximum minimum power sign sin sinh sqrt square tan tanh"""
@@ -60,11 +60,8 @@ _OPERATORS: dict[type, Any] = {
 }
 COMPARISONS = (np.equal, np.not_equal, np.less, np.less_equal, np.greater, np.greater_equal)
 _LOGICAL = (*COMPARISONS, np.logical_and, np.logical_or, np.logical_not)
-_LOGIC = {
-    "&": " and ",
-    "|": " or ",
-    "!": " not ",
-}  # Python's words have the precedence of R's signs
+# Python's words have the precedence of R's signs.
+_LOGIC = {"&": " and ", "|": " or ", "!": " not "}
 _SPELLINGS = {
     "%in%": "For g %in% c('a', 'b') write g == 'a' | g == 'b'.",
     "%%": "For a remainder write (a % b).",
@@ -104,7 +101,7 @@ class Own:
 
 @dataclass(frozen=True)
 class Call:
-    """Calls with the same text are the same call, and share what is learnt."""
+    """Calls with the same text are the same call, and have one state."""
 
     text: str
     what: Any = field(compare=False)  # a ufunc, a Basis, a Category, an Own, or OFFSET
@@ -125,8 +122,8 @@ def walk(node: Node) -> Iterator[Node]:
 
 def is_boolean(node: Node, variables: Mapping[str, Variable]) -> bool:
     if isinstance(node, Call):
-        plain = node.what is np.positive
-        return is_boolean(node.inputs[0], variables) if plain else node.what in _LOGICAL
+        bare = node.what is np.positive
+        return is_boolean(node.inputs[0], variables) if bare else node.what in _LOGICAL
     return isinstance(node, Column) and variables[node.text].boolean
 
 
@@ -252,9 +249,9 @@ class _Parser:
 
     def _call(self, tree: ast.Call) -> Node:
         name, text = self.text(tree.func), self.text(tree)
-        plain = re.sub(r"^(np|numpy)\.", "", name)
+        bare = re.sub(r"^(np|numpy)\.", "", name)
         known = name in self.functions or name in _BASES or name in CODINGS or name in _SMOOTHS
-        if not known and plain not in ELEMENTWISE and name not in ("c", "Q", OFFSET):
+        if not known and bare not in ELEMENTWISE and name not in ("c", "Q", OFFSET):
             raise unknown_function(
                 name, [*_BASES, *_SMOOTHS, *ELEMENTWISE, OFFSET, *self.functions]
             )
@@ -280,7 +277,7 @@ class _Parser:
             return Constant(tuple(map(self._constant, tree.args)))
         if name == "Q" and len(tree.args) == 1:
             return Column(str(self._constant(tree.args[0])))
-        node = self._elementwise(tree, ELEMENTWISE.get(plain, np.positive), tree.args)
+        node = self._elementwise(tree, ELEMENTWISE.get(bare, np.positive), tree.args)
         return (
             Call(text, OFFSET, node.inputs) if name == OFFSET and isinstance(node, Call) else node
         )

@@ -1,4 +1,4 @@
-"""A formula's text, read into its response and terms."""
+"""Parse a formula into its response, fixed effects, smooths, random effects and offsets."""
 
 import re
 from collections.abc import Collection, Iterable, Iterator, Sequence
@@ -14,10 +14,10 @@ from bayeslin._terms.algebra import Algebra, Product, name_of, stray
 from bayeslin._terms.categories import Category
 from bayeslin._terms.expressions import OFFSET, Atom, Call, Column, parse_expression, walk
 from bayeslin._terms.limits import check_width
-from bayeslin._terms.noise import Noise, apart, read_noise
+from bayeslin._terms.noise import Noise, read_noise, split_noise
 from bayeslin._terms.smooths import Smooth
 
-_MAX_LENGTH = 200_000
+_MAX_LENGTH = 200_000  # 40 characters for each of the most columns allowed
 _NO_COLUMN = "<noise>"
 _DIAG = "diag|"  # stands for the bar in diag(effects | levels)
 _BARS = ("|", "||", _DIAG)
@@ -25,7 +25,7 @@ _BARS = ("|", "||", _DIAG)
 
 @dataclass(frozen=True)
 class Group:
-    """A coefficient on each of ``effects`` for each level of ``by``."""
+    """A random-effects term: a coefficient on each of ``effects`` for each level of ``by``."""
 
     effects: tuple[Product, ...]
     by: Call
@@ -71,9 +71,9 @@ def columns_in(atoms: Iterable[Atom]) -> tuple[str, ...]:
     return tuple(dict.fromkeys(node.text for node in nodes if isinstance(node, Column)))
 
 
-def straight_part(smooth: Call) -> list[Product]:
-    """Return the plain terms that a smooth brings: those on which its penalty is 0."""
-    lines: list[Any] = [tuple(smooth.inputs[k] for k in each) for each in smooth.what.straight]
+def null_space_terms(smooth: Call) -> list[Product]:
+    """Return the fixed effects that a smooth implies: the null space of its penalty."""
+    lines: list[Any] = [tuple(smooth.inputs[k] for k in each) for each in smooth.what.null_space]
     return lines if smooth.by is None else [(smooth.by, *line) for line in [(), *lines]]
 
 
@@ -106,7 +106,7 @@ def _parse(
     legacy: bool,
 ) -> Formula:
     try:
-        text, noise = apart(text)
+        text, noise = split_noise(text)
         formula = _Reader(columns, functions, exclude, legacy).read(text)
         if noise is None:
             return formula
@@ -225,10 +225,10 @@ class _Reader:
                 offsets += first.inputs
             elif isinstance(what, Smooth):
                 smooths.append(first)
-                fixed += straight_part(first)
+                fixed += null_space_terms(first)
             else:
                 fixed.append(term)
-        # A term that a smooth brings is spelt as the formula spells it, if it does.
+        # A term that a smooth implies is spelt as the formula spells it, if it does.
         written = {frozenset(term): term for term in terms}
         fixed = sorted((written.setdefault(frozenset(term), term) for term in fixed), key=len)
         parts = (tuple(dict.fromkeys(fixed)), tuple(smooths), tuple(groups), tuple(offsets))

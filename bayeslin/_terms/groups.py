@@ -1,4 +1,4 @@
-"""Group terms: each row has a level's code, and the values that the level's effects multiply."""
+"""The random-effects design matrix Z, kept as each row's level and its covariates."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -12,7 +12,7 @@ from bayeslin._terms.marginality import Order
 
 @dataclass(frozen=True, eq=False)
 class Grouping:
-    """All the effects that vary by one set of labels, from whichever terms."""
+    """A grouping factor, with all its random effects from whichever terms."""
 
     name: str
     levels: Sequence[str]
@@ -32,19 +32,19 @@ class Grouping:
 
 @dataclass(frozen=True, eq=False)
 class Members:
-    """Some rows' part in a grouping."""
+    """Some rows of Z, for one grouping factor."""
 
-    codes: np.ndarray  # (n,): -1 for a new label, a gap, or the population
+    codes: np.ndarray  # (n,): -1 for a new label, a missing value, or the population
     values: np.ndarray  # (n, effects)
     new: np.ndarray | None = None  # (n,): each new label, and None in the other rows
-    population: bool = False  # whether the rows stand for the levels at large
+    population: bool = False  # whether the rows ask for population-level predictions
 
     def __getitem__(self, at: Any) -> "Members":
         new = None if self.new is None else self.new[at]
         return Members(self.codes[at], self.values[at], new, self.population)
 
     def spread(self, missing: np.ndarray) -> "Members":
-        """Return them among rows with gaps, which take no part."""
+        """Return them with a row of zeros at each ``missing`` position."""
         at = np.maximum(np.cumsum(~missing) - 1, 0)
         if not len(self.codes):
             return Members(at - 1, np.zeros((len(at), self.values.shape[1])), None, self.population)
@@ -69,7 +69,7 @@ class Members:
 
 @dataclass(frozen=True, eq=False)
 class Parted:
-    """Rows as their plain columns, and the few entries that each has among the levels' columns."""
+    """Rows of [X | Z]: X is dense, and Z is kept as each row's few nonzero entries."""
 
     own: np.ndarray  # (N, p)
     values: np.ndarray  # (N, m)
@@ -95,14 +95,14 @@ class Parted:
         return Parted(self.own[at], self.values[at], self.columns[at], self.width)
 
     def levels(self) -> csr_array:
-        """Return the rows with zeros for their plain columns."""
+        """Return the rows with zeros in place of X."""
         starts = np.arange(len(self) + 1) * self.values.shape[1]
         entries = self.values.ravel(), self.columns.ravel(), starts
         return csr_array(entries, (len(self), self.width))
 
     def sparse(self) -> csr_array:
-        plain = np.broadcast_to(np.arange(self.own.shape[1]), self.own.shape)
-        entries = np.hstack([self.own, self.values]), np.hstack([plain, self.columns])
+        dense = np.broadcast_to(np.arange(self.own.shape[1]), self.own.shape)
+        entries = np.hstack([self.own, self.values]), np.hstack([dense, self.columns])
         rows = Parted(self.own[:, :0], *entries, self.width).levels()
         rows.eliminate_zeros()
         return rows

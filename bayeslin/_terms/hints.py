@@ -11,7 +11,7 @@ _FUNCTIONS = {
     "ln": "Did you mean `log`?",
     "ns rcs nsk pspline": "For a natural spline write cr(x, df=4, constraints='center'), or s(x).",
     "cc cyclic": "For a periodic curve write s(x, period=12), with the length of your cycle.",
-    "gp hsgp lo loess": "For a curve whose smoothness is learnt write s(x).",
+    "gp hsgp lo loess": "For a curve whose smoothness is estimated write s(x).",
     "ti t2": "For a surface write te(a, b), which holds the effect of each column alone too.",
     "as.factor as.character ordered as.ordered Categorical": "For a category write C(g).",
     "relevel fct_relevel": "For another baseline write C(g, contr.treatment('b')).",
@@ -45,7 +45,7 @@ _SMOOTH_OPTIONS = {
         "There is no `bs` to choose: a smooth is a cubic spline. For 'cc' give its `period`, for "
         "'re' write (1 | g), and for 'fs' write s(x, by=g)."
     ),
-    "df knots": "The number of knots is `k`, and the smoothness is learnt.",
+    "df knots": "The number of knots is `k`, and the smoothness is estimated.",
     "fx sp": "For a fixed smoothness write cr(x, df=4, constraints='center').",
 }
 _ARGUMENTS = {
@@ -56,12 +56,12 @@ _ARGUMENTS = {
     "iter n_iter samples n_samples num_samples iter_sampling": "Pass `draws`, for each chain.",
     "tune burn burnin num_warmup iter_warmup": "Pass `warmup`.",
     "num_chains n_chains": "Pass `chains`.",
-    "cores n_jobs threads": "Leave it out: chains run side by side unasked.",
+    "cores n_jobs threads": "Leave it out: chains run in parallel by default.",
     "thin": "Thinning is not supported. Lower `draws`.",
     "control adapt_delta": "For NUTS's acceptance rate pass `target_accept`.",
     "random_seed random_state rng": "Pass `seed`.",
     "algorithm backend inference_method sampler": "Pass method='exact', 'map' or 'nuts'.",
-    "REML reml": "Leave it out: the scales are learnt with the coefficients integrated over.",
+    "REML reml": "Leave it out: the fixed effects are integrated out, as in REML.",
     "verbose silent refresh progressbar progress_bar": "Pass `progress`.",
     "subset": "Select the rows first, as in data[data['x'] > 0].",
     "offset exposure": "Write it in the formula, as in y ~ x + offset(o).",
@@ -101,7 +101,7 @@ def _advice(table: dict[str, str], name: str) -> str:
 
 
 def _respelling(name: str, known: Collection[str]) -> str:
-    """Suggest only what a slip of the fingers explains: one letter of three is another word."""
+    """Suggest only what a typo explains: one letter of three is another word."""
     swapped = [word for word in known if sorted(word.lower()) == sorted(name.lower())]
     close = swapped or difflib.get_close_matches(name.lower(), known, 1, cutoff=0.82)
     return f"Did you mean `{close[0]}`?" if close else ""

@@ -1,4 +1,4 @@
-"""Which columns each term has, with formulaic's names and order, and how to fill them."""
+"""The design matrix's columns for each term, with formulaic's names and order."""
 
 import math
 from collections import Counter
@@ -20,7 +20,7 @@ from bayeslin._terms.limits import MAX_EFFECTS, check_width
 from bayeslin._terms.marginality import Order, orders_of
 from bayeslin._terms.values import Variable
 
-Coded = tuple[tuple[Atom, bool], ...]  # factors, each with whether it gives up one column
+Coded = tuple[tuple[Atom, bool], ...]  # factors, each with whether it is coded by contrasts
 
 _WIDE = "Leave it out, or use fewer levels or columns."
 
@@ -34,12 +34,12 @@ class Term:
 
 @dataclass(frozen=True)
 class SmoothTerm(Term):
-    """The bends of a smooth, or of one level's curve if it is by a category."""
+    """The penalised part of a smooth, or of one level's curve if it is by a category."""
 
     call: Call
     level: str | None
-    shares: np.ndarray | None = field(compare=False)  # as `Smooth.shares`
-    straight: int  # how many functions its straight part adds, a level's height aside
+    shares: np.ndarray | None = field(compare=False)  # as `Smooth.penalties`
+    straight: int  # the dimension of its penalty's null space, less the constant
 
     @property
     def directions(self) -> tuple[str, ...]:
@@ -56,7 +56,7 @@ class Layout:
         self._both: set[Atom] = set()  # the booleans that some term codes with two columns
         self._parts: list[tuple[Coded, slice]] = []
         self._effects: dict[Call, list[tuple[Coded, list[int]]]] = {}  # and its columns in use
-        self._pivots: dict[Atom, float] = {}
+        self._by_centres: dict[Atom, float] = {}
         self.names: list[str] = []
         self.terms: list[Term] = []
         spanned: set[frozenset[Atom]] = {frozenset()} if formula.intercept else set()
@@ -73,12 +73,12 @@ class Layout:
             raise ValueError(f"Two coefficients would be named `{name}`. Rename a column.")
 
     def fill(self, x: np.ndarray, values: Evaluator) -> None:
-        """Write the plain and smooth columns into ``x``."""
+        """Write the fixed-effect and smooth columns into ``x``."""
         for part, at in self._parts:
             x[:, at] = self._product(part, values)
 
     def members(self, values: Evaluator, population: Collection[str]) -> tuple[Members, ...]:
-        """Return the rows' part in each grouping. Those in ``population`` need no labels."""
+        """Return the rows of Z for each grouping. Those in ``population`` need no labels."""
         found = []
         for by, grouping in self.groupings.items():
             parts = [self._product(coded, values)[:, kept] for coded, kept in self._effects[by]]
@@ -102,11 +102,11 @@ class Layout:
                 yield at, [(atom, self._columns(atom, reduced, values)) for atom, reduced in part]
 
     def orders(self) -> dict[Order, list[int]]:
-        """Return the plain columns of each order."""
-        plain = {k for term in self.terms if term.kind == "fixed" for k in term.columns}
+        """Return the fixed-effect columns of each order."""
+        fixed = {k for term in self.terms if term.kind == "fixed" for k in term.columns}
         found: dict[Order, list[int]] = {}
         for part, at in self._parts:
-            if at.start in plain:
+            if at.start in fixed:
                 for k, order in enumerate(self._product_orders(part), at.start):
                     found.setdefault(order, []).append(k)
         return found
@@ -138,12 +138,12 @@ class Layout:
         # Beside a curve of the same kind, a varying coefficient need not depend on its origin.
         curves = (other for other in smooths if not self._varies(other) and alike(call, other))
         if self._varies(call) and any(curves):
-            self._pivots[call] = state["centre"]
+            self._by_centres[call] = state["centre"]
         levels: Sequence[str | None] = (call.by and self._levels(call.by)) or [None]
-        width, shares = len(columns) // len(levels), call.what.shares(state)
+        width, shares = len(columns) // len(levels), call.what.penalties(state)
         for k, level in enumerate(levels):
             name = call.text if level is None else f"{call.text}[{level}]"
-            own, straight = columns[k * width : (k + 1) * width], len(call.what.straight)
+            own, straight = columns[k * width : (k + 1) * width], len(call.what.null_space)
             straight += self._varies(call)
             self.terms.append(SmoothTerm(name, "smooth", own, call, level, shares, straight))
 
@@ -222,7 +222,7 @@ class Layout:
         return joined
 
     def _boolean(self, atom: Atom) -> bool:
-        """A boolean is a category, as in R, but its one contrast keeps the plain name."""
+        """A boolean is a category, as in R, but its one contrast keeps the bare name."""
         return not self._legacy and is_boolean(atom, self._variables)
 
     def _spans_constant(self, atom: Atom) -> bool:
@@ -256,8 +256,8 @@ class Layout:
         if len(factors) < 2:
             return factors[0] if factors else np.ones((len(values.frame), 1))
         with np.errstate(all="ignore"):
-            if coded[0][0] in self._pivots:
-                factors[1] = factors[1] - self._pivots[coded[0][0]]
+            if coded[0][0] in self._by_centres:
+                factors[1] = factors[1] - self._by_centres[coded[0][0]]
             columns = reduce(row_products, factors)
         check_finite(name_of(tuple(atom for atom, _ in coded)), columns, values.frame.index)
         return columns
@@ -273,7 +273,7 @@ class Layout:
         if (codes < 0).any():
             known = ", ".join(map(repr, levels[:20])) + ", ..." * (len(levels) > 20)
             new = labels.text()[codes.argmin()]
-            cure = (
+            advice = (
                 f"Did you mean {pair[1]!r}?"
                 if (pair := lookalike([new], levels))
                 else "Add such rows with `update`, or use a group term, (1 | g), which can "
@@ -281,7 +281,7 @@ class Layout:
             )
             raise ValueError(
                 f"`{atom.text}` has the level {new!r}, which the fit has not seen; it knows "
-                f"{known}. {cure}"
+                f"{known}. {advice}"
             )
         return getattr(atom, "what", Category()).columns(levels, codes, reduced)
 

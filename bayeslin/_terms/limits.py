@@ -1,16 +1,16 @@
 """How large a design may be."""
 
-MAX_COLUMNS = 5000  # the factor is dense: 200 MB at this width
-MAX_EFFECTS = 40  # for each level, in one group term
+MAX_COLUMNS = 5000  # the QR factor is dense: 200 MB at this width
+MAX_EFFECTS = 40  # per level in one group term, which then has 780 correlations
 MAX_LEVELS = 2_000_000  # in one grouping; their labels and names take about 1 GB
 
 
-def check_width(what: str, columns: int, cure: str = "") -> None:
+def check_width(what: str, columns: int, advice: str = "") -> None:
     """Refuse, before anything is allocated, a term that has too many columns."""
     if columns > MAX_COLUMNS:
         raise ValueError(
             f"{what} would have {columns:,} columns, and the limit is {MAX_COLUMNS:,}. "
-            + (cure or "Use fewer.")
+            + (advice or "Use fewer.")
         )
 
 

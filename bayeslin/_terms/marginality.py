@@ -1,4 +1,4 @@
-"""Which columns are of lower order than which: those that a change of origin mixes into them."""
+"""Marginality: a column's lower-order terms, which a change of origin mixes into it."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable
@@ -15,7 +15,7 @@ Monomial = tuple[str, ...]  # sorted, with a name once for each power
 Powers = frozenset[Monomial]  # the monomials of a polynomial
 
 _ONE: Powers = frozenset({()})
-_MAX_MONOMIALS, _MAX_POWER = 64, 50
+_MAX_MONOMIALS, _MAX_POWER = 64, 50  # bound the work of expanding an expression
 
 
 class Order(NamedTuple):
@@ -71,7 +71,7 @@ def ladder(orders: dict[Order, list[int]], intercept: bool) -> dict[Order, list[
         with_name[min(order.names, default=None)].append(order)
     below: dict[Order, list[Order]] = {}
     for order in sorted(orders, key=lambda order: (order.degree, len(order.categories))):
-        found, stand_ins = [], {Order()} if intercept and not order.categories else set[Order]()
+        found, spanned = [], {Order()} if intercept and not order.categories else set[Order]()
         for other in (each for name in (None, *sorted(order.names)) for each in with_name[name]):
             cell = Order(other.powers, order.categories)
             if other.powers == order.powers and other.categories < order.categories:
@@ -80,11 +80,11 @@ def ladder(orders: dict[Order, list[int]], intercept: bool) -> dict[Order, list[
                 if other.categories <= order.categories:
                     found.append(other)
                 elif other.categories > order.categories and not (
-                    cell in orders or cell in stand_ins
+                    cell in orders or cell in spanned
                 ):
                     # As in 0 + g + x, finer cells span a lower term that the model lacks.
                     found.append(other)
-                    stand_ins.add(cell)
+                    spanned.add(cell)
         below[order] = list(dict.fromkeys(o for each in found for o in (*below[each], each)))
     return below
 

@@ -1,4 +1,4 @@
-"""A noise formula: the columns that the noise's sd follows, and its autoregression."""
+"""Parse a noise formula: the log-linear model of a heteroscedastic sd, and its ``ar`` term."""
 
 import ast
 import re
@@ -11,7 +11,7 @@ import numpy as np
 from bayeslin._terms.expressions import Atom, Call
 from bayeslin._terms.series import Autoregression
 
-_KNOTS = 8
+_KNOTS = 8  # of a smooth: residuals say less about their variance than about their mean
 _SEPARATOR = "\0"
 _EXAMPLES = "'~ g', '~ s(x)' or '~ ar(t, by=id)'"
 _PIECES = re.compile(r"""`[^`]*`|"[^"]*"|'[^']*'|.""", re.DOTALL)
@@ -34,7 +34,7 @@ def with_noise(formula: Any, noise: Any) -> Any:
     return formula + _SEPARATOR + noise
 
 
-def apart(text: str) -> tuple[str, str | None]:
+def split_noise(text: str) -> tuple[str, str | None]:
     formula, joined, noise = text.partition(_SEPARATOR)
     return formula, noise if joined else None
 
@@ -88,9 +88,11 @@ def read_noise(text: str, read: Callable[[str], Any]) -> Noise:
 
 
 def with_knots(term: str) -> str:
-    """Give a smooth few knots, since residuals say less of their size than of their mean."""
-    plain = re.fullmatch(r"s\s*\(.*\)", term, re.DOTALL) and not re.search(r"\bk\s*=|,\s*\d", term)
-    return f"{term[:-1]}, k={_KNOTS})" if plain else term
+    """Give a smooth the noise formula's default number of knots."""
+    unsized = re.fullmatch(r"s\s*\(.*\)", term, re.DOTALL) and not re.search(
+        r"\bk\s*=|,\s*\d", term
+    )
+    return f"{term[:-1]}, k={_KNOTS})" if unsized else term
 
 
 def _split(text: str, mark: str) -> Iterator[str]:
@@ -133,7 +135,7 @@ def _constant(text: str) -> Any:
 
 @dataclass(frozen=True, eq=False)
 class NoiseRows:
-    """Some rows' part in a noise formula."""
+    """Some rows of the noise's design matrix, with their times and series."""
 
     z: np.ndarray  # (n, k)
     steps: np.ndarray  # (n,): the time, in steps; 0 with no autoregression
@@ -144,7 +146,7 @@ class NoiseRows:
         return NoiseRows(*(values[at] for values in vars(self).values()))
 
     def spread(self, missing: np.ndarray) -> "NoiseRows":
-        """Return them among rows with gaps, which take no part."""
+        """Return them with a blank row at each ``missing`` position."""
         whole = NoiseRows.blank(len(missing), self.z.shape[1])
         for name, values in vars(whole).items():
             values[~missing] = getattr(self, name)

@@ -1,4 +1,4 @@
-"""The recipe that turns rows into their part in a noise formula."""
+"""The design of a noise formula: from rows to the log sd's columns, times and series."""
 
 from collections.abc import Collection, Mapping
 from typing import Any

@@ -1,4 +1,4 @@
-"""Rows held in memory, for the few jobs that a factor cannot do."""
+"""Rows held in memory, for what the sufficient statistics cannot answer."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -25,8 +25,8 @@ class Rows:
     noise: NoiseRows | None = None
 
     def take(self, at: np.ndarray) -> "Rows":
-        plain = (self.x, self.y, self.offset, self.precision, self.counts, self.index)
-        x, y, offset, precision, counts, index = (part[at] for part in plain)
+        arrays = (self.x, self.y, self.offset, self.precision, self.counts, self.index)
+        x, y, offset, precision, counts, index = (part[at] for part in arrays)
         groups = tuple(members[at] for members in self.groups)
         return Rows(x, y, offset, precision, counts, index, groups, self.noise and self.noise[at])
 

@@ -9,12 +9,12 @@ import pandas as pd
 from bayeslin._terms.bases import State
 from bayeslin._terms.values import Variable
 
-MAX_ORDER = 24
+MAX_ORDER = 24  # a day of hourly lags, or two years of monthly ones
 LEARNT = ("step", "start", "months", "lead", "even", "signed")
-_MOST_TIMES = 5_000_000  # the step is learnt from the first so many rows
+_MOST_TIMES = 5_000_000  # the step is inferred from the first so many rows
 # A gap this near a whole number of steps is one: clocks change for summer, and years are rounded.
 _SLACK, _ROUNDING = 0.05, 1e-6
-_NEARLY = 0.25  # of a step: such a gap is still plainly odd or even
+_NEARLY = 0.25  # of a step: such a gap is still clearly odd or even
 _DRIFT = 9  # days, within which a monthly date may move for weekends and the months' lengths
 _MONTHS = {"month": 1, "quarter": 3, "year": 12}
 _DAYS = {"second": 1 / 86_400, "minute": 1 / 1440, "hour": 1 / 24, "day": 1, "week": 7}
@@ -22,7 +22,7 @@ _DAYS = {"second": 1 / 86_400, "minute": 1 / 1440, "hour": 1 / 24, "day": 1, "we
 
 @dataclass(frozen=True, eq=False)
 class Times:
-    """The times that the step is learnt from, with a number for each one's series."""
+    """The times that the step is inferred from, with a number for each one's series."""
 
     series: np.ndarray
     times: np.ndarray
@@ -56,9 +56,9 @@ class Autoregression:
             raise ValueError(f"`{name}` holds numbers, so `step` must be one, not {self.step!r}.")
         if not dates and self.step is None and (form := _calendar_form(seen.times)):
             raise ValueError(
-                f"`{name}` holds dates as numbers, such as {seen.times[0]:.0f}, whose gaps are no "
-                f"times. Convert it with pandas.to_datetime(column.astype(int).astype(str), "
-                f"format={form!r}), or give step=1 to count in these numbers."
+                f"`{name}` holds dates as numbers, such as {seen.times[0]:.0f}, whose differences "
+                "are not durations. Convert it with pandas.to_datetime(column.astype(int)"
+                f".astype(str), format={form!r}), or give step=1 to count in these numbers."
             )
         monthly = dates and _monthly(seen.times)
         months = self.step in _MONTHS or (monthly and self.step is None)
@@ -103,7 +103,7 @@ class Autoregression:
 
 @dataclass(frozen=True, eq=False)
 class Clock:
-    """An autoregression with what it learnt."""
+    """An autoregression's time index: its origin, its step and the labels of its series."""
 
     what: Autoregression
     name: str  # of the time
@@ -164,11 +164,11 @@ class Clock:
         else:
             time = f"{time:.12g}"
         if self.by is None:
-            where, cure = "", f"If there are several series, name them: ar({self.name}, by=...)."
+            where, advice = "", f"If there are several series, name them: ar({self.name}, by=...)."
         else:
-            where, cure = f" where `{self.by}` is {self.levels[series]!r}", "Check `by`."
+            where, advice = f" where `{self.by}` is {self.levels[series]!r}", "Check `by`."
         return ValueError(
-            f"Two rows are at one time in one series: `{self.name}` is {time}{where}. {cure} "
+            f"Two rows are at one time in one series: `{self.name}` is {time}{where}. {advice} "
             "Otherwise average the repeats, and give their number as `weights`."
         )
 

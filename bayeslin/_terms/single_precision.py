@@ -23,11 +23,11 @@ def spelt_as(levels: Sequence[str], labels: Collection[str]) -> list[str]:
     """Replace each label that is a level in another precision by that level."""
     if (known := set(levels)).issuperset(labels):
         return list(labels)
-    twins = {form: level for level in levels for form in (_widened(level), shortened(level))}
+    equivalents = {form: level for level in levels for form in (_widened(level), shortened(level))}
 
     def level_of(label: str) -> str:
         wide = _widened(label)
-        return twins.get(shortened(label), wide if wide in known else label)
+        return equivalents.get(shortened(label), wide if wide in known else label)
 
     return [label if label in known else level_of(label) for label in labels]
 

@@ -1,4 +1,4 @@
-"""Spline bases. `bs` and `cr` give formulaic's columns, and also go on beyond the data."""
+"""B-splines (`bs`) and natural cubic splines (`cr`): formulaic's columns, and extrapolation."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -7,9 +7,9 @@ import numpy as np
 
 from bayeslin._terms.bases import Basis, Breaks, State, check_varies, counted, flag, numbers, whole
 from bayeslin._terms.limits import check_width
-from bayeslin._terms.tallies import Histogram
+from bayeslin._terms.summaries import Histogram
 
-MAX_KNOTS = 500
+MAX_KNOTS = 500  # a basis keeps a dense matrix of knots by knots
 
 
 class _Knotted(Basis):
@@ -19,7 +19,7 @@ class _Knotted(Basis):
     upper_bound: Any
     stated = "its `knots`, `lower_bound` and `upper_bound`"
 
-    def tally(self) -> type[Histogram]:
+    def summary_type(self) -> type[Histogram]:
         return Histogram
 
     def check(self, inputs: int) -> None:
@@ -68,9 +68,9 @@ class BSpline(_Knotted):
         if self.df is not None:
             whole("df", self.df, max(degree + self.include_intercept, 1), MAX_KNOTS)
 
-    def learn(self, *tallies: Histogram) -> State:
+    def learn(self, *summaries: Histogram) -> State:
         inner = 0 if self.df is None else int(self.df - self.degree - self.include_intercept)
-        return self._state(tallies[0].quantiles(evenly(inner)), *self._bounds(tallies[0]))
+        return self._state(summaries[0].quantiles(evenly(inner)), *self._bounds(summaries[0]))
 
     def breaks(self, state: State) -> list[Breaks]:
         # Its outer pieces go on as polynomials, so the bounds do not change which curves it spans.
@@ -105,8 +105,8 @@ class NaturalSpline(_Knotted):
         if self.knots is None:
             whole("df", self.df, 1 if self.constraints else 2, MAX_KNOTS)
 
-    def learn(self, *tallies: Histogram) -> State:
-        (x,) = tallies
+    def learn(self, *summaries: Histogram) -> State:
+        (x,) = summaries
         low, high = self._bounds(x)
         inner = 0 if self.df is None else int(self.df) - 2 + bool(self.constraints)
         inside = x.values[(low <= x.values) & (x.values <= high)]
@@ -115,11 +115,11 @@ class NaturalSpline(_Knotted):
         state = self._state(np.quantile(inside, evenly(inner)), low, high)
         if not np.diff(state["knots"]).all():
             raise ValueError("Its knots must all differ.")
-        heights = np.eye(len(state["knots"]))
+        ordinates = np.eye(len(state["knots"]))
         if self.constraints:
-            means = spline_sums(state["knots"], heights, x, x.counts[:, None] / x.counts.sum())
-            heights = np.linalg.qr(means.T, mode="complete")[0][:, 1:]
-        return state | {"heights": heights.tolist()}
+            means = spline_sums(state["knots"], ordinates, x, x.counts[:, None] / x.counts.sum())
+            ordinates = np.linalg.qr(means.T, mode="complete")[0][:, 1:]
+        return state | {"heights": ordinates.tolist()}
 
     def labels(self, state: State, inputs: list[str]) -> list[str]:
         return counted(len(state["heights"][0]))
@@ -132,44 +132,46 @@ def evenly(count: int) -> np.ndarray:
     return np.linspace(0, 1, count + 2)[1:-1]
 
 
-def natural(knots: Any, heights: Any, x: np.ndarray) -> np.ndarray:
-    """Return the natural splines through the columns of ``heights``, straight beyond the knots."""
+def natural(knots: Any, ordinates: Any, x: np.ndarray) -> np.ndarray:
+    """Return the natural splines through the columns of ``ordinates``, linear beyond the knots."""
     from scipy.sparse import csr_array
 
     # SciPy's CubicSpline takes longer to import than most fits take, and twice as long to evaluate.
-    knots, heights = np.asarray(knots), np.asarray(heights)
+    knots, ordinates = np.asarray(knots), np.asarray(ordinates)
     k, widths = len(knots), np.diff(knots)
-    gaps, curvatures = widths / widths.sum(), np.zeros_like(heights)
+    spacings, second = widths / widths.sum(), np.zeros_like(ordinates)
     if k > 2:
-        turns = np.diff(np.diff(heights, axis=0) / gaps[:, None], axis=0)
-        curvatures[1:-1] = np.linalg.solve(curvature_band(gaps), turns)
+        slope_changes = np.diff(np.diff(ordinates, axis=0) / spacings[:, None], axis=0)
+        second[1:-1] = np.linalg.solve(curvature_band(spacings), slope_changes)
     at = np.searchsorted(knots[1:-1], x, side="right")
-    right, sixths = (x - knots[at]) / widths[at], (gaps * gaps / 6)[at]
-    weights = np.column_stack([1 - right, right, sixths * _sag(1 - right), sixths * _sag(right)])
+    right, sixths = (x - knots[at]) / widths[at], (spacings * spacings / 6)[at]
+    weights = np.column_stack(
+        [1 - right, right, sixths * _cubic_part(1 - right), sixths * _cubic_part(right)]
+    )
     places, starts = at[:, None] + [0, 1, k, k + 1], np.arange(0, weights.size + 1, 4)
     rows = csr_array((weights.ravel(), places.ravel(), starts), (len(x), 2 * k))
-    return rows @ np.vstack([heights, curvatures])
+    return rows @ np.vstack([ordinates, second])
 
 
-def curvature_band(gaps: np.ndarray) -> np.ndarray:
+def curvature_band(spacings: np.ndarray) -> np.ndarray:
     """Return B, which takes the second derivatives c at the inner knots to the changes in slope.
 
     The integral of the squared second derivative is c·Bc.
     """
-    beside = np.diag(gaps[1:-1] / 6, -1)
-    return np.diag((gaps[:-1] + gaps[1:]) / 3) + beside + beside.T
+    beside = np.diag(spacings[1:-1] / 6, -1)
+    return np.diag((spacings[:-1] + spacings[1:]) / 3) + beside + beside.T
 
 
-def _sag(t: np.ndarray) -> np.ndarray:
+def _cubic_part(t: np.ndarray) -> np.ndarray:
     """Return t³ − t from 0 to 1, and its tangents beyond."""
     inside = np.clip(t, 0, 1)
     return inside * inside * (3 * t - 2 * inside) - t
 
 
 def spline_sums(
-    knots: Any, heights: np.ndarray, x: Histogram, weights: np.ndarray, power: int = 1
+    knots: Any, ordinates: np.ndarray, x: Histogram, weights: np.ndarray, power: int = 1
 ) -> np.ndarray:
     """Return ``weights.T @ splines**power`` over the histogram's values, a block at a time."""
     blocks = (slice(start, start + 8192) for start in range(0, len(x.values), 8192))
-    parts = [weights[at].T @ natural(knots, heights, x.values[at]) ** power for at in blocks]
+    parts = [weights[at].T @ natural(knots, ordinates, x.values[at]) ** power for at in blocks]
     return np.sum(parts, axis=0)

@@ -14,12 +14,12 @@ import numpy as np
 from bayeslin._terms.bases import Basis, Breaks, State
 from bayeslin._terms.smooths import Smooth
 from bayeslin._terms.smooths.coverage import Coverage
-from bayeslin._terms.tallies import Histogram
+from bayeslin._terms.summaries import Histogram
 
 _TAILS = 15  # an outlier lies this many lengths of the first rows' outer tenth beyond them
 _CHANCE = 1e-4  # of so many rows beyond the range, were they exchangeable with the first
-_BEYOND = 0.1  # the share of all rows that may lie beyond the range, even by chance
-_ENOUGH_KNOTS = 10
+_BEYOND = 0.1  # the fraction of all rows that may lie beyond the range, even by chance
+_ENOUGH_KNOTS = 10  # mgcv's default basis size
 
 
 class Support(NamedTuple):
@@ -40,12 +40,13 @@ class Support(NamedTuple):
         first = _counts(cuts := np.nan_to_num(cuts), x.values, x.counts)
         return cls(cuts, *first, *np.zeros_like(first))
 
-    def fault(self, wanted: int) -> str | None:
+    def outgrown(self, wanted: int) -> str | None:
         """Say how the later rows outgrow the breaks, of which ``wanted`` were asked for."""
         if not (later := self.rows.sum()):
             return None
         knots, first = self.cuts[2:-2], self.first_values.sum()
         beyond = self.rows[[0, 1, -3, -2]].sum()
+        # The log probability, under exchangeability, that the most extreme rows are all later ones.
         chance = lgamma(later + 1) - lgamma(later - beyond + 1)
         chance -= lgamma(later + first + 1) - lgamma(later + first - beyond + 1)
         many = beyond > max(2, _BEYOND * (later + self.first_rows.sum()))
@@ -54,7 +55,7 @@ class Support(NamedTuple):
         few = len(knots) < min(0.7 * wanted, _ENOUGH_KNOTS)
         if few and self.rows[-1] < 0.8 * later and self.values[:-1].sum() >= len(knots) / 4:
             return f"they bring new values, and it has only {len(knots)} knots"
-        # One fit of all the rows would put about six knots in an interval with this share.
+        # One fit of all the rows would put about six knots in an interval with this fraction.
         m, inner = len(knots) - 1, slice(3, -4)
         limit = max(min(6 / (m + 5), 1 / m + 0.3), 0.08)
         wide = np.diff(knots) / np.ptp(knots) > min(2 / m, 0.4)
@@ -92,10 +93,10 @@ def support_state(found: Sequence[Support]) -> State:
 
 def check_support(text: str, basis: Basis, state: State) -> None:
     for support, breaks in zip(supports(basis, state), basis.breaks(state), strict=True):
-        if fault := support.fault(breaks.wanted):
+        if reason := support.outgrown(breaks.wanted):
             raise ValueError(
                 f"The later rows outgrow the basis of `{text}`, which the first rows fixed: "
-                f"{fault}. Fit all the rows in one call, as a table, a list of tables or a path"
+                f"{reason}. Fit all the rows in one call, as a table, a list of tables or a path"
                 + (f", or from the start give the term {basis.stated}." if basis.stated else ".")
             )
 

@@ -101,7 +101,7 @@ def label_of(value: Any) -> str:
 
 
 def as_labels(name: str, column: Any) -> Labels:
-    """Read a column that has no gaps."""
+    """Read a column that has no missing values."""
     declared = isinstance(column.dtype, pd.CategoricalDtype)
     try:
         codes, found = (
@@ -118,7 +118,7 @@ def as_labels(name: str, column: Any) -> Labels:
 
 
 def as_numbers(name: str, column: pd.Series, kind: str | None = None) -> np.ndarray:
-    """Return float64, NaN at gaps. ``kind`` is what the column held in the training rows."""
+    """Return float64, NaN where missing. ``kind`` is the column's in the training rows."""
     if isinstance(column.dtype, pd.CategoricalDtype):
         column = column.astype(object)
     found = kind_of(column)
@@ -132,8 +132,8 @@ def as_numbers(name: str, column: pd.Series, kind: str | None = None) -> np.ndar
         _check_real(name, column.dropna())
     elif column.dtype.kind in "mO" and pd.api.types.infer_dtype(column).startswith("timedelta"):
         return pd.to_timedelta(column).to_numpy() / _DAY
-    plain = isinstance(column.dtype, np.dtype) and column.dtype.kind != "O"
-    values = column.to_numpy(float) if plain else column.to_numpy(float, na_value=np.nan)
+    native = isinstance(column.dtype, np.dtype) and column.dtype.kind != "O"
+    values = column.to_numpy(float) if native else column.to_numpy(float, na_value=np.nan)
     if (infinite := np.isinf(values)).any():
         raise ValueError(
             f"`{name}` is infinite in row {column.index[infinite.argmax()]}. "

@@ -116,7 +116,7 @@ REFUSED = {
     "no header": ("1,2\n3,4\n5,7\n", "not column names"),
     "no rows": ("a,b\n", "no rows"),
     "empty": ("", "empty"),
-    "twin names": ("a,b,a\n1,2,3\n", "2 columns are named 'a'"),
+    "repeated names": ("a,b,a\n1,2,3\n", "2 columns are named 'a'"),
 }
 
 
@@ -165,7 +165,7 @@ def test_a_category_may_be_called_total(write):
     assert len(read_table(write("g,y\n" + "Protein,1\nTotal Protein,5\nFat,3\n" * 3))) == 9
 
 
-def test_last_rows_with_gaps_are_not_a_footer(write):
+def test_last_rows_with_missing_values_are_not_a_footer(write):
     assert len(read_table(write("g,y\nNew York,1\nRome,2\nOslo,\nNew York,\n"))) == 4
 
 
@@ -220,12 +220,12 @@ def test_a_zone_is_hours_ahead_of_greenwich(column, time):
 
 
 @pytest.mark.parametrize("time", ["10:00 CST", "10:00 Etc/GMT+2", "13:00 AM", "25:00", "10:00Z"])
-def test_a_time_in_doubt_is_refused(column, time):
+def test_an_ambiguous_time_is_refused(column, time):
     with pytest.raises(ValueError, match=r"line 3, is not a date.*zone"):
         column("2024-01-31 12:00 AM", f"2024-01-31 {time}", "2024-01-31 11:00")
 
 
-def test_gaps_among_numbers(column):
+def test_missing_values_among_numbers(column):
     read = column("1", "?", "n/a", "***", "NA", "-", ".", "None", "#DIV/0!", "", "2.5")
     assert read.dropna().to_dict() == {0: 1, 10: 2.5}
     assert column("1", "-999", missing_marks=[-999]).isna().tolist() == [False, True]
@@ -258,7 +258,7 @@ def test_durations(column):
     assert (read / pd.Timedelta(hours=1)).tolist() == [7.5, 28, 48, 36, -1]
 
 
-def test_gaps_among_labels(column):
+def test_missing_values_among_labels(column):
     assert column("male", "NA", "None", "-", "?").isna().tolist() == [0, 1, 0, 0, 1]
     assert column("Li", "Na", "Nan").tolist() == ["Li", "Na", "Nan"]
     for cells in [("EU", "NA", "APAC"), ("wild", "null"), ("**", "***", "good")]:
@@ -418,9 +418,9 @@ def test_reference_files_have_their_columns_and_rows(reference):
         assert len(table) == case["rows"]["n_data"]
 
 
-@pytest.mark.parametrize("twin", ["east", "East.", "Ｅａｓｔ", "Ea st", "East\0"])
-def test_a_label_typed_in_two_ways_is_reported_and_kept(column, twin):
-    cells = ["East", "West", "East", twin]
+@pytest.mark.parametrize("other", ["east", "East.", "Ｅａｓｔ", "Ea st", "East\0"])
+def test_a_label_typed_in_two_ways_is_reported_and_kept(column, other):
+    cells = ["East", "West", "East", other]
     with pytest.warns(DataWarning, match=r"'East' \(line 2 .* and '.*' \(line 5 "):
         assert column(*cells).tolist() == cells
     assert column(*cells, labels=["v"]).tolist() == cells

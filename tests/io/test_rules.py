@@ -39,7 +39,7 @@ ACROSS = {
     "dates": (["02/03/2021"], ["25/03/2021"], pd.to_datetime(["2021-03-02", "2021-03-25"])),
     "thousands commas": (["2,500"], ["1,250.5"], [2500, 1250.5]),
     "None as a label": (["None"], ["Mild"], ["None", "Mild"]),
-    "each file plain": (["1,5"], ["2.5"], [1.5, 2.5]),
+    "each file unambiguous": (["1,5"], ["2.5"], [1.5, 2.5]),
     "a currency sign left off": (["$3"], ["4"], [3, 4]),
 }
 
@@ -109,15 +109,15 @@ def test_a_fit_to_a_table_reads_its_labels_from_a_file(write):
     assert fit.means("g", path).equals(fit.means("g", table))
 
 
-def test_percent_is_not_mixed_with_plain_numbers(write):
+def test_percent_is_not_mixed_with_bare_numbers(write):
     fit = bl.fit("y ~ v", {"v": [0.1, 0.2, 0.4, 0.5], "y": [1, 3, 4, 7]})
     with pytest.raises(ValueError, match="'%' here"):
         fit.predict(write("v\n30%\n"))
 
 
-@pytest.mark.parametrize("twins", [("2.1", "2.10"), ("7", "007")])
-def test_levels_that_are_one_number_are_refused(files, twins):
-    path = files([twins[0], "3"] * 2, [twins[1], "3.0"] * 2)
+@pytest.mark.parametrize("spellings", [("2.1", "2.10"), ("7", "007")])
+def test_levels_that_are_one_number_are_refused(files, spellings):
+    path = files([spellings[0], "3"] * 2, [spellings[1], "3.0"] * 2)
     for formula in ("y ~ C(v)", "y ~ (1 | v)"):
         with pytest.raises(ValueError, match=r"two levels.*--labels v"):
             bl.fit(formula, path)

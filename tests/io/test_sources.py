@@ -58,14 +58,14 @@ ROUTES = {
 
 
 @pytest.mark.parametrize("route", ROUTES.values(), ids=ROUTES)
-def test_long_ids_with_a_gap_stay_apart(route, tmp_path):
+def test_long_ids_with_a_missing_value_stay_apart(route, tmp_path):
     with pytest.warns(bl.DataWarning, match="Dropped 1 of 7"):
         fit = bl.fit("y ~ 0 + C(g)", route(tmp_path), **FLAT)
     np.testing.assert_allclose(sorted(fit.summary()["mean"].iloc[:-1]), [1.5, 5.5, 9.5])
 
 
 @pytest.mark.usefixtures("small_blocks")
-def test_a_block_of_gaps_does_not_round_the_ids_of_another(write):
+def test_a_block_of_missing_values_does_not_round_the_ids_of_another(write):
     path = write("g,y\n" + ",1\n5,1\n" * 1500 + "".join(f"{g},1\n" for g in IDS[:3]) * 300)
     assert bl.read_table(path)["g"].dropna().unique().tolist() == [5, *IDS[:3]]
     assert bl.read_table(write("g,y\n,1\n5,1\n"))["g"].dtype == float

@@ -25,7 +25,7 @@ def design_of(right, *tables):
     return learn_design(f"y ~ {right}", lambda: tables or [TABLE])
 
 
-def bends(design, table, k=0):
+def penalised(design, table, k=0):
     term = [term for term in design.terms if term.kind == "smooth"][k]
     return design.encode(pd.DataFrame(table)).x[:, term.columns]
 
@@ -33,12 +33,12 @@ def bends(design, table, k=0):
 @pytest.mark.parametrize("k", [2, 3, 12])
 def test_natural_splines_are_scipys(k):
     rng = np.random.default_rng(k)
-    knots, heights = 1e9 + np.sort(rng.lognormal(size=k)), rng.normal(size=(k, 3))
-    spline, x = CubicSpline(knots, heights, bc_type="natural"), np.linspace(*knots[[0, -1]], 99)
-    assert_allclose(natural(knots, heights, x), spline(x), rtol=1e-10, atol=1e-10)
+    knots, ordinates = 1e9 + np.sort(rng.lognormal(size=k)), rng.normal(size=(k, 3))
+    spline, x = CubicSpline(knots, ordinates, bc_type="natural"), np.linspace(*knots[[0, -1]], 99)
+    assert_allclose(natural(knots, ordinates, x), spline(x), rtol=1e-10, atol=1e-10)
     ends, steps = knots[[0, -1]], np.array([-2, 3])
     lines = spline(ends) + steps[:, None] * spline(ends, 1)
-    assert_allclose(natural(knots, heights, ends + steps), lines, rtol=1e-10)
+    assert_allclose(natural(knots, ordinates, ends + steps), lines, rtol=1e-10)
 
 
 @pytest.mark.parametrize("origin", [0, -0.5, 2000])
@@ -49,7 +49,7 @@ def test_knots_of_many_rows_are_spread_evenly_wherever_zero_is(origin):
 
 
 @pytest.mark.parametrize(
-    ("right", "plain"),
+    ("right", "fixed"),
     [
         ("s(x, by=g)", "g + g:x"),
         ("x:g + s(x, by=g)", "g + x:g"),
@@ -60,27 +60,27 @@ def test_knots_of_many_rows_are_spread_evenly_wherever_zero_is(origin):
         ("te(x, z)", "x + z + x:z"),
     ],
 )
-def test_a_smooth_brings_what_its_penalty_leaves_free(right, plain):
-    assert " + ".join(t.name for t in design_of(right).terms if t.kind == "fixed") == plain
+def test_a_smooth_implies_the_null_space_of_its_penalty(right, fixed):
+    assert " + ".join(t.name for t in design_of(right).terms if t.kind == "fixed") == fixed
 
 
-def test_by_multiplies_the_bends():
-    alone, levels = bends(design_of("s(x, k=6)"), TABLE), design_of("s(x, by=g, k=6)")
+def test_by_multiplies_the_penalised_part():
+    alone, levels = penalised(design_of("s(x, k=6)"), TABLE), design_of("s(x, by=g, k=6)")
     for k, level in enumerate("abc"):
         assert levels.terms[2 + k].name == f"s(x, by=g, k=6)[{level}]"
-        assert_allclose(bends(levels, TABLE, k), alone * (TABLE[["g"]] == level).to_numpy())
-    assert_allclose(bends(design_of("s(x, by=z, k=6)"), TABLE), alone * Z[:, None])
+        assert_allclose(penalised(levels, TABLE, k), alone * (TABLE[["g"]] == level).to_numpy())
+    assert_allclose(penalised(design_of("s(x, by=z, k=6)"), TABLE), alone * Z[:, None])
     beside = design_of("s(x) + s(x, by=z, k=6)")
-    assert_allclose(bends(beside, TABLE, 1), alone * (Z - Z.mean())[:, None])
+    assert_allclose(penalised(beside, TABLE, 1), alone * (Z - Z.mean())[:, None])
 
 
 def test_a_cycles_prior_is_its_curvature_and_it_has_no_seam():
     design, x = design_of("s(x, period=2.5, k=8)"), np.arange(-1, 4001) * 2.5 / 4000
-    curvature = np.diff(bends(design, {"x": x}), 2, axis=0)
+    curvature = np.diff(penalised(design, {"x": x}), 2, axis=0)
     penalty = curvature.T @ curvature
     assert_allclose(penalty / penalty[0, 0], np.eye(8), atol=1e-4)
     assert np.abs(np.diff(curvature, axis=0, append=curvature[:1])).max() < 0.01 * curvature.max()
-    assert_allclose(bends(design, {"x": X - 250}), bends(design, TABLE), atol=1e-10)
+    assert_allclose(penalised(design, {"x": X - 250}), penalised(design, TABLE), atol=1e-10)
 
 
 @pytest.mark.parametrize(("period", "hours"), [("year", 8766), ("week", 168), ("day", 24)])
@@ -88,7 +88,7 @@ def test_a_cycle_of_dates_repeats(period, hours):
     t = pd.date_range("2021-03-01", periods=50, freq="7h")
     design = design_of(f"s(t, period='{period}')", pd.DataFrame({"y": 0.0, "t": t}))
     first, half, whole = (
-        bends(design, {"t": t + pd.Timedelta(hours=turns * hours)}) for turns in (0, 0.5, 3)
+        penalised(design, {"t": t + pd.Timedelta(hours=turns * hours)}) for turns in (0, 0.5, 3)
     )
     assert_allclose(whole, first, atol=1e-8)
     assert_allclose(half[:, :2], -first[:, :2], atol=1e-8)
@@ -100,7 +100,7 @@ def test_a_surfaces_penalty_in_a_direction_is_the_curvature_along_it(side):
     along, across = (TABLE[name] for name in names)
     steps, penalty = np.linspace(along.min(), along.max(), 2001), 0
     for knot in np.quantile(across, np.linspace(0, 1, (6, 4)[side])):
-        curvature = np.diff(bends(design, {names[0]: steps, names[1]: knot}), 2, axis=0)
+        curvature = np.diff(penalised(design, {names[0]: steps, names[1]: knot}), 2, axis=0)
         penalty += integrate.trapezoid(curvature[:, :, None] * curvature[:, None, :], axis=0)
     assert_allclose(penalty / penalty.max(), np.diag(design.terms[-1].shares[side]), atol=1e-4)
 

@@ -13,7 +13,7 @@ import bayeslin as bl
 from bayeslin._terms import Design, learn_design
 
 KNOTTED = ["s(x)", "s(x, by=g)", "te(z, x)", "bs(x, df=8)", "cr(x, df=7)", "s(log(x + 1))"]
-LEARNT = [*KNOTTED, "rbf(x)", "rbf(z, x, k=4)", "sigmoid(x)", "exp_basis(x)", "poly(x, 6):g"]
+FROM_DATA = [*KNOTTED, "rbf(x)", "rbf(z, x, k=4)", "sigmoid(x)", "exp_basis(x)", "poly(x, 6):g"]
 SPREAD = np.linspace(0, 12, 241)
 
 
@@ -30,7 +30,7 @@ def grown(right, first, *later):
     return design
 
 
-@pytest.mark.parametrize("right", LEARNT)
+@pytest.mark.parametrize("right", FROM_DATA)
 def test_rows_beyond_the_range(right):
     with pytest.raises(ValueError, match=r"outgrow the basis .* beyond the range"):
         grown(right, SPREAD[:80], SPREAD[80:])

@@ -63,10 +63,10 @@ def test_awkward_column_names(name):
     assert_allclose(x[:, :2], np.c_[X, np.log(X)])
 
 
-def test_a_smooths_prior_is_its_curvature_and_it_is_straight_beyond_the_data():
+def test_a_smooths_prior_is_its_curvature_and_it_is_linear_beyond_the_data():
     design, x = design_of("s(x, k=7)"), np.linspace(X.min(), X.max(), 4001)
-    bends = np.diff(design.encode(pd.DataFrame({"x": x})).x[:, 1:], 2, axis=0)
-    penalty = integrate.trapezoid(bends[:, :, None] * bends[:, None, :], axis=0)
+    curvature = np.diff(design.encode(pd.DataFrame({"x": x})).x[:, 1:], 2, axis=0)
+    penalty = integrate.trapezoid(curvature[:, :, None] * curvature[:, None, :], axis=0)
     assert_allclose(penalty / penalty[0, 0], np.eye(5), atol=1e-4)
     assert_allclose(np.c_[np.ones(50), X].T @ design.encode(TABLE).x[:, 1:], 0, atol=1e-10)
     with pytest.warns(bl.ExtrapolationWarning):

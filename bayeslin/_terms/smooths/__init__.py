@@ -1,4 +1,4 @@
-"""Bases whose smoothness is learnt, and the choice among them that `s(...)` makes."""
+"""Penalised splines, and the choice among them that `s(...)` makes."""
 
 from typing import Any
 

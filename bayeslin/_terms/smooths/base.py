@@ -1,4 +1,4 @@
-"""What every smooth answers."""
+"""The base class of smooths, in their mixed-model form."""
 
 from typing import ClassVar
 
@@ -9,18 +9,18 @@ from bayeslin._terms.smooths.coverage import Coverage
 
 
 class Smooth(Basis):
-    """A basis of bends, scaled so that one Normal prior on them is the smoothing penalty.
+    """A smooth's penalised part, scaled so that an iid Normal prior is the smoothing penalty.
 
-    A typical row has length 1, so that prior's sd is the size of the bends.
+    A typical row has length 1, so that prior's sd is the typical size of that part.
     """
 
-    # What the penalty leaves free, besides a constant: products of the inputs at these places.
-    straight: ClassVar[tuple[tuple[int, ...], ...]] = ()
+    # The penalty's null space, besides a constant: products of the inputs at these places.
+    null_space: ClassVar[tuple[tuple[int, ...], ...]] = ()
 
-    def shares(self, state: State) -> np.ndarray | None:
+    def penalties(self, state: State) -> np.ndarray | None:
         """Return (directions, columns) if each direction has its own sd.
 
-        A coefficient's prior precision is then the sum over directions of share / sd².
+        A coefficient's prior precision is then the sum over directions of penalty / sd².
         """
         return None
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 CELLS = 128  # a side has fewer than this, and at least half as many
-_NEAR, _FAR = 0.1, 0.25  # bounds on the reach of a row, as shares of the sides
+_NEAR, _FAR = 0.1, 0.25  # bounds on the distance that counts as far, as fractions of the sides
 _SPACINGS = 6  # scattered rows almost never leave a hole this many times their usual distance
 
 
@@ -44,7 +44,7 @@ class Coverage:
         return Coverage.of(a, b, np.maximum(self.widths, other.widths))
 
     def far(self, a: np.ndarray, b: np.ndarray) -> np.ndarray:
-        """Say which places are out of the reach of every row."""
+        """Say which points are far from every training row."""
         at = np.clip((np.column_stack([a, b]) - self.corner) / self.widths, -CELLS, 2 * CELLS)
         cells = np.clip(at, 0, CELLS - 1).astype(int)
         far = ~self.occupied[tuple(cells.T)] | (np.abs(at - cells) > 1).any(axis=1)
@@ -56,8 +56,10 @@ class Coverage:
             spacing = np.median(KDTree(centres / sides).query(centres / sides, [2])[0])
             # Between the lines of a designed grid is not far, however few they are.
             steps = np.array([_step(x) for x in centres.T])
-            reach = np.maximum(np.clip(_SPACINGS * spacing, _NEAR, _FAR) * sides, 0.8 * steps)
-            far[far] = KDTree(centres / reach).query(at[far] / reach, distance_upper_bound=1)[0] > 1
+            radius = np.maximum(np.clip(_SPACINGS * spacing, _NEAR, _FAR) * sides, 0.8 * steps)
+            far[far] = (
+                KDTree(centres / radius).query(at[far] / radius, distance_upper_bound=1)[0] > 1
+            )
         return far
 
 
@@ -72,5 +74,5 @@ def _width(x: np.ndarray, least: float) -> float:
 
 
 def _step(centres: np.ndarray) -> float:
-    gaps = np.diff(np.unique(centres))
-    return float(np.median(gaps)) if len(gaps) else 0.0
+    spacings = np.diff(np.unique(centres))
+    return float(np.median(spacings)) if len(spacings) else 0.0

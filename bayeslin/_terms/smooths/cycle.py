@@ -1,4 +1,4 @@
-"""A cycle: the smoothing spline on a circle."""
+"""`s(x, period=)`: a periodic smoothing spline, as a truncated Fourier series."""
 
 from dataclasses import dataclass
 
@@ -7,15 +7,15 @@ import numpy as np
 from bayeslin._terms.bases import Fourier, State, check_varies, whole
 from bayeslin._terms.smooths.base import Smooth
 from bayeslin._terms.splines import MAX_KNOTS
-from bayeslin._terms.tallies import Moments
+from bayeslin._terms.summaries import Moments
 
 
 @dataclass(frozen=True)
 class Cycle(Smooth):
     """The first ``k // 2`` harmonics, the j-th with amplitude 1 / j².
 
-    On a circle these are what the penalty on curvature leaves apart. Having no knots, they favour
-    no phase, and suit the whole cycle however little of it the first rows covered.
+    They diagonalise the second-derivative penalty on a circle. Having no knots, they favour no
+    phase, and suit the whole cycle however little of it the first rows covered.
     """
 
     period: float | str
@@ -33,12 +33,12 @@ class Cycle(Smooth):
         whole("k", self.k, 3, MAX_KNOTS)
         self.waves.check(inputs)
 
-    def survey(self, inputs: list[np.ndarray], counts: np.ndarray | None) -> list[Moments]:
+    def summarise(self, inputs: list[np.ndarray], counts: np.ndarray | None) -> list[Moments]:
         first = Fourier(self.period).apply({}, *inputs)
         return [Moments.of(values, counts) for values in (*inputs, *first.T)]
 
-    def learn(self, *tallies: Moments) -> State:
-        x, *first = tallies
+    def learn(self, *summaries: Moments) -> State:
+        x, *first = summaries
         check_varies(x.low, x.high)
         if all(wave.high - wave.low < 1e-9 for wave in first):
             raise ValueError(

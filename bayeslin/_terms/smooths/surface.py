@@ -1,4 +1,4 @@
-"""A surface: the tensor product of two splines, with a smoothness for each direction."""
+"""`te(a, b)`: a tensor-product smooth, with a smoothing parameter for each direction."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -9,21 +9,22 @@ from bayeslin._terms.bases import Breaks, State, counted, row_products, whole
 from bayeslin._terms.limits import check_width
 from bayeslin._terms.smooths.base import Smooth
 from bayeslin._terms.smooths.coverage import Coverage
-from bayeslin._terms.smooths.curve import bends, knots_of
+from bayeslin._terms.smooths.curve import knots_of, penalised_basis
 from bayeslin._terms.splines import MAX_KNOTS, natural
-from bayeslin._terms.tallies import Histogram
+from bayeslin._terms.summaries import Histogram
 
 
 @dataclass(frozen=True)
 class Surface(Smooth):
     """The penalty in a direction is the curvature along it, summed over the other's knots.
 
-    Each side has *modes*: splines that are orthonormal over its knots and in that penalty at once,
-    starting with the constant and the line. Products of modes make both penalties diagonal.
+    Each margin has a Demmler–Reinsch basis (the state's "modes"): orthonormal over its knots and
+    diagonal in its penalty, starting with the constant and the line. Their products make both
+    penalties diagonal.
     """
 
     k: Any = 10  # or one for each side
-    straight = ((0,), (1,), (0, 1))
+    null_space = ((0,), (1,), (0, 1))
 
     @property
     def _sizes(self) -> list[int]:
@@ -36,11 +37,11 @@ class Surface(Smooth):
         first, second = self._sizes
         check_width("It", first * second - 1, "Lower `k`, which counts the knots on each side.")
 
-    def survey(self, inputs: list[np.ndarray], counts: np.ndarray | None) -> list[Any]:
+    def summarise(self, inputs: list[np.ndarray], counts: np.ndarray | None) -> list[Any]:
         return [*(Histogram.of(x, counts) for x in inputs), Coverage.of(*inputs)]
 
-    def learn(self, *tallies: Any) -> State:
-        *sides, coverage = tallies
+    def learn(self, *summaries: Any) -> State:
+        *sides, coverage = summaries
         state: State = {"grid": [], "modes": [], "penalties": [], "range": []}
         for x, k, which in zip(sides, self._sizes, ("first", "second"), strict=True):
             if len(x.values) < 3:
@@ -49,7 +50,9 @@ class Surface(Smooth):
                     f"{len(x.values)}. For a curve at each value, write s(x, by=C(column))."
                 )
             knots = knots_of(x, k)
-            for key, value in zip(state, (knots, *_modes(knots), knots[[0, -1]]), strict=True):
+            for key, value in zip(
+                state, (knots, *_demmler_reinsch(knots), knots[[0, -1]]), strict=True
+            ):
                 state[key].append(value.tolist())
         return state | coverage.state
 
@@ -59,7 +62,7 @@ class Surface(Smooth):
     def labels(self, state: State, inputs: list[str]) -> list[str]:
         return counted(int(_penalties(state).any(axis=0).sum()))
 
-    def shares(self, state: State) -> np.ndarray:
+    def penalties(self, state: State) -> np.ndarray:
         penalties = _penalties(state)
         penalties = penalties[:, penalties.any(axis=0)]
         return penalties / penalties.sum(axis=0)
@@ -75,17 +78,17 @@ class Surface(Smooth):
         return Coverage.from_state(state)
 
 
-def _modes(knots: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Return the modes' heights at the knots, (k, k), and their penalties."""
+def _demmler_reinsch(knots: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return the basis functions' values at the knots, (k, k), and their penalties."""
     line = (knots - knots[0]) / (knots[-1] - knots[0])
-    turn = np.linalg.qr(np.column_stack([np.ones(len(knots)), line]), mode="complete")[0]
-    # The SVD of the covariance's root finds the gentle modes well even if knots nearly coincide.
-    modes, sizes, _ = np.linalg.svd(turn[:, 2:].T @ bends(knots))
-    heights = np.hstack([turn[:, :2], turn[:, 2:] @ modes]) * np.sqrt(len(knots))
+    rotation = np.linalg.qr(np.column_stack([np.ones(len(knots)), line]), mode="complete")[0]
+    # The SVD of the covariance's root finds the smoothest ones well even if knots nearly coincide.
+    vectors, sizes, _ = np.linalg.svd(rotation[:, 2:].T @ penalised_basis(knots))
+    ordinates = np.hstack([rotation[:, :2], rotation[:, 2:] @ vectors]) * np.sqrt(len(knots))
     sizes = np.maximum(sizes / np.linalg.norm(sizes), np.finfo(float).eps)
-    return heights * np.where(heights[0] < 0, -1, 1), np.r_[0, 0, sizes**-2]
+    return ordinates * np.where(ordinates[0] < 0, -1, 1), np.r_[0, 0, sizes**-2]
 
 
 def _penalties(state: State) -> np.ndarray:
-    """Return each direction's penalty on every product of modes, (2, products)."""
+    """Return each direction's penalty on every product of two margins' functions, (2, products)."""
     return np.reshape(np.meshgrid(*state["penalties"]), (2, -1))

@@ -1,4 +1,4 @@
-"""Small summaries of a column that merge in any order, so that chunking cannot change a design."""
+"""Mergeable summaries of a column, so that the chunking of rows cannot change a design."""
 
 import math
 from collections import Counter
@@ -11,7 +11,7 @@ from bayeslin._terms.limits import MAX_COLUMNS, check_levels
 from bayeslin._terms.single_precision import shortened
 from bayeslin._terms.values import Labels
 
-_MAX_BINS = 2**17
+_MAX_BINS = 2**17  # 3 MB a column, and far finer than any knots
 
 
 @dataclass(frozen=True)
@@ -33,10 +33,10 @@ class Moments:
         return cls(n, mean, squares, low, high)
 
     def merge(self, other: "Moments") -> "Moments":
-        n, gap = self.n + other.n, other.mean - self.mean
-        squares = self.squares + other.squares + gap * gap * self.n * other.n / n
+        n, shift = self.n + other.n, other.mean - self.mean
+        squares = self.squares + other.squares + shift * shift * self.n * other.n / n
         low, high = min(self.low, other.low), max(self.high, other.high)
-        return Moments(n, self.mean + gap * other.n / n, squares, low, high)
+        return Moments(n, self.mean + shift * other.n / n, squares, low, high)
 
 
 @dataclass(frozen=True, eq=False)
@@ -105,21 +105,21 @@ class LevelCounts:
     counts: Counter[str]
     declared: tuple[str, ...] | None  # the user's order, if every chunk gave the same one
     categories: tuple[tuple[str, ...], ...]  # as in `Labels`
-    mere: bool = False  # whether the levels are only labels, as a grouping's, and not columns
+    labels_only: bool = False  # as for a grouping, whose levels are not columns of X
 
     def __post_init__(self) -> None:
         check_levels(self.name, len(self.counts))
-        if len(self.counts) > MAX_COLUMNS and not self.mere:
+        if len(self.counts) > MAX_COLUMNS and not self.labels_only:
             raise ValueError(
                 f"`{self.name}` has at least {len(self.counts):,} levels, each a column, and the "
                 f"limit is {MAX_COLUMNS:,} columns. If it is an ID, leave it out or make it a "
-                "grouping; if it holds "
-                "numbers or dates as text, convert it; or merge its rare levels."
+                "grouping; if it holds numbers or dates as text, convert it; or merge its rare "
+                "levels."
             )
 
     @classmethod
     def of(
-        cls, name: str, labels: Labels, counts: np.ndarray | None, mere: bool = False
+        cls, name: str, labels: Labels, counts: np.ndarray | None, labels_only: bool = False
     ) -> "LevelCounts":
         totals = np.bincount(labels.codes, counts, len(labels.names))
         check_levels(name, int(np.count_nonzero(totals)))
@@ -128,14 +128,14 @@ class LevelCounts:
             if total:
                 found[label] = found.get(label, 0) + int(total)
         # `astype("category")` sorts the labels, which states no order.
-        stated = labels.dtype and (mere or labels.dtype.ordered or names != in_order(names))
+        stated = labels.dtype and (labels_only or labels.dtype.ordered or names != in_order(names))
         declared = tuple(dict.fromkeys(names)) if stated else None
-        return cls(name, found, declared, labels.categories, mere)
+        return cls(name, found, declared, labels.categories, labels_only)
 
     def merge(self, other: "LevelCounts") -> "LevelCounts":
         declared = self.declared if self.declared == other.declared else None
         return LevelCounts(
-            self.name, self.counts + other.counts, declared, self.categories, self.mere
+            self.name, self.counts + other.counts, declared, self.categories, self.labels_only
         )
 
     def levels(self) -> list[str]:

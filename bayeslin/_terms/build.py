@@ -1,4 +1,4 @@
-"""Learn a design's levels, knots and centres from rows that may come in chunks."""
+"""Build a design: find its levels, knots and centres from rows that may come in chunks."""
 
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -18,8 +18,8 @@ from bayeslin._terms.expressions import Atom, Call, Column, Own, walk
 from bayeslin._terms.formula import Formula, columns_in, parse_formula
 from bayeslin._terms.noise_design import times_of
 from bayeslin._terms.series import Autoregression
+from bayeslin._terms.summaries import LevelCounts, Moments
 from bayeslin._terms.support import Support, support_state
-from bayeslin._terms.tallies import LevelCounts, Moments
 from bayeslin._terms.values import (
     Labels,
     Variable,
@@ -56,13 +56,13 @@ def learn_design(
     counts: str | None = None,
     exclude: Collection[str] = (),
 ) -> Design:
-    """Learn from frames with no gaps. ``chunks`` is called once, and again for nested bases."""
+    """Build from complete rows. ``chunks`` is called once, and again for nested bases."""
     started = iter(chunks())
     first = next(started)
     passes = [chain([first], started)]
 
-    def gather(survey: "Survey") -> "Findings":
-        return reduce(Findings.merge, map(survey, passes.pop() if passes else chunks()))
+    def gather(summarise: "DataPass") -> "ColumnSummaries":
+        return reduce(ColumnSummaries.merge, map(summarise, passes.pop() if passes else chunks()))
 
     columns = tuple(first.columns)
     return learn_design_by(formula, columns, gather, functions, counts=counts, exclude=exclude)
@@ -71,54 +71,56 @@ def learn_design(
 def learn_design_by(
     formula: str,
     columns: Sequence[str],
-    gather: Callable[["Survey"], "Findings"],
+    gather: Callable[["DataPass"], "ColumnSummaries"],
     functions: Functions | None = None,
     *,
     counts: str | None = None,
     exclude: Collection[str] = (),
 ) -> Design:
-    """Learn through ``gather``, which surveys every chunk and merges the findings in any order."""
+    """Build through ``gather``, which summarises every chunk and merges them in any order."""
     functions = _checked(functions)
     parsed = parse_formula(formula, columns, functions, exclude)
     nodes = chain.from_iterable(map(walk, [parsed.response, *parsed.atoms]))
-    waiting = [node for node in dict.fromkeys(nodes) if isinstance(node, Call) and _learns(node)]
+    waiting = [node for node in dict.fromkeys(nodes) if isinstance(node, Call) and _has_state(node)]
     state: dict[str, State] = {}
     variables: dict[str, Variable] | None = None
     while waiting or variables is None:
         ready = [call for call in waiting if not set(list(walk(call))[:-1]) & set(waiting)]
-        asked = _uses(parsed) if variables is None else {}
+        uses = _uses(parsed) if variables is None else {}
         found = gather(
-            Survey(asked, parsed.atoms if asked else [], ready, dict(state), functions, counts)
+            DataPass(uses, parsed.atoms if uses else [], ready, dict(state), functions, counts)
         )
         if variables is None:
-            variables = {name: _variable(name, parsed, found) for name in asked}
+            variables = {name: _variable(name, parsed, found) for name in uses}
             check_meaning(
                 parsed, variables, {n for n, t in found.types if t.startswith("timedelta")}
             )
-        state |= {call.text: _learn(call, found.tallies[call], variables) for call in ready}
+        state |= {call.text: _state_of(call, found.summaries[call], variables) for call in ready}
         waiting = [call for call in waiting if call not in ready]
     return formula_design(formula, parsed, variables, state, functions)
 
 
 @dataclass(frozen=True, eq=False)
-class Findings:
+class ColumnSummaries:
     kinds: dict[str, str]
-    tallies: dict[Any, list[Any]]  # by column name or call
+    summaries: dict[Any, list[Any]]  # by column name or call
     types: set[tuple[str, str]]  # each column of numbers, with pandas's name for its values
     zoned: set[str]
 
-    def merge(self, other: "Findings") -> "Findings":
+    def merge(self, other: "ColumnSummaries") -> "ColumnSummaries":
         for name, kind in self.kinds.items():
             if kind != other.kinds[name]:
                 raise ValueError(
                     f"`{name}` is a {kind} in some of the tables and a {other.kinds[name]} in "
                     "others. Give it one type in all, and look for a typo among its numbers."
                 )
-        tallies = {
-            key: [a.merge(b) for a, b in zip(mine, other.tallies[key], strict=True)]
-            for key, mine in self.tallies.items()
+        summaries = {
+            key: [a.merge(b) for a, b in zip(mine, other.summaries[key], strict=True)]
+            for key, mine in self.summaries.items()
         }
-        return Findings(self.kinds, tallies, self.types | other.types, self.zoned | other.zoned)
+        return ColumnSummaries(
+            self.kinds, summaries, self.types | other.types, self.zoned | other.zoned
+        )
 
 
 @dataclass(frozen=True)
@@ -130,8 +132,8 @@ class _Shape:
 
 
 @dataclass(frozen=True, eq=False)
-class Survey:
-    """One pass's questions, put to a chunk by calling it."""
+class DataPass:
+    """One pass over the data: a function from a chunk to the summaries that are needed."""
 
     uses: Mapping[str, set[str]]
     atoms: Sequence[Atom]  # the formula's, in the first pass
@@ -140,27 +142,31 @@ class Survey:
     functions: Functions
     counts: str | None
 
-    def __call__(self, frame: pd.DataFrame) -> Findings:
+    def __call__(self, frame: pd.DataFrame) -> ColumnSummaries:
         counts = None if self.counts is None else frame[self.counts].to_numpy(float)
         kinds = {
             name: kind_of(column_of(frame, name)) if "value" in uses else "category"
             for name, uses in self.uses.items()
         }
         check_times(self.atoms, frame)
-        values, tallies = Evaluator(frame, kinds, self.state, self.functions), dict[Any, Any]()
+        values, summaries = Evaluator(frame, kinds, self.state, self.functions), dict[Any, Any]()
         for call in self.calls:
-            tallies[call] = _tally(call, values, counts)
+            summaries[call] = _summaries(call, values, counts)
         for name, kind in kinds.items():
-            tallies[name] = []
+            summaries[name] = []
             if kind != "category":
-                tallies[name].append(Moments.of(values.number(Column(name)), counts))
+                summaries[name].append(Moments.of(values.number(Column(name)), counts))
             if kind == "category" or "label" in self.uses[name]:
                 labels = values.labels(Column(name))
-                mere = kind != "category" or "value" not in self.uses[name]
-                tallies[name].append(LevelCounts.of(name, labels, counts, mere=mere))
+                labels_only = kind != "category" or "value" not in self.uses[name]
+                summaries[name].append(
+                    LevelCounts.of(name, labels, counts, labels_only=labels_only)
+                )
         numbers, dates = ([n for n in kinds if kinds[n] == kind] for kind in ("number", "date"))
         types = {(name, pd.api.types.infer_dtype(frame[name])) for name in numbers}
-        return Findings(kinds, tallies, types, {n for n in dates if any(zones_in(frame[n]))})
+        return ColumnSummaries(
+            kinds, summaries, types, {n for n in dates if any(zones_in(frame[n]))}
+        )
 
 
 def _checked(functions: Any) -> Functions:
@@ -171,21 +177,21 @@ def _checked(functions: Any) -> Functions:
     return functions
 
 
-def _learns(call: Call) -> bool:
+def _has_state(call: Call) -> bool:
     what = call.what
     return (
-        what.tally() is not None
+        what.summary_type() is not None
         if isinstance(what, Basis)
         else isinstance(what, Category | Own | Autoregression)
     )
 
 
 def _uses(parsed: Formula) -> dict[str, set[str]]:
-    """Say of each predictor whether it is asked for as a "label", as a "value", or both."""
+    """Say of each predictor whether it is used as a "label", as a "value", or both."""
     uses = {name: set[str]() for name in columns_in(parsed.atoms)}
     fixed = parsed.fixed + (parsed.noise.scale.fixed if parsed.noise else ())
-    plain = chain(*fixed, parsed.offsets, *(group.atoms for group in parsed.groups))
-    pairs: list[tuple[Any, Any]] = [(None, atom) for atom in plain]
+    direct = chain(*fixed, parsed.offsets, *(group.atoms for group in parsed.groups))
+    pairs: list[tuple[Any, Any]] = [(None, atom) for atom in direct]
     for node in chain.from_iterable(map(walk, parsed.atoms)):
         pairs += ((node.what, child) for child in node.inputs) if isinstance(node, Call) else ()
     for what, node in pairs:
@@ -194,20 +200,20 @@ def _uses(parsed: Formula) -> dict[str, set[str]]:
     return uses
 
 
-def _tally(call: Call, values: Evaluator, counts: np.ndarray | None) -> list[Any]:
+def _summaries(call: Call, values: Evaluator, counts: np.ndarray | None) -> list[Any]:
     if isinstance(call.what, Autoregression):
         return [times_of(call, values)]
     if isinstance(call.what, Category):
         name = call.text.removeprefix("|")
-        return [LevelCounts.of(name, values.labels(call), counts, mere=name != call.text)]
+        return [LevelCounts.of(name, values.labels(call), counts, labels_only=name != call.text)]
     if isinstance(call.what, Basis):
-        tallies = call.what.survey([values.number(node) for node in call.inputs], counts)
+        summaries = call.what.summarise([values.number(node) for node in call.inputs], counts)
         if call.by is not None:
             # A category has no mean, but its place is kept so that all chunks give as many.
             labelled = isinstance(values.value(call.by), Labels)
             by = np.zeros(len(values.frame)) if labelled else values.number(call.by)
-            tallies.append(Moments.of(by, counts))
-        return tallies
+            summaries.append(Moments.of(by, counts))
+        return summaries
     together, arguments = np.asarray(values.value(call)), values.own_arguments(call)
     for row in {0, len(together) // 2, len(together) - 1}:
         one = [a[row : row + 1] if isinstance(a, np.ndarray) else a for a in arguments]
@@ -222,28 +228,28 @@ def _tally(call: Call, values: Evaluator, counts: np.ndarray | None) -> list[Any
     return [_Shape(together.shape[1:])]
 
 
-def _learn(call: Call, tallies: list[Any], variables: Mapping[str, Variable]) -> State:
+def _state_of(call: Call, summaries: list[Any], variables: Mapping[str, Variable]) -> State:
     if isinstance(call.what, Own):
-        return {"shape": list(tallies[0].columns)}
+        return {"shape": list(summaries[0].columns)}
     try:
         with np.errstate(all="raise", under="ignore"):
             if isinstance(call.what, Autoregression):
                 time = call.inputs[0].text  # type: ignore[union-attr]
                 return call.what.learn(
-                    time, tallies[0], time in variables and variables[time].kind == "date"
+                    time, summaries[0], time in variables and variables[time].kind == "date"
                 )
-            by = {} if call.by is None else {"centre": tallies[-1].mean}
-            state = call.what.learn(*(tallies[:-1] if by else tallies)) | by
+            by = {} if call.by is None else {"centre": summaries[-1].mean}
+            state = call.what.learn(*(summaries[:-1] if by else summaries)) | by
         breaks = call.what.breaks(state) if isinstance(call.what, Basis) else []
-        return state | support_state(list(map(Support.of, breaks, tallies)))
+        return state | support_state(list(map(Support.of, breaks, summaries)))
     except (ArithmeticError, np.linalg.LinAlgError):
         raise ValueError(f"`{call.text}` is out of floating-point range. Rescale it.") from None
     except ValueError as error:
         raise ValueError(f"In `{call.text}`: {error}") from None
 
 
-def _variable(name: str, parsed: Formula, found: Findings) -> Variable:
-    kind, first, last = found.kinds[name], found.tallies[name][0], found.tallies[name][-1]
+def _variable(name: str, parsed: Formula, found: ColumnSummaries) -> Variable:
+    kind, first, last = found.kinds[name], found.summaries[name][0], found.summaries[name][-1]
     zoned = name in found.zoned if kind == "date" else None
     boolean = {each for column, each in found.types if column == name} == {"boolean"}
     if first is last and kind != "category":
