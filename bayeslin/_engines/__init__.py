@@ -1,4 +1,4 @@
-"""The methods. Each takes a problem and settings to the problem as solved, and its posterior."""
+"""The inference methods and the choice among them. Each takes a problem to its posterior."""
 
 from collections.abc import Callable, Sequence
 
@@ -12,7 +12,7 @@ from bayeslin._warnings import DataWarning, imported, silenced
 
 __all__ = ["METHODS", "Settings", "check_method", "check_seed", "choose", "infer", "log_evidence"]
 
-_MOST_FOR_NUTS = 2000  # coefficients, for `auto` to go on to it
+_MAX_FOR_NUTS = 2000  # coefficients, for `auto` to go on to it
 
 
 def _exact(problem: Problem, settings: Settings) -> tuple[Problem, Posterior]:
@@ -48,10 +48,10 @@ def infer(
         problem = problem.one_hot()
     with blas_for(problem.size):
         checked = check_problem(problem, names, normalised=chosen != "map")
-        if chosen != "collapsed" or method == chosen or problem.count > _MOST_FOR_NUTS:
+        if chosen != "collapsed" or method == chosen or problem.count > _MAX_FOR_NUTS:
             return chosen, *_ENGINES[chosen](checked, settings)
-        posterior, doubt = collapsed.attempt(checked, settings)
-    if not doubt:
+        posterior, failure = collapsed.attempt(checked, settings)
+    if not failure:
         return chosen, checked, posterior
     with silenced(DataWarning):  # said already
         return infer(problem, names, "nuts", settings)

@@ -1,4 +1,4 @@
-"""Integrate the coefficients out in closed form, and the hyperparameters numerically."""
+"""The collapsed method: integrate the marginal likelihood over the hyperparameters numerically."""
 
 from dataclasses import dataclass
 from functools import partial
@@ -16,11 +16,11 @@ from bayeslin._progress import progress_bar
 from bayeslin._solve import Nested, solver
 from bayeslin._warnings import ConvergenceWarning, warn
 
-_FEWEST_NODES, _ENOUGH_NODES, _MOST_NODES = 12, 150, 400
-_NODE_SECONDS, _NODE_CELLS = 0.02, 2.5e8
-_PICKED = 40  # nodes at most, each chosen for what it corrects
+_MIN_NODES, _ENOUGH_NODES, _MAX_NODES = 12, 150, 400  # 150 resampled nodes serve any model
+_NODE_SECONDS, _NODE_CELLS = 0.02, 2.5e8  # budgets for all the nodes: time, and 2 GB
+_MAX_GREEDY = 40  # nodes at most, each chosen for what it corrects
 _NODE_ERROR, _WORST_NODE_ERROR = 2e-3, 6e-3  # in sds: to aim for, and to accept
-_WIDEST = 3e6
+_MAX_SD_RATIO = 3e6  # of an sd to sigma: its square leaves three of a float's 16 digits
 
 
 def obstacle(problem: Problem) -> str | None:
@@ -37,14 +37,14 @@ def obstacle(problem: Problem) -> str | None:
 
 
 def log_density(problem: Problem, solved: Nested, points: np.ndarray) -> np.ndarray:
-    """Return the log density of y and the hyperparameters, at points on the whole line."""
-    values, slope = problem.hypers.bound(points)
-    return solved.log_likelihood(values) + problem.hypers.log_prior(values) + slope
+    """Return the log density of y and the hyperparameters, at unconstrained points."""
+    values, log_jacobian = problem.hypers.bound(points)
+    return solved.log_likelihood(values) + problem.hypers.log_prior(values) + log_jacobian
 
 
 @dataclass(frozen=True)
-class _Chart:
-    """The axes that are integrated over.
+class _Parameterisation:
+    """The unconstrained coordinates that are integrated over.
 
     Under a prior on correlated effects as reported, the centred ones have a spike wherever a
     reported sd is 0. Axes for what is ``stated`` have none, but may make a ridge of the likelihood.
@@ -66,18 +66,18 @@ class _Chart:
     def _sheared(self, points: np.ndarray) -> np.ndarray:
         """Take the first axis from the innovations' sd to sigma, which keeps volumes.
 
-        The rows settle that sd whatever the autocorrelation, but sigma lies along a curved ridge.
+        The data determine that sd whatever the autocorrelation, but sigma lies on a curved ridge.
         """
         hypers, noise = self.problem.hypers, self.problem.noise
         if not noise.order or 0 not in hypers.estimated:
             return points
-        share = noise.innovation(hypers.bound(points)[0][:, hypers.places[noise]])
-        first = points[:, 0] - np.log(np.maximum(share, 1e-100)) / 2
+        fraction = noise.innovation(hypers.bound(points)[0][:, hypers.places[noise]])
+        first = points[:, 0] - np.log(np.maximum(fraction, 1e-100)) / 2
         return np.column_stack([first, points[:, 1:]])
 
     def log_density(self, solved: Nested, points: np.ndarray) -> np.ndarray:
-        placed, slope = self.placed(points)
-        return log_density(self.problem, solved, placed) + slope
+        placed, log_jacobian = self.placed(points)
+        return log_density(self.problem, solved, placed) + log_jacobian
 
     def natural(self, points: np.ndarray) -> np.ndarray:
         """Return the values whose errors count. Sigma's is taken amid the rows, where it acts."""
@@ -89,31 +89,31 @@ class _Chart:
 
 
 def _integral(problem: Problem, solved: Nested, settings: Settings) -> importance.Integral:
-    """Return the first integral that can be vouched for, or else the one worth most draws."""
+    """Return the first integral that passes its diagnostics, or else that of the largest ESS."""
     found = []
     with progress_bar(settings.progress, "Integrating", " nodes") as bar:
         for stated in (True, False) if problem.hypers.restated else (False,):
-            chart = _Chart(problem, stated)
+            axes = _Parameterisation(problem, stated)
             integral = importance.integrate(
-                partial(chart.log_density, solved),
-                chart.starts(),
+                partial(axes.log_density, solved),
+                axes.starts(),
                 cost=solved.cost,
                 rng=np.random.default_rng(settings.seed or 0),
                 size=min(settings.chains * settings.draws, 50_000),
                 step=bar.update,
-                natural=chart.natural,
+                natural=axes.natural,
             )
-            found.append(integral._replace(points=chart.placed(integral.points)[0]))
+            found.append(integral._replace(points=axes.placed(integral.points)[0]))
             if integral.reliable:
                 break
     return max(found, key=lambda each: (each.reliable, each.ess))
 
 
-def blurred(problem: Problem, values: np.ndarray) -> str:
+def rounding_failure(problem: Problem, values: np.ndarray) -> str:
     """Return a clause, if some effects so outweigh the noise that the solver loses its digits."""
     hypers, sigma = problem.hypers, values[0] / problem.typical_sigma()
     for k, name in hypers.of_kind("scale").items():
-        if values[k] / hypers.parameters[k].typical > _WIDEST * sigma:
+        if values[k] / hypers.parameters[k].typical > _MAX_SD_RATIO * sigma:
             return (
                 f"the effects under `{name}` are over a million times the noise, so rounding blurs "
                 "them (if the response has no noise, pass a small known `sigma`)"
@@ -122,21 +122,21 @@ def blurred(problem: Problem, values: np.ndarray) -> str:
 
 
 def _nodes(points: np.ndarray, weights: np.ndarray, solved: Nested) -> tuple[thinning.Rule, str]:
-    """Return the nodes that stand in for the sample, and any doubt of them."""
-    cheap = min(int(_NODE_SECONDS / solved.cost), _MOST_NODES)
-    room = max(int(_NODE_CELLS / solved.cells), _FEWEST_NODES)
+    """Return a quadrature rule that represents the sample, and why it falls short if it does."""
+    cheap = min(int(_NODE_SECONDS / solved.cost), _MAX_NODES)
+    room = max(int(_NODE_CELLS / solved.cells), _MIN_NODES)
     if cheap < _ENOUGH_NODES:
-        rule = thinning.thin(points, weights, _NODE_ERROR, min(room, _PICKED))
+        rule = thinning.thin(points, weights, _NODE_ERROR, min(room, _MAX_GREEDY))
         if rule.error < _WORST_NODE_ERROR:
             return rule, ""
         if room < _ENOUGH_NODES:
             return rule, f"memory holds only {room} nodes, too few for sds this uncertain"
-    resampled = max(cheap, _ENOUGH_NODES) - _PICKED
-    return thinning.thin(points, weights, _NODE_ERROR, _PICKED, resampled), ""
+    resampled = max(cheap, _ENOUGH_NODES) - _MAX_GREEDY
+    return thinning.thin(points, weights, _NODE_ERROR, _MAX_GREEDY, resampled), ""
 
 
 def attempt(problem: Problem, settings: Settings) -> tuple[Weighted, str]:
-    """Return the posterior, and why it cannot be vouched for if it cannot."""
+    """Return the posterior, and why it fails its diagnostics if it does."""
     if reason := obstacle(problem):
         raise ValueError(f'The collapsed method does not apply: {reason}. Use `method="nuts"`.')
     hypers, solved = problem.hypers, solver(problem)
@@ -146,18 +146,22 @@ def attempt(problem: Problem, settings: Settings) -> tuple[Weighted, str]:
         total = float(log_density(problem, solved, np.empty((1, 0)))[0])
         found = importance.Integral(np.empty((1, 0)), np.ones(1), total, 1, np.nan, 0, True, "")
     points, weights, values = found.points, found.weights, hypers.bound(found.points)[0]
-    rule, short = _nodes(points, weights, solved)
-    doubt = blurred(problem, hypers.bound((weights @ points)[None])[0][0]) or found.reason or short
+    rule, too_few = _nodes(points, weights, solved)
+    failure = (
+        rounding_failure(problem, hypers.bound((weights @ points)[None])[0][0])
+        or found.reason
+        or too_few
+    )
     sample = values, weights, values[rule.chosen], rule.weights, found.log_total
     accuracy = Accuracy(float(np.hypot(found.error, rule.error)), found.pareto_k)
-    return Weighted(find_finite_moments(problem), solved, *sample, accuracy, hypers=hypers), doubt
+    return Weighted(find_finite_moments(problem), solved, *sample, accuracy, hypers=hypers), failure
 
 
 def infer(problem: Problem, settings: Settings) -> tuple[Problem, Weighted]:
-    posterior, doubt = attempt(problem, settings)
-    if doubt:
+    posterior, failure = attempt(problem, settings)
+    if failure:
         warn(
-            f"The integral over the hyperparameters may be inexact: {doubt}. Compare it with "
+            f"The integral over the hyperparameters may be inexact: {failure}. Compare it with "
             '`method="nuts"`, or use fewer correlated effects or firmer priors on their sds.',
             ConvergenceWarning,
         )

@@ -1,4 +1,4 @@
-"""Closed forms, and quadrature over at most two scales. No JAX, and no code of the models."""
+"""The exact method: conjugate closed forms, and quadrature over at most two sds. No JAX."""
 
 from functools import partial
 from math import lgamma
@@ -26,7 +26,9 @@ def obstacle(problem: Problem) -> str | None:
         return "a `noise` formula has no closed form"
     if len(problem.hypers) > 2:
         names = ", ".join(name for k, name in problem.hypers.estimated.items() if k)
-        return f"quadrature covers sigma and one learnt scale, and this model learns {names}"
+        return (
+            f"quadrature covers sigma and one variance component, and this model estimates {names}"
+        )
     return None
 
 
@@ -51,18 +53,18 @@ def infer(problem: Problem) -> Conjugate | Mixture:
 
 
 def locate(problem: Problem) -> tuple[Pencil | Arrow, tuple[Axis, ...]]:
-    """Factorise the problem near the peak of its scales' posterior, and return axes through it."""
+    """Factorise the problem near the posterior mode of its sds, and return axes through it."""
     guess = np.array([problem.typical_sigma(), *map(problem.typical_sd, problem.estimated)])
     free = [k for k, prior in enumerate(_scale_priors(problem)) if not isinstance(prior, float)]
     family = (
         arrow(problem, problem.estimated[0]) if problem.estimated else pencil(problem, guess[0])
     )
     for _ in range(12):
-        axes = quadrature.find_peak(partial(_log_density, problem, family), guess, free)
-        peak = np.array([axis.centre for axis in axes])
-        if np.abs(np.log(peak / guess)).max() < np.log(_NEAR):
+        axes = quadrature.find_mode(partial(_log_density, problem, family), guess, free)
+        mode = np.array([axis.centre for axis in axes])
+        if np.abs(np.log(mode / guess)).max() < np.log(_NEAR):
             break
-        guess = np.where(peak == guess, guess, 2.0 ** np.round(np.log2(peak)))
+        guess = np.where(mode == guess, guess, 2.0 ** np.round(np.log2(mode)))
         if not problem.estimated:
             family = pencil(problem, guess[0])
     return family, axes

@@ -1,4 +1,4 @@
-"""MAP. With learnt scales it is their marginal mode, which under flat priors is REML."""
+"""MAP. Variance components take their marginal mode, which under flat priors is REML."""
 
 from functools import partial
 
@@ -24,19 +24,19 @@ def infer(problem: Problem, settings: Settings) -> tuple[Problem, Posterior]:
     if problem.only_sigma:
         return problem, joint_mode.infer(problem)
     hypers, solved = problem.hypers, solver(problem)
-    with progress_bar(settings.progress, "Climbing", " nodes") as bar:
+    with progress_bar(settings.progress, "Optimising", " nodes") as bar:
 
         def logp(points: np.ndarray) -> np.ndarray:
             bar.update(len(points))
             values = hypers.folded(points)
             return solved.log_likelihood(values) + hypers.log_prior(values, mode=True)
 
-        peaks = _peaks(problem, solved)
-        starts = [hypers.as_folded(at) for at in [peak.at for peak in peaks] or hypers.starts()]
-        tops = [newton.maximise(logp, at, cost=solved.cost, precise=True) for at in starts]
-    best = int(np.argmax([top.value for top in tops]))
-    _check(problem, peaks, best, tops[best])
-    values, one = hypers.folded(tops[best].at[None]), np.ones(1)
+        modes = _modes(problem, solved)
+        starts = [hypers.as_folded(at) for at in [mode.at for mode in modes] or hypers.starts()]
+        maxima = [newton.maximise(logp, at, cost=solved.cost, precise=True) for at in starts]
+    best = int(np.argmax([maximum.value for maximum in maxima]))
+    _check(problem, modes, best, maxima[best])
+    values, one = hypers.folded(maxima[best].at[None]), np.ones(1)
     found = Pinned(FiniteMoments((), ()), solved, values, one, values, one, np.nan, hypers=hypers)
     if (
         problem.count > max(SMALL, problem.size)
@@ -47,8 +47,8 @@ def infer(problem: Problem, settings: Settings) -> tuple[Problem, Posterior]:
     return problem.one_hot(), Mode(found.tails, *found.moments(), values[0], False)
 
 
-def _peaks(problem: Problem, solved: Nested) -> list[newton.Maximum]:
-    """A prior in conflict with the data makes a second peak. Flat priors have no such conflict."""
+def _modes(problem: Problem, solved: Nested) -> list[newton.Maximum]:
+    """A prior in conflict with the data makes a second mode. Flat priors have no such conflict."""
     priors = [each.prior for each in problem.hypers.parameters if not each.known]
     priors += [block.prior for block in problem.blocks if not block.estimated]
     if all(isinstance(prior, Flat | LKJ) for prior in priors):
@@ -57,17 +57,19 @@ def _peaks(problem: Problem, solved: Nested) -> list[newton.Maximum]:
     return mode_search.find_modes(logp, problem.hypers.starts(), solved.cost)
 
 
-def _check(problem: Problem, peaks: list[newton.Maximum], best: int, top: newton.Maximum) -> None:
-    if reason := collapsed.blurred(problem, problem.hypers.folded(top.at[None])[0]):
+def _check(
+    problem: Problem, modes: list[newton.Maximum], best: int, maximum: newton.Maximum
+) -> None:
+    if reason := collapsed.rounding_failure(problem, problem.hypers.folded(maximum.at[None])[0]):
         warn(f"MAP may be inexact: {reason}.", ConvergenceWarning)
-    elif not top.converged:
+    elif not maximum.converged:
         joint_mode.warn_of_no_top()
     hypers = problem.hypers
-    for k, share in enumerate(
-        softmax([mode_search.log_mass(peak) for peak in peaks]) if peaks else ()
+    for k, mass in enumerate(
+        softmax([mode_search.log_mass(mode) for mode in modes]) if modes else ()
     ):
-        if k != best and share > joint_mode.RIVAL:
-            values = hypers.reported(hypers.bound(peaks[k].at[None])[0])[0]
+        if k != best and mass > joint_mode.RIVAL:
+            values = hypers.reported(hypers.bound(modes[k].at[None])[0])[0]
             place = ", ".join(f"{name} = {values[j]:.3g}" for j, name in hypers.estimated.items())
-            joint_mode.warn_of_rival(share, place)
+            joint_mode.warn_multimodal(mass, place)
             return

@@ -1,4 +1,4 @@
-"""Lay a grid over one or two scales, and refine it until its sums stop moving."""
+"""Trapezoidal quadrature over one or two log sds, with the step halved until it converges."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -12,13 +12,13 @@ from bayeslin._warnings import ConvergenceWarning, warn
 LogDensity = Callable[[np.ndarray], np.ndarray]
 
 REACH = 28.0  # in log(sd), either side of the guess
-_DEPTH = 32.0  # a node this far below the peak, in log weight, does not count
-_MAX_NODES = 80_000
+_DEPTH = 32.0  # a node this far below the mode, in log weight, is lost in rounding
+_MAX_NODES = 80_000  # bounds the cost of every later answer
 # The change on dropping every other node. Halving the step roughly squares the error.
 _TOLERANCE = {1: 1e-7, 2: 1e-5}
 
 
-def find_peak(log_density: LogDensity, guess: np.ndarray, free: Sequence[int]) -> tuple[Axis, ...]:
+def find_mode(log_density: LogDensity, guess: np.ndarray, free: Sequence[int]) -> tuple[Axis, ...]:
     """Return a coarse axis through the highest point for each scale, searching one at a time."""
     axes = [Axis(float(sd), 0.0, np.zeros(1)) for sd in guess]
     for k in list(free) * len(free):
@@ -28,39 +28,39 @@ def find_peak(log_density: LogDensity, guess: np.ndarray, free: Sequence[int]) -
             sds[:, k] = guess[k] * np.exp(x)
             return log_density(sds)
 
-        peak, width, zone = _search_line(line)
-        ends = np.arcsinh((np.array([-REACH, REACH]) - np.clip(peak, 1 - REACH, REACH - 1)) / zone)
+        mode, width, zone = _search_line(line)
+        ends = np.arcsinh((np.array([-REACH, REACH]) - np.clip(mode, 1 - REACH, REACH - 1)) / zone)
         step = max(width / zone, np.ptp(ends) / (2 * _MAX_NODES) ** (1 / len(free)))
         t = step * np.arange(np.floor(ends[0] / step), np.ceil(ends[1] / step) + 1)
-        axes[k] = Axis(float(guess[k] * np.exp(peak)), zone, t)
+        axes[k] = Axis(float(guess[k] * np.exp(mode)), zone, t)
     return tuple(axes)
 
 
 def _search_line(line: LogDensity) -> tuple[float, float, float]:
-    """Return the highest peak, the narrowest width, and a zone that holds every peak of note."""
+    """Return the main mode, the smallest sd, and a zone that holds every mode with any mass."""
     x = np.linspace(-REACH, REACH, 113)
     value = np.pad(line(x), 1, constant_values=-np.inf)
-    tops = np.flatnonzero((value[1:-1] >= value[:-2]) & (value[1:-1] > value[2:]))
-    tops = tops[np.argsort(-value[tops + 1])[:3]]
-    peaks = np.array([_zoom(line, x[top], x[1] - x[0]) for top in tops])
-    best = peaks[peaks[:, 1].argmax()]
-    # A prior in conflict with the data gives a second peak, which even spacing must reach.
-    rivals = peaks[peaks[:, 1] > best[1] - _DEPTH]
-    width = rivals[:, 2].min()
-    return best[0], width, max(4 * width, np.abs(rivals[:, 0] - best[0]).max())
+    maxima = np.flatnonzero((value[1:-1] >= value[:-2]) & (value[1:-1] > value[2:]))
+    maxima = maxima[np.argsort(-value[maxima + 1])[:3]]
+    modes = np.array([_zoom(line, x[top], x[1] - x[0]) for top in maxima])
+    best = modes[modes[:, 1].argmax()]
+    # A prior in conflict with the data gives a second mode, which even spacing must reach.
+    others = modes[modes[:, 1] > best[1] - _DEPTH]
+    width = others[:, 2].min()
+    return best[0], width, max(4 * width, np.abs(others[:, 0] - best[0]).max())
 
 
 def _zoom(line: LogDensity, at: float, step: float) -> tuple[float, float, float]:
-    """Return the place, height and width of the peak within ``step`` of ``at``."""
+    """Return the location, log density and sd of the mode within ``step`` of ``at``."""
     for _ in range(12):
         x = at + step * np.linspace(-1, 1, 17)
         value = line(x)
         top = int(np.clip(value.argmax(), 1, 15))
         at, step = x[top], x[1] - x[0]
-        bend = 2 * value[top] - value[top - 1] - value[top + 1]
-        if bend < 1:
+        curvature = 2 * value[top] - value[top - 1] - value[top + 1]
+        if curvature < 1:
             break
-    return at, value[top], min(step / np.sqrt(max(bend, 1e-12)), 0.5)
+    return at, value[top], min(step / np.sqrt(max(curvature, 1e-12)), 0.5)
 
 
 def integrate(
@@ -79,7 +79,7 @@ def integrate(
             t = axes[k].t
             value += _along(np.log(axes[k].zone * np.cosh(t) * (t[1] - t[0])), k, value)
         axes, value = _trim(axes, value, free, powers)
-        # The peak comes off first: with many rows, the total has too few digits to normalise by.
+        # Subtract the maximum first: with many rows the total has too few digits to normalise by.
         top, value = value.max(), value - value.max()
         mass = np.log(np.exp(value).sum())
         grid, total = Grid(axes, value - mass), top + mass
@@ -87,25 +87,25 @@ def integrate(
         tolerance = max(_TOLERANCE[len(free)], 1e-15 * abs(total))
         errors = {k: _coarse_error(grid, k, powers[k]) for k in free}
         grid = replace(grid, error=max(errors.values()))
-        rough = [k for k in free if errors[k] > tolerance]
+        unconverged = [k for k in free if errors[k] > tolerance]
         if tolerance > 0.5:
             warn(
-                "With this many rows, rounding blurs the posterior of the scales, so their sds and "
+                "With this many rows, rounding blurs the posterior of the sds, so their errors and "
                 "intervals are rough. Check that `counts` are numbers of rows, and not `weights`.",
                 ConvergenceWarning,
             )
             return grid, float(total)
-        if not rough:
+        if not unconverged:
             return grid, float(total)
-        if value.size * 2 ** len(rough) > _MAX_NODES:
+        if value.size * 2 ** len(unconverged) > _MAX_NODES:
             if grid.error > 1e-3:
                 warn(
-                    "The integral over the scales did not settle, so the fit may be inexact. "
+                    "The integral over the scales did not converge, so the fit may be inexact. "
                     'Compare it with `method="nuts"`.',
                     ConvergenceWarning,
                 )
             return grid, float(total)
-        axes = tuple(_halve(axis) if k in rough else axis for k, axis in enumerate(axes))
+        axes = tuple(_halve(axis) if k in unconverged else axis for k, axis in enumerate(axes))
 
 
 def _along(line: np.ndarray, k: int, like: np.ndarray) -> np.ndarray:
@@ -133,8 +133,10 @@ def _coarse_error(grid: Grid, k: int, power: int) -> float:
     t = grid.axes[k].t
     sign = _along(np.where(np.arange(len(t)) % 2, -1.0, 1.0), k, grid.log_weights)
     weights = np.moveaxis(sign * np.exp(grid.log_weights), k, -1).reshape(-1, len(t))
-    # The factor t catches a peak that lies midway between nodes, where odd and even agree.
-    spread = np.sqrt(grid.margin(k) @ t**2) + (t[1] - t[0])
+    # The factor t catches a mode that lies midway between nodes, where odd and even agree.
+    spread = np.sqrt(grid.marginal_weights(k) @ t**2) + (t[1] - t[0])
     moment = (grid.axes[k].sd(t) / grid.axes[k].centre) ** power
-    tests = np.column_stack([np.ones_like(t), t / spread, moment / (grid.margin(k) @ moment)])
+    tests = np.column_stack(
+        [np.ones_like(t), t / spread, moment / (grid.marginal_weights(k) @ moment)]
+    )
     return float(np.abs(weights @ tests).sum(axis=0).max())

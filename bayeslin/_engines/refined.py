@@ -1,4 +1,4 @@
-"""When the refined least-squares solution is the posterior's centre."""
+"""Centre a flat-prior posterior on the iteratively refined least-squares solution."""
 
 import numpy as np
 
@@ -10,7 +10,7 @@ from bayeslin._sufficient.iterative_refinement import Solution
 
 
 def applies(problem: Problem, posterior: Posterior) -> bool:
-    """It takes Gaussian noise of known weights, and no prior that pulls. Draws stay as drawn."""
+    """It takes Gaussian noise of known weights, and flat priors. Draws stay as drawn."""
     if not problem.noise.gaussian or isinstance(posterior, Draws | Weighted):
         return False
     return problem.flat_directions.shape[1] == problem.count

@@ -1,4 +1,4 @@
-"""How to run the sampler."""
+"""The options of the sampling methods: draws, chains, warm-up, seed and progress."""
 
 from dataclasses import dataclass
 from numbers import Integral, Real

@@ -1,1 +1,1 @@
-"""Maximise and integrate a density over a few numbers. It knows nothing of regression."""
+"""Optimisation and integration of any log density. Nothing here knows of regression."""

@@ -1,4 +1,4 @@
-"""Arrays of about 32 digits, each the unevaluated sum of two floats (Dekker's arithmetic).
+"""Double-double arithmetic (Dekker's): arrays of about 32 digits, each a sum of two floats.
 
 Unlike ``np.longdouble`` it is the same on every platform. Beyond about 1e300 it gives NaN.
 """
@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-_SPLITTER = 2.0**27 + 1
+_SPLITTER = 2.0**27 + 1  # splits a 53-bit significand in half
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,7 +75,7 @@ class Doubled:
 
 
 def _two_sum(a: np.ndarray, b: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Return the rounded sum and exactly what the rounding lost."""
+    """Return the rounded sum and its exact rounding error."""
     total = a + b
     from_b = total - a
     return total, (a - (total - from_b)) + (b - from_b)

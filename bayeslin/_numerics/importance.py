@@ -1,8 +1,8 @@
-"""Integrate a density over a few numbers by adaptive importance sampling, and judge the result.
+"""Adaptive multiple importance sampling of a log density, with an estimate of its error.
 
-Each round draws from a proposal fitted to the rounds before, and all rounds count, weighted as one
-sample from the mixture of their proposals. A round is several independently shifted lattices, whose
-disagreement measures the error. A costly density is first tried through a `Surrogate`.
+Each round draws from a proposal fitted to the rounds before. All rounds count, weighted as one
+sample from the mixture of their proposals (the balance heuristic). A round is several independently
+shifted lattices, whose variance gives the error. An expensive density first tries a `Surrogate`.
 """
 
 from collections.abc import Callable
@@ -20,16 +20,18 @@ from bayeslin._numerics.weighted_sample import effective_size, quantiles, system
 Natural = Callable[[np.ndarray], np.ndarray]  # (N, d) -> (N, m)
 
 _TOLERANCE = np.array([0.05, 0.05, 0.15, 0.15])  # in sds: of a mean, an sd and an interval's ends
-_AIM, _ENOUGH = 0.3, 0.5  # standard errors as shares of the tolerance: to stop at, and to vouch for
-_LEVER = 0.35  # times a point's squared distance in sds: how much more it is wanted
-_COPIES = 8
-_REACH = 40.0  # from the highest peak
-_DEAR = 5e-5  # seconds a point, from which a surrogate pays for its regression
-_PATIENCE = 6.0  # seconds, about what NUTS takes to start
-_FEWEST, _MOST = 4000, 300_000  # points before giving up, however dear or cheap
-_LOST, _LOST_SIZE = 40_000, 50  # so many points, worth fewer draws than this, will never do
-_FITTED_ON = 6000  # points at most
-_MISSES = (0.05, 0.06, 0.08, 0.1, 0.12)  # nats, of a surrogate by round: few points can hide a miss
+# Standard errors as fractions of the tolerance: at which to stop, and above which to warn.
+_TARGET, _ACCEPTABLE = 0.3, 0.5
+_TAIL_EMPHASIS = 0.35  # times a squared z score: the best proposal for a variance has longer tails
+_REPLICATES = 8  # few, since a larger lattice is more uniform
+_RADIUS = 40.0  # from the main mode, in log sds: mass that far out means an improper posterior
+_EXPENSIVE = 5e-5  # seconds a point, from which a surrogate pays for its regression
+_SECONDS = 6.0  # the budget: about what NUTS takes to start
+_MIN_POINTS, _MAX_POINTS = 4000, 300_000  # bounds on that budget, for accuracy and for memory
+_DEGENERATE_POINTS, _DEGENERATE_ESS = 40_000, 50  # a sample this degenerate never recovers
+_MAX_FITTED = 6000  # points that EM sees, which bounds its cost
+# The error allowed in a surrogate's log density, by round: few points can hide a large one.
+_SURROGATE_ERRORS = (0.05, 0.06, 0.08, 0.1, 0.12)
 
 
 class Integral(NamedTuple):
@@ -55,7 +57,7 @@ def integrate(
 ) -> Integral:
     """Return a weighted sample of the density, worth at least ``size`` draws if that is affordable.
 
-    ``start`` is (d,), or (S, d) to climb from several places. ``cost`` is the seconds that a point
+    ``start`` is (d,), or (S, d) to search from several places. ``cost`` is the seconds that a point
     takes, and ``step`` is told the size of each batch evaluated. The errors are judged on
     ``natural(points)``, the values that will be reported.
     """
@@ -69,14 +71,18 @@ def integrate(
 
     logp, starts = newton.guarded(counted), np.array(start, float, ndmin=2)
     cost = max(cost, 1e-6)
-    if not (tops := mode_search.find_modes(logp, starts, cost)):
+    if not (modes := mode_search.find_modes(logp, starts, cost)):
         reason = "the density is not finite at the start"
         return Integral(starts[:1], np.ones(1), -np.inf, 1, np.inf, np.inf, False, reason)
-    sample = _Sample(logp, tops[0].at, natural, rng)
-    outlines = [mode_search.outline(sample.noted, top) for top in tops]
-    if cost > _DEAR and len(tops) == 1 and (found := _by_surrogate(sample, outlines[0], size)):
+    sample = _Sample(logp, modes[0].at, natural, rng)
+    proposals = [mode_search.initial_proposal(sample.evaluate, mode) for mode in modes]
+    if (
+        cost > _EXPENSIVE
+        and len(modes) == 1
+        and (found := _by_surrogate(sample, proposals[0], size))
+    ):
         return found
-    return _refine(sample, outlines, size, np.clip(_PATIENCE / cost, _FEWEST, _MOST))
+    return _refine(sample, proposals, size, np.clip(_SECONDS / cost, _MIN_POINTS, _MAX_POINTS))
 
 
 class _Sample:
@@ -86,14 +92,14 @@ class _Sample:
         self, logp: LogDensity, centre: np.ndarray, natural: Natural, rng: np.random.Generator
     ) -> None:
         self.logp, self.centre, self.natural, self.rng = logp, centre, natural, rng
-        self.points, self.copy = np.empty((0, len(centre))), np.empty(0, int)
+        self.points, self.replicate = np.empty((0, len(centre))), np.empty(0, int)
         self.logps, self.log_mixture = np.empty(0), np.empty(0)
         self.rounds: list[tuple[Proposal, int]] = []
         self.seen: list[tuple[np.ndarray, np.ndarray]] = []  # of the rounds or not
 
-    def noted(self, points: np.ndarray) -> np.ndarray:
-        """Return the density, which is taken to be 0 far from the peak, and keep what was found."""
-        found, near = np.full(len(points), -np.inf), self.distance(points) < _REACH
+    def evaluate(self, points: np.ndarray) -> np.ndarray:
+        """Return the density, which is taken to be 0 far from the mode, and record it."""
+        found, near = np.full(len(points), -np.inf), self.distance(points) < _RADIUS
         found[near] = self.logp(points[near])
         self.seen.append((points, found))
         return found
@@ -102,15 +108,17 @@ class _Sample:
         return np.abs(points - self.centre).max(axis=1)
 
     def add(self, proposal: Proposal, size: float) -> None:
-        uniform = lattice.shifted(size / _COPIES, len(self.centre) + 2, _COPIES, self.rng)
+        uniform = lattice.shifted(size / _REPLICATES, len(self.centre) + 2, _REPLICATES, self.rng)
         new = proposal.draw(uniform.reshape(-1, uniform.shape[2]))
         earlier = np.full(len(new), -np.inf)
         for each, count in self.rounds:
             earlier = np.logaddexp(earlier, each.log_density(new) + np.log(count))
         self.rounds.append((proposal, len(new)))
         self.points = np.vstack([self.points, new])
-        self.copy = np.append(self.copy, np.repeat(np.arange(_COPIES), uniform.shape[1]))
-        self.logps = np.append(self.logps, self.noted(new))
+        self.replicate = np.append(
+            self.replicate, np.repeat(np.arange(_REPLICATES), uniform.shape[1])
+        )
+        self.logps = np.append(self.logps, self.evaluate(new))
         latest = proposal.log_density(self.points) + np.log(len(new))
         self.log_mixture = np.logaddexp(np.append(self.log_mixture, earlier), latest)
         self.log_weights = np.maximum(self.logps - self.log_mixture, -1e300)
@@ -120,11 +128,11 @@ class _Sample:
     def refit(self, own: np.ndarray) -> Proposal:
         """Return a proposal for the points at these indices."""
         d, weights = len(self.centre), self.weights[own] + 1e-300
-        weights = weights * self._leverage(own)
-        # Capping the heaviest moves the proposal towards them without collapsing it onto them.
+        weights = weights * self._tail_emphasis(own)
+        # Truncating the largest weights keeps the proposal from collapsing onto their points.
         weights = np.minimum(weights, np.sort(weights)[-min(4 * d, len(own))])
-        if len(own) > _FITTED_ON:
-            taken, weights = np.unique(systematic(weights, _FITTED_ON), return_counts=True)
+        if len(own) > _MAX_FITTED:
+            taken, weights = np.unique(systematic(weights, _MAX_FITTED), return_counts=True)
             own = own[taken]
         weights = weights / weights.sum()
         parts = int(np.clip(effective_size(weights) / (25 * d), 1, 8))
@@ -132,14 +140,14 @@ class _Sample:
         return Proposal.fitted(self.points[own], weights, 1 if even else parts)
 
     @np.errstate(all="ignore")
-    def _leverage(self, own: np.ndarray) -> np.ndarray:
-        """Favour far points, since a long tail decides an sd and an interval's end."""
+    def _tail_emphasis(self, own: np.ndarray) -> np.ndarray:
+        """Favour far points, since a long tail decides an sd and a credible interval's end."""
         values = self.natural(self.points[own])
         weights = softmax(self.log_weights[own])
         values = values.clip(*quantiles(values, weights, np.array([1e-4, 1 - 1e-4])))
         squares = (values - weights @ values) ** 2
         scores = np.nan_to_num(squares / (weights @ squares), posinf=0)
-        return np.hypot(1, _LEVER * scores.max(axis=1))
+        return np.hypot(1, _TAIL_EMPHASIS * scores.max(axis=1))
 
     @np.errstate(all="ignore")
     def error(self) -> float:
@@ -158,9 +166,9 @@ class _Sample:
             (values < ends[2]) * ((ends[3] - ends[1]) / 0.02 / sd),
             (values > ends[5]) * ((ends[6] - ends[4]) / 0.02 / sd),
         )
-        by_copy = (self.copy[kept] == np.arange(_COPIES)[:, None]) * weights
-        sums = np.array([by_copy @ (each - weights @ each) for each in influences])
-        errors = np.sqrt((sums**2).sum(axis=1) * _COPIES / (_COPIES - 1))
+        by_replicate = (self.replicate[kept] == np.arange(_REPLICATES)[:, None]) * weights
+        sums = np.array([by_replicate @ (each - weights @ each) for each in influences])
+        errors = np.sqrt((sums**2).sum(axis=1) * _REPLICATES / (_REPLICATES - 1))
         return float(np.nan_to_num(errors / _TOLERANCE[:, None]).max())
 
     def pareto_k(self) -> float:
@@ -173,74 +181,76 @@ class _Sample:
         return Integral(self.points[kept], weights / weights.sum(), total, *quality)
 
 
-def _refine(sample: _Sample, outlines: list[Proposal], size: float, most: float) -> Integral:
-    """Add rounds until the errors are small, or ``most`` points are spent."""
+def _refine(sample: _Sample, proposals: list[Proposal], size: float, budget: float) -> Integral:
+    """Add rounds until the errors are small, or ``budget`` points are spent."""
     d = len(sample.centre)
-    for outline in outlines:
-        sample.add(outline, min(max(1000, 150 * d), most / 8))
+    for initial in proposals:
+        sample.add(initial, min(max(1000, 150 * d), budget / 8))
     while True:
         count = len(sample.points)
-        error = sample.error() if sample.ess > min(size, most) / 4 else np.inf
-        if (error < _AIM and sample.ess > size and not _wild(sample)) or count > 0.8 * most:
+        error = sample.error() if sample.ess > min(size, budget) / 4 else np.inf
+        if (
+            error < _TARGET and sample.ess > size and not _heavy_tailed(sample)
+        ) or count > 0.8 * budget:
             break
-        if count > _LOST and sample.ess < _LOST_SIZE:
+        if count > _DEGENERATE_POINTS and sample.ess < _DEGENERATE_ESS:
             break
-        short = max(size / sample.ess, (error / _AIM) ** 2 if np.isfinite(error) else 0)
-        # While the proposal is poor, points teach more than they count: keep the rounds small.
-        # So too when the error is what falls short: a long tail has yet to be learnt.
+        short = max(size / sample.ess, (error / _TARGET) ** 2 if np.isfinite(error) else 0)
+        # While the proposal is poor, adaptation gains more than points do: keep the rounds small.
+        # So too when only the error falls short, which means that a long tail is undersampled.
         room = min(8 * sample.ess / count, 1.3 * size / sample.ess)
         growth = np.clip(1.3 * short - 1, 0.5, max(room, 1))
-        wanted = min(growth * count, most - count)
-        if len(outlines) == 1:
+        wanted = min(growth * count, budget - count)
+        if len(proposals) == 1:
             sample.add(sample.refit(np.arange(count)), wanted)
             continue
-        basin = np.argmax([outline.log_density(sample.points) for outline in outlines], axis=0)
-        shares = np.bincount(basin, sample.weights) ** 0.5
-        for k in np.flatnonzero(shares > 1e-4):
-            sample.add(sample.refit(np.flatnonzero(basin == k)), wanted * shares[k] / shares.sum())
-    return sample.result(_doubt(sample, error), error)
+        basin = np.argmax([initial.log_density(sample.points) for initial in proposals], axis=0)
+        masses = np.bincount(basin, sample.weights) ** 0.5
+        for k in np.flatnonzero(masses > 1e-4):
+            sample.add(sample.refit(np.flatnonzero(basin == k)), wanted * masses[k] / masses.sum())
+    return sample.result(_failure(sample, error), error)
 
 
-def _wild(sample: _Sample) -> bool:
+def _heavy_tailed(sample: _Sample) -> bool:
     """Say whether the weights have a heavy tail. Among small weights, k means nothing."""
-    large = sample.weights.max() * min(sample.ess, _FEWEST) > 10
+    large = sample.weights.max() * min(sample.ess, _MIN_POINTS) > 10
     return large and sample.pareto_k() > pareto.MAX_K
 
 
-def _doubt(sample: _Sample, error: float) -> str:
-    if sample.weights @ (sample.distance(sample.points) > 0.75 * _REACH) > 1e-3:
-        return "the density does not die away, so it may be improper"
+def _failure(sample: _Sample, error: float) -> str:
+    if sample.weights @ (sample.distance(sample.points) > 0.75 * _RADIUS) > 1e-3:
+        return "the density does not decay, so it may be improper"
     if not np.isfinite(error):
-        return f"{len(sample.points):,} points were worth only {sample.ess:,.0f} draws"
-    if error > _ENOUGH:
-        return f"its error is {error / _ENOUGH:.1f} times what is allowed"
-    if _wild(sample):
+        return f"{len(sample.points):,} points gave an effective sample size of {sample.ess:,.0f}"
+    if error > _ACCEPTABLE:
+        return f"its error is {error / _ACCEPTABLE:.1f} times what is allowed"
+    if _heavy_tailed(sample):
         return f"the weights have a heavy tail (Pareto k {sample.pareto_k():.2f})"
     return ""
 
 
-def _by_surrogate(sample: _Sample, outline: Proposal, size: int) -> Integral | None:
+def _by_surrogate(sample: _Sample, initial: Proposal, size: int) -> Integral | None:
     """Integrate a surrogate, if a few hundred points give one that predicts those left out."""
-    d, proposal = len(sample.centre), outline
-    for allowed in _MISSES:
+    d, proposal = len(sample.centre), initial
+    for allowed in _SURROGATE_ERRORS:
         sample.add(proposal, max(len(sample.points), 60 + 3 * d * d))
         points, logps = (np.concatenate(each) for each in zip(*sample.seen, strict=True))
         if not (known := np.isfinite(logps)).any():
             return None
-        surrogate = Surrogate.fitted(outline, points[known], logps[known])
-        misses = np.zeros(len(points))
-        misses[known] = surrogate.misses
-        # A miss counts by the mass that is there, or by the mass that was wrongly put there.
-        misses = misses[-len(sample.points) :].clip(-20, 20)
-        miss = np.sqrt(sample.weights @ (2 * np.expm1(-misses / 2)) ** 2)
-        cheap = _Sample(surrogate.log_density, sample.centre, sample.natural, sample.rng)
-        if miss < allowed:
-            found = _refine(cheap, [proposal], size, _MOST / 5)
-            # The misses are of points left out, and a moment averages over them all.
-            error = np.hypot(found.error, miss * np.sqrt(d / sample.ess))
+        surrogate = Surrogate.fitted(initial, points[known], logps[known])
+        loo_errors = np.zeros(len(points))
+        loo_errors[known] = surrogate.loo_errors
+        # An error counts by the mass that is there, or by the mass that was wrongly put there.
+        loo_errors = loo_errors[-len(sample.points) :].clip(-20, 20)
+        rms_error = np.sqrt(sample.weights @ (2 * np.expm1(-loo_errors / 2)) ** 2)
+        emulated = _Sample(surrogate.log_density, sample.centre, sample.natural, sample.rng)
+        if rms_error < allowed:
+            found = _refine(emulated, [proposal], size, _MAX_POINTS / 5)
+            # The errors are of single points left out, and a moment averages over them all.
+            error = np.hypot(found.error, rms_error * np.sqrt(d / sample.ess))
             return found._replace(error=error) if found.reliable else None
         if sample.ess > 0.3 * len(sample.points):
-            cheap.add(proposal, 2000)
-        source = cheap if cheap.rounds and miss < 0.5 else sample
+            emulated.add(proposal, 2000)
+        source = emulated if emulated.rounds and rms_error < 0.5 else sample
         proposal = source.refit(np.arange(len(source.points)))
     return None

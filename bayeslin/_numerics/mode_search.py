@@ -1,109 +1,119 @@
-"""A first look at a density: where its peaks are, and what shape each has."""
+"""Search a log density for its modes, and profile each for a first importance proposal."""
 
 import numpy as np
 from scipy.special import ndtr
 
 from bayeslin._numerics import newton
 from bayeslin._numerics.newton import LogDensity, Maximum
-from bayeslin._numerics.proposal import SCORES, Bend, Proposal
+from bayeslin._numerics.proposal import SCORES, MarginalTransform, Proposal
 
-_PUSHES = np.array([-4.0, -16.0, 3.0])
-_HELD, _FREED = 4, 3  # steps
-_SEARCH, _DEAREST_SEARCH = 0.1, 1.5  # seconds: for all the pushes, and for the first alone
-_MOST_PEAKS = 4
-_NEGLIGIBLE = 14.0  # nats of mass
-_BETWEEN = np.array([0.02, 0.1, 0.25, 0.5, 0.75, 0.9])[:, None]
-_STRIDE, _DEEP = 1.2, 4.2  # in Normal scores
+_DISPLACEMENTS = np.array([-4.0, -16.0, 3.0])  # in a log sd: small, as good as 0, and large
+_HELD_STEPS, _FREE_STEPS = 4, 3  # enough to leave one basin for another
+_SECONDS, _MAX_SECONDS = 0.1, 1.5  # allowed for all the displacements, and for the first alone
+_MAX_MODES = 4
+_NEGLIGIBLE = 14.0  # in log mass: under a millionth
+_BETWEEN = np.array([0.02, 0.1, 0.25, 0.5, 0.75, 0.9])[:, None]  # where to look for an antimode
+_STRIDE, _MAX_ROOT = 1.2, 4.2  # in Normal scores: a profile's spacing, and its end (a tail of 10⁻⁵)
 
 
 def find_modes(
     logp: LogDensity, starts: np.ndarray, cost: float, axes: np.ndarray | None = None
 ) -> list[Maximum]:
-    """Return the peaks that hold any mass, the heaviest first.
+    """Return the modes with any mass, in order of mass.
 
-    A second peak is a second account of the same variance. So from each peak every coordinate in
-    turn, or each of ``axes``, is held far off while the rest take over its part, and is then freed.
+    A second mode assigns the same variance to other components. So from each mode every coordinate
+    in turn, or each of ``axes``, is fixed far away while the rest are optimised, and then released.
     """
     d, logp = starts.shape[1], newton.guarded(logp)
     axes = np.arange(d) if axes is None else axes
-    each_push = cost * max(len(axes), 1) * (2 * d + 4) * (_HELD + _FREED)
-    pushes = _PUSHES[: max(int(_SEARCH / each_push), each_push < _DEAREST_SEARCH)]
-    tops: list[Maximum] = []
-    for explored in range(_MOST_PEAKS + 1):
-        for top in sorted(newton.climb(logp, starts, cost=cost), key=lambda top: -top.value):
-            if np.isfinite(top.value) and _apart(logp, [top], tops):
-                tops.append(top)
-        if explored == min(len(tops), _MOST_PEAKS) or not pushes.size * axes.size:
+    each_cost = cost * max(len(axes), 1) * (2 * d + 4) * (_HELD_STEPS + _FREE_STEPS)
+    displacements = _DISPLACEMENTS[: max(int(_SECONDS / each_cost), each_cost < _MAX_SECONDS)]
+    modes: list[Maximum] = []
+    for explored in range(_MAX_MODES + 1):
+        for mode in sorted(newton.ascend(logp, starts, cost=cost), key=lambda mode: -mode.value):
+            if np.isfinite(mode.value) and _distinct(logp, [mode], modes):
+                modes.append(mode)
+        if explored == min(len(modes), _MAX_MODES) or not displacements.size * axes.size:
             break
-        pushed = (tops[explored].at + np.eye(d)[axes, None] * pushes[:, None]).reshape(-1, d)
-        held = np.repeat(axes, len(pushes))
-        found = newton.climb(logp, pushed, cost=cost, gain=0.1, rough=_HELD, held=held)
-        found = newton.climb(logp, _places(found, d), cost=cost, gain=0.1, rough=_FREED)
-        starts = _places(_apart(logp, found, tops), d)
-    tops.sort(key=lambda top: -log_mass(top))
-    return [top for top in tops if log_mass(top) > log_mass(tops[0]) - _NEGLIGIBLE]
+        displaced = (modes[explored].at + np.eye(d)[axes, None] * displacements[:, None]).reshape(
+            -1, d
+        )
+        held = np.repeat(axes, len(displacements))
+        found = newton.ascend(
+            logp, displaced, cost=cost, tolerance=0.1, diagonal_steps=_HELD_STEPS, held=held
+        )
+        found = newton.ascend(
+            logp, _locations(found, d), cost=cost, tolerance=0.1, diagonal_steps=_FREE_STEPS
+        )
+        starts = _locations(_distinct(logp, found, modes), d)
+    modes.sort(key=lambda mode: -log_mass(mode))
+    return [mode for mode in modes if log_mass(mode) > log_mass(modes[0]) - _NEGLIGIBLE]
 
 
-def nearest(tops: list[Maximum], points: np.ndarray) -> np.ndarray:
-    """Return the index of the peak that each of (K, d) points is fewest widths from."""
-    return np.argmin([(((points - top.at) / top.widths) ** 2).sum(axis=1) for top in tops], axis=0)
+def nearest(modes: list[Maximum], points: np.ndarray) -> np.ndarray:
+    """Return the index of the mode that each of (K, d) points is fewest sds from."""
+    return np.argmin(
+        [(((points - mode.at) / mode.widths) ** 2).sum(axis=1) for mode in modes], axis=0
+    )
 
 
-def _places(tops: list[Maximum], d: int) -> np.ndarray:
-    return np.reshape([top.at for top in tops if np.isfinite(top.value)], (-1, d))
+def _locations(modes: list[Maximum], d: int) -> np.ndarray:
+    return np.reshape([mode.at for mode in modes if np.isfinite(mode.value)], (-1, d))
 
 
-def _apart(logp: LogDensity, found: list[Maximum], known: list[Maximum]) -> list[Maximum]:
-    """Return those that are higher than each known peak, or parted from it by a valley."""
-    for top in known:
-        at = _places(found, len(top.at))
+def _distinct(logp: LogDensity, found: list[Maximum], known: list[Maximum]) -> list[Maximum]:
+    """Return those that are higher than each known mode, or parted from it by an antimode."""
+    for mode in known:
+        at = _locations(found, len(mode.at))
         found = [each for each in found if np.isfinite(each.value)]
         value = np.array([each.value for each in found])
-        line = np.vstack([value, logp(at + _BETWEEN[..., None] * (top.at - at))])
-        valley = (line < np.minimum(np.maximum.accumulate(line), top.value) - 0.5).any(axis=0)
-        found = [found[k] for k in np.flatnonzero(valley | (value > top.value + 1))]
+        line = np.vstack([value, logp(at + _BETWEEN[..., None] * (mode.at - at))])
+        valley = (line < np.minimum(np.maximum.accumulate(line), mode.value) - 0.5).any(axis=0)
+        found = [found[k] for k in np.flatnonzero(valley | (value > mode.value + 1))]
     return found
 
 
-def _covariance(top: Maximum) -> np.ndarray:
-    """Return Laplace's, held to a finite size where the peak is flat."""
-    bends, axes = np.linalg.eigh(top.curvature)
-    return axes / np.maximum(np.abs(bends), 0.2) @ axes.T
+def _covariance(mode: Maximum) -> np.ndarray:
+    """Return the Laplace approximation's, bounded where the mode is flat."""
+    eigenvalues, axes = np.linalg.eigh(mode.curvature)
+    return axes / np.maximum(np.abs(eigenvalues), 0.2) @ axes.T
 
 
-def log_mass(top: Maximum) -> float:
-    """Roughly, and up to a constant."""
-    return top.value + np.linalg.slogdet(_covariance(top))[1] / 2
+def log_mass(mode: Maximum) -> float:
+    """Return the Laplace approximation to a mode's log mass, up to a constant."""
+    return mode.value + np.linalg.slogdet(_covariance(mode))[1] / 2
 
 
-def outline(logp: LogDensity, top: Maximum) -> Proposal:
-    """Return a proposal whose margins follow the density down both sides of a peak on each axis."""
-    d, covariance = len(top.at), _covariance(top)
+def initial_proposal(logp: LogDensity, mode: Maximum) -> Proposal:
+    """Return a Gaussian copula whose marginals follow the density's profile along each axis."""
+    d, covariance = len(mode.at), _covariance(mode)
     sd = np.sqrt(np.diag(covariance))
     correlation = covariance / np.outer(sd, sd)
     axis, sign = np.tile(np.arange(d), 2), np.repeat([-1, 1], d)
-    # A depth is the Normal score at which a Normal density would have fallen as far.
-    offset, depth, stride = np.zeros(2 * d), np.zeros(2 * d), np.minimum(_STRIDE * sd[axis], 0.8)
+    # `root` is the root deviance: the Normal score at which the density falls as far.
+    offset, root, stride = np.zeros(2 * d), np.zeros(2 * d), np.minimum(_STRIDE * sd[axis], 0.8)
     slope, seen = 1 / sd[axis], [[(0.0, 0.0)] for _ in range(d)]
     for _ in range(8):
-        own = np.flatnonzero((depth < _DEEP) & (offset < 25))
+        own = np.flatnonzero((root < _MAX_ROOT) & (offset < 25))
         offset[own] += stride[own]
-        # The others follow the depth, not the offset: they stop caring about an sd that is near 0.
-        expected = np.minimum(depth + slope * stride, offset / sd[axis])
+        # The others move with the root, not the offset: an sd near 0 no longer affects them.
+        expected = np.minimum(root + slope * stride, offset / sd[axis])
         shifts = (correlation * sd)[axis] * expected[:, None]
         shifts[range(2 * d), axis] = offset
-        drops = top.value - logp(top.at + (sign[:, None] * shifts)[own])
+        drops = mode.value - logp(mode.at + (sign[:, None] * shifts)[own])
         found = np.sqrt(2 * drops.clip(0, 200))
-        slope[own], depth[own] = np.maximum((found - depth[own]) / stride[own], 1e-3), found
+        slope[own], root[own] = np.maximum((found - root[own]) / stride[own], 1e-3), found
         stride[own] = np.minimum(_STRIDE / slope[own], 2 * stride[own])
         for k in own:
-            seen[axis[k]].append((sign[k] * offset[k], sign[k] * depth[k]))
-    values = top.at[:, None] + [_margin(*np.array(sorted(each)).T) for each in seen]
-    return Proposal(Bend.through(values), np.ones(1), np.zeros((1, d)), correlation[None])
+            seen[axis[k]].append((sign[k] * offset[k], sign[k] * root[k]))
+    values = mode.at[:, None] + [_marginal_quantiles(*np.array(sorted(each)).T) for each in seen]
+    return Proposal(
+        MarginalTransform.through(values), np.ones(1), np.zeros((1, d)), correlation[None]
+    )
 
 
-def _margin(offsets: np.ndarray, depths: np.ndarray) -> np.ndarray:
-    """Return the quantiles at `SCORES` of the density whose depths lie on a cubic spline."""
+def _marginal_quantiles(offsets: np.ndarray, roots: np.ndarray) -> np.ndarray:
+    """Return the quantiles at `SCORES` of the density whose root deviance is a cubic spline."""
     knots = offsets / np.ptp(offsets)
 
     def basis(x: np.ndarray) -> np.ndarray:
@@ -111,7 +121,7 @@ def _margin(offsets: np.ndarray, depths: np.ndarray) -> np.ndarray:
 
     system = basis(knots)
     system = np.vstack([system, np.pad(system[:, -2:].T, ((0, 0), (0, 2)))])
-    spline = np.linalg.solve(system, np.append(np.arcsinh(depths / 2), [0, 0]))
+    spline = np.linalg.solve(system, np.append(np.arcsinh(roots / 2), [0, 0]))
     ends = np.concatenate([[3 * knots[0] - 2 * knots[1]], knots, [3 * knots[-1] - 2 * knots[-2]]])
     grid = np.interp(np.linspace(0, len(ends) - 1, 500), range(len(ends)), ends)
     middles = (grid[1:] + grid[:-1]) / 2

@@ -1,4 +1,4 @@
-"""A density to draw from in place of a skewed one: a mixture of Normals, bent along each axis."""
+"""An importance proposal: a mixture of Normals under a monotone transform of each marginal."""
 
 from dataclasses import dataclass
 from typing import Self
@@ -11,37 +11,37 @@ from bayeslin._numerics.weighted_sample import effective_size, quantiles
 SCORES = np.linspace(-4.5, 4.5, 91)
 _FAR = 1e4
 _KNOTS = np.concatenate([[-_FAR], SCORES, [_FAR]])
-# A share of each Normal is a wider Student-t with 2 degrees of freedom, to bound the weights.
-_HEAVY, _WIDER = 0.15, 1.2
+# A defensive mixture: this much of each Normal is a wider t with 2 df, which bounds the weights.
+_DEFENSIVE, _DEFENSIVE_SCALE = 0.15, 1.2
 
 
 @dataclass(frozen=True, eq=False)
-class Bend:
-    """A rising map on each axis, from Normal scores to values, straight between knots."""
+class MarginalTransform:
+    """An increasing, piecewise linear map on each axis, from Normal scores to values."""
 
     values: np.ndarray  # (d, knots)
 
     @classmethod
     def through(cls, values: np.ndarray) -> Self:
-        """Take the values (d, `SCORES`), and go straight on past both ends."""
-        gaps = np.diff(values)
-        gaps = np.maximum(gaps, 1e-3 * gaps.mean(axis=1, keepdims=True) + 1e-12)
+        """Take the values (d, `SCORES`), and extrapolate linearly."""
+        steps = np.diff(values)
+        steps = np.maximum(steps, 1e-3 * steps.mean(axis=1, keepdims=True) + 1e-12)
         rest = (_FAR - SCORES[-1]) / (SCORES[1] - SCORES[0])
-        sums = np.cumsum(np.hstack([0 * gaps[:, :1], gaps]), axis=1)
+        sums = np.cumsum(np.hstack([0 * steps[:, :1], steps]), axis=1)
         inner = sums + (values - sums)[:, [len(SCORES) // 2]]
-        ends = inner[:, :1] - rest * gaps[:, :1], inner[:, -1:] + rest * gaps[:, -1:]
+        ends = inner[:, :1] - rest * steps[:, :1], inner[:, -1:] + rest * steps[:, -1:]
         return cls(np.hstack([ends[0], inner, ends[1]]))
 
     @classmethod
     def fitted(cls, points: np.ndarray, weights: np.ndarray) -> Self:
-        """Match a weighted sample's margins, as far out as it can tell them."""
+        """Match a weighted sample's marginal quantiles, as far out as it can estimate them."""
         reach = np.clip(-ndtri(min(5 / effective_size(weights), 0.5)), 1, 3.5)
         scores = np.linspace(-reach, reach, 2 * int(1.6 * reach + 0.5) + 1)
         found = quantiles(points, weights, ndtr(scores)).T
         slopes = np.log(np.diff(found) / np.diff(scores) + 1e-12)
         middles, wanted = (scores[1:] + scores[:-1]) / 2, (SCORES[1:] + SCORES[:-1]) / 2
-        gaps = np.exp([np.interp(wanted, middles, row) for row in slopes]) * np.diff(SCORES)
-        sums = np.cumsum(np.hstack([0 * gaps[:, :1], gaps]), axis=1)
+        steps = np.exp([np.interp(wanted, middles, row) for row in slopes]) * np.diff(SCORES)
+        sums = np.cumsum(np.hstack([0 * steps[:, :1], steps]), axis=1)
         return cls.through(sums - sums[:, [len(SCORES) // 2]] + found[:, [len(scores) // 2]])
 
     def to_values(self, scores: np.ndarray) -> np.ndarray:
@@ -61,51 +61,55 @@ class Bend:
 
 @dataclass(frozen=True, eq=False)
 class Proposal:
-    bend: Bend
-    shares: np.ndarray  # (C,)
+    transform: MarginalTransform
+    proportions: np.ndarray  # (C,)
     means: np.ndarray  # (C, d), of the scores
     covariances: np.ndarray  # (C, d, d)
 
     @classmethod
-    def fitted(cls, points: np.ndarray, weights: np.ndarray, parts: int) -> Self:
-        """Fit up to ``parts`` Normals to a weighted sample, by splitting and EM."""
-        bend = Bend.fitted(points, weights)
-        scores = bend.to_scores(points)[0].clip(-5, 5)
+    def fitted(cls, points: np.ndarray, weights: np.ndarray, components: int) -> Self:
+        """Fit up to ``components`` Normals to a weighted sample, by splitting and EM."""
+        transform = MarginalTransform.fitted(points, weights)
+        scores = transform.to_scores(points)[0].clip(-5, 5)
         size, d = effective_size(weights), points.shape[1]
         whole = (size * _moments(scores, weights)[1] + 2 * d * np.eye(d)) / (size + 2 * d)
-        belongs = _first_split(scores, weights, parts)
-        for _ in range(12 if len(belongs) > 1 else 1):
-            shares = belongs @ weights + 1e-12
-            fits = [_moments(scores, w) for w in belongs * weights / shares[:, None]]
+        responsibilities = _initial_clusters(scores, weights, components)
+        for _ in range(12 if len(responsibilities) > 1 else 1):
+            proportions = responsibilities @ weights + 1e-12
+            fits = [_moments(scores, w) for w in responsibilities * weights / proportions[:, None]]
             means, covariances = (np.array(each) for each in zip(*fits, strict=True))
-            trust = (shares * size / (shares * size + 3 * d))[:, None, None]
-            covariances = trust * covariances + (1 - trust) * whole
+            shrinkage = (proportions * size / (proportions * size + 3 * d))[:, None, None]
+            covariances = shrinkage * covariances + (1 - shrinkage) * whole
             distances, log_scales = _distances(scores, means, covariances)
-            logs = (np.log(shares) - log_scales)[:, None] - distances / 2
-            belongs = np.exp(logs - logs.max(axis=0))
-            belongs /= belongs.sum(axis=0)
-        return cls(bend, shares / shares.sum(), means, covariances)
+            logs = (np.log(proportions) - log_scales)[:, None] - distances / 2
+            responsibilities = np.exp(logs - logs.max(axis=0))
+            responsibilities /= responsibilities.sum(axis=0)
+        return cls(transform, proportions / proportions.sum(), means, covariances)
 
     def draw(self, uniform: np.ndarray) -> np.ndarray:
         """Take (N, d + 2) points of the unit cube to (N, d) draws."""
-        part = np.searchsorted(np.cumsum(self.shares)[:-1], uniform[:, 1])
-        heavy = uniform[:, 0] < _HEAVY
+        component = np.searchsorted(np.cumsum(self.proportions)[:-1], uniform[:, 1])
+        heavy = uniform[:, 0] < _DEFENSIVE
         normal = ndtri(uniform[:, 2:])
-        normal[heavy] *= _WIDER / np.sqrt(-np.log1p(-uniform[heavy, :1] / _HEAVY))
+        normal[heavy] *= _DEFENSIVE_SCALE / np.sqrt(-np.log1p(-uniform[heavy, :1] / _DEFENSIVE))
         for k, (mean, covariance) in enumerate(zip(self.means, self.covariances, strict=True)):
-            # The symmetric root keeps each axis close to one of the cube's, which are the evenest.
+            # The symmetric root keeps each axis close to one of the cube's, the most uniform.
             variances, axes = np.linalg.eigh(covariance)
-            normal[part == k] = mean + normal[part == k] @ (axes * np.sqrt(variances) @ axes.T)
-        return self.bend.to_values(normal)
+            normal[component == k] = mean + normal[component == k] @ (
+                axes * np.sqrt(variances) @ axes.T
+            )
+        return self.transform.to_values(normal)
 
     def log_density(self, points: np.ndarray) -> np.ndarray:
-        scores, log_jacobian = self.bend.to_scores(points)
+        scores, log_jacobian = self.transform.to_scores(points)
         distances, log_scales = _distances(scores, self.means, self.covariances)
         d = points.shape[1]
-        heavy = gammaln(1 + d / 2) - d * np.log(_WIDER)
-        heavy = heavy - (1 + d / 2) * np.log1p(distances / (2 * _WIDER**2))
-        each = (1 - _HEAVY) * np.exp(-np.minimum(distances, 1200) / 2) + _HEAVY * np.exp(heavy)
-        total = (self.shares * np.exp(-log_scales)) @ each
+        heavy = gammaln(1 + d / 2) - d * np.log(_DEFENSIVE_SCALE)
+        heavy = heavy - (1 + d / 2) * np.log1p(distances / (2 * _DEFENSIVE_SCALE**2))
+        each = (1 - _DEFENSIVE) * np.exp(-np.minimum(distances, 1200) / 2) + _DEFENSIVE * np.exp(
+            heavy
+        )
+        total = (self.proportions * np.exp(-log_scales)) @ each
         return np.log(total) - d / 2 * np.log(2 * np.pi) + log_jacobian
 
 
@@ -127,15 +131,15 @@ def _distances(
     return squares, np.log(np.diagonal(roots, axis1=1, axis2=2)).sum(axis=1)
 
 
-def _first_split(scores: np.ndarray, weights: np.ndarray, parts: int) -> np.ndarray:
-    """Return (parts, N) memberships: cut across the axes along which the others' shape changes."""
+def _initial_clusters(scores: np.ndarray, weights: np.ndarray, components: int) -> np.ndarray:
+    """Return (parts, N) memberships: split on the axes with the largest co-skewness."""
     label = np.zeros(len(scores), int)
-    for new in range(1, parts):
+    for new in range(1, components):
         own = np.flatnonzero(label == np.bincount(label, weights).argmax())
-        share = weights[own] / weights[own].sum()
-        mean, covariance = _moments(scores[own], share)
+        within = weights[own] / weights[own].sum()
+        mean, covariance = _moments(scores[own], within)
         centred = scores[own] - mean
         white = centred @ np.linalg.inv(np.linalg.cholesky(covariance + 1e-6 * np.eye(len(mean)))).T
-        skews = [np.sum((white.T * (share * column) @ white) ** 2) for column in centred.T]
+        skews = [np.sum((white.T * (within * column) @ white) ** 2) for column in centred.T]
         label[own[centred[:, np.argmax(skews / (np.diag(covariance) + 1e-6))] > 0]] = new
     return (label == np.unique(label)[:, None]).astype(float)

@@ -1,4 +1,4 @@
-"""The triangle of a QR factorisation."""
+"""The triangular factor R of a QR factorisation."""
 
 from typing import cast
 

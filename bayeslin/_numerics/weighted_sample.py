@@ -40,7 +40,7 @@ def errors(values: np.ndarray, weights: np.ndarray) -> np.ndarray:
 
 
 def systematic(weights: np.ndarray, size: int, offset: float = 0.5) -> np.ndarray:
-    """Return ``size`` rising indices, each as often as its weight says, to within one."""
+    """Systematic resampling: ``size`` sorted indices, each as often as its weight says, ±1."""
     totals = np.cumsum(weights)
     return np.searchsorted(totals, (np.arange(size) + 1 - offset) / size * totals[-1])
 

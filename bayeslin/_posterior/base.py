@@ -1,4 +1,4 @@
-"""The interface that summaries, predictions and contrasts are written against.
+"""The posterior interface, which summaries, predictions and contrasts are written against.
 
 A posterior covers phi, the p coefficients, and the H hyperparameters of its `Hypers`. Rows are
 arrays, or CSR matrices where the problem's coordinates are sparse.
@@ -45,7 +45,7 @@ def draw_blocks(draws: int, width: int) -> Iterator[slice]:
 class Posterior(ABC):
     """``extra``, of shape (N, H), adds independent noise of variance ``extra @ hypers.variances``.
 
-    Its first column, for sigma, is observation noise; the others are effects of new group levels.
+    Its first column, for sigma, is observation noise; the others are new levels' random effects.
     """
 
     tails: FiniteMoments
@@ -72,7 +72,7 @@ class Posterior(ABC):
 
     @abstractmethod
     def sample(self, rng: np.random.Generator, size: int) -> tuple[np.ndarray, np.ndarray]:
-        """Return joint draws of phi, (size, p), and of the hyper parameters, (size, H)."""
+        """Return joint draws of phi, (size, p), and of the hyperparameters, (size, H)."""
 
     @property
     def mean(self) -> np.ndarray:
@@ -131,7 +131,7 @@ class Posterior(ABC):
         return self.marginal(rows, extra).log_density(y)
 
     def bands(self, rows: np.ndarray, prob: float, extra: np.ndarray | None = None) -> Interval:
-        """Return `interval` for predictions, which may take a faster way for many rows."""
+        """Return `interval` for predictions, which may use a faster approximation for many rows."""
         return self.interval(rows, prob, extra)
 
     @property

@@ -1,8 +1,8 @@
-"""Intervals for very many rows, from a few of a mixture's nodes.
+"""Credible and predictive intervals for very many rows, by a reduced quadrature rule.
 
-How a row's mean and variance change from node to node is nearly the same few patterns in all rows.
-So a dozen nodes, with weights fitted to some rows, serve for the rest. That is then tested against
-all the nodes, on other rows and on the most extreme ones.
+Over the nodes, the rows' means and variances are nearly of low rank. So a dozen nodes, with weights
+fitted to some rows, serve for the rest. That rule is then validated against all the nodes, on other
+rows and on the most extreme ones.
 """
 
 from dataclasses import replace
@@ -12,22 +12,27 @@ import numpy as np
 
 from bayeslin._numerics.thinning import cubature
 from bayeslin._posterior.base import FiniteMoments, Interval, Posterior
-from bayeslin._posterior.marginals import UNEXPANDED, Mixed
+from bayeslin._posterior.marginals import NEWTON_TOLERANCE, Mixed
 from bayeslin._posterior.mixture import Mixture
-from bayeslin._posterior.mixture_quantiles import Extras, FewNodes, Tabled, regressors
+from bayeslin._posterior.mixture_quantiles import (
+    Extras,
+    LowRankVariances,
+    ReducedMixture,
+    regressors,
+)
 from bayeslin._posterior.weighted import Weighted
 from bayeslin._terms.groups import Parted
 
-_MANY = 2000  # up to this many rows, every node is used
-_FITTED, _TESTED = 0.002, 0.006  # in sds; the manual promises 0.01
+_MIN_ROWS = 2000  # up to this many rows, every node is used
+_FIT_TOLERANCE, _TEST_TOLERANCE = 0.002, 0.006  # in sds; the manual promises 0.01
 _FINER = 0.01  # times those, where sigma alone is integrated: its nodes differ so little
-_REHEARSED, _TAUGHT, _SAMPLED, _EXTREMES = 10_000, 100, 32, 3  # rows
+_PILOT, _TRAINING, _SAMPLED, _EXTREMES = 10_000, 100, 32, 3  # rows
 _CACHED_ROWS = 1 << 15
-_MOST_NODES, _MOST_TABLED, _ROUNDS = 100, 800, 8
-_FORMS = (1e-3, 3e-4, 1e-4, 0.0)  # the least share of the variances a form keeps, by failed tests
+_MAX_NODES, _MAX_LOW_RANK, _ROUNDS = 100, 800, 8
+_RANK_CUTOFFS = (1e-3, 3e-4, 1e-4, 0.0)  # on relative singular values, by failed validations
 
 
-class _InFull(NamedTuple):
+class _Reference(NamedTuple):
     """Some rows under all the nodes."""
 
     tables: np.ndarray  # (extras, 4, N)
@@ -40,12 +45,12 @@ class Bands:
 
     def __init__(self, posterior: Posterior, prob: float) -> None:
         self._posterior, self._prob = posterior, prob
-        self._lessons: list[np.ndarray] = []
-        self._rule: FewNodes | None = None
-        self._hopeful = posterior.nodes > 1 and isinstance(posterior, Mixture | Weighted)
-        self._plain = isinstance(posterior, Mixture) and not posterior.learns
-        self._scale = _FINER if self._plain else 1.0
-        self._taught: list[_InFull] = []
+        self._conditions: list[np.ndarray] = []
+        self._rule: ReducedMixture | None = None
+        self._reducible = posterior.nodes > 1 and isinstance(posterior, Mixture | Weighted)
+        self._sigma_only = isinstance(posterior, Mixture) and not posterior.has_variance_component
+        self._scale = _FINER if self._sigma_only else 1.0
+        self._training: list[_Reference] = []
 
     @property
     def _mixture(self) -> Mixture | Weighted:
@@ -54,8 +59,8 @@ class Bands:
 
     def __call__(self, rows: Parted, extras: Extras) -> list[Interval]:
         whole = self._posterior
-        if self._hopeful and len(rows) > (_MANY if self._rule is None else _TAUGHT):
-            if (tables := self._tested(rows, extras)) is not None:
+        if self._reducible and len(rows) > (_MIN_ROWS if self._rule is None else _TRAINING):
+            if (tables := self._validated(rows, extras)) is not None:
                 if min(whole.tails.orders, default=np.inf) > 2:
                     return [Interval(*table) for table in tables]
                 joined = rows.whole()
@@ -64,18 +69,18 @@ class Bands:
                     FiniteMoments.censor(Interval(*t), o)
                     for t, o in zip(tables, orders, strict=True)
                 ]
-            self._hopeful = False
+            self._reducible = False
         joined = rows.whole()
         return [whole.bands(joined, self._prob, extra) for extra in extras]
 
-    def _tested(self, rows: Parted, extras: Extras) -> np.ndarray | None:
+    def _validated(self, rows: Parted, extras: Extras) -> np.ndarray | None:
         rng, n = np.random.default_rng(0), len(rows)
-        if self._rule is None and n > 4 * _REHEARSED:
-            at = rng.integers(n, size=_REHEARSED)
-            if self._tested(rows[at], [e if e is None else e[at] for e in extras]) is None:
+        if self._rule is None and n > 4 * _PILOT:
+            at = rng.integers(n, size=_PILOT)
+            if self._validated(rows[at], [e if e is None else e[at] for e in extras]) is None:
                 return None
         elif self._rule is None:
-            self._learn(self._in_full(rows, extras, rng.integers(n, size=_TAUGHT)))
+            self._train_on(self._reference(rows, extras, rng.integers(n, size=_TRAINING)))
         for _ in range(_ROUNDS):
             if (rule := self._rule or self._fitted(rows.own.shape[1])) is None:
                 break
@@ -83,62 +88,68 @@ class Bands:
             # A rule that needs many nodes serves rows of many kinds, so more of them are tried.
             sample = rng.integers(n, size=max(_SAMPLED, len(rule.weights) ** 2 // 4))
             at = np.unique(np.concatenate([sample, _extremes(tables), _furthest(rows)]))
-            right = self._in_full(rows, extras, at)
-            allowed = self._scale * _TESTED * right.tables[:, 1:2]
-            if (np.abs(tables[..., at] - right.tables) <= allowed).all():
+            reference = self._reference(rows, extras, at)
+            allowed = self._scale * _TEST_TOLERANCE * reference.tables[:, 1:2]
+            if (np.abs(tables[..., at] - reference.tables) <= allowed).all():
                 self._rule = rule
                 return tables
             self._rule = None
-            self._learn(right)
+            self._train_on(reference)
             # The rows so far count for more, so that the next rule has a margin for the others.
-            self._lessons = [1.4 * each for each in self._lessons]
+            self._conditions = [1.4 * each for each in self._conditions]
         return None
 
-    def _learn(self, right: _InFull) -> None:
-        self._lessons.append(_lesson(right.tables, right.parts))
-        self._taught.append(right)
+    def _train_on(self, reference: _Reference) -> None:
+        self._conditions.append(_moment_conditions(reference.tables, reference.parts))
+        self._training.append(reference)
 
-    def _in_full(self, rows: Parted, extras: Extras, at: np.ndarray) -> _InFull:
+    def _reference(self, rows: Parted, extras: Extras, at: np.ndarray) -> _Reference:
         whole, parts = self._mixture, []
         curve = whole.marginal(whole.taken(rows[at].whole()))
         for extra in extras:
             more = 0 if extra is None else extra[at] @ whole.hypers.variances(whole.node_values).T
             variances = curve.variances + np.maximum(more, 0)
-            parts.append(replace(curve, variances=variances, tolerance=UNEXPANDED))
+            parts.append(replace(curve, variances=variances, tolerance=NEWTON_TOLERANCE))
         tables = np.array([[each.mean, each.sd, *each.interval(self._prob)] for each in parts])
-        return _InFull(tables, parts, curve.variances)
+        return _Reference(tables, parts, curve.variances)
 
-    def _fitted(self, p: int) -> FewNodes | None:
+    def _fitted(self, p: int) -> ReducedMixture | None:
         whole = self._mixture
-        # Far nodes, which few rows could check, are held back.
-        wariness = 1e-8 / np.sqrt(whole.node_weights / whole.node_weights.max())
-        aim, failures = self._scale * _FITTED, len(self._lessons) - 1
-        # A regression can mend the ends, so then only the means and sds make conditions.
-        regressed = self._plain and failures < _ROUNDS // 2
-        lessons = np.vstack([part for each in self._lessons for part in each[: 4 - 2 * regressed]])
-        chosen, weights, miss = cubature(lessons, aim, _MOST_NODES, wariness)
-        if miss > aim:
+        # Far nodes, which few rows could check, are penalised.
+        penalty = 1e-8 / np.sqrt(whole.node_weights / whole.node_weights.max())
+        aim, failures = self._scale * _FIT_TOLERANCE, len(self._conditions) - 1
+        # A regression can correct the ends, so then only the means and sds make conditions.
+        regressed = self._sigma_only and failures < _ROUNDS // 2
+        conditions = np.vstack(
+            [part for each in self._conditions for part in each[: 4 - 2 * regressed]]
+        )
+        chosen, weights, error = cubature(conditions, aim, _MAX_NODES, penalty)
+        if error > aim:
             return None
         means, covariance, variance_of = whole.at_nodes(chosen)
 
         def variances(rows: Parted) -> np.ndarray:
             return variance_of(rows.whole()).T
 
-        if means.shape[1] <= _MOST_TABLED and not self._plain:
+        if means.shape[1] <= _MAX_LOW_RANK and not self._sigma_only:
             covariances = np.stack([covariance(k) for k in range(len(chosen))])
-            seen = np.vstack([each.variances[:, chosen] for each in self._taught])
-            kept = _FORMS[min(failures, len(_FORMS) - 1)]
-            variances = Tabled.of(covariances, p, seen, kept)
+            seen = np.vstack([each.variances[:, chosen] for each in self._training])
+            kept = _RANK_CUTOFFS[min(failures, len(_RANK_CUTOFFS) - 1)]
+            variances = LowRankVariances.of(covariances, p, seen, kept)
         added = whole.hypers.variances(whole.node_values[chosen])
         means = np.column_stack([(means - whole.mean).T, whole.mean])
         regression = self._regression(chosen, failures > 0) if regressed else None
-        return FewNodes(weights, means, variances, added, regression, failures >= _ROUNDS // 2)
+        return ReducedMixture(
+            weights, means, variances, added, regression, failures >= _ROUNDS // 2
+        )
 
     def _regression(self, chosen: np.ndarray, quadratic: bool) -> np.ndarray:
         """Regress the standardised ends on the chosen nodes' standardised means and variances."""
         features, ends = [], []
-        for right in self._taught:
-            for (mean, sd, *both), part in zip(right.tables[..., None], right.parts, strict=True):
+        for reference in self._training:
+            for (mean, sd, *both), part in zip(
+                reference.tables[..., None], reference.parts, strict=True
+            ):
                 sd = np.maximum(sd, 1e-150)
                 shifts, variances = part.means[:, chosen] - mean, part.variances[:, chosen]
                 features.append(
@@ -149,33 +160,33 @@ class Bands:
 
 
 @np.errstate(all="ignore")
-def _lesson(tables: np.ndarray, parts: list[Mixed]) -> np.ndarray:
-    """Return functions of the node whose means a rule must keep at 0.
+def _moment_conditions(tables: np.ndarray, parts: list[Mixed]) -> np.ndarray:
+    """Return the moment conditions that a reduced quadrature rule must satisfy.
 
     They are (4, N, K): for the rows' means, their sds and the two ends.
     """
-    lessons = []
+    conditions = []
     for (mean, sd, *ends), found in zip(tables[..., None], parts, strict=True):
         shifts = (found.means - mean) / sd
         own = [shifts, (shifts**2 + found.variances / sd**2) / 2]
         for end in ends:
-            slope = np.exp(found.log_density(end[:, 0]))[:, None] * sd
-            own.append(found.cdfs(end[:, 0]) / slope)
-        lessons.append(own)
-    lesson = np.concatenate(lessons, axis=1)
-    lesson[~np.isfinite(lesson).all(axis=2)] = 0
-    return lesson - (lesson @ parts[0].weights)[..., None]
+            density = np.exp(found.log_density(end[:, 0]))[:, None] * sd
+            own.append(found.cdfs(end[:, 0]) / density)
+        conditions.append(own)
+    stacked = np.concatenate(conditions, axis=1)
+    stacked[~np.isfinite(stacked).all(axis=2)] = 0
+    return stacked - (stacked @ parts[0].weights)[..., None]
 
 
 def _furthest(rows: Parted) -> np.ndarray:
     """Return the rows with the largest entry of each of the first columns, levels' included."""
-    first = rows.columns < rows.own.shape[1] + _TAUGHT
+    first = rows.columns < rows.own.shape[1] + _TRAINING
     row, columns, sizes = first.nonzero()[0], rows.columns[first], np.abs(rows.values[first])
-    largest, holder = np.zeros((2, rows.own.shape[1] + _TAUGHT))
+    largest, holder = np.zeros((2, rows.own.shape[1] + _TRAINING))
     np.maximum.at(largest, columns, sizes)
     top = sizes == largest[columns]
     holder[columns[top]] = row[top]
-    outer = [np.abs(column).argmax() for column in rows.own.T[:_TAUGHT]]
+    outer = [np.abs(column).argmax() for column in rows.own.T[:_TRAINING]]
     return np.append(outer, holder).astype(int)
 
 

@@ -1,4 +1,4 @@
-"""Posteriors that are one Normal or one Student distribution."""
+"""Posteriors that are one Normal or Student-t: conjugate, or MAP's Laplace approximation."""
 
 from dataclasses import dataclass, replace
 from typing import Any
@@ -72,10 +72,10 @@ class Conjugate(_Elliptical):
 
 @dataclass(frozen=True, eq=False)
 class Mode(_Elliptical):
-    """A point estimate. ``root`` comes from the curvature there, the hyper parameters held."""
+    """A point estimate. ``root`` is from the Hessian there, with the hyperparameters fixed."""
 
     hyper: np.ndarray  # (H,)
-    heavy_noise: bool  # whether the last hyper parameter is the noise's df
+    heavy_noise: bool  # whether the last hyperparameter is the noise's df
     # (p, k): the directions of coefficients so near a bound that the curvature misleads
     bounded: np.ndarray | None = None
 

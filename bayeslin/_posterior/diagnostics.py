@@ -12,7 +12,7 @@ from scipy.special import ndtri
 
 COLUMNS = ("mcse_mean", "mcse_sd", "ess_bulk", "ess_tail", "r_hat")
 _BATCH_CELLS = 1 << 16
-_FEW_LAGS = 23
+_FEW_LAGS = 23  # autocovariances summed directly; slower chains go on to an FFT
 
 
 def batches_of(draws: np.ndarray) -> list[np.ndarray]:
@@ -58,9 +58,9 @@ def _split(draws: np.ndarray) -> np.ndarray:
 
 
 def _quantile(ordered: np.ndarray, prob: float) -> np.ndarray:
-    below, share = divmod(prob * (ordered.shape[1] - 1), 1)
+    below, fraction = divmod(prob * (ordered.shape[1] - 1), 1)
     left, right = ordered[:, int(below)], ordered[:, int(below) + 1]
-    return left + share * (right - left)
+    return left + fraction * (right - left)
 
 
 @lru_cache(maxsize=4)

@@ -1,4 +1,4 @@
-"""A posterior known through its draws."""
+"""A posterior represented by MCMC draws."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -22,7 +22,7 @@ class Draws(Posterior):
 
     phi: np.ndarray  # (chains, draws, p)
     hyper: np.ndarray  # (chains, draws, H)
-    heavy_noise: bool  # whether the last hyper parameter is the noise's df
+    heavy_noise: bool  # whether the last hyperparameter is the noise's df
     normal_given_sigma: bool  # whether the model makes phi Normal once sigma is given
     stats: dict[str, np.ndarray]  # each (chains, draws)
 
@@ -39,11 +39,11 @@ class Draws(Posterior):
 
     @property
     def diagnostics(self) -> dict[str, float]:
-        return {"divergences": self.stats["diverging"].sum()}
+        return {"divergences": self.stats["diverging"].sum()} if self.stats else {}
 
     @cached_property
     def pooled(self) -> tuple[np.ndarray, np.ndarray]:
-        """Phi and the hyper parameters with the chains end to end."""
+        """Phi and the hyperparameters with the chains end to end."""
         return self.phi.reshape(self.nodes, -1), self.hyper.reshape(self.nodes, -1)
 
     @property

@@ -1,4 +1,4 @@
-"""A posterior over one or two scales, held on a grid."""
+"""The posterior of one or two sds, on a quadrature grid."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -15,7 +15,7 @@ _SAMPLING_CELLS = 1 << 18
 class Axis:
     """Nodes at log(sd / centre) = zone·sinh(t) for evenly spaced t.
 
-    They are even within ``zone`` of the peak and spread out beyond, so long tails cost little.
+    They are even within ``zone`` of the mode and sparser beyond, so long tails cost little.
     A known sd is an axis of one node.
     """
 
@@ -48,14 +48,14 @@ class Grid:
     def weights(self) -> np.ndarray:
         return np.exp(self.log_weights).ravel()
 
-    def margin(self, k: int) -> np.ndarray:
+    def marginal_weights(self, k: int) -> np.ndarray:
         others = tuple(j for j in range(len(self.axes)) if j != k)
         return np.exp(self.log_weights).sum(axis=others)
 
     def interval(self, prob: float) -> Interval:
         rows = []
         for k, axis in enumerate(self.axes):
-            weights, sd = self.margin(k), axis.sd(axis.t)
+            weights, sd = self.marginal_weights(k), axis.sd(axis.t)
             mean = weights @ sd
             ends = axis.sd(_quantiles(axis.t, weights, np.array([1 - prob, 1 + prob]) / 2))
             rows.append([mean, np.sqrt(weights @ (sd - mean) ** 2), *ends])

@@ -1,4 +1,4 @@
-"""What the other rows predict for each training row, from the posterior of all of them."""
+"""Leave-one-out predictive distributions, from the full posterior by downdating or reweighting."""
 
 from typing import Any, NamedTuple
 
@@ -17,7 +17,7 @@ from bayeslin._posterior import (
     Weighted,
     leave_out_weights,
 )
-from bayeslin._posterior.leave_out_weights import CANCELLED, Held, Reweighted, read
+from bayeslin._posterior.leave_out_weights import CANCELLATION, HeldOut, Reweighted, evaluate
 from bayeslin._posterior.marginals import Scaled
 from bayeslin._sufficient import Factor, factor_of
 
@@ -34,31 +34,33 @@ class LeftOut(NamedTuple):
 def leave_out(problem: Problem, posterior: Posterior, seen: Observations, solve: Any) -> LeftOut:
     """Leave out one occurrence of each row. ``solve`` takes a problem to its posterior.
 
-    It is called only for a row that so sways the fit that the formulas would lose their digits.
+    It is called only for a row so influential that the formulas would lose their digits.
     """
     where = problem.coordinates
     seen = seen.as_dense(where)
     noise = np.zeros((len(seen.y), len(problem.hypers)))
     noise[:, 0] = 1 / seen.precision
-    rows = Held(where.rows(seen.x, seen.groups), seen.y - where.level, noise)
+    rows = HeldOut(where.rows(seen.x, seen.groups), seen.y - where.level, noise)
     table = np.empty((4, len(seen.y)))
-    step = _WAYS[type(posterior)]
+    step = _METHODS[type(posterior)]
     for block in posterior.blocks(len(seen.y)):
         with np.errstate(all="ignore"):
             marginal, table[3, block] = step(posterior, rows[block])
-            table[:3, block] = read(marginal, rows.y[block])
+            table[:3, block] = evaluate(marginal, rows.y[block])
     unreliable = table[3] > 0
-    hard = np.flatnonzero(unreliable)
-    if isinstance(posterior, Weighted) and hard.size:
+    influential = np.flatnonzero(unreliable)
+    if isinstance(posterior, Weighted) and influential.size:
         with np.errstate(all="ignore"):
-            mended = table[:3, hard]
-            unreliable[hard] = leave_out_weights.of_sample(posterior, rows[hard], mended)
-            table[:3, hard] = mended
+            improved = table[:3, influential]
+            unreliable[influential] = leave_out_weights.of_sample(
+                posterior, rows[influential], improved
+            )
+            table[:3, influential] = improved
     elif not isinstance(posterior, Draws):
-        rest = _factor(seen, np.flatnonzero(~unreliable), -1) if hard.size else None
-        for row in hard.tolist():
+        rest = _factor(seen, np.flatnonzero(~unreliable), -1) if influential.size else None
+        for row in influential.tolist():
             assert rest is not None
-            factor = rest.merge(_factor(seen, hard, row))
+            factor = rest.merge(_factor(seen, influential, row))
             table[:3, row : row + 1] = _without(problem, factor, rows[[row]], posterior, solve)
         unreliable[:] = False
     return LeftOut(table[0] + where.level, table[1], table[2], unreliable)
@@ -72,20 +74,20 @@ def _factor(seen: Observations, rows: np.ndarray, less: int) -> Factor:
     return factor_of(seen.x[rows], seen.y[rows], seen.precision[rows], counts)
 
 
-def _without(problem: Problem, factor: Factor, row: Held, whole: Posterior, solve: Any) -> Any:
+def _without(problem: Problem, factor: Factor, row: HeldOut, whole: Posterior, solve: Any) -> Any:
     try:
         rest = solve(problem.with_rows(factor)) if factor.n else None
     except ValueError:
         rest = None
     if rest is None:
         return np.nan
-    found = read(rest.marginal(row.rows, row.noise), row.y)
+    found = evaluate(rest.marginal(row.rows, row.noise), row.y)
     if isinstance(whole, Mixture):
         found[1] = whole.log_evidence - rest.log_evidence  # each on the grid that it needs
     return found
 
 
-def _closed_form(posterior: Conjugate | Mode, at: Held) -> tuple[Any, np.ndarray]:
+def _closed_form(posterior: Conjugate | Mode, at: HeldOut) -> tuple[Any, np.ndarray]:
     if isinstance(posterior, Mode) and posterior.heavy_noise:
         raise ValueError('Leave-one-out under Student-t noise needs draws. Fit with method="nuts".')
     sigma, df = (
@@ -94,22 +96,22 @@ def _closed_form(posterior: Conjugate | Mode, at: Held) -> tuple[Any, np.ndarray
         else (posterior.scale, posterior.df)
     )
     fitted, noise = posterior.marginal(at.rows), at.noise[:, 0] * sigma**2
-    left, residual = 1 - fitted.scale**2 / noise, at.y - fitted.mean
-    variance, hard = noise / left, ~(left > CANCELLED)
+    one_minus_leverage, residual = 1 - fitted.scale**2 / noise, at.y - fitted.mean
+    variance, influential = noise / one_minus_leverage, ~(one_minus_leverage > CANCELLATION)
     if df is not None:
-        squares = df - residual**2 / (noise * left)
-        hard |= ~(squares * left > CANCELLED * df) | (df <= 1)
+        squares = df - residual**2 / (noise * one_minus_leverage)
+        influential |= ~(squares * one_minus_leverage > CANCELLATION * df) | (df <= 1)
         variance, df = variance * squares / (df - 1), df - 1
-    return Scaled(at.y - residual / left, np.sqrt(variance), df), hard
+    return Scaled(at.y - residual / one_minus_leverage, np.sqrt(variance), df), influential
 
 
-def _importance(posterior: Draws, at: Held) -> tuple[Any, np.ndarray]:
+def _importance(posterior: Draws, at: HeldOut) -> tuple[Any, np.ndarray]:
     each = posterior.marginal(at.rows, at.noise)
     log_weights, shape = pareto.smooth(-each.log_densities(at.y))
     return Reweighted(np.exp(log_weights), each), ~(shape < pareto.MAX_K)
 
 
-_WAYS: dict[type, Any] = {
+_METHODS: dict[type, Any] = {
     Conjugate: _closed_form,
     Mode: _closed_form,
     Mixture: leave_out_weights.of_grid,

@@ -1,6 +1,6 @@
-"""Each training row given all the others, when a noise formula ties it to its neighbours in time.
+"""Leave-one-out under autocorrelated or heteroscedastic noise, by the banded precision matrix.
 
-With Q the noise's precision, a row's own news is (Q·residuals)ᵢ / Qᵢᵢ, of variance sigma² / Qᵢᵢ.
+With Q the noise's precision, a row's conditional residual is (Q·r)ᵢ / Qᵢᵢ, variance sigma² / Qᵢᵢ.
 """
 
 from collections.abc import Iterator
@@ -17,16 +17,21 @@ from bayeslin._model.noise import Structured
 from bayeslin._posterior.base import Posterior
 from bayeslin._posterior.draws import Draws
 from bayeslin._posterior.leave_out import LeftOut
-from bayeslin._posterior.leave_out_weights import CANCELLED, reintegrate, with_more_nodes, worst
-from bayeslin._posterior.marginals import UNEXPANDED, Mixed, standard_log_density
+from bayeslin._posterior.leave_out_weights import (
+    CANCELLATION,
+    least_accurate,
+    reintegrate,
+    with_more_nodes,
+)
+from bayeslin._posterior.marginals import NEWTON_TOLERANCE, Mixed, standard_log_density
 from bayeslin._posterior.weighted import Weighted
 from bayeslin._sufficient import Rows
 from bayeslin._terms.series import in_order
 
-_WIDEST = 64  # rows further back than this, in a series full of gaps, say nothing more
+_MAX_BANDWIDTH = 64  # rows further back add nothing, even where many times are missing
 _BATCH_CELLS = 1 << 19
-_CLOSE, _DOUBTFUL = 0.01, 0.05  # squared errors: to ask for more nodes, and to warn
-_NODE_SECONDS, _PATIENCE = 3e-4, 2.0
+_REFINE_ABOVE, _WARN_ABOVE = 0.01, 0.05  # squared errors: to ask for more nodes, and to warn
+_NODE_SECONDS, _SECONDS = 3e-4, 2.0
 
 
 class Neighbours:
@@ -45,7 +50,7 @@ class Neighbours:
         if (clock := self._noise.summary.clock) is not None:
             self.gaps = clock.gaps(structure.series, structure.steps)
             self._episodes = Episodes(clock.p, self.gaps, np.arange(n))
-            self.width = min(self._episodes.longest + clock.p, _WIDEST, n)
+            self.width = min(self._episodes.longest + clock.p, _MAX_BANDWIDTH, n)
 
     def batches(self, count: int) -> Iterator[slice]:
         step = max(_BATCH_CELLS // (self.width * self._noise.order + 1) // len(self.y), 1)
@@ -74,31 +79,35 @@ class Neighbours:
     def whitened(self, bands: np.ndarray, residuals: np.ndarray) -> np.ndarray:
         return np.sum([bands[:, d] * np.roll(residuals, d, 1) for d in range(self.width)], axis=0)
 
-    def news(self, bands: np.ndarray, residuals: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def conditional_residuals(
+        self, bands: np.ndarray, residuals: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
         """Take (K, n) residuals to what the neighbours' leave unexplained, and its precision."""
-        pulls, precision = (
+        q_rows, precision = (
             np.sum([np.roll(each[:, d], -d, 1) for d in range(self.width)], axis=0)
             for each in (bands * self.whitened(bands, residuals)[:, None], bands**2)
         )
-        return pulls / precision, precision
+        return q_rows / precision, precision
 
     def log_likelihood(self, phi: np.ndarray, hyper: np.ndarray) -> np.ndarray:
         """Return each row's log density given the others, at each draw, in the rows' own order."""
         found = np.empty((len(phi), len(self.y)))
         for at in self.batches(len(phi)):
-            news, precision = self.news(self.bands(hyper[at]), self.y - phi[at] @ self.rows.T)
+            residual, precision = self.conditional_residuals(
+                self.bands(hyper[at]), self.y - phi[at] @ self.rows.T
+            )
             found[at, self.order] = (
-                standard_log_density(news * precision**0.5) + np.log(precision) / 2
+                standard_log_density(residual * precision**0.5) + np.log(precision) / 2
             )
         return found
 
     def leave_out(self, posterior: Any) -> LeftOut:
         table, errors = self._reweighted(posterior)
-        if isinstance(posterior, Weighted) and not (errors < _CLOSE).all():
+        if isinstance(posterior, Weighted) and not (errors < _REFINE_ABOVE).all():
             cost = _NODE_SECONDS + posterior.solver.cost + 5e-8 * self.rows.size * self.width
-            if (more := with_more_nodes(posterior, _PATIENCE / cost)) is not posterior:
+            if (more := with_more_nodes(posterior, _SECONDS / cost)) is not posterior:
                 table, errors = self._reweighted(more)
-            for row in worst(posterior, np.nan_to_num(errors, nan=np.inf) / _CLOSE):
+            for row in least_accurate(posterior, np.nan_to_num(errors, nan=np.inf) / _REFINE_ABOVE):
                 found = reintegrate(
                     posterior, partial(self._without, posterior, row), self.y[[row]]
                 )
@@ -106,26 +115,30 @@ class Neighbours:
                     table[:, row], errors[row] = found, 0
         back = self.order.argsort()
         mean, log_density, cdf = table[:, back]
-        return LeftOut(mean, log_density, cdf, ~(errors[back] < _DOUBTFUL))
+        return LeftOut(mean, log_density, cdf, ~(errors[back] < _WARN_ABOVE))
 
     def _without(self, posterior: Weighted, row: int, hyper: np.ndarray) -> Mixed:
         """Return one row's distribution given the others, at each of these hyperparameters."""
         conditional, bands = posterior.solver.conditional(hyper), self.bands(hyper)
-        news, precision = (
-            v[:, row] for v in self.news(bands, self.y - conditional.means @ self.rows.T)
+        residual, precision = (
+            v[:, row]
+            for v in self.conditional_residuals(bands, self.y - conditional.means @ self.rows.T)
         )
         # The row of Q, which reaches no further than the band on either side.
         near = np.arange(max(row - self.width + 1, 0), min(row + self.width, len(self.y)))
-        pulls = np.zeros((len(hyper), len(self.y) + self.width))
+        q_rows = np.zeros((len(hyper), len(self.y) + self.width))
         for later in near[near >= row].tolist():
             lags = np.arange(self.width)
-            pulls[:, later - lags] += bands[:, later - row, later, None] * bands[:, :, later]
+            q_rows[:, later - lags] += bands[:, later - row, later, None] * bands[:, :, later]
         covariance = conditional.covariance_of(self.rows[near], len(near))[:, 0]
-        spread = np.einsum("ki,kij,kj->k", pulls[:, near], covariance, pulls[:, near])
-        left = 1 - spread / precision
-        left[~(left > CANCELLED)] = np.nan
-        means, variances = self.y[row] - news / left, 1 / (precision * left)
-        return Mixed(np.ones(len(hyper)), means[None], variances[None], UNEXPANDED)
+        variance = np.einsum("ki,kij,kj->k", q_rows[:, near], covariance, q_rows[:, near])
+        one_minus_leverage = 1 - variance / precision
+        one_minus_leverage[~(one_minus_leverage > CANCELLATION)] = np.nan
+        means, variances = (
+            self.y[row] - residual / one_minus_leverage,
+            1 / (precision * one_minus_leverage),
+        )
+        return Mixed(np.ones(len(hyper)), means[None], variances[None], NEWTON_TOLERANCE)
 
     def _reweighted(self, posterior: Any) -> tuple[np.ndarray, np.ndarray]:
         """Take each row out at each node, and weigh the nodes as the other rows would.
@@ -134,28 +147,31 @@ class Neighbours:
         """
         drawn, hyper = isinstance(posterior, Draws), posterior.node_values
         phi = posterior.pooled[0] if drawn else posterior.conditional.means
-        shares = np.full(len(hyper), 1 / len(hyper)) if drawn else posterior.node_weights
+        weights = np.full(len(hyper), 1 / len(hyper)) if drawn else posterior.node_weights
         top, sums = np.full(len(self.y), -np.inf), np.zeros((5, len(self.y)))
         for at in self.batches(len(hyper)):
             bands = self.bands(hyper[at])
-            news, precision = self.news(bands, self.y - phi[at] @ self.rows.T)
+            residual, precision = self.conditional_residuals(bands, self.y - phi[at] @ self.rows.T)
             if not drawn:
-                spread = [self._spread(posterior, k, own) for k, own in enumerate(bands, at.start)]
-                left = np.maximum(1 - np.array(spread) / precision, 1e-12)
-                news, precision = news / left, precision * left
-            scores = news * np.sqrt(precision)
+                variance = [
+                    self._coefficient_variance(posterior, k, own)
+                    for k, own in enumerate(bands, at.start)
+                ]
+                one_minus_leverage = np.maximum(1 - np.array(variance) / precision, 1e-12)
+                residual, precision = residual / one_minus_leverage, precision * one_minus_leverage
+            scores = residual * np.sqrt(precision)
             logs = -standard_log_density(scores) - np.log(precision) / 2
             old, top = top, np.maximum(top, logs.max(axis=0))
             ratios = np.exp(logs - top)
             sums *= np.exp(np.outer([1, 1, 1, 1, 2], old - top))
-            sums[:3] += shares[at] @ np.array([ratios, ratios * news, ratios * ndtr(scores)])
-            sums[3:] += shares[at] ** 2 @ np.array([ratios, ratios**2])
-        worth = max(min(len(hyper), 1000) if drawn else len(hyper), 20)
+            sums[:3] += weights[at] @ np.array([ratios, ratios * residual, ratios * ndtr(scores)])
+            sums[3:] += weights[at] ** 2 @ np.array([ratios, ratios**2])
+        effective = max(min(len(hyper), 1000) if drawn else len(hyper), 20)
         table = self.y - sums[1] / sums[0], -top - np.log(sums[0]), sums[2] / sums[0]
-        moved = sums[4] / sums[0] ** 2 - 2 * sums[3] / sums[0] + shares @ shares  # Σ (new − old)²
-        return np.array(table), moved * len(hyper) / worth
+        moved = sums[4] / sums[0] ** 2 - 2 * sums[3] / sums[0] + weights @ weights  # Σ (new − old)²
+        return np.array(table), moved * len(hyper) / effective
 
-    def _spread(self, posterior: Posterior, k: int, bands: np.ndarray) -> np.ndarray:
+    def _coefficient_variance(self, posterior: Posterior, k: int, bands: np.ndarray) -> np.ndarray:
         """Return the variance, through the coefficients at a node, of Q times the residuals."""
         whitening = self.matrix(bands)
         rows = whitening.T @ (whitening @ self.rows)

@@ -1,4 +1,4 @@
-"""Take rows out of a mixture of Normals: at each node, then in the nodes' weights."""
+"""Leave-one-out under a mixture of Normals: downdate at each node, then reweight the nodes."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -14,23 +14,23 @@ from bayeslin._posterior.marginals import Mixed
 from bayeslin._posterior.mixture import Mixture
 from bayeslin._posterior.weighted import Weighted
 
-CANCELLED = 1e-8  # a difference this small a share of its terms has too few digits left
-_ROUGHLY_CANCELLED = 1e-11  # the same, where Monte Carlo error is all that is asked
-_CLOSE = 0.1  # the chi-squared distance of weights that the usual nodes can follow
+CANCELLATION = 1e-8  # a difference this small a fraction of its terms has too few digits left
+_LOOSE_CANCELLATION = 1e-11  # the same, where Monte Carlo error is all that is asked
+_MAX_CHI_SQUARED = 0.1  # the chi-squared distance of weights that the usual nodes can follow
 _ERROR = 0.05  # the standard error allowed in a log density
-_MORE_NODES, _MORE_SECONDS, _AFRESH_SECONDS = 4000, 0.2, 10.0
+_MORE_NODES, _MORE_SECONDS, _REINTEGRATION_SECONDS = 4000, 0.2, 10.0  # budgets of work
 
 
 @dataclass(frozen=True, eq=False)
-class Held:
+class HeldOut:
     """Training rows, as a posterior takes them."""
 
     rows: Any
     y: np.ndarray
     noise: np.ndarray  # (N, H), as `Posterior.marginal` takes it
 
-    def __getitem__(self, at: Any) -> "Held":
-        return Held(self.rows[at], self.y[at], self.noise[at])
+    def __getitem__(self, at: Any) -> "HeldOut":
+        return HeldOut(self.rows[at], self.y[at], self.noise[at])
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,16 +51,16 @@ class Reweighted:
         return logsumexp(self.parts.log_densities(value), b=self.weights, axis=1)
 
 
-def read(marginal: Any, y: np.ndarray) -> np.ndarray:
+def evaluate(marginal: Any, y: np.ndarray) -> np.ndarray:
     return np.array([marginal.mean, marginal.log_density(y), marginal.cdf(y)])
 
 
 def _at_each_node(fitted: Mixed, noise: np.ndarray, y: np.ndarray, least: float) -> Mixed:
     """Return what the other rows predict, with NaN where too few digits are left."""
-    left = 1 - fitted.variances / noise
-    left[~(left > least)] = np.nan
-    means = y[:, None] - (y[:, None] - fitted.means) / left
-    return replace(fitted, means=means, variances=noise / left)
+    one_minus_leverage = 1 - fitted.variances / noise
+    one_minus_leverage[~(one_minus_leverage > least)] = np.nan
+    means = y[:, None] - (y[:, None] - fitted.means) / one_minus_leverage
+    return replace(fitted, means=means, variances=noise / one_minus_leverage)
 
 
 def _reweighted(parts: Mixed, y: np.ndarray) -> tuple[Reweighted, np.ndarray]:
@@ -72,11 +72,11 @@ def _reweighted(parts: Mixed, y: np.ndarray) -> tuple[Reweighted, np.ndarray]:
     return Reweighted(weights, parts), lost @ parts.weights
 
 
-def of_grid(posterior: Mixture, at: Held) -> tuple[Reweighted, np.ndarray]:
+def of_grid(posterior: Mixture, at: HeldOut) -> tuple[Reweighted, np.ndarray]:
     """Return the predictions, and which of them need a grid of their own."""
     weights, sds, *_ = posterior.support
     noise = at.noise[:, :1] * sds[:, 0] ** 2
-    parts = _at_each_node(posterior.marginal(at.rows), noise, at.y, CANCELLED)
+    parts = _at_each_node(posterior.marginal(at.rows), noise, at.y, CANCELLATION)
     if (lost := np.isnan(parts.variances)).any():
         # Where the model can pass through a row, digits run out as sigma nears 0. By then sigma
         # no longer matters to the prediction, so the next larger one on the grid gives it.
@@ -88,73 +88,83 @@ def of_grid(posterior: Mixture, at: Held) -> tuple[Reweighted, np.ndarray]:
         for values in (parts.means, parts.variances):
             values[rows[alike], nodes[alike]] = values[rows[alike], donors[alike]]
     found, missing = _reweighted(parts, at.y)
-    return found, posterior.support.strained(found.weights) | (missing > CANCELLED)
+    return found, posterior.support.truncated(found.weights) | (missing > CANCELLATION)
 
 
-def _apart(posterior: Weighted, at: Held) -> Mixed:
+def _downdated(posterior: Weighted, at: HeldOut) -> Mixed:
     noise = at.noise[:, :1] * posterior.node_values[:, 0] ** 2
-    return _at_each_node(posterior.marginal(at.rows), noise, at.y, _ROUGHLY_CANCELLED)
+    return _at_each_node(posterior.marginal(at.rows), noise, at.y, _LOOSE_CANCELLATION)
 
 
-def of_nodes(posterior: Weighted, at: Held) -> tuple[Reweighted, np.ndarray]:
+def of_nodes(posterior: Weighted, at: HeldOut) -> tuple[Reweighted, np.ndarray]:
     """Return the predictions, and which of them need more nodes."""
-    found, missing = _reweighted(_apart(posterior, at), at.y)
-    return found, (found.weights**2 @ (1 / posterior.node_weights) > 1 + _CLOSE) | (missing > 1e-3)
+    found, missing = _reweighted(_downdated(posterior, at), at.y)
+    return found, (found.weights**2 @ (1 / posterior.node_weights) > 1 + _MAX_CHI_SQUARED) | (
+        missing > 1e-3
+    )
 
 
 def with_more_nodes(posterior: Weighted, affordable: float) -> Weighted:
     """Return the posterior on more of its sample, if over twice its nodes can be had."""
-    # Far points are taken more often, at less weight, since they are what such rows lean on.
+    # Far points are taken more often, at less weight, since influential rows depend on them.
     chances, count = np.sqrt(posterior.weights), min(_MORE_NODES, int(affordable))
     if min(count, len(chances)) <= 2 * posterior.nodes:
         return posterior
     taken, repeats = np.unique(systematic(chances, count), return_counts=True)
-    shares = repeats * chances[taken]
-    return posterior.with_nodes(posterior.values[taken], shares / shares.sum())
+    weights = repeats * chances[taken]
+    return posterior.with_nodes(posterior.values[taken], weights / weights.sum())
 
 
-def of_sample(posterior: Weighted, held: Held, table: np.ndarray) -> np.ndarray:
-    """Mend the `read` of rows that need more nodes, as far as time allows. Say which are unsure."""
+def of_sample(posterior: Weighted, held: HeldOut, table: np.ndarray) -> np.ndarray:
+    """Improve `evaluate` for rows that need more nodes, within a budget. Say which still do."""
     cost = posterior.solver.cost
     posterior = with_more_nodes(posterior, _MORE_SECONDS / cost)
     errors = np.empty(len(held.y))
     for block in posterior.blocks(len(held.y)):
-        found, missing = _reweighted(_apart(posterior, held[block]), held.y[block])
-        table[:, block] = read(found, held.y[block])
+        found, missing = _reweighted(_downdated(posterior, held[block]), held.y[block])
+        table[:, block] = evaluate(found, held.y[block])
         errors[block] = np.linalg.norm(found.weights - posterior.node_weights, axis=1) + missing
     errors[np.isnan(table[0])] = 0  # no prediction exists
 
     def without(row: int, values: np.ndarray) -> Mixed:
-        return _apart(posterior.with_nodes(values, np.ones(len(values))), held[[row]])
+        return _downdated(posterior.with_nodes(values, np.ones(len(values))), held[[row]])
 
-    for row in worst(posterior, errors / _ERROR):
-        found = reintegrate(posterior, partial(without, row), held.y[[row]])
-        if found is not None:
-            table[:, row], errors[row] = found, 0
+    for row in least_accurate(posterior, errors / _ERROR):
+        again = reintegrate(posterior, partial(without, row), held.y[[row]])
+        if again is not None:
+            table[:, row], errors[row] = again, 0
     return errors > 2 * _ERROR
 
 
-def worst(posterior: Weighted, errors: np.ndarray) -> list[int]:
+def least_accurate(posterior: Weighted, errors: np.ndarray) -> list[int]:
     """Return the rows whose errors pass 1, as many as there is time to `reintegrate`."""
     each = 0.2 + posterior.solver.cost * 1500 * len(posterior.hypers.estimated)
-    return np.argsort(-errors)[: min((errors > 1).sum(), int(_AFRESH_SECONDS / each))].tolist()
+    return np.argsort(-errors)[
+        : min((errors > 1).sum(), int(_REINTEGRATION_SECONDS / each))
+    ].tolist()
 
 
 def reintegrate(
-    posterior: Weighted, apart: Callable[[np.ndarray], Mixed], y: np.ndarray
+    posterior: Weighted, predictive: Callable[[np.ndarray], Mixed], y: np.ndarray
 ) -> np.ndarray | None:
     """Integrate over the hyperparameters again, with one row's own density divided out.
 
-    ``apart`` takes hyperparameters to that row's distribution given the others.
+    ``predictive`` takes hyperparameters to that row's distribution given the others.
     """
     hypers, solver = posterior.hypers, posterior.solver
 
     def log_density(points: np.ndarray) -> np.ndarray:
-        placed, stretch = hypers.reframed(points)
-        values, slope = hypers.bound(placed)
-        own = np.hstack([apart(part).log_densities(y)[0] for part in solver.batches(values)])
-        own[own < -1 / CANCELLED] = np.nan  # the difference below would be rounding alone
-        return solver.log_likelihood(values) + hypers.log_prior(values) + slope + stretch - own
+        placed, reframing = hypers.reframed(points)
+        values, log_jacobian = hypers.bound(placed)
+        own = np.hstack([predictive(part).log_densities(y)[0] for part in solver.batches(values)])
+        own[own < -1 / CANCELLATION] = np.nan  # the difference below would be rounding alone
+        return (
+            solver.log_likelihood(values)
+            + hypers.log_prior(values)
+            + log_jacobian
+            + reframing
+            - own
+        )
 
     found = importance.integrate(
         log_density,
@@ -167,8 +177,8 @@ def reintegrate(
     if not found.reliable:
         return None
     points = hypers.reframed(found.points)[0]
-    chosen, shares, _ = thinning.thin(points, found.weights, _ERROR / 10, 20, resampled=80)
-    parts = apart(hypers.bound(points[chosen])[0])
-    mean, _, cdf = read(replace(parts, weights=shares), y)[:, 0]
+    chosen, weights, _ = thinning.thin(points, found.weights, _ERROR / 10, 20, resampled=80)
+    parts = predictive(hypers.bound(points[chosen])[0])
+    mean, _, cdf = evaluate(replace(parts, weights=weights), y)[:, 0]
     # The row may lie further out than any of these nodes reach, but not the whole fit's.
     return np.array([mean, posterior.log_evidence - found.log_total, cdf])

@@ -1,4 +1,4 @@
-"""One-dimensional distributions, many at a time: what a posterior says of each row."""
+"""Univariate marginals of a linear predictor, many at a time: Normal, Student-t and mixtures."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -8,7 +8,7 @@ import numpy as np
 from scipy.special import betaln, logsumexp, ndtr, ndtri, stdtr, stdtrit
 
 _MAX_STEPS = 200
-UNEXPANDED = 1e-4  # the largest tolerance that never settles for the quantiles' expansion
+NEWTON_TOLERANCE = 1e-4  # up to this, quantiles never rest on the Cornish-Fisher expansion
 
 
 class Marginal(Protocol):
@@ -78,7 +78,7 @@ class Mixed:
     weights: np.ndarray  # (K,)
     means: np.ndarray  # (N, K)
     variances: np.ndarray  # (N, K), or (N, 1) if alike
-    tolerance: float  # for quantiles, as a share of the distribution's width
+    tolerance: float  # for quantiles, as a fraction of the distribution's width
     df: np.ndarray | None = None
 
     @cached_property
@@ -118,18 +118,18 @@ class Mixed:
         atoms = self.variances[:, 0] == 0
         if atoms.any():
             ends[:, atoms] = _sorted_quantiles(np.sort(self._offsets[atoms]), (tail, 1 - tail))
-        rough = ~atoms
+        unsettled = ~atoms
         if not atoms.all():
-            guess, error = self._guess(tail)
-            ends[:, rough] = guess[:, rough]
-            rough &= ~(error < self.tolerance)
-        if rough.any():
-            offsets, scales = self._offsets[rough], np.sqrt(self.variances[rough])
-            ends[0, rough] = self._lower_quantile(offsets, scales, tail, ends[0, rough])
-            ends[1, rough] = -self._lower_quantile(-offsets, scales, tail, -ends[1, rough])
+            guess, error = self._cornish_fisher(tail)
+            ends[:, unsettled] = guess[:, unsettled]
+            unsettled &= ~(error < self.tolerance)
+        if unsettled.any():
+            offsets, scales = self._offsets[unsettled], np.sqrt(self.variances[unsettled])
+            ends[0, unsettled] = self._lower_quantile(offsets, scales, tail, ends[0, unsettled])
+            ends[1, unsettled] = -self._lower_quantile(-offsets, scales, tail, -ends[1, unsettled])
         return self.mean + ends[0], self.mean + ends[1]
 
-    def _guess(self, tail: float) -> tuple[np.ndarray, np.ndarray]:
+    def _cornish_fisher(self, tail: float) -> tuple[np.ndarray, np.ndarray]:
         """Return both ends by Cornish and Fisher's expansion, and the size of the terms left out.
 
         The ends are NaN where the mixture is too far from Normal for it.
@@ -147,7 +147,7 @@ class Mixed:
             ends -= skew**2 / 36 * (2 * z**3 - 5 * z)
             error = (np.abs(skew) + np.abs(excess)) ** 2 * (1 + z[0] ** 4) / 200
         # Only Monte Carlo error is large enough to hide cumulants that these two say nothing of.
-        return np.where(error < 0.1, ends * self.sd, np.nan), np.maximum(error, UNEXPANDED)
+        return np.where(error < 0.1, ends * self.sd, np.nan), np.maximum(error, NEWTON_TOLERANCE)
 
     def _lower_quantile(
         self, offsets: np.ndarray, scales: np.ndarray, tail: float, guess: np.ndarray
@@ -156,7 +156,7 @@ class Mixed:
         z = ndtri(tail) if self.df is None else stdtrit(self.df, tail)
         own = offsets + scales * z
         low, high = own.min(axis=1), own.max(axis=1)
-        # A geometric mean, since a heavy tail of scales would carry a plain one far off.
+        # A geometric mean, since a heavy tail of scales would carry an arithmetic one far off.
         width = np.exp(0.5 * np.log(offsets**2 + scales**2) @ self.weights)
         x = np.clip(np.where(np.isnan(guess), width * np.mean(z), guess), low, high)
         active = np.arange(len(x))
@@ -164,10 +164,10 @@ class Mixed:
             at, scale = x[active], scales[active]
             t = (at[:, None] - offsets[active]) / scale
             excess = _standard_cdf(t, self.df) @ self.weights - tail
-            slope = (np.exp(standard_log_density(t, self.df)) / scale) @ self.weights
+            density = (np.exp(standard_log_density(t, self.df)) / scale) @ self.weights
             low[active] = np.where(excess < 0, at, low[active])
             high[active] = np.where(excess < 0, high[active], at)
-            step = excess / np.maximum(slope, 1e-200 / width[active])
+            step = excess / np.maximum(density, 1e-200 / width[active])
             # Newton's error is about the square of its last step.
             done = np.abs(step) < np.sqrt(self.tolerance) * width[active]
             inside = (at - step >= low[active]) & (at - step <= high[active])

@@ -1,4 +1,4 @@
-"""The exact posterior when one or two scales are integrated on a grid."""
+"""The exact posterior as a mixture of Normals over a quadrature grid of one or two sds."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -27,8 +27,8 @@ class Support(NamedTuple):
     nodes: Nodes
     edge: np.ndarray  # whether a node lies beside one that was left out
 
-    def strained(self, weights: np.ndarray) -> np.ndarray:
-        """Say which rows of other (N, K) weights press on the edge, and so need more nodes."""
+    def truncated(self, weights: np.ndarray) -> np.ndarray:
+        """Say which rows of other (N, K) weights have mass at the edge, and so need more nodes."""
         return ~(weights @ self.edge < max(1e-8, 1000 * self.weights @ self.edge))
 
 
@@ -66,7 +66,7 @@ class Mixture(Posterior):
         return self.support.weights
 
     @property
-    def learns(self) -> bool:
+    def has_variance_component(self) -> bool:
         """Whether it has an sd beside sigma."""
         return isinstance(self.family, Arrow)
 
@@ -115,16 +115,16 @@ class Mixture(Posterior):
         marginal = self.marginal(rows, extra)
         parts = marginal.log_densities(y) + np.log(marginal.weights)
         found = logsumexp(parts, axis=1)
-        far = np.flatnonzero(self.support.strained(np.exp(parts - found[:, None])))
+        far = np.flatnonzero(self.support.truncated(np.exp(parts - found[:, None])))
         if far.size and len(self.grid.axes[0].t) > 1:
             reach = (np.abs(y - marginal.mean) / np.sqrt(extra[:, 0]))[far].max()
-            support, log_weights = self._stretched(reach)
+            support, log_weights = self._extended(reach)
             for at in np.array_split(far, min(len(far), 1 + len(far) * len(log_weights) // 2**20)):
                 each = self._mixed(support, rows[at], extra[at]).log_densities(y[at])
                 found[at] = logsumexp(each + log_weights, axis=1)
         return found
 
-    def _stretched(self, residual: float) -> tuple[Support, np.ndarray]:
+    def _extended(self, residual: float) -> tuple[Support, np.ndarray]:
         """Return nodes even in log(sigma), up to where one more ``residual`` could take sigma."""
         axis, *others = self.grid.axes
         low, high = axis.sd(axis.t[[0, -1]])

@@ -1,6 +1,6 @@
-"""Intervals of very many rows under a few nodes, for as few passes over them as will do.
+"""Fast quantiles of very many mixtures of Normals that share a few components.
 
-Nothing here is exact, and `bulk` tests what comes out.
+These are approximations, which `bulk_intervals` validates.
 """
 
 from collections.abc import Callable, Sequence
@@ -10,7 +10,7 @@ from typing import Self
 import numpy as np
 from scipy.special import ndtri
 
-from bayeslin._posterior.marginals import UNEXPANDED, Mixed
+from bayeslin._posterior.marginals import NEWTON_TOLERANCE, Mixed
 from bayeslin._terms.groups import Parted
 from bayeslin._threads import on_all_cores
 
@@ -24,13 +24,13 @@ _STEPS, _SETTLED = 8, 0.08  # the last step, in sds of the narrowest node
 
 
 @dataclass(frozen=True, eq=False)
-class FewNodes:
+class ReducedMixture:
     weights: np.ndarray  # (K,)
     means: np.ndarray  # (count, K + 1): each node's less the whole posterior's, and then that
     variance_of: Callable[[Parted], np.ndarray]  # (K, N)
     added: np.ndarray  # (K, H): the variance that each entry of an `extra` adds
     regression: np.ndarray | None  # takes the `regressors` to the two standardised ends
-    careful: bool  # whether to find the quantiles in full precision
+    full_precision: bool  # whether to find the quantiles in full precision
 
     def tables(self, rows: Parted, extras: Extras, prob: float) -> np.ndarray:
         """Return (extras, 4, N). Nodes run down the arrays, so that NumPy's loops are long."""
@@ -39,15 +39,15 @@ class FewNodes:
         def fill(at: slice) -> None:
             own = rows[at]
             means, variances = own.times(self.means), self.variance_of(own)
-            # A blend can take a narrow node's variance below 0.
+            # The low-rank form can take a narrow node's variance below 0.
             variances = np.maximum(variances, 1e-4 * np.abs(self.weights @ variances))
             offsets, mean = means[:-1], means[-1]
-            spread = self.weights @ (offsets * offsets)
+            between = self.weights @ (offsets * offsets)
             for table, extra in zip(tables, extras, strict=True):
                 total = variances
                 if extra is not None:
                     total = variances + np.maximum(self.added @ extra[at].T, 0)
-                sd = np.sqrt(spread + self.weights @ total)
+                sd = np.sqrt(between + self.weights @ total)
                 table[0, at], table[1, at] = mean, sd
                 table[2:, at] = mean + self._ends(offsets, total, sd, prob)
 
@@ -66,16 +66,16 @@ class FewNodes:
             terms = regressors(offsets * scale, variances * scale**2, quadratic=True)
             return sd * sum(part @ term for part, term in zip(parts, terms, strict=True))
         ends = np.full((2, len(sd)), np.nan)
-        if not self.careful:
+        if not self.full_precision:
             with np.errstate(all="ignore"):
                 shifts = (offsets * (1 / sd)).astype(np.float32)
-                sharpness = 1 / np.sqrt((variances * sd**-2).astype(np.float32))
+                inverse_sds = 1 / np.sqrt((variances * sd**-2).astype(np.float32))
                 weights, tail = self.weights.astype(np.float32), (1 - prob) / 2
-                ends[0] = sd * _lower_end(weights, shifts, sharpness, tail)
-                ends[1] = -sd * _lower_end(weights, -shifts, sharpness, tail)
+                ends[0] = sd * _lower_end(weights, shifts, inverse_sds, tail)
+                ends[1] = -sd * _lower_end(weights, -shifts, inverse_sds, tail)
         if (left := np.isnan(ends).any(axis=0)).any():
-            parts = offsets[:, left].T, variances[:, left].T
-            ends[:, left] = Mixed(self.weights, *parts, UNEXPANDED).interval(prob)
+            rest = Mixed(self.weights, offsets[:, left].T, variances[:, left].T, NEWTON_TOLERANCE)
+            ends[:, left] = rest.interval(prob)
         return ends
 
 
@@ -87,7 +87,7 @@ def regressors(shifts: np.ndarray, variances: np.ndarray, quadratic: bool) -> li
 
 
 def _lower_end(
-    weights: np.ndarray, shifts: np.ndarray, sharpness: np.ndarray, tail: float
+    weights: np.ndarray, shifts: np.ndarray, inverse_sds: np.ndarray, tail: float
 ) -> np.ndarray:
     """Return standardised mixtures' quantiles by Newton's method on the log cdf, or NaN.
 
@@ -97,31 +97,33 @@ def _lower_end(
     found = np.full(len(active), np.nan)
     x: np.ndarray = np.full(len(active), ndtri(tail), np.float32)
     for _ in range(_STEPS):
-        t = ((shifts - x) * sharpness).clip(-7, 7)
+        t = ((shifts - x) * inverse_sds).clip(-7, 7)
         squares = t * t
         odds = (_LOG_ODDS[2] * squares + _LOG_ODDS[1]) * squares + _LOG_ODDS[0]
         cdf = weights @ (1 / (1 + np.exp(odds * t)))
-        density = weights @ (np.exp(-0.5 * squares) * sharpness) / (2 * np.pi) ** 0.5
+        density = weights @ (np.exp(-0.5 * squares) * inverse_sds) / (2 * np.pi) ** 0.5
         step = (np.log(cdf / tail) * cdf / density).clip(-1, 1)
         x -= step
-        settled = np.abs(step) * sharpness.max(axis=0) < _SETTLED
+        settled = np.abs(step) * inverse_sds.max(axis=0) < _SETTLED
         found[active] = np.where(settled, x, np.nan)
         if settled.all():
             break
         if settled.mean() > 0.5:
             left = np.flatnonzero(~settled)
-            active, x, shifts, sharpness = (
-                a.take(left, -1) for a in (active, x, shifts, sharpness)
+            active, x, shifts, inverse_sds = (
+                a.take(left, -1) for a in (active, x, shifts, inverse_sds)
             )
     return found
 
 
 @dataclass(frozen=True, eq=False)
-class Tabled:
-    """Rows' variances at K nodes, as blends of fewer quadratic forms."""
+class LowRankVariances:
+    """Rows' variances at K nodes, as linear combinations of fewer quadratic forms."""
 
-    blend: np.ndarray  # (K, R)
-    own: np.ndarray  # (count, R · p): what multiplies the plain columns, the levels' part doubled
+    loadings: np.ndarray  # (K, R)
+    own: (
+        np.ndarray
+    )  # (count, R · p): what multiplies the dense columns; random effects' part doubled
     pairs: np.ndarray  # (count², R)
 
     @classmethod
@@ -137,15 +139,15 @@ class Tabled:
         return cls((axes * usual).T, own, np.ascontiguousarray(forms.reshape(len(axes), -1).T))
 
     def __call__(self, rows: Parted) -> np.ndarray:
-        p, forms = rows.own.shape[1], self.blend.shape[1]
+        p, forms = rows.own.shape[1], self.loadings.shape[1]
         found, step = np.empty((len(rows), forms)), max(_TABLE_CELLS // max(forms * p, 1), 64)
         for at in (slice(start, start + step) for start in range(0, len(rows), step)):
             part = rows[at]
             x = np.ascontiguousarray(part.own)
-            pulled = x @ self.own[:p]
+            products = x @ self.own[:p]
             if part.values.size:
-                pulled += part.levels() @ self.own
-            found[at] = np.einsum("nri,ni->nr", pulled.reshape(len(x), forms, p), x)
+                products += part.levels() @ self.own
+            found[at] = np.einsum("nri,ni->nr", products.reshape(len(x), forms, p), x)
         if rows.values.size:
             found += rows.pairs().levels() @ self.pairs
-        return self.blend @ found.T
+        return self.loadings @ found.T

@@ -1,4 +1,4 @@
-"""The joint density of several new readings of one row."""
+"""The joint predictive density of replicate readings, for inverse prediction."""
 
 from collections.abc import Callable
 from typing import Any
@@ -18,7 +18,7 @@ def joint_log_density(
 ) -> Density:
     """Return the log density as a function of the row, up to a constant.
 
-    Under Gaussian noise the readings' mean speaks of the row, and their scatter of sigma alone.
+    Under Gaussian noise their mean is sufficient for the row, and their scatter informs sigma.
     """
     count, mean = len(readings), readings.mean()
     scatter = precision * float(((readings - mean) ** 2).sum())

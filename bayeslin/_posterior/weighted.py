@@ -1,4 +1,4 @@
-"""A weighted sample of the hyperparameters, with the coefficients Normal given each."""
+"""The collapsed posterior: a weighted sample of hyperparameters, and a Normal given each."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
@@ -11,11 +11,11 @@ from scipy.sparse import issparse
 from bayeslin._numerics import weighted_sample
 from bayeslin._numerics.triangular import r_factor
 from bayeslin._posterior.base import AtNodes, Interval, Posterior, draw_blocks
-from bayeslin._posterior.marginals import UNEXPANDED, Mixed
+from bayeslin._posterior.marginals import NEWTON_TOLERANCE, Mixed
 from bayeslin._solve.conditional_gaussian import ConditionalGaussian
 from bayeslin._solve.nested import Nested
 
-_QUANTILE_TOLERANCE = UNEXPANDED  # the expansion can miss a far row's end by 0.03 sd
+_QUANTILE_TOLERANCE = NEWTON_TOLERANCE  # the expansion can miss a far row's end by 0.03 sd
 _ERRORS = ("mcse_mean", "mcse_sd")
 # Estimated seconds of solving, for draws that are exported and for those behind a summary.
 _EXPORT_SECONDS, _SUMMARY_SECONDS = 60.0, 2.0
@@ -30,7 +30,7 @@ class Accuracy(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Weighted(Posterior):
-    """For the coefficients, a few nodes with the sample's moments stand in for it."""
+    """The coefficients are a mixture over a few quadrature nodes with the sample's moments."""
 
     solver: Nested
     values: np.ndarray  # (N, H)
@@ -85,7 +85,7 @@ class Weighted(Posterior):
         )
 
     def own_moments(self) -> tuple[np.ndarray, np.ndarray]:
-        """Return `moments` of the coefficients that are no level's effects."""
+        """Return `moments` of the coefficients other than the groups' random effects."""
         roots = self.conditional.own_root
         offsets = (self.conditional.means - self.mean)[:, : roots.shape[1], None]
         parts = np.concatenate([roots, offsets], axis=2) * np.sqrt(self.node_weights)[:, None, None]
@@ -162,8 +162,8 @@ class Weighted(Posterior):
                 phi = conditional.means[:, None, :p] + self._kept(z @ conditional.own_root.mT)
                 found[at] = (rows[:, :p] @ phi.reshape(-1, p).T).T
                 continue
-            spread = conditional.deviations(rng.standard_normal((*shape, count)))
-            phi = (conditional.means[:, None] + self._kept(spread)).reshape(-1, count)
+            deviations = conditional.deviations(rng.standard_normal((*shape, count)))
+            phi = (conditional.means[:, None] + self._kept(deviations)).reshape(-1, count)
             found[at] = phi if rows is None else (rows @ phi.T).T
         return found, hyper
 

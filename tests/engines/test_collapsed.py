@@ -90,6 +90,18 @@ def test_few_nodes_follow_an_sd_that_may_be_zero_or_large(formula, sds, others, 
     assert errors(found, expected).max() < (1 if cost < 1e-3 else 2)
 
 
+@pytest.mark.parametrize("draws", [100, 1000])
+def test_the_reported_error_is_the_size_of_the_error_against_the_oracle(draws):
+    data, _, run = case(SLOPES)
+    expected, found, reported = run.summary(), [], []
+    for seed in range(6):
+        fit = bl.fit(SLOPES, data, seed=seed, draws=draws, **PRIORS)
+        found.append(errors(fit.summary(), expected)[:, 0].max() * 0.05)  # the worst mean's, in sds
+        reported.append(np.hypot(fit.diagnostics["error"], run.ess**-0.5))
+    assert (np.divide(found, reported) < 4).all()
+    assert np.mean(reported) < 5 * np.mean(found)
+
+
 def test_covariance():
     _, fit, run = case(SLOPES)
     expected = run.covs.mean(axis=0) + np.cov(run.means.T)
@@ -112,7 +124,7 @@ def test_predictions_for_known_and_new_levels():
 @pytest.mark.parametrize("afresh", [True, False])
 def test_joint_draws_share_a_new_level_and_its_correlation(afresh, monkeypatch):
     data, fit, run = case(SLOPES)
-    monkeypatch.setattr("bayeslin._posterior.weighted._AFFORDABLE", 100 * afresh)
+    monkeypatch.setattr("bayeslin._posterior.weighted._SUMMARY_SECONDS", 100 * afresh)
     rows = run.dense.columns(NEW)
     cov = rows @ (run.covs.mean(axis=0) + np.cov(run.means.T)) @ rows.T
     cov += run.dense.new_levels(run.draws, NEW, data).mean(axis=0)
@@ -170,7 +182,7 @@ def test_leave_one_out():
 
 
 @pytest.mark.parametrize("shift", [8, slow(0), slow(300)])
-def test_leaving_out_a_row_that_sways_the_fit_is_a_refit(shift):
+def test_leaving_out_a_row_that_is_influential_is_a_refit(shift):
     data = table(30)
     data.loc[20, "y"] += shift
     fit = bl.fit(SLOPES, data, **PRIORS)
@@ -180,8 +192,8 @@ def test_leaving_out_a_row_that_sways_the_fit_is_a_refit(shift):
     assert found["elpd"] == pytest.approx(fit.log_evidence - rest.log_evidence, abs=0.05)
 
 
-def test_leave_one_out_names_a_row_that_it_has_no_time_to_mend(monkeypatch):
-    monkeypatch.setattr("bayeslin._posterior.leave_out_weights._AFRESH_SECONDS", 0)
+def test_leave_one_out_names_a_row_that_it_has_no_time_to_reintegrate(monkeypatch):
+    monkeypatch.setattr("bayeslin._posterior.leave_out_weights._REINTEGRATION_SECONDS", 0)
     data = table(30)
     data.loc[20, "y"] += 30
     with pytest.warns(bl.ConvergenceWarning, match=r"unreliable in rows? .*20"):

@@ -54,14 +54,18 @@ def test_classical_intervals_equal_statsmodels(weighted):
 
 
 @pytest.mark.parametrize(("n", "p"), [(12, 2), (4, 6)])
-@pytest.mark.parametrize(("prior", "law"), SCALE_PRIORS, ids=lambda value: type(value).__name__)
-def test_quadrature_over_sigma(prior, law, n, p):
+@pytest.mark.parametrize(
+    ("prior", "distribution"), SCALE_PRIORS, ids=lambda value: type(value).__name__
+)
+def test_quadrature_over_sigma(prior, distribution, n, p):
     X, y, w = rows(n, p)
     scale, loc = np.linspace(0.5, 2, p), np.linspace(-1, 1, p)
     priors = {"prior": bl.Normal(loc, scale), "intercept_prior": bl.Normal(1, 3), "sigma": prior}
     fit, design = bl.fit(X, y, weights=w, **priors), sm.add_constant(X)
     cov = np.diag(np.r_[3, scale] ** 2)
-    nodes = [(mass, cov, sd) for sd, mass in log_grid(law, 1e-8 if n < p else 0.02, 1e3, 400)]
+    nodes = [
+        (mass, cov, sd) for sd, mass in log_grid(distribution, 1e-8 if n < p else 0.02, 1e3, 400)
+    ]
     dense = DenseMixture(design, y, np.r_[1, loc], nodes, w)
     assert_same_posterior(fit, dense, design)
     new = fit.predict(X[:1] + 1, weights=2).iloc[0]
@@ -115,11 +119,11 @@ def test_group_scale_and_sigma():
     normal, half = bl.Normal(0, 2), bl.HalfNormal(2)
     priors = {"prior": normal, "intercept_prior": normal, "sigma": half, "scale_prior": half}
     fit = bl.fit("y ~ x + (1 | g)", {"y": y, "x": x, "g": g}, **priors)
-    law, design = stats.halfnorm(scale=2), np.column_stack([np.ones(20), x, np.eye(5)[g]])
+    distribution, design = stats.halfnorm(scale=2), np.column_stack([np.ones(20), x, np.eye(5)[g]])
     grid = [
         (s, t, a + b)
-        for s, a in log_grid(law, 0.2, 10, 40)
-        for t, b in log_grid(law, 1e-6, 20, 120)
+        for s, a in log_grid(distribution, 0.2, 10, 40)
+        for t, b in log_grid(distribution, 1e-6, 20, 120)
     ]
     nodes = [(mass, np.diag([4, 4, *[tau**2] * 5]), sd) for sd, tau, mass in grid]
     dense, taus = DenseMixture(design, y, np.zeros(7), nodes), np.array(grid)[:, 1]
@@ -147,7 +151,7 @@ def test_multivariate_normal_evidence():
     assert_allclose(fit.log_evidence, expected, rtol=1e-12)
 
 
-def test_a_prior_in_conflict_gives_two_peaks():
+def test_a_prior_in_conflict_gives_two_modes():
     y = 9 + np.random.default_rng(0).normal(size=12) * 0.3
     fit = bl.fit(np.ones(12), y, intercept=False, prior=bl.Normal(0, 1), sigma=bl.HalfCauchy(1))
     nodes = [(mass, np.eye(1), sd) for sd, mass in log_grid(stats.halfcauchy(), 0.03, 1e3, 600)]

@@ -81,7 +81,7 @@ assert "jax" not in sys.modules
     subprocess.run([sys.executable, "-c", code], check=True)
 
 
-def test_learnt_ridge_equals_bayesian_ridge():
+def test_estimated_ridge_equals_bayesian_ridge():
     X, y, _ = rows(40, 8)
     vague = dict.fromkeys(["alpha_1", "alpha_2", "lambda_1", "lambda_2"], 0)
     peer = linear_model.BayesianRidge(fit_intercept=False, tol=1e-12, **vague).fit(X, y)
@@ -116,7 +116,7 @@ def test_the_mode_has_no_jacobian(df):
 
 
 @pytest.mark.parametrize("seed", [0, 2, 9])
-def test_learnt_ridge_of_wide_data_stops_near_zero_noise(seed):
+def test_estimated_ridge_of_wide_data_stops_near_zero_noise(seed):
     rng = np.random.default_rng(seed)
     X = rng.normal(size=(20, 200 if seed % 2 else 40))
     y = 3 * X[:, 0] + rng.normal(size=20)

@@ -68,6 +68,13 @@ def test_three_scales_equal_dense_quadrature(method):
     assert_sampled(fit, pd.DataFrame(expected, fit.summary().index))
 
 
+def standard_error(fit):
+    """Return the largest Monte Carlo error of a posterior mean, in posterior sds."""
+    if fit.method == "collapsed":
+        return fit.diagnostics["error"]
+    return fit.summary().ess_bulk.min() ** -0.5
+
+
 @pytest.mark.parametrize(
     ("right", "method"),
     [
@@ -79,7 +86,7 @@ def test_three_scales_equal_dense_quadrature(method):
         slow("s(x, k=8) + (x || g)", "nuts"),
     ],
 )
-def test_learnt_scales_are_free_of_units(right, method):
+def test_estimated_scales_are_free_of_units(right, method):
     data = groups().eval("y = y + 2 * sin(2 * x)")
     plain = bl.fit(f"y ~ {right}", data, method=method, seed=0)
     table, expected = plain.summary(), plain.predict(data)
@@ -87,8 +94,8 @@ def test_learnt_scales_are_free_of_units(right, method):
         other = data.assign(x=data.x * of_x, y=data.y * of_y)
         fit = bl.fit(f"y ~ {right}", other, method=method, seed=0)
         apart = abs(fit.predict(other)["mean"] / of_y - expected["mean"])
-        if "ess_bulk" in table:
-            errors = 4 * np.sqrt(1 / table.ess_bulk.min() + 1 / fit.summary().ess_bulk.min())
+        if fit.method in ("collapsed", "nuts"):
+            errors = 4 * np.hypot(standard_error(plain), standard_error(fit))
             assert (apart < errors * expected["mean_sd"]).all()
             assert abs(fit.sigma / of_y - plain.sigma) < errors * table.sd["sigma"]
         else:

@@ -140,9 +140,8 @@ def test_a_damaged_record_is_refused_or_still_answers(junk, tmp_path):
 def test_arviz_has_the_posterior_that_the_summary_has():
     fit = fitted()
     tree, summary = fit.to_arviz(DATA, seed=0), fit.summary()
-    assert not tree.sample_stats["diverging"].any()
     draws = np.dstack([tree.posterior[k] for k in ("coef", "sigma", "scales", "correlations")])
-    assert draws.shape == (4, 1000, len(summary))
+    assert draws.shape == (1, 4000, len(summary))
     assert (np.abs(draws.mean((0, 1)) - summary["mean"]) < 4 * summary["sd"] / 4000**0.5).all()
     assert_allclose(draws.std((0, 1)), summary["sd"], rtol=0.1)
     found = az.loo(tree, pointwise=True)
@@ -210,8 +209,8 @@ def test_few_levels_under_a_flat_prior():
 
 
 def test_where_its_diagnostics_fail_collapsed_warns_and_auto_goes_on_to_nuts(monkeypatch):
-    monkeypatch.setattr(importance, "_FEWEST", 200)
-    monkeypatch.setattr(importance, "_MOST", 200)
+    monkeypatch.setattr(importance, "_MIN_POINTS", 200)
+    monkeypatch.setattr(importance, "_MAX_POINTS", 200)
     with pytest.warns(bl.ConvergenceWarning, match="may be inexact"):
         bl.fit(FORMULA, DATA, method="collapsed")
 
@@ -223,7 +222,7 @@ def test_where_its_diagnostics_fail_collapsed_warns_and_auto_goes_on_to_nuts(mon
         bl.fit(FORMULA, DATA)
 
 
-@pytest.mark.parametrize(("method", "label"), [("auto", "Integrating"), ("map", "Climbing")])
+@pytest.mark.parametrize(("method", "label"), [("auto", "Integrating"), ("map", "Optimising")])
 def test_progress_is_shown_and_an_interrupt_gets_through(method, label, monkeypatch, capsys):
     calls, solve = iter(range(3)), _solve.Nested.log_likelihood
 

@@ -83,7 +83,7 @@ def test_correlated_slopes_ignore_the_origin(terms):
     assert_allclose(second, first, atol=1e-5 * first.obs_sd.min(), rtol=0)
 
 
-def test_a_learnt_scale_on_the_interaction_ignores_the_origin():
+def test_a_estimated_scale_on_the_interaction_ignores_the_origin():
     rows, prior = table(), {"x:g": bl.Normal(0, bl.HalfNormal(1))}
     assert_same_predictions("y ~ x * g", rows, rows.assign(x=rows.x + 2000), prior=prior)
 

@@ -1,4 +1,4 @@
-"""The climber, the integrator and the thinning, on densities whose answers are known."""
+"""Optimisation, integration and thinning, on densities whose answers are known."""
 
 import numpy as np
 import pytest
@@ -22,7 +22,7 @@ def log_gammas(points, shapes=(0.5, 3, 200)):
     return stats.loggamma.logpdf(points, shapes).sum(axis=1)
 
 
-def two_peaks(points):
+def two_modes(points):
     first = stats.norm.logpdf(points, [0, 0], 0.2).sum(axis=1)
     second = stats.norm.logpdf(points, [-4, 2], 0.3).sum(axis=1)
     return np.logaddexp(first + np.log(0.7), second + np.log(0.3))
@@ -33,41 +33,41 @@ def integrate(density, d, cost=1e-6, seed=0, **options):
     return importance.integrate(density, np.zeros(d), cost=cost, rng=rng, **options)
 
 
-def assert_margins(found, laws):
+def assert_margins(found, distributions):
     table = np.column_stack(weighted_sample.summarise(found.points, found.weights, 0.95))
-    expected = np.array([[law.mean(), law.std(), *law.interval(0.95)] for law in laws])
+    expected = np.array([[each.mean(), each.std(), *each.interval(0.95)] for each in distributions])
     assert found.reliable
     assert (np.abs(table - expected) / expected[:, 1:2] < importance._TOLERANCE).all()
 
 
 @pytest.mark.parametrize("cost", [0, 1e-3])
 @pytest.mark.parametrize("lift", [0, 1e7])
-def test_newton_finds_a_narrow_ridges_top_and_curvature(cost, lift):
-    top = newton.maximise(lambda at: normal(at) + lift, np.zeros(3), cost=cost, precise=True)
+def test_newton_finds_a_narrow_ridges_maximum_and_curvature(cost, lift):
+    mode = newton.maximise(lambda at: normal(at) + lift, np.zeros(3), cost=cost, precise=True)
     sds = np.sqrt(COVARIANCE.diagonal())
-    assert top.converged
-    assert np.abs((top.at - NORMAL.mean) / sds).max() < 1e-4
-    assert_allclose(np.diag(np.linalg.inv(top.curvature)), sds**2, rtol=0.02)
+    assert mode.converged
+    assert np.abs((mode.at - NORMAL.mean) / sds).max() < 1e-4
+    assert_allclose(np.diag(np.linalg.inv(mode.curvature)), sds**2, rtol=0.02)
 
 
 def test_newton_follows_rosenbrocks_valley():
-    top = newton.maximise(
+    mode = newton.maximise(
         lambda at: -100 * (at[:, 1] - at[:, 0] ** 2) ** 2 - (1 - at[:, 0]) ** 2,
         np.array([-1.2, 1]),
         precise=True,
     )
-    assert_allclose(top.at, 1, atol=1e-4)
+    assert_allclose(mode.at, 1, atol=1e-4)
 
 
 def test_newton_leaves_a_saddle_and_steps_round_a_wall():
-    def height(at):
+    def log_density(at):
         return np.log(1.5 - at[:, 1]) + at[:, 1] - (at[:, 0] ** 2 - 1) ** 2
 
-    top = newton.maximise(height, np.zeros(2), precise=True)
-    assert_allclose(np.abs(top.at), [1, 0.5], atol=1e-5)
+    mode = newton.maximise(log_density, np.zeros(2), precise=True)
+    assert_allclose(np.abs(mode.at), [1, 0.5], atol=1e-5)
 
 
-def test_newton_says_when_there_is_no_top():
+def test_newton_says_when_there_is_no_maximum():
     assert not newton.maximise(lambda at: at.sum(axis=1), np.zeros(2)).converged
 
 
@@ -80,7 +80,7 @@ def test_integral_of_a_correlated_normal(cost):
 
 @pytest.mark.parametrize("seed", range(3))
 @pytest.mark.parametrize(("cost", "most"), [(1e-6, 50_000), (1e-3, 1500), (0.1, 400)])
-def test_integral_of_skewed_margins_takes_fewer_points_the_more_they_cost(cost, most, seed):
+def test_integral_of_skewed_marginals_takes_fewer_points_the_more_they_cost(cost, most, seed):
     calls = []
     found = integrate(log_gammas, 3, cost, seed, step=calls.append)
     assert_margins(found, map(stats.loggamma, (0.5, 3, 200)))
@@ -98,13 +98,13 @@ def test_integral_of_a_funnel():
     assert found.log_total == pytest.approx(0, abs=0.02)
 
 
-def test_a_second_peak_is_found_and_weighed():
-    tops = mode_search.find_modes(newton.guarded(two_peaks), np.zeros((1, 2)), 1e-6)
-    assert_allclose([top.at for top in tops], [[0, 0], [-4, 2]], atol=0.01)
+def test_a_second_mode_is_found_and_weighed():
+    modes = mode_search.find_modes(newton.guarded(two_modes), np.zeros((1, 2)), 1e-6)
+    assert_allclose([mode.at for mode in modes], [[0, 0], [-4, 2]], atol=0.01)
     assert_allclose(
-        special.softmax([mode_search.log_mass(top) for top in tops]), [0.7, 0.3], atol=0.01
+        special.softmax([mode_search.log_mass(mode) for mode in modes]), [0.7, 0.3], atol=0.01
     )
-    found = integrate(two_peaks, 2)
+    found = integrate(two_modes, 2)
     assert found.reliable
     assert found.weights @ (found.points[:, 0] < -2) == pytest.approx(0.3, abs=0.01)
 
@@ -123,17 +123,20 @@ def test_a_surrogate_that_misses_is_not_used():
     [
         (lambda at: -np.logaddexp(0, at[:, 0]) - at[:, 1] ** 2, "may be improper"),
         (lambda at: np.full(len(at), np.nan), "not finite"),
-        (lambda at: -1e5 * (np.hypot(*(at - 0.3).T) - 1) ** 2, "worth only|error is|heavy tail"),
+        (
+            lambda at: -1e5 * (np.hypot(*(at - 0.3).T) - 1) ** 2,
+            "effective sample size|error is|heavy tail",
+        ),
     ],
 )
 def test_the_integral_knows_when_it_fails(density, reason, monkeypatch):
-    monkeypatch.setattr(importance, "_MOST", 20_000)
+    monkeypatch.setattr(importance, "_MAX_POINTS", 20_000)
     found = integrate(density, 2)
     assert not found.reliable
     assert any(each in found.reason for each in reason.split("|"))
 
 
-def test_lattices_are_unbiased_and_far_evener_than_chance():
+def test_lattices_are_unbiased_and_far_more_uniform_than_random():
     points = lattice.shifted(500, 4, 200, np.random.default_rng(0))
     values = np.prod(2 * points, axis=2)
     means = values.mean(axis=1)
@@ -146,14 +149,14 @@ def test_thinning_keeps_the_moments(most, resampled, tolerance):
     rng = np.random.default_rng(0)
     points = np.log(rng.gamma([1, 5, 50], size=(20_000, 3)))
     weights = special.softmax(rng.normal(0, 0.5, len(points)))
-    chosen, shares, _ = thinning.thin(points, weights, 1e-3, most, resampled)
+    chosen, node_weights, _ = thinning.thin(points, weights, 1e-3, most, resampled)
     nodes = points[chosen]
     assert len(nodes) <= most + resampled
-    assert shares.min() > 0
+    assert node_weights.min() > 0
     for power in (1, 2):  # an sd and its variance
         values = np.exp(power * points)
-        miss = shares @ np.exp(power * nodes) - weights @ values
-        assert np.abs(miss / values.std(axis=0)).max() < tolerance
+        error = node_weights @ np.exp(power * nodes) - weights @ values
+        assert np.abs(error / values.std(axis=0)).max() < tolerance
 
 
 def test_the_stated_errors_are_the_spread_of_repeats():

@@ -7,6 +7,7 @@ from numpy.testing import assert_allclose
 
 import bayeslin as bl
 from bayeslin._numerics.mode_search import find_modes
+from tests.dense_multilevel import errors
 from tests.oracles import assert_sampled
 
 
@@ -17,7 +18,7 @@ def far_apart():
 
 
 @given(st.floats(-3, 3), st.floats(-3, 3), st.floats(-9, 0), st.floats(-0.9, 0.9))
-def test_one_peak_is_found_once(a, b, log_width, slant):
+def test_one_mode_is_found_once(a, b, log_width, slant):
     widths = np.array([1, np.exp(log_width)])
 
     def log_density(points):
@@ -28,27 +29,27 @@ def test_one_peak_is_found_once(a, b, log_width, slant):
     assert peak.value > -0.5
 
 
-@pytest.mark.parametrize("method", ["nuts", "collapsed"])
-def test_draws_end_on_the_main_peak(method):
+def test_integration_and_nuts_end_on_the_main_mode():
     exact = bl.fit("y ~ (1 | g)", far_apart(), scale_prior=bl.HalfNormal(0.5))
     assert_allclose(exact.sigma, 22.7, atol=0.05)
-    assert_sampled(exact.refit(method=method, seed=0), exact.summary())
+    assert_sampled(exact.refit(method="nuts", seed=0), exact.summary())
+    assert errors(exact.refit(method="collapsed").summary(), exact.summary()).max() < 1
 
 
-def test_map_ends_on_the_main_peak():
+def test_map_ends_on_the_main_mode():
     fit = bl.fit("y ~ (1 | g)", far_apart(), scale_prior=bl.HalfNormal(0.5), method="map")
     assert 20 < fit.sigma < 24
 
 
-def test_nuts_warns_of_a_peak_that_it_leaves_out():
+def test_nuts_warns_of_a_mode_that_it_leaves_out():
     data, options = far_apart(), {"scale_prior": bl.HalfNormal(0.65)}
     sigma = bl.fit("y ~ (1 | g)", data, **options).summary().loc["sigma"]
     assert sigma["lower"] < 1 < 20 < sigma["upper"]
-    with pytest.warns(bl.ConvergenceWarning, match=r"more than one peak.*sigma = "):
+    with pytest.warns(bl.ConvergenceWarning, match=r"more than one \w+,.*sigma = "):
         bl.fit("y ~ (1 | g)", data, method="nuts", seed=0, **options)
 
 
 @pytest.mark.slow
-def test_student_noise_ends_on_the_main_peak():
+def test_student_noise_ends_on_the_main_mode():
     options = {"scale_prior": bl.HalfNormal(0.3), "likelihood": bl.StudentT(30)}
     assert 18 < bl.fit("y ~ (1 | g)", far_apart(), seed=0, **options).sigma < 26

@@ -47,7 +47,7 @@ def rows_to_predict():
     ],
 )
 def test_many_rows_are_within_a_hundredth_of_an_sd(formula, prob, tabled, monkeypatch):
-    monkeypatch.setattr(bulk_intervals, "_MOST_TABLED", 800 * tabled)
+    monkeypatch.setattr(bulk_intervals, "_MAX_LOW_RANK", 800 * tabled)
     # Above rounding, or the few nodes were never used.
     assert 1e-6 < errors_in_bulk(bl.fit(formula, table(80)), rows_to_predict(), prob) < 0.01
 
@@ -93,17 +93,17 @@ def test_predictions_take_no_column_for_each_level():
 @pytest.mark.filterwarnings("ignore:`g` has one row")
 @pytest.mark.parametrize("wide", [False, True])
 def test_leave_one_out_needs_no_refit_where_the_model_can_pass_through_the_rows(wide, monkeypatch):
-    data, law = table(30, g=30), stats.halfnorm(scale=1.5)
+    data, half_normal = table(30, g=30), stats.halfnorm(scale=1.5)
     y, priors = data["y"].to_numpy(), {"prior": bl.Normal(0, 2), "sigma": bl.HalfNormal(1.5)}
     priors["intercept_prior"] = priors["prior"]
     sigmas = np.geomspace(1e-7, 20, 150)
     if wide:
         X, sds = np.random.default_rng(0).normal(size=(30, 80)), np.zeros(1)
-        rows, masses = (X, y), law.pdf(sigmas) * sigmas
+        rows, masses = (X, y), half_normal.pdf(sigmas) * sigmas
         fit = bl.fit(*rows, **priors)
     else:
         X, sds, rows = data[["x"]].to_numpy(), sigmas, (data,)
-        masses = np.outer(*[law.pdf(sigmas) * sigmas] * 2).ravel()
+        masses = np.outer(*[half_normal.pdf(sigmas) * sigmas] * 2).ravel()
         fit = bl.fit("y ~ x + (1 | g)", data, scale_prior=bl.HalfNormal(1.5), **priors)
     monkeypatch.setattr(Fitted, "solve", None)
     found, noise = fit.loo(*rows), np.add.outer(sigmas**2, sds**2).ravel()

@@ -71,7 +71,7 @@ def test_the_motorcycles_band_follows_its_scatter(reference):
 
 
 @pytest.mark.slow
-def test_the_motorcycles_most_swaying_row_is_left_out_alike_under_any_seed(reference):
+def test_the_motorcycles_most_influential_row_is_left_out_alike_under_any_seed(reference):
     data = pd.read_csv(reference / "textbook" / "mcycle.csv")
     fits = [bl.fit("accel ~ s(times)", data, noise="~ s(times)", seed=seed) for seed in range(4)]
     # A warning would say that the standard error is above 0.22.
