@@ -40,8 +40,8 @@ def derivative(
         better = error < best[at]
         slopes[at[better]] = ((8 * near - far) / (12 * step[at, None]))[better]  # five points
         best[at[better]], changes[at] = error[better], near
-        step[at] /= _SHRINK
-        at = at[(best[at] > _TOLERANCE) & (better | (best[at] > 0.01)) & (step[at] > least[at])]
+        at = at[(best[at] > _TOLERANCE) & (better | (best[at] > 0.01)) & (step[at] > 2 * least[at])]
+        step[at] = np.maximum(step[at] / _SHRINK, least[at])
         if not at.size:
             break
     if (rough := np.flatnonzero(best > 0.5)).size:

@@ -159,7 +159,10 @@ def _widened(
             further = _domain_end(encode, ends[side], ends[side] + steps[side])
             movable[side], ends[side] = further == ends[side] + steps[side], further
             steps[side] *= 2
-        solution = solve(ends)
+        try:
+            solution = solve(ends)
+        except ValueError:  # the bounds have passed a pole
+            break
         if not (movable & (solution.edges > _NEGLIGIBLE)).any():
             return solution
     raise ValueError(

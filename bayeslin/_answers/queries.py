@@ -97,8 +97,10 @@ def counted_rows(
     design, own = reader(fitted, groups).design.without_noise(), fitted.dataset.roles.counts
     optional = {"counts"} if counts is None else set()
     given = {"counts": (own if isinstance(own, str) else 1) if optional else counts}
-    blocks = _of_arrays if design.formula is None else _of_tables
-    for block, index, share in blocks(design, as_table(design, new), given, optional):
+    blocks, new = _of_arrays, as_table(design, new)
+    if design.formula is not None:
+        blocks, new = _of_tables, fitted.dataset.tables(new, given)  # type: ignore[assignment]
+    for block, index, share in blocks(design, new, given, optional):
         absent = optional and not isinstance(share["counts"], str)
         times = weigh({} if absent else share, block, index).counts
         found = design.encode(block)

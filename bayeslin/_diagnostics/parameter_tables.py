@@ -8,7 +8,7 @@ import pandas as pd
 from bayeslin._answers.queries import grouping_named
 from bayeslin._diagnostics.convergence import checked
 from bayeslin._engines import choose
-from bayeslin._engines.fitted import Fitted, run
+from bayeslin._engines.fitted import Fitted
 from bayeslin._model import Block
 from bayeslin._posterior import FiniteMoments, Interval
 from bayeslin._posterior.diagnostics import COLUMNS
@@ -201,4 +201,4 @@ def _by(fitted: Fitted, method: str, seed: int | None) -> Fitted:
     if method == fitted.method and seed is None:
         return fitted
     changes = {"method": method} | ({} if seed is None else {"seed": seed})
-    return checked(run(fitted.dataset, fitted.options.changed(**changes)))
+    return checked(fitted.refit(**changes))

@@ -428,7 +428,7 @@ class Fit:
                     "A sigma for each row is part of the sufficient statistics, so `refit` can "
                     "neither add nor change it. Call bl.fit again."
                 )
-        return Fit(checked(run(self._fitted.dataset, self._fitted.options.changed(**options))))
+        return Fit(checked(self._fitted.refit(**options)))
 
     def update(
         self,

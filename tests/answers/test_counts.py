@@ -63,7 +63,7 @@ def test_contrast_of_arrays():
 
 
 def test_an_array_of_counts_is_asked_for_again_only_where_it_matters():
-    data = pd.DataFrame({"a": list("uuuvvv"), "x": [0.0, 1, 3] * 2, "y": [0.0, 2, 5, 1, 7, 16]})
+    data = pd.DataFrame({"a": list("uuuvvv"), "x": [0.0, 1, 3] * 2, "y": [0.5, 2, 5, 1, 7, 16]})
     n = np.array([50, 5, 1] * 2)
     added, crossed = (bl.fit(f"y ~ a {op} x", data, counts=n) for op in "+*")
     for ask, name in ((crossed.differences, "a"), (crossed.slopes, "x"), (added.means, "a")):

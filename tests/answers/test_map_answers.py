@@ -50,6 +50,7 @@ def test_the_curve_and_its_draws_follow_cov_and_observations_do_not(right, noise
         ("x", PLAIN | {"noise": "~ f", "noise_prior": bl.Normal(0, 0.5)}),
     ],
 )
+@pytest.mark.filterwarnings("ignore:In `noise`, .* has one row")
 def test_a_row_is_scored_as_by_a_refit(right, options):
     data = table(40, seed=2).assign(c=np.arange(40) % 2 + 1)
     data.loc[0, "g"], data.loc[2, "y"] = "alone", 9

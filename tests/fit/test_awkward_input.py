@@ -1,5 +1,7 @@
 """Tables and labels in forms that could give a wrong number without a word."""
 
+from functools import partial
+
 import numpy as np
 import pandas as pd
 import pyarrow as pa
@@ -71,9 +73,9 @@ def test_row_of_a_table_is_one_row():
 )
 def test_known_label_in_another_spelling_is_noticed(known, new):
     grouped, fixed = (bl.fit(f, two_groups(known)) for f in ("y ~ (1 | g)", "y ~ C(g)"))
-    with pytest.warns(bl.DataWarning, match="taken as a new level"):
+    with pytest.raises(ValueError, match="would be a new level"):
         grouped.predict({"g": new})
-    with pytest.warns(bl.DataWarning, match="taken as a new level"):
+    with pytest.raises(ValueError, match="would be a new level"):
         fixed.update({"g": new, "y": [1]})
     with pytest.raises(ValueError, match="Did you mean"):
         fixed.predict({"g": new})
@@ -84,9 +86,15 @@ def test_long_ids_that_differ_are_not_lookalikes():
     assert fit.predict({"g": [10**17 + 2]})["mean"].notna().all()
 
 
-@pytest.mark.parametrize(("labels", "found"), [(["a", "a "], "'a' and 'a '"), (["", "a"], "blank")])
-def test_levels_that_print_alike_are_noticed(labels, found):
-    with pytest.warns(bl.DataWarning, match=found):
+@pytest.mark.parametrize(
+    ("labels", "found", "notice"),
+    [
+        (["a", "a "], "'a' and 'a '", partial(pytest.raises, ValueError)),
+        (["", "a"], "blank", partial(pytest.warns, bl.DataWarning)),
+    ],
+)
+def test_levels_that_print_alike_are_noticed(labels, found, notice):
+    with notice(match=found):
         bl.fit("y ~ g", two_groups(labels))
     assert len(bl.fit("y ~ g", two_groups(pd.Categorical(labels))).coef) == 2
 

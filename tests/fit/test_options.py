@@ -92,7 +92,8 @@ def test_refit_keeps_priors_on_sds_correlations_and_noise(rows):
     found = bl.fit(formula, rows, method="map", **stated).refit(**changes).priors
     assert (found["1|g"].scale, found["1|h"].scale) == (WIDE, HALF)
     assert [p for p in found.values() if isinstance(p, bl.LKJ)] == [bl.LKJ(3), bl.LKJ(5)]
-    fit = bl.fit("y ~ 1", rows, noise="~ x + z", noise_prior={"x": A, "z": A}, method="map")
+    levels = rows.assign(x=rows.g % 2, z=rows.h % 2)
+    fit = bl.fit("y ~ 1", levels, noise="~ x + z", noise_prior={"x": A, "z": A}, method="map")
     found = fit.refit(noise_prior={"log_sigma[z]": B}).priors
     assert (found["log_sigma[x]"], found["log_sigma[z]"]) == (A, B)
 

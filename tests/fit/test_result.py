@@ -244,4 +244,7 @@ def test_a_row_is_predicted_alike_alone_and_among_many(right, method, size):
     new = pd.DataFrame({"x": rng.uniform(-2, 2, size), "g": rng.integers(12, size=size)})
     together = fit.predict(new)
     for at in np.linspace(0, size - 1, 12, dtype=int):
-        assert_allclose(together.iloc[[at]], fit.predict(new.iloc[[at]]), rtol=1e-9, atol=1e-9)
+        alone = fit.predict(new.iloc[[at]])
+        # Above 2,000 rows a reduced quadrature rule is used, which is held to 1e-4 sd.
+        allowed = 1e-4 * alone["mean_sd"].item() if size > 2000 else 1e-9
+        assert_allclose(together.iloc[[at]], alone, rtol=1e-9, atol=allowed)
