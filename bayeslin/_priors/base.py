@@ -93,7 +93,7 @@ class ScalePrior(Prior):
         return np.inf
 
     def _log_density(self, sd: np.ndarray) -> np.ndarray:
-        """The log density in NumPy, for exact fits. The NumPyro models have their own."""
+        """The log density on NumPy arrays. The NumPyro models have their own."""
         raise NotImplementedError
 
     def _draw(self, rng: np.random.Generator, size: Any) -> np.ndarray:

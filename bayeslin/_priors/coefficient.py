@@ -215,7 +215,8 @@ class AtMeans(Prior):
     """As ``intercept_prior=``, puts ``prior`` on the mean response at the predictors' means.
 
     In a dict given as ``prior=``, it puts ``prior`` on a term's overall effect: in ``x * z``, the
-    slope of x over all the rows, not where z is 0.
+    slope of x over all the rows, not where z is 0. Around a prior on correlated random effects or
+    on a noise formula's parameters, it likewise puts that at the predictors' means.
 
     >>> bl.AtMeans(bl.StudentT(3, 8, 10)).loc
     8.0

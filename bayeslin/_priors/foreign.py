@@ -34,6 +34,10 @@ class Foreign(ScalePrior):
     def _shapes(self) -> list[tuple[int, ...]]:
         return [self.distribution.shape()]
 
+    def _log_density(self, value: np.ndarray) -> np.ndarray:
+        with float64():
+            return np.asarray(self.distribution.log_prob(value), float)
+
     def _draw(self, rng: np.random.Generator, size: Any) -> np.ndarray:
         import jax
 
