@@ -1,1 +1,1 @@
-"""Tables and files."""
+"""Data input: tables in memory, Dask collections, and the reader of text, workbooks and Parquet."""

@@ -1,4 +1,4 @@
-"""Cut a text file or a sheet into blocks of cells that remember their lines."""
+"""Split a text file or a sheet into blocks of text cells, with their line numbers."""
 
 import csv
 import io
@@ -15,8 +15,8 @@ import pyarrow.csv
 
 from bayeslin._io.formats import foreign
 from bayeslin._io.layout import (
-    Outline,
     Row,
+    TableLayout,
     as_name,
     filled_length,
     find_layout,
@@ -26,7 +26,7 @@ from bayeslin._io.layout import (
 )
 from bayeslin._io.options import Reading, hint
 
-BLOCK_SIZE = 1 << 22  # characters
+BLOCK_SIZE = 1 << 22  # characters: enough to hide each block's fixed cost, yet little memory
 HEAD_LINES = 300  # searched for the header
 
 
@@ -64,7 +64,7 @@ class CellBlock:
         )
 
 
-def _block_of(rows: Iterable[Row], layout: Outline) -> CellBlock:
+def _block_of(rows: Iterable[Row], layout: TableLayout) -> CellBlock:
     width = len(layout.names)
     lines, lengths, table = [], [], []
     for line, cells in rows:
@@ -117,14 +117,14 @@ class TextFile:
                 text = text.replace("\ufeff", "")  # joined files each bring a byte-order mark
                 self.quotes_labels = self.quotes_labels and '"' in text and '"NA"' not in text
                 count = text.count("\n") + (not text.endswith("\n"))
-                block = self._even_block(text, line, count)
+                block = self._regular_block(text, line, count)
                 if block is None:
                     rows, count = self._rows(chain(io.StringIO(text), file), line, count)
                     block = _block_of(rows, self.layout)
                 line += count
                 yield block
 
-    def _even_block(self, text: str, line: int, count: int) -> CellBlock | None:
+    def _regular_block(self, text: str, line: int, count: int) -> CellBlock | None:
         """Let Arrow split the text, many times faster, if it is one full row to a line."""
         separator, width = self.separator, len(self.layout.names)
         if separator == " " or not separator.isascii():

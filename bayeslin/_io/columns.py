@@ -1,4 +1,4 @@
-"""Decide what a column of text holds, then read it by that rule."""
+"""Infer the type of a column of text cells, and convert it by that rule."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -35,14 +35,14 @@ def tidy(cells: pa.Array, marks: Sequence[str]) -> pa.Array:
 
 
 def values_in(cells: pa.Array, marks: Sequence[str]) -> pa.Array:
-    return spelling.blank_out(tidy(cells, marks), spelling.VALUE_GAPS).drop_null()
+    return spelling.blank_out(tidy(cells, marks), spelling.MISSING_IN_VALUES).drop_null()
 
 
 def choose_rule(values: pa.Array) -> Rule | None:
     """Return the kind and unit of a column's values, if it has any."""
     if not len(values):
         return None
-    if spelling.plain_numbers(values, ".") is not None:
+    if spelling.machine_numbers(values, ".") is not None:
         return Rule("number")
     if pc.all(pc.is_in(pc.utf8_lower(values), _TRUTH)).as_py():
         return Rule("truth")
@@ -57,9 +57,9 @@ def choose_rule(values: pa.Array) -> Rule | None:
 
 def _mostly(values: pa.Array, pattern: str) -> bool:
     """Count distinct values too: one word, however often it is repeated, makes no category."""
-    share = spelling.matches(values, pattern).mean()
-    often = share > 0 and spelling.matches(pc.unique(values), pattern).mean() > 0.5
-    return bool(share >= 0.5 or often)
+    fraction = spelling.matches(values, pattern).mean()
+    often = fraction > 0 and spelling.matches(pc.unique(values), pattern).mean() > 0.5
+    return bool(fraction >= 0.5 or often)
 
 
 def continued(name: str, known: Rule, own: Rule) -> Rule:
@@ -93,9 +93,9 @@ def needs_style(cells: pa.Array, rule: Rule) -> bool:
 
 def narrowed(cells: pa.Array, rule: Rule, styles: Styles) -> tuple[Styles, int]:
     """Return the styles that read the most cells, and the first cell on which they differ or -1."""
-    cells = spelling.blank_out(tidy(cells, rule.marks), spelling.VALUE_GAPS)
-    plain = rule.kind == "number" and spelling.plain_numbers(cells, ".") is not None
-    if plain and spelling.evident_mark(cells.drop_null()[:100]):  # spares a search of every cell
+    cells = spelling.blank_out(tidy(cells, rule.marks), spelling.MISSING_IN_VALUES)
+    simple = rule.kind == "number" and spelling.machine_numbers(cells, ".") is not None
+    if simple and spelling.evident_mark(cells.drop_null()[:100]):  # spares a search of every cell
         return (".",), -1
     read = {style: _parse(cells, rule, style) for style in styles}
     fewest = min(values.null_count for values in read.values())
@@ -108,11 +108,11 @@ def narrowed(cells: pa.Array, rule: Rule, styles: Styles) -> tuple[Styles, int]:
 
 
 def ambiguity(name: str, cell: str, line: int, styles: Styles) -> str:
-    option, doubt = "date_order", "its day, month and year may stand in more than one order"
+    option, reason = "date_order", "its day, month and year may stand in more than one order"
     if styles[0] in STYLES["number"]:
-        option, doubt = "decimal", "its mark may set off decimals or thousands"
+        option, reason = "decimal", "its mark may set off decimals or thousands"
     return (
-        f"{quote(cell.strip())} in column {name!r}, line {line}, is ambiguous: {doubt}. "
+        f"{quote(cell.strip())} in column {name!r}, line {line}, is ambiguous: {reason}. "
         f"Use {' or '.join(hint(option, style) for style in styles)}."
     )
 
@@ -121,26 +121,26 @@ def read_labels(name: str, cells: pa.Array, lines: np.ndarray, rule: Rule) -> pd
     cells = tidy(cells, rule.marks)
     if rule.kind == "text":
         return spelling.blank_out(cells, {""}).to_pandas()
-    unreliable = (spelling.GAPS_OR_LABELS | ({"NA"} if rule.codes else set())) - {*rule.levels}
-    if (at := pc.index(spelling.among(cells, unreliable), True).as_py()) >= 0:
+    ambiguous = (spelling.MISSING_OR_LABEL | ({"NA"} if rule.codes else set())) - {*rule.levels}
+    if (at := pc.index(spelling.among(cells, ambiguous), True).as_py()) >= 0:
         cell = cells[at].as_py()
         raise ValueError(
             f"{quote(cell)} in column {name!r}, line {lines[at]}, may be a label or mark a missing "
             f"value. Use {hint('labels', [name])} or {hint('missing_marks', [cell])}."
         )
-    return spelling.blank_out(cells, spelling.LABEL_GAPS - {*rule.levels}).to_pandas()
+    return spelling.blank_out(cells, spelling.MISSING_IN_LABELS - {*rule.levels}).to_pandas()
 
 
 def read_values(name: str, cells: pa.Array, lines: np.ndarray, rule: Rule, style: str) -> pd.Series:
     """Convert the cells; one that breaks the rule is an error that quotes it."""
-    plain = rule.kind == "number" and not (rule.unit or rule.marks)
-    if plain and (values := spelling.plain_numbers(cells, style)) is not None:
+    simple = rule.kind == "number" and not (rule.unit or rule.marks)
+    if simple and (values := spelling.machine_numbers(cells, style)) is not None:
         return as_series(values)
-    cells = spelling.blank_out(tidy(cells, rule.marks), spelling.VALUE_GAPS)
+    cells = spelling.blank_out(tidy(cells, rule.marks), spelling.MISSING_IN_VALUES)
     values = _parse(cells, rule, style)
     if values.null_count > cells.null_count:
         bad = pc.indices_nonzero(pc.and_(values.is_null(), cells.is_valid())).to_numpy()
-        raise ValueError(_complaint(name, cells[bad[0]].as_py(), lines[bad], rule, style))
+        raise ValueError(_parse_error(name, cells[bad[0]].as_py(), lines[bad], rule, style))
     if rule.kind == "number" and rule.marks:  # -999.0 is -999 too
         marks = spelling.numbers(pa.array(rule.marks), style).drop_null().to_pylist()
         values = pc.if_else(as_series(values).isin(marks).to_numpy(), None, values)
@@ -164,7 +164,7 @@ def _in_century(
     elif len(late := np.flatnonzero(short & (years > _LAST_YEAR))):
         raise ValueError(
             f"{quote(cells[late[0]].as_py())} in column {name!r}, line {lines[late[0]]}, has a "
-            "two-digit year whose century is in doubt. Give the first year that such a date can "
+            "two-digit year whose century is ambiguous. Give the first year that such a date can "
             f"mean, as in {hint('first_year', 1930)} for 1930 to 2029."
         )
     return dates
@@ -194,7 +194,7 @@ def _parse(cells: pa.Array, rule: Rule, style: str) -> pa.Array:
     return spelling.numbers(cells, style, rule.unit)
 
 
-def _complaint(name: str, cell: str, lines: np.ndarray, rule: Rule, style: str) -> str:
+def _parse_error(name: str, cell: str, lines: np.ndarray, rule: Rule, style: str) -> str:
     expected, advice = "true or false" if rule.kind == "truth" else f"a {rule.kind}", ""
     if rule.kind == "date":
         expected += " like the others"

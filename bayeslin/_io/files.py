@@ -1,4 +1,4 @@
-"""Read tables from files, as people save them."""
+"""`read_table`: a DataFrame from delimited text, a workbook or Parquet."""
 
 import os
 from collections.abc import Iterable, Sequence

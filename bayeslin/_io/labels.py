@@ -1,4 +1,4 @@
-"""Notice one category that was typed in two ways."""
+"""Detect one level that is spelt in two ways, and two levels that parse as one number."""
 
 import re
 import unicodedata
@@ -15,8 +15,8 @@ _MOST = 2000  # a column with more labels holds names or free text
 
 def folded(label: str) -> str:
     """Return the label without its case, spacing, character width or final full stop."""
-    plain = unicodedata.normalize("NFKC", label).casefold().replace(" ", "")
-    return "".join(filter(str.isprintable, plain)).rstrip(".")
+    bare = unicodedata.normalize("NFKC", label).casefold().replace(" ", "")
+    return "".join(filter(str.isprintable, bare)).rstrip(".")
 
 
 class SeenLabels:

@@ -17,7 +17,7 @@ _PERIOD = re.compile(rf"{spelling.DATE}|^(?:1[89]|20)\d\d$")
 
 
 @dataclass(frozen=True)
-class Outline:
+class TableLayout:
     """Where the table lies in a file or sheet."""
 
     names: tuple[str, ...]  # one per cell of a row; "" where the header gives none
@@ -33,7 +33,7 @@ def is_value(cell: str) -> bool:
 
 
 def is_text(cell: str) -> bool:
-    return cell.strip() not in spelling.VALUE_GAPS and not is_value(cell)
+    return cell.strip() not in spelling.MISSING_IN_VALUES and not is_value(cell)
 
 
 def as_name(cell: str) -> str:
@@ -65,7 +65,7 @@ def split(lines: list[str], separator: str) -> list[Row]:
 
 
 def find_separator(lines: list[str], options: Reading) -> str:
-    """Choose the separator that gives a header over even rows of clean values."""
+    """Choose the separator that gives a header over rows of equal length that hold values."""
     if declared := re.fullmatch(r'"?sep=([^"])"?\n', lines[0]):
         return declared[1]
     scores, first = {}, {}
@@ -85,7 +85,7 @@ def find_separator(lines: list[str], options: Reading) -> str:
     return max(_SEPARATORS[:-1], key=first.__getitem__)
 
 
-def find_layout(rows: list[Row], separator: str | None, options: Reading) -> Outline:
+def find_layout(rows: list[Row], separator: str | None, options: Reading) -> TableLayout:
     """Find the header, and the titles above it and the units below it."""
     table = _from_header(rows, options)
     if not table or options.header_line not in (None, 0, table[0][0]):
@@ -100,7 +100,9 @@ def find_layout(rows: list[Row], separator: str | None, options: Reading) -> Out
     if options.header_line == 0:
         length, _ = _body(table[at:])
         width = max(filled_length(cells[:length]) for _, cells in table[at:])
-        return Outline(tuple(f"column_{i + 1}" for i in range(width)), length, line, tuple(skipped))
+        return TableLayout(
+            tuple(f"column_{i + 1}" for i in range(width)), length, line, tuple(skipped)
+        )
     length, body = _body(below)
     if options.header_line is None and _is_data(header, body):
         raise ValueError(
@@ -117,7 +119,7 @@ def find_layout(rows: list[Row], separator: str | None, options: Reading) -> Out
         line = below[0][0]
     # A quoted name may span lines.
     first_line = next((start for start, _ in rows if start > line), line + 1)
-    return Outline(tuple(names[:width]), length, first_line, tuple(skipped))
+    return TableLayout(tuple(names[:width]), length, first_line, tuple(skipped))
 
 
 def _from_header(rows: list[Row], options: Reading) -> list[Row]:
@@ -205,11 +207,11 @@ def _find_header(rows: list[Row], separator: str | None) -> int | None:
         if fits or _has_row_names(cells, body, separator):
             names = {c.strip() for c in cells if c.strip() and not c.rstrip().endswith(":")}
             count = sum(not is_value(name) for name in names)
-            # Of equals, take the first of the last unbroken run: details, a gap, names, units.
+            # Of equals, take the first of the last unbroken run: details, a blank, names, units.
             # Between spaces, a title can have as many words as the table has columns.
             broken = line > previous + 1 or (separator == " " and "(" not in cells[-1])
-            after_gap = count == most and broken and _is_units(cells, values, 1)
-            if 2 * len(_filled(cells)) > len(used) and (count > most or (count and after_gap)):
+            after_blank = count == most and broken and _is_units(cells, values, 1)
+            if 2 * len(_filled(cells)) > len(used) and (count > most or (count and after_blank)):
                 best, most = i, count
         previous = line
     return best

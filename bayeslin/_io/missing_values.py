@@ -1,4 +1,4 @@
-"""The tally of rows that were dropped for a missing value."""
+"""Complete-case analysis: drop the rows that have a missing value, and count them."""
 
 from collections import Counter
 from collections.abc import Mapping
@@ -9,7 +9,7 @@ import pandas as pd
 
 from bayeslin._warnings import warn
 
-_NAMED = 10
+_NAMED = 10  # columns in a message
 
 
 @dataclass(frozen=True)
@@ -48,17 +48,17 @@ class MissingCounts:
 
 
 def sift(
-    holes: Mapping[str, np.ndarray], wanted: np.ndarray, index: pd.Index, missing: str
+    missing_rows: Mapping[str, np.ndarray], wanted: np.ndarray, index: pd.Index, missing: str
 ) -> tuple[np.ndarray, MissingCounts]:
-    """Return which ``wanted`` rows have no gap. ``holes`` gives row numbers, by column."""
+    """Return which ``wanted`` rows are complete, given each column's missing row numbers."""
     keep, by_column = wanted.copy(), Counter[str]()
-    for name, rows in holes.items():
+    for name, rows in missing_rows.items():
         if not len(rows := rows[wanted[rows]]):
             continue
         if missing == "raise":
             raise ValueError(
                 f"`{name}` has a missing value, first in row {index[rows[0]]}. "
-                'Fill in the gaps, or pass missing="drop" to leave such rows out.'
+                'Fill it in, or pass missing="drop" to leave such rows out.'
             )
         keep[rows], by_column[name] = False, len(rows)
     dropped = int(np.count_nonzero(wanted) - np.count_nonzero(keep))

@@ -1,4 +1,4 @@
-"""Whatever a caller holds numbers in, to NumPy."""
+"""Convert array-like input to NumPy, and check its type, shape and index."""
 
 from decimal import Decimal
 from numbers import Real

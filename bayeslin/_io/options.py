@@ -1,4 +1,4 @@
-"""The options that settle what a file leaves open, and how messages name them."""
+"""The reader's options, and how messages spell them for Python and the command line."""
 
 import codecs
 import difflib

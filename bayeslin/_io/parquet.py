@@ -10,7 +10,7 @@ import pyarrow.parquet as pq
 
 from bayeslin._io.tables import as_series
 
-_CHUNK_CELLS = 1 << 21
+_CHUNK_CELLS = 1 << 21  # 16 MB of floats
 
 
 class ParquetFile:

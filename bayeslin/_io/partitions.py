@@ -1,4 +1,4 @@
-"""Line up a Dask collection with the values that go with its rows, and reduce over it in a tree.
+"""Align a Dask collection with its per-row values, and tree-reduce over its partitions.
 
 Tasks are pure, so one that the scheduler runs again after losing a worker counts no row twice.
 """
@@ -20,7 +20,7 @@ try:
     import dask
     import dask.array as da
 except ImportError:
-    raise ImportError('Dask input needs an extra. In a clone: pip install ".[dask]"') from None
+    raise ImportError("Dask input needs the package dask: pip install 'dask[dataframe]'") from None
 from tqdm.dask import TqdmCallback
 
 from bayeslin._io.numbers import as_column, check_length
@@ -58,7 +58,7 @@ class Partitions:
         optimise = not (by_row and _share_a_shuffle({"data": data, **by_row}))
         self._progress, self._parts = progress, _parts(data, optimise)
         self._starts = _starts(data, self._parts) if by_row else [0] * len(self._parts)
-        self._shares = {k: _cut(f"`{k}`", v, self._starts, optimise) for k, v in by_row.items()}
+        self._aligned = {k: _cut(f"`{k}`", v, self._starts, optimise) for k, v in by_row.items()}
 
     def reduce(
         self,
@@ -91,25 +91,28 @@ class Partitions:
         shared = _datum(partial(_call, work, self._common))
 
         def task(k: int, *more: Any) -> Any:
-            shares = {name: values[k] for name, values in self._shares.items()}
-            arguments = self._parts[k], shares, k, self._starts[k], *more
+            aligned = {name: values[k] for name, values in self._aligned.items()}
+            arguments = self._parts[k], aligned, k, self._starts[k], *more
             return dask.delayed(operator.call)(shared, *arguments)
 
         return task
 
 
 def computed_together(inputs: dict[str, Any]) -> dict[str, Any]:
+    """Return the inputs, computed from one run of any shuffle that they share."""
     by_row = {k: v for k, v in inputs.items() if not _is_one_value(v)}
     if len(by_row) < 2 or not _share_a_shuffle(by_row):
         return inputs
-    lazy = {k: v for k, v in by_row.items() if is_dask(v)}
-    return inputs | dict(zip(lazy, dask.compute(*lazy.values()), strict=True))
+    # `dask.compute` of the collections themselves would optimise each, and so repeat the shuffle.
+    (parts,) = dask.compute({k: _parts(v, optimise=False) for k, v in by_row.items()})
+    return inputs | {k: _joined(each, 0, None) for k, each in parts.items()}
 
 
 def _share_a_shuffle(inputs: Mapping[str, Any]) -> bool:
-    """Say whether the inputs come from one shuffle. If only some do, they cannot be paired."""
+    """Say whether the inputs come from a shuffle, and refuse if not all from the same ones."""
     shuffles = [_shuffles(value) for value in inputs.values()]
-    if any(shuffles) and not set.intersection(*shuffles):
+    # One in common is not enough: a merge shuffles both its sides.
+    if any(each != shuffles[0] for each in shuffles):
         *others, last = (f"`{name}`" for name in inputs)
         raise ValueError(
             f"The rows of {', '.join(others)} and {last} cannot be paired: after a shuffle "
@@ -149,15 +152,15 @@ def _cut(name: str, values: Any, starts: list[int], optimise: bool) -> list[Any]
     parts = _parts(values, optimise)
     edges = _starts(values, parts)
     check_length(name, edges[-1], starts[-1])
-    shares = []
+    aligned = []
     for start, stop in pairwise(starts):
         first = min(bisect_right(edges, start), len(parts)) - 1
         covering = parts[first : max(bisect_left(edges, stop), first + 1)]
-        shares.append(dask.delayed(_joined)(covering, start - edges[first], stop - edges[first]))
-    return shares
+        aligned.append(dask.delayed(_joined)(covering, start - edges[first], stop - edges[first]))
+    return aligned
 
 
-def _joined(parts: list[Any], start: int, stop: int) -> Any:
+def _joined(parts: list[Any], start: int, stop: int | None) -> Any:
     if len(parts) == 1:
         return _rows(parts[0], start, stop)
     if hasattr(parts[0], "iloc"):
@@ -165,7 +168,7 @@ def _joined(parts: list[Any], start: int, stop: int) -> Any:
     return (np.ma if any(map(np.ma.isMaskedArray, parts)) else np).concatenate(parts)[start:stop]
 
 
-def _rows(values: Any, start: int, stop: int) -> Any:
+def _rows(values: Any, start: int, stop: int | None) -> Any:
     return getattr(values, "iloc", values)[start:stop]
 
 
@@ -182,9 +185,9 @@ def _call(
     work: Callable[..., Result],
     common: dict[str, Any],
     rows: Any,
-    shares: dict[str, Any],
+    aligned: dict[str, Any],
     number: int,
     start: int,
     *more: Any,
 ) -> Result:
-    return work(Partition(rows, common | shares, number, start), *more)
+    return work(Partition(rows, common | aligned, number, start), *more)

@@ -38,7 +38,7 @@ class Reader:
         self._assumed: dict[str, tuple[str, str]] = {}  # a style, and the cell that needed it
         self._spellings: dict[str, dict[object, str]] = {}
         self._labels: dict[str, SeenLabels] = {}
-        self._said: set[str] = set()
+        self._warned: set[str] = set()
 
     def header(self, path: Path) -> tuple[tuple[str, ...], tuple[str, ...]]:
         """Return the names of the columns, and of those among them that are the index."""
@@ -102,7 +102,7 @@ class Reader:
                     read[name] = self._read_labels(table, name, cells, block, rule)
                     continue
                 if len(styles[name]) > 1 and columns.needs_style(cells, rule):
-                    styles[name] = self._settle(table, name, block, rule, styles[name])
+                    styles[name] = self._disambiguate(table, name, block, rule, styles[name])
                 read[name] = columns.read_values(name, cells, block.lines, rule, styles[name][0])
                 if name in self.categories and rule.kind == "number":
                     seen = self._spellings.setdefault(name, {})
@@ -115,13 +115,13 @@ class Reader:
             start += len(frame)
             yield frame
         for note in filter(None, [*notes, _skipped_note(skipped)]):
-            self._say(f"{table.path.name}: {note}")
+            self._warn_once(f"{table.path.name}: {note}")
         for note in filter(None, (seen.note() for seen in self._labels.values())):
-            self._say(note)
+            self._warn_once(note)
 
-    def _say(self, note: str) -> None:
-        if note not in self._said:  # a large file is read more than once
-            self._said.add(note)
+    def _warn_once(self, note: str) -> None:
+        if note not in self._warned:  # a large file is read more than once
+            self._warned.add(note)
             warn(note)
 
     def _read_labels(
@@ -179,7 +179,7 @@ class Reader:
             self.rules[name] = self.rules[name].showing(stated)
         return (stated,) if stated else STYLES.get(rule.kind, ("",))
 
-    def _settle(
+    def _disambiguate(
         self, table: "_Cells", name: str, block: CellBlock, rule: Rule, styles: Styles
     ) -> Styles:
         """Narrow the styles by these cells; if they are ambiguous, by the other evidence."""
@@ -188,7 +188,7 @@ class Reader:
         if at < 0:
             return self._shown(table, name, styles)
         cell = cells[at].as_py()
-        doubt = columns.ambiguity(name, cell, block.lines[at], styles)
+        message = columns.ambiguity(name, cell, block.lines[at], styles)
         likely = set(self.rules.get(name, rule).styles)
         if rule.kind == "number":
             likely = likely or {s for r in self.rules.values() for s in r.styles if s in styles}
@@ -207,9 +207,9 @@ class Reader:
                     likely = set(self._shown(other, name, shown)) & set(own)
                     break
         if len(likely) != 1:
-            raise ValueError(doubt)
+            raise ValueError(message)
         self._check(name, style := likely.pop())
-        self._assumed.setdefault(name, (style, f"{table.path.name}: {doubt}"))
+        self._assumed.setdefault(name, (style, f"{table.path.name}: {message}"))
         return (style,)
 
     def _shown(self, table: "_Cells", name: str, styles: Styles) -> Styles:
@@ -220,9 +220,9 @@ class Reader:
         return styles
 
     def _check(self, name: str, style: str) -> None:
-        assumed, doubt = self._assumed.get(name, (style, ""))
+        assumed, message = self._assumed.get(name, (style, ""))
         if assumed != style:
-            raise ValueError(f"The files differ in how they write {name!r}, so in {doubt}")
+            raise ValueError(f"The files differ in how they write {name!r}, so in {message}")
 
 
 class _Cells:

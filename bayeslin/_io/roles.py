@@ -1,4 +1,4 @@
-"""Weights, counts and known noise: where they come from, and what each row gets."""
+"""Precision weights, frequency counts and known sds: their source, and each row's values."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -71,7 +71,7 @@ class Weighing:
     precision: np.ndarray | None
     counts: np.ndarray | None
     wanted: np.ndarray  # False where the weight or the count is zero
-    holes: dict[str, np.ndarray]  # row numbers of the gaps, by column
+    holes: dict[str, np.ndarray]  # row numbers of the missing values, by column
 
     def take(self, rows: slice | np.ndarray) -> tuple[np.ndarray | None, np.ndarray | None]:
         """Return the precision and the counts of some rows."""

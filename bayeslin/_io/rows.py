@@ -1,4 +1,4 @@
-"""Tell a table's rows from the blank lines, notes and totals that people put among them."""
+"""Separate a table's data rows from blank lines, comments, footers and totals."""
 
 import re
 from bisect import bisect
@@ -11,10 +11,10 @@ import pyarrow.compute as pc
 
 from bayeslin._io import spelling
 from bayeslin._io.blocks import CellBlock
-from bayeslin._io.layout import Outline, Row, as_name, describe, is_text, is_value
+from bayeslin._io.layout import Row, TableLayout, as_name, describe, is_text, is_value
 from bayeslin._io.options import Reading, hint, quote
 
-_TAIL = 200  # rows at the end that are searched for footers
+_LAST_ROWS = 200  # rows at the end that are searched for footers
 _NOTE = re.compile(r"(?i)(sources?|notes?) ?:|[#*]+ \w")
 _COMMENT = r"(?i)^\s*(?:#|//|(?:sources?|notes?) ?:|\*+ \w)"
 _SUM = r"(?:(?:grand |sub-? ?)?totals?|totaal|totale|gesamt|summe|合计|合計|итого)"
@@ -28,7 +28,7 @@ _SUBTOTAL = (
 
 def data_rows(
     blocks: Iterable[CellBlock],
-    layout: Outline,
+    layout: TableLayout,
     options: Reading,
     skipped: list[Row],
     empty_rows: bool,
@@ -52,17 +52,17 @@ def data_rows(
 
 
 def _filled(
-    blocks: Iterable[CellBlock], layout: Outline, options: Reading, skipped: list[Row]
+    blocks: Iterable[CellBlock], layout: TableLayout, options: Reading, skipped: list[Row]
 ) -> Iterator[CellBlock]:
     held, whole = None, True
     for block in blocks:
-        if held is not None and len(block.lines) > _TAIL:
-            held = _even(held, layout, options, skipped)
+        if held is not None and len(block.lines) > _LAST_ROWS:
+            held = _regular_rows(held, layout, options, skipped)
             yield _without_totals(held, _named_totals(held, last=False), options, skipped)
             held, whole = None, False
         held = block if held is None else held.join(block)
     if held is not None:
-        held = _even(_without_footer(held, skipped), layout, options, skipped)
+        held = _regular_rows(_without_footer(held, skipped), layout, options, skipped)
         totals = _named_totals(held, last=True) if len(held.lines) > 2 else []
         if not totals and whole and len(held.lines) > 2:
             totals = _unnamed_totals(held)
@@ -70,7 +70,7 @@ def _filled(
 
 
 def _one_table(
-    blocks: Iterator[CellBlock], layout: Outline, options: Reading, empty: list[int]
+    blocks: Iterator[CellBlock], layout: TableLayout, options: Reading, empty: list[int]
 ) -> Iterator[CellBlock]:
     """Yield the rows that are not blank or skipped, and refuse a second table below the first."""
     before = None
@@ -86,7 +86,7 @@ def _one_table(
                 f"{hint('skip_lines', range(lines[0], end + 1))}; if they are one table, "
                 f"{hint('skip_lines', lines[:40])}."
             )
-        before = seen.last(_TAIL)
+        before = seen.last(_LAST_ROWS)
         blank, width = _blank(block), len(block.cells)
         if width == 1:  # pandas writes a missing value as "", and a spreadsheet as an empty line.
             blank &= block.lengths == 0
@@ -94,8 +94,8 @@ def _one_table(
         yield block.keep(~blank)
 
 
-def _table_starts(block: CellBlock, layout: Outline) -> list[int]:
-    """Return the rows that open another table: a title after a gap, or the header after either."""
+def _table_starts(block: CellBlock, layout: TableLayout) -> list[int]:
+    """Return the rows that open another table: a title after a blank, or the header again."""
     width = len(block.cells)
     uneven = block.lengths != width
     odd = _blank(block, start=1) | uneven
@@ -122,7 +122,7 @@ def _table_starts(block: CellBlock, layout: Outline) -> list[int]:
     return sorted(starts)
 
 
-def _repeats(block: CellBlock, layout: Outline) -> list[int]:
+def _repeats(block: CellBlock, layout: TableLayout) -> list[int]:
     """Return the rows that repeat the header, however they are padded or capitalised."""
     found = np.arange(len(block.lines) if len(layout.names) > 1 else 0)
     # From the right, where numbers usually are: they are quick to fold, and rule out most rows.
@@ -161,14 +161,14 @@ def _drop(block: CellBlock, rows: Iterable[int], skipped: list[Row]) -> CellBloc
 def _without_footer(block: CellBlock, skipped: list[Row]) -> CellBlock:
     """A footer begins with words, and has no values unless it is too uneven to be a row."""
     n = end = len(block.lines)
-    while end > max(1, n - _TAIL):
+    while end > max(1, n - _LAST_ROWS):
         first, *rest = block.row(end - 1)
         if (length := block.lengths[end - 1]) != len(block.cells):
             apart = length < len(block.cells) and block.lines[end - 1] > block.lines[end - 2] + 1
             prose = not any(map(is_value, rest)) or _NOTE.match(first) or (apart and " " in first)
         elif _NOTE.match(first):
             prose = not any(map(is_value, rest))
-        else:  # A lone label may as well start a row of gaps.
+        else:  # A lone label may as well start a row of missing values.
             unlike = " " in first or is_value(block.cells[0][0].as_py())
             new = pc.index(block.cells[0], first).as_py() in (end - 1, -1)
             prose = bool(rest) and not any(rest) and unlike and new
@@ -178,7 +178,9 @@ def _without_footer(block: CellBlock, skipped: list[Row]) -> CellBlock:
     return _drop(block, range(end, n), skipped)
 
 
-def _even(block: CellBlock, layout: Outline, options: Reading, skipped: list[Row]) -> CellBlock:
+def _regular_rows(
+    block: CellBlock, layout: TableLayout, options: Reading, skipped: list[Row]
+) -> CellBlock:
     """Drop comments and repeats of the header. Any other uneven row is an error."""
     width = len(layout.names)
     drop = _repeats(block, layout)
@@ -210,7 +212,9 @@ def _comments(block: CellBlock) -> np.ndarray:
     """Say which rows begin as comments do. If most begin like #12, those are labels."""
     if not spelling.holds(first := block.cells[0], "#", "//", ":", "* "):
         return np.zeros(len(first), bool)
-    marked = spelling.matches(spelling.blank_out(_trim(first), spelling.VALUE_GAPS), _COMMENT)
+    marked = spelling.matches(
+        spelling.blank_out(_trim(first), spelling.MISSING_IN_VALUES), _COMMENT
+    )
     ids = spelling.matches(first, r"^\s*#\S") & (block.lengths == len(block.cells))
     return marked & ~spelling.matches(first, r"^\s*#\S") if 2 * ids.sum() > len(ids) else marked
 

@@ -1,4 +1,4 @@
-"""Tables, files, iterables of either and Dask DataFrames, all read as a run of pandas frames."""
+"""Tables, files, iterables of either and Dask DataFrames, as a sequence of pandas frames."""
 
 import os
 from collections.abc import Collection, Iterable, Iterator, Sequence

@@ -1,4 +1,4 @@
-"""How people write numbers, dates and gaps. Everything here works on Arrow string arrays."""
+"""Parse numbers, dates and missing-value marks from Arrow string arrays."""
 
 import re
 from collections.abc import Set
@@ -14,15 +14,17 @@ def _in_any_case(words: str) -> set[str]:
     return {f(word) for word in words.split() for f in (str, str.upper, str.title, str.capitalize)}
 
 
-LABEL_GAPS = {"", "?", "NA", "NaN", "nan", "NAN", "NULL", "\\N"} | _in_any_case(
+MISSING_IN_LABELS = {"", "?", "NA", "NaN", "nan", "NAN", "NULL", "\\N"} | _in_any_case(
     "n/a #n/a <na> #div/0! #value! #ref! #name? #num! #null!"
 )
-GAPS_OR_LABELS = {"na", "null", "Null", "***"}  # a null allele; a rating of three stars
+MISSING_OR_LABEL = {"na", "null", "Null", "***"}  # a null allele; a rating of three stars
 # These can be labels, so they mark a missing value only among numbers and dates. Python writes
 # None, but "none" may as well mean 0.
-VALUE_GAPS = LABEL_GAPS | GAPS_OR_LABELS | _in_any_case("na nan n.a. n.a nat missing -nan")
-VALUE_GAPS |= {"None", "NaT", "-NaN", "…", "–", "—", "??"}
-VALUE_GAPS |= {sign * n for sign in ".-*" for n in range(1, 6)}
+MISSING_IN_VALUES = (
+    MISSING_IN_LABELS | MISSING_OR_LABEL | _in_any_case("na nan n.a. n.a nat missing -nan")
+)
+MISSING_IN_VALUES |= {"None", "NaT", "-NaN", "…", "–", "—", "??"}
+MISSING_IN_VALUES |= {sign * n for sign in ".-*" for n in range(1, 6)}
 
 
 def _unsigned(decimal: str, thousands: str) -> str:
@@ -48,7 +50,7 @@ TIME = (
     r" *(?:(?P<half>[ap])\.?m\.?)? *\(?(?:Z|UTC|GMT)? *"
     r"(?:(?P<sign>[+−-])(?P<hours>0?\d|1[0-4]):?(?P<minutes>[0-5]\d)?(?: [a-z]+| \(.*)?)?\)?$"
 )
-ZONED = r"(?i)\d:\d\d.*(?:\dZ| Z|UTC|GMT|[+−-]\d)"
+ZONED = r"(?i)\d:\d\d(?:Z|.*(?:\dZ| Z|UTC|GMT|[+−-]\d))"
 DURATION = r"^(?:-?\d+ days?,? \+?)?\d+:[0-5]\d:[0-5]\d(?:\.\d+)?$"
 # Wider than what can be read, so that "<0.5" or "3 kg" is an error and not a category.
 NUMBER = rf"^(?:[<>~≤≥(+−-] ?|{_CURRENCY} ?){{0,3}}{_ANY}(?: {_UNIT}|[%€)-])?$|^[+-]?(?i:inf)$"
@@ -107,7 +109,7 @@ def numbers(cells: pa.Array, decimal: str, unit: str = "") -> pa.Array:
     """Return whole numbers or float64 values, null where a cell is not a number."""
     if unit and not is_currency(unit):  # 900 among 5k and 7k is on another scale.
         cells = pc.if_else(pc.ends_with(cells, unit), cells, None)
-    if (values := plain_numbers(cells, decimal)) is not None:
+    if (values := machine_numbers(cells, decimal)) is not None:
         return values
     if unit:
         cells = pc.utf8_trim_whitespace(pc.replace_substring(cells, unit, "", max_replacements=1))
@@ -116,10 +118,10 @@ def numbers(cells: pa.Array, decimal: str, unit: str = "") -> pa.Array:
     valid = matches(cells, rf"^[+-]?(?:{_UNSIGNED[decimal]}|(?i:inf|infinity))$")
     thousands = "," if decimal == "." else "."
     cells = pc.replace_substring_regex(pc.if_else(valid, cells, None), rf"[{thousands} '’+]", "")
-    return plain_numbers(cells, decimal)
+    return machine_numbers(cells, decimal)
 
 
-def plain_numbers(cells: pa.Array, decimal: str) -> pa.Array | None:
+def machine_numbers(cells: pa.Array, decimal: str) -> pa.Array | None:
     """Parse numbers as programs write them, with no pattern matching; None if a cell is not one."""
     if decimal == ",":
         if pc.any(pc.match_substring(cells, ".")).as_py():

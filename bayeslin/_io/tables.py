@@ -1,4 +1,4 @@
-"""Tables in memory, of whichever library, as pandas frames."""
+"""Convert in-memory tables (Polars, Arrow, dicts, records) to pandas frames."""
 
 from collections.abc import Iterable, Mapping
 from typing import Any
@@ -31,7 +31,7 @@ def as_frame(table: Any) -> pd.DataFrame:
         table = _from_arrow(table)
     elif not isinstance(table, pd.DataFrame):
         table = pd.DataFrame(table)
-    table = _with_nan_as_gap(table)
+    table = _with_nan_as_missing(table)
     names = table.columns.tolist()
     if all(isinstance(name, str) for name in names):
         return table
@@ -51,7 +51,7 @@ def as_series(values: Any, declared: bool = False) -> pd.Series:
         return column.cat.reorder_categories(column.cat.categories.sort_values())
     whole = pa.types.is_integer(kind) or (pa.types.is_decimal(kind) and not kind.scale)
     if whole and _is_rounded(column):
-        return _unrounded([v if v is None else int(v) for v in values.to_pylist()], column)
+        return _exact_integers([v if v is None else int(v) for v in values.to_pylist()], column)
     return column
 
 
@@ -65,7 +65,7 @@ def stacked(frames: Iterable[pd.DataFrame]) -> pd.DataFrame:
             table[name] = table[name].astype("category")
         if any(part[name].dtype.kind in "iu" for part in parts) and _is_rounded(table[name]):
             cells = [cell for part in parts for cell in part[name].tolist()]
-            table[name] = _unrounded(cells, table[name]).array
+            table[name] = _exact_integers(cells, table[name]).array
     return table
 
 
@@ -73,8 +73,8 @@ def _is_rounded(column: Any) -> bool:
     return column.dtype.kind == "f" and bool((abs(column) >= _EXACT).any())
 
 
-def _unrounded(cells: list[Any], floats: pd.Series) -> pd.Series:
-    """Return long ids whole: for one gap, pandas makes floats of them, which merges neighbours."""
+def _exact_integers(cells: list[Any], floats: pd.Series) -> pd.Series:
+    """Return long ids whole: one missing value makes pandas round them to floats."""
     known = [cell for cell in cells if not pd.isna(cell)]
     if not all(isinstance(c, int | np.integer) or (abs(c) < _EXACT and not c % 1) for c in known):
         return floats
@@ -82,7 +82,7 @@ def _unrounded(cells: list[Any], floats: pd.Series) -> pd.Series:
     return column.astype("Int64") if floats.abs().max() < 2**63 else column
 
 
-def _with_nan_as_gap(table: pd.DataFrame) -> pd.DataFrame:
+def _with_nan_as_missing(table: pd.DataFrame) -> pd.DataFrame:
     """Arrow and nullable floats can hold a NaN that `isna` does not see."""
     dtypes = enumerate(table.dtypes)
     if floats := [k for k, t in dtypes if t.kind == "f" and not isinstance(t, np.dtype)]:
@@ -153,4 +153,4 @@ def _column(name: Any, values: Any) -> Any:
     if not pd.api.types.is_list_like(values):
         return values
     column = pd.Series(cells := list(values))
-    return (_unrounded(cells, column) if _is_rounded(column) else column).array
+    return (_exact_integers(cells, column) if _is_rounded(column) else column).array

@@ -7,7 +7,7 @@ from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, Shee
 
 from bayeslin._io.options import Reading, hint
 
-MAX_CELLS = 50_000_000
+MAX_CELLS = 50_000_000  # a sheet is read whole, into Python objects
 _TOP_ROWS = 30  # of the other sheets, searched for the same header
 
 

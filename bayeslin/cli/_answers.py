@@ -7,10 +7,10 @@ import pandas as pd
 
 from bayeslin._io.options import find_columns
 from bayeslin._terms import Variable
-from bayeslin.cli._frame import Command
 from bayeslin.cli._inputs import InputRows, dataset_of, load_fit
 from bayeslin.cli._options import AVERAGING, COUNTS, FORMAT, PROB, READING, THRESHOLD, given
 from bayeslin.cli._output import print_predictions
+from bayeslin.cli._program import Command
 
 _HELP = {
     "means": "Print the mean response had every row of FILE each level of VARIABLE.",

@@ -17,7 +17,6 @@ from bayeslin._terms.noise import with_noise
 from bayeslin._warnings import warn
 from bayeslin.cli._answers import ANSWERS
 from bayeslin.cli._files import check_outputs, write_file, write_plot
-from bayeslin.cli._frame import Program
 from bayeslin.cli._inputs import ROLES, InputRows, dataset_of, load_fit, role_columns
 from bayeslin.cli._messages import say
 from bayeslin.cli._options import (
@@ -28,6 +27,7 @@ from bayeslin.cli._options import (
     GROUPS,
     INFERENCE,
     KEEP,
+    KEEP_ROWS,
     KNOWN_SIGMA,
     LEAVE_OUT,
     MODEL,
@@ -40,6 +40,7 @@ from bayeslin.cli._options import (
 )
 from bayeslin.cli._output import print_named_rows, print_predictions
 from bayeslin.cli._prior_text import parse_sigma
+from bayeslin.cli._program import Program
 
 _DEMO_FORMULA = "body_mass_g ~ flipper_length_mm + species"
 
@@ -75,6 +76,7 @@ def fit(file: str, formula: str, **options: Any) -> None:
     x, by = options["plot_x"], options["plot_by"]
     if (x or by) and not (options["plot"] or options["report"]):
         raise click.UsageError("--plot-x and --plot-by need --plot or --report.")
+    _check_keep_rows(options)
     rows = InputRows.open(file, given(options, READING))
     check_outputs({f"--{name}": options[name] for name in ("save", "plot", "report")}, rows.paths)
     header = rows.header()
@@ -132,7 +134,7 @@ def predict(saved: str, file: str, **options: Any) -> None:
     print_predictions(data[shown], predictions, options["format"])
 
 
-@main.command(params=[WEIGHTS, COUNTS, KNOWN_SIGMA, *READING, PROB, FORMAT, ALL, SAVE])
+@main.command(params=[WEIGHTS, COUNTS, KNOWN_SIGMA, *READING, PROB, FORMAT, ALL, SAVE, KEEP_ROWS])
 @click.argument("saved", metavar="FIT")
 @click.argument("file")
 def update(saved: str, file: str, **options: Any) -> None:
@@ -140,6 +142,7 @@ def update(saved: str, file: str, **options: Any) -> None:
 
     The old rows are not needed. FIT is left as it is: give --save a new name.
     """
+    _check_keep_rows(options)
     result = load_fit(saved)
     rows = InputRows.open(file, given(options, READING))
     check_outputs({"--save": options["save"]}, [Path(saved).expanduser(), *rows.paths])
@@ -215,6 +218,11 @@ def demo(out: Path) -> None:
     write_plot(plot, result, data, x="flipper_length_mm", by="species")
 
 
+def _check_keep_rows(options: dict[str, Any]) -> None:
+    if options["keep_rows"] and not options["save"]:
+        raise click.UsageError("--keep-rows needs --save.")
+
+
 def _model_options(options: dict[str, Any], header: tuple[str, ...]) -> dict[str, Any]:
     model = given(options, MODEL)
     find_columns(header, given(options, [WEIGHTS, COUNTS]).values())
@@ -261,7 +269,7 @@ def _finish(result: Any, options: dict[str, Any]) -> None:
     if hidden:
         click.echo(f"\n--all adds the {hidden:,} coefficients of the smooths and groups.")
     if options["save"]:
-        result.save(options["save"])
+        result.save(options["save"], keep_rows=options["keep_rows"])
         say(f"Saved the fit to {options['save']}")
 
 
@@ -270,4 +278,5 @@ def _print_methods(result: Any, seed: int | None, form: str) -> None:
     title = f"{result.formula}  ({result.n} rows)"
     print_named_rows(table, form, "parameter", "methods", title, n=result.n)
     if form == "table":
-        click.echo("\nz_mean and z_sd: NUTS minus exact, in Monte Carlo standard errors.")
+        method = table.columns[0].removesuffix("_mean")
+        click.echo(f"\nz_mean and z_sd: NUTS minus {method}, in Monte Carlo standard errors.")

@@ -33,9 +33,17 @@ _PHRASES = {
     r"`predict_response`(.*) Transform the draws[^.]*\.": r"--response\1",
     r"(or|smaller) `weights`\.": r"\1 --weights.",
     r"(another name|a column name) or an array": r"\1",
-    r"Convert it[^.]*pandas\.to_(numeric|datetime)`?": "Correct it in the file",
+    r"Convert it with pandas\.to_datetime\(.*\), or": "Write them like 2024-03-31, or",
+    r"Convert it with pandas\.to_timedelta\(.*?\)\.(?= |$)": "Write such times like 09:30:00.",
+    r"Convert it[^.]*(pandas\.to_(numeric|datetime)|\.astype\(float\))`?": "Correct it in the file",
+    r" or as None, then convert it with pandas\.to_numeric": ", or leave them empty",
+    r"make (the column a|it an ordered) Categorical[^.]*": "rename them in the file",
+    r" with `\.str\.strip\(\)`| with `\.dt\.tz_localize\(zone\)`, or|, with `\.dt\.tz_conv.*`": "",
+    r"set it to NaN, or give its text to `read_table` in `missing_marks`": "use --missing-marks",
+    r"`keep_rows=True`": "--keep-rows",
+    r"in one call, as a table, a list of tables or a path": "at once, as a pattern such as '*.csv'",
     r"convert it with pandas\.to_datetime": "let it be read as dates",
-    r"Call bl\.fit with all the rows[^.]*": "Run `bayeslin fit` on all the rows",
+    r"Call bl\.fit with all the rows[^.,]*": "Run `bayeslin fit` on all the rows",
     r" Pass one of your own as functions=\{.*?\}\.": "",
     r"Pass it again: load\(.*": "Use this fit from Python.",
     r"(; to judge the fit on other rows, use|, or) `score`[^.]*": "",
@@ -63,13 +71,13 @@ def say(message: str) -> None:
 
 
 @contextmanager
-def plain_messages() -> Iterator[list[str]]:
+def command_messages() -> Iterator[list[str]]:
     """Print each warning once, and end on an error without a traceback. Yields the warnings."""
-    heard: list[str] = []
+    printed: list[str] = []
 
     def show(message: Warning | str, *_: Any, **__: Any) -> None:
-        if (text := translate(str(message))) not in heard:
-            heard.append(text)
+        if (text := translate(str(message))) not in printed:
+            printed.append(text)
             click.echo(f"Warning: {text}", err=True)
 
     with warnings.catch_warnings():
@@ -78,7 +86,7 @@ def plain_messages() -> Iterator[list[str]]:
         for about_code in (DeprecationWarning, FutureWarning):
             warnings.simplefilter("ignore", about_code)
         try:
-            yield heard
+            yield printed
         except (click.ClickException, click.Abort, click.exceptions.Exit, BrokenPipeError):
             raise
         except Exception as error:

@@ -10,7 +10,7 @@ from bayeslin.cli._prior_text import parse_likelihood, parse_prior, parse_priors
 
 _PROBABILITY = click.FloatRange(0, 1, min_open=True, max_open=True)
 _OUTPUT = click.Path(dir_okay=False, path_type=Path)
-_MOST_LINES = 1_000_000
+_MOST_LINES = 1_000_000  # each skipped line is listed in memory
 
 
 def _flag(name: str, metavar: str | None, help: str, **settings: Any) -> click.Option:
@@ -47,7 +47,7 @@ WEIGHTS = _flag("--weights", "COLUMN", "Relative precisions: a row's variance is
 COUNTS = _flag("--counts", "COLUMN", "How many times each row occurred.")
 KNOWN_SIGMA = _flag("--sigma", "COLUMN", "Each row's known noise sd, if the fit had one.")
 SEED = _flag("--seed", "N", "One seed, one result.", type=click.IntRange(0))
-PROB = _flag("--prob", "P", "Probability of intervals (0.95).", type=_PROBABILITY, default=0.95)
+PROB = _flag("--prob", "P", "Of the credible intervals (0.95).", type=_PROBABILITY, default=0.95)
 FORMAT = _flag(
     "--format",
     None,
@@ -56,6 +56,9 @@ FORMAT = _flag(
     default="table",
 )
 SAVE = _flag("--save", "FILE.nc", "Save the fit, for predict, update and compare.", type=_OUTPUT)
+KEEP_ROWS = _flag(
+    "--keep-rows", None, "Let the saved fit hold the responses of single rows.", is_flag=True
+)
 KEEP = _flag("--keep", "COLUMN", "Copy a column, such as an id. Repeatable.", multiple=True)
 ALL = _flag("--all", None, "Also print the coefficients of smooths and groups.", is_flag=True)
 GROUPS = _flag(
@@ -116,7 +119,7 @@ MODEL = [
     _flag(
         "--missing",
         None,
-        "What to do with a row that has a gap in a used column (drop).",
+        "What to do with a row that has a missing value in a used column (drop).",
         type=click.Choice(["drop", "raise"]),
     ),
 ]
@@ -143,10 +146,13 @@ AVERAGING = [
     _flag("--equal", None, "Weigh the other categories' levels equally.", is_flag=True),
     GROUPS,
 ]
-THRESHOLD = _flag("--threshold", "NUMBER", "That prob_greater is about (0).", type=float)
+THRESHOLD = _flag(
+    "--threshold", "NUMBER", "The difference that prob_greater refers to (0).", type=float
+)
 
 FILES = [
     SAVE,
+    KEEP_ROWS,
     _flag(
         "--plot", "FILE.png", "Plot the rows and the predictive bands; or .svg, .pdf.", type=_OUTPUT
     ),

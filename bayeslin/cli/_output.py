@@ -17,7 +17,7 @@ from bayeslin.cli._messages import printable
 
 _PART_ROWS = 50_000  # printed at a time
 _FIXED = {"ess_bulk": ".0f", "ess_tail": ".0f", "r_hat": ".3f", "z_mean": ".2f", "z_sd": ".2f"}
-_SPREADS = ("sd", "mean_sd", "exact_sd", "diff_se")
+_SPREADS = ("sd", "mean_sd", "exact_sd", "collapsed_sd", "diff_se")
 _DIGITS = 4
 
 
@@ -70,7 +70,7 @@ def _text(value: Any) -> str:
 
 
 def _cells(column: pd.Series) -> list[Any]:
-    """Return Python numbers, truth values and text, with None for a gap."""
+    """Return Python numbers, truth values and text, with None where missing."""
     cells = column.astype(object).where(column.notna(), None).tolist()
     if column.dtype.kind in "biuf":
         return cells

@@ -147,6 +147,6 @@ def _build(word: str, arguments: list[Any], named: dict[str, Any]) -> _priors.Pr
 
 def _malformed(text: str) -> ValueError:
     return ValueError(
-        f"{quote(text)} is not a prior. Write a name with plain numbers, in quotes, "
+        f"{quote(text)} is not a prior. Write a name with literal numbers, in quotes, "
         "as in 'normal(0, 10)', 'ridge(2)' or flat."
     )

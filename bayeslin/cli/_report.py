@@ -22,7 +22,7 @@ from bayeslin._fit import fitted_of
 from bayeslin.cli._messages import translate
 from bayeslin.cli._output import rounded
 
-_MOST_FOLDED, _MOST_SECTIONS, _MOST_LEVELS = 500, 4, 10
+_MOST_FOLDED, _MOST_SECTIONS, _MOST_LEVELS = 500, 4, 10  # keep the page readable
 _METHODS = {
     "exact": "Exact posterior",
     "collapsed": "Full posterior, by the collapsed method",
@@ -58,7 +58,9 @@ def render(
         ),
         _picture("Coefficients", partial(plot.coefficients, fit, prob=prob)),
         _picture("Residuals", partial(plot.residuals, fit, data, prob=prob), 3.8),
-        _picture("Rows left out in turn", partial(plot.qq, fit, data, prob=prob), 4.2),
+        _picture(
+            "Q–Q plot of leave-one-out residuals", partial(plot.qq, fit, data, prob=prob), 4.2
+        ),
     ]
     fitted = fitted_of(fit)
     design = fitted.dataset.design
@@ -87,7 +89,7 @@ def render(
         effects=rounded(folded[estimates.columns]),
         hidden=hidden,
         edf=rounded(fit.edf.to_frame("edf")),
-        shares=rounded(_shares(fit, data, prob)),
+        explained=rounded(_r2_and_icc(fit, data, prob)),
         categories=_categories(fit, data, prob),
         grouped=bool(design.groupings),
         pictures=pictures,
@@ -98,7 +100,7 @@ def render(
     )
 
 
-def _shares(fit: Any, data: pd.DataFrame, prob: float) -> pd.DataFrame:
+def _r2_and_icc(fit: Any, data: pd.DataFrame, prob: float) -> pd.DataFrame:
     parts, grouped = [pd.DataFrame()], fitted_of(fit).dataset.design.groupings
     with suppress(ValueError):  # not every model has them
         r2 = fit.r2(data, prob=prob)

@@ -40,7 +40,7 @@ class Shell:
 def shell(tmp_path, monkeypatch, five_rows):
     """A command line in a folder that holds d.csv, with its own environment."""
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("bayeslin.cli._frame.prepare_jax", lambda: None)
+    monkeypatch.setattr("bayeslin.cli._program.prepare_jax", lambda: None)
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
     monkeypatch.delenv("BAYESLIN_DEBUG", raising=False)
     five_rows.assign(w=[1, 2, 1, 3, 1]).to_csv("d.csv", index=False)

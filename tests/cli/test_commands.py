@@ -13,6 +13,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import statsmodels.formula.api as smf
+from click.testing import CliRunner
 from numpy.testing import assert_allclose
 
 import bayeslin as bl
@@ -22,16 +23,17 @@ from tests.dense_noise import table as noisy_table
 
 CLASSICAL = ("--prior", "flat", "--sigma", "jeffreys")
 READING = (
-    "encoding sheet separator header-line skip-lines totals decimal date-order missing-marks labels"
+    "encoding sheet separator header-line skip-lines totals decimal date-order first-year "
+    "missing-marks labels"
 )
 FITTING = (
     "prior intercept-prior sigma scale-prior likelihood weights counts missing "
     "correlation-prior noise noise-prior method draws chains warmup target-accept seed"
 )
 FLAGS = {
-    "fit": f"{READING} {FITTING} prob format all save plot plot-x plot-by report",
+    "fit": f"{READING} {FITTING} prob format all save keep-rows plot plot-x plot-by report",
     "predict": f"{READING} weights sigma groups response keep prob format",
-    "update": f"{READING} weights counts sigma prob format all save",
+    "update": f"{READING} weights counts sigma prob format all save keep-rows",
     "compare": f"{READING} {FITTING} by format",
     "means": f"{READING} by at equal groups counts prob format",
     "differences": f"{READING} by at equal groups threshold counts prob format",
@@ -246,8 +248,8 @@ def test_compare_ranks_formulas_and_saved_fits_on_the_same_rows(shell, runs):
     shell("fit", "runs.csv", "y ~ poly(x, 2)", "--save", "curve.nc")
     result = shell.json("compare", "runs.csv", "y ~ 1", "curve.nc", "y ~ x")
     assert list(result["models"]) == ["curve.nc", "y ~ x", "y ~ 1"]
-    runs.assign(z=runs["x"].where(runs.index > 2) ** 2).to_csv("gaps.csv", index=False)
-    result = shell.json("compare", "gaps.csv", "y ~ x", "y ~ z")
+    runs.assign(z=runs["x"].where(runs.index > 2) ** 2).to_csv("missing.csv", index=False)
+    result = shell.json("compare", "missing.csv", "y ~ x", "y ~ z")
     assert (result["n"], list(result["models"])) == (57, ["y ~ z", "y ~ x"])
 
 
@@ -323,9 +325,12 @@ def test_a_noise_formula_reaches_the_fit_and_its_forecasts(shell, tmp_path):
     rows.assign(t=rows.t + 14).to_csv(later := tmp_path / "later.csv", index=False)
     noise, saved = "~ g + ar(t, by=id)", tmp_path / "fit.nc"
     flags = ("--noise", noise, "--noise-prior", "ar=normal(0,0.3)", "--method", "map")
-    found = shell.means(
-        "fit", source, "y ~ x", *flags, "--save", saved, "--report", tmp_path / "a.html"
-    )
+    command = ("fit", source, "y ~ x", *flags, "--save", saved)
+    refused = CliRunner().invoke(cli.main, list(map(str, command)))
+    assert (refused.exit_code, saved.exists()) == (1, False)
+    assert "Pass --keep-rows to save" in refused.stderr
+    assert "needs --save" in shell.error(*command[:3], "--keep-rows")
+    found = shell.means(*command, "--keep-rows", "--report", tmp_path / "a.html")
     fit = bl.fit("y ~ x", rows, noise=noise, noise_prior={"ar": bl.Normal(0, 0.3)}, method="map")
     assert found == pytest.approx(fit.summary()["mean"].to_dict(), rel=1e-5)
     assert "obs_mean" in shell("predict", saved, later).stdout

@@ -23,6 +23,21 @@ def test_python_keywords_become_flags(python, shell):
     assert translate(python) == shell
 
 
+@pytest.mark.parametrize(
+    ("times", "advice"),
+    [
+        (["202311", "202312", "202401", "202402"], "like 2024-03-31, or give step=1"),
+        (["9:00", "9:10", "9:20", "9:30"], "like 09:30:00"),
+        (["a", "b", "c", "d"], "leave them empty"),
+    ],
+)
+def test_advice_on_a_column_of_times_needs_no_python(shell, times, advice):
+    text = "t,y\n" + "".join(f"{t},{k * k}\n" for k, t in enumerate(times))
+    message = shell.error("fit", "-", "y ~ 1", "--noise", "~ ar(t)", input=text)
+    assert advice in message
+    assert "pandas" not in message
+
+
 def test_a_fault_is_one_message_unless_debugging(shell, monkeypatch):
     monkeypatch.setattr("bayeslin.fit", lambda *_, **__: {}["key"])
     with pytest.raises(AssertionError, match=r"Unexpected KeyError.*BAYESLIN_DEBUG"):

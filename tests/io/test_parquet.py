@@ -13,7 +13,7 @@ TABLE = pd.DataFrame(
     {
         "grade": pd.Categorical([10, 30, 20, 10, None, 30, 20], ordered=True),
         "x": [1.0, 2, 4, 3, 9, 7, 5],
-        "y": [2.0, -99, 3, 1, 8, 6, 5],
+        "y": [2.0, -7, 3, 1, 8, 6, 5],
     },
     pd.Index([7, 3, 9, 1, 2, 8, 4], name="case"),
 )
@@ -33,7 +33,7 @@ def test_index_and_categories_are_those_saved(path):
 
 
 def test_options_apply_or_are_refused(path):
-    table = bl.read_table(path, missing_marks=["-99"], labels=["x"])
+    table = bl.read_table(path, missing_marks=["-7"], labels=["x"])
     assert table["y"].sum() == 25
     assert table["x"].tolist() == list("1243975")
     with pytest.raises(ValueError, match="`skip_lines` does not apply"):

@@ -1,4 +1,4 @@
-"""What every command shares: plain messages, and help in sections."""
+"""The click classes of the program and its commands: message handling, and help in sections."""
 
 import io
 import os
@@ -8,7 +8,7 @@ from typing import Any
 import click
 
 from bayeslin.cli._cache import prepare_jax
-from bayeslin.cli._messages import plain_messages
+from bayeslin.cli._messages import command_messages
 from bayeslin.cli._options import SECTIONS
 
 
@@ -24,7 +24,7 @@ class Command(click.Command):
                 "of files in quotes, as in 'y ~ x + z'.",
                 ctx,
             )
-        with plain_messages() as ctx.obj:
+        with command_messages() as ctx.obj:
             return super().invoke(ctx)
 
     def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
