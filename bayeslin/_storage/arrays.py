@@ -10,7 +10,8 @@ import numpy as np
 from bayeslin._storage.fields import require, take, take_list
 
 GROUP = "bayeslin"
-_LONGEST_INLINE = 100
+_LONGEST_INLINE = 100  # a netCDF variable has more overhead than this many numbers as text
+_MOST_DIMENSIONS = 8  # more than any export has
 
 
 def digest(values: np.ndarray) -> str:
@@ -57,7 +58,10 @@ class Unpacker:
 
     def follow(self, stored: Any, shape: tuple[int, ...] | None = None) -> np.ndarray:
         path, found = take(stored, "variable", str), tuple(take_list(stored, "shape", int))
-        require(len(found) <= 3 and min(found, default=0) >= 0, f"`{path}` has no proper shape")
+        require(
+            len(found) <= _MOST_DIMENSIONS and min(found, default=0) >= 0,
+            f"`{path}` has no proper shape",
+        )
         require(shape in (None, found), f"`{path}` has shape {found}, not {shape}")
         key = path, math.prod(found), take(stored, "sha256", str)
         if key not in self._read:

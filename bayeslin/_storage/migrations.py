@@ -11,7 +11,8 @@ def _from_1(record: dict[str, Any]) -> dict[str, Any]:
 
 
 def _from_2(record: dict[str, Any]) -> dict[str, Any]:
-    return record
+    """Version 2 did not record how the columns of files were read."""
+    return record | {"reading": "{}"}
 
 
 # Each takes a record to the next version.

@@ -9,7 +9,7 @@ from dataclasses import replace
 import numpy as np
 
 from bayeslin._solve.noise_formula import Snapshots
-from bayeslin._storage.pooling_noise import pooled_noise
+from bayeslin._storage.pooling_noise import check_nodes, pooled_noise
 from bayeslin._storage.projection import Projection
 from bayeslin._sufficient import Dataset, Factor
 from bayeslin._sufficient.cells import Cells, GroupedFactor
@@ -35,6 +35,7 @@ def pooled(dataset: Dataset, snapshots: Snapshots | None) -> tuple[Dataset, Snap
         lagged = pooled_noise(replace(lagged, shift=shift, **moved), design, factor)
         factor = replace(factor, lagged=lagged)
         if snapshots:
+            check_nodes(len(snapshots.columns), design, factor)
             snapshots = _pooled_snapshots(snapshots, design, shift, change[-1])
     return replace(dataset, factor=factor, solution=solution), snapshots
 

@@ -17,13 +17,15 @@ from bayeslin._sufficient.lagged import Lagged, Slab
 from bayeslin._terms import Design
 from bayeslin._terms.series import runs
 
-_MOST_DISCLOSED = 0.05  # of the rows; lets a series with the odd missing value be saved
 _ZERO = 1e-6  # for the residual of a standard Normal vector
-_BATCH_CELLS = 1 << 24
+_BATCH_CELLS = 1 << 24  # 128 MB of work space
+# With one noise parameter, least squares on the nodes' sums recovered every response in groups of
+# 6 rows, a fifth in groups of 12, and none beyond chance in groups of 25.
+_ROWS_PER_PARAMETER = 16
 
 
 def pooled_noise(summary: Lagged, design: Design, factor: Factor) -> Lagged:
-    """Refuse if the sufficient statistics determine more than a few rows' responses."""
+    """Refuse if the sufficient statistics determine a response that the answers do not."""
     if summary.spent:
         return summary
     packed, alone = _pooled_packed(summary, design)
@@ -32,18 +34,41 @@ def pooled_noise(summary: Lagged, design: Design, factor: Factor) -> Lagged:
     for k, grouping in enumerate(design.groupings):
         counts = factor.level_counts(design, k)
         alone -= int(counts[counts <= len(grouping.effects)].sum())
-    if (disclosed := max(alone, 0) + beside_gaps) > _MOST_DISCLOSED * factor.n:
-        cause = (
-            "lie beside a gap in time that too few others share"
-            if beside_gaps > alone
-            else "share their noise and their groups with too few others"
-        )
+    cause = (
+        "lie beside a gap in time that too few others share"
+        if beside_gaps > alone
+        else "share their noise and their groups with too few others"
+    )
+    _refuse_disclosure(max(alone, 0) + beside_gaps, factor.n, cause)
+    return summary
+
+
+def check_nodes(nodes: int, design: Design, factor: Factor) -> None:
+    """Refuse if a small group's responses can be solved for from its sums at the nodes.
+
+    Each node weighs the rows differently, so each gives new linear equations in their responses.
+    """
+    assert design.noise is not None
+    parameters = len(design.noise.names) + factor.lagged.p
+    disclosed = 0
+    for k, grouping in enumerate(design.groupings):
+        counts, effects = factor.level_counts(design, k), len(grouping.effects)
+        solvable = min(nodes * effects, _ROWS_PER_PARAMETER * parameters)
+        disclosed = max(disclosed, int(counts[(counts > effects) & (counts <= solvable)].sum()))
+    cause = (
+        "are in small groups, whose sums it holds under many weightings (a fit by "
+        '`method="nuts"` or `"map"` does not need those)'
+    )
+    _refuse_disclosure(disclosed, factor.n, cause)
+
+
+def _refuse_disclosure(rows: int, n: int, cause: str) -> None:
+    if rows:
         raise ValueError(
             f"With this `noise` formula, the file would give away the responses of about "
-            f"{min(disclosed, factor.n):,} of the {factor.n:,} rows, since they {cause}. Pass "
-            "`keep_rows=True` to save it all the same, and guard the file as you do the data."
+            f"{min(rows, n):,} of the {n:,} rows, since they {cause}. Pass `keep_rows=True` to "
+            "save it all the same, and guard the file as you do the data."
         )
-    return summary
 
 
 def _pooled_packed(summary: Lagged, design: Design) -> tuple[Slab, int]:

@@ -76,6 +76,8 @@ def on_coefficients(prior: Any) -> Any:
 
 
 def on_scale(prior: Any) -> Any:
+    if isinstance(prior, _priors.AtMeans):
+        return _priors.AtMeans(on_scale(prior.prior))
     return None if prior is None else as_scale_prior(prior, "a scale's prior")
 
 
@@ -87,6 +89,8 @@ def on_sigma(prior: Any) -> Any:
 
 
 def on_correlations(prior: Any) -> Any:
+    if isinstance(prior, _priors.AtMeans):
+        return _priors.AtMeans(on_correlations(prior.prior))
     require(isinstance(prior, _priors.LKJ | None), "a prior on correlations is not LKJ")
     return prior
 

@@ -7,6 +7,7 @@ from typing import Any
 from bayeslin._engines import infer
 from bayeslin._engines.fitted import Fitted, Options
 from bayeslin._io.roles import Roles
+from bayeslin._io.rules import rules_from_json, rules_to_json
 from bayeslin._model import Priors, Problem, build_problem
 from bayeslin._model.propriety import check_problem
 from bayeslin._storage import design, factor, noise, options, results, solution
@@ -33,20 +34,21 @@ def encode(
     if not keep_rows:
         dataset, snapshots = pooled(dataset, snapshots)
     roles, level = dataset.roles, float(dataset.factor.shift[-1])
-    draws = {
-        f"{name}/{key}": reference(f"{name}/{key}", variable.values)
+    draws = [
+        reference(f"{name}/{key}", variable.values)
         for name, group in groups.items()
         for key, variable in group.data_vars.items()
-    }
+    ]
     return {
         "design": design.encode(dataset.design, pack),
         "roles": {role: getattr(roles, role) for role in (*_ROLES, "missing")},
+        "reading": rules_to_json(dataset.rules),
         "factor": _encode_factor(dataset, pack),
         "options": options.encode_options(fitted.options, pack),
         "priors": options.encode_priors(fitted.priors, pack),
         "method": fitted.method,
-        "result": results.encode(fitted, snapshots, level, draws, pack),
-        "draws": list(draws.values()),
+        "result": results.encode(fitted, snapshots, level, pack),
+        "draws": draws,
     } | solution.encode(dataset.solution, pack)
 
 
@@ -78,8 +80,8 @@ def decode(saved: Any, unpack: Unpacker, functions: Functions) -> Decoded:
         rows = replace(
             rows, lagged=noise.decode_summary(take(saved["factor"], "lagged", dict), unpack, recipe)
         )
-    dataset = Dataset(recipe, rows, _roles(take(saved, "roles", dict)))
-    dataset = replace(dataset, solution=solution.decode(saved, unpack, recipe))
+    roles, rules = _roles(take(saved, "roles", dict)), rules_from_json(take(saved, "reading", str))
+    dataset = Dataset(recipe, rows, roles, solution.decode(saved, unpack, recipe), rules)
     chosen = options.decode_options(take(saved, "options", dict), unpack)
     priors = options.decode_priors(take(saved, "priors", dict), unpack, recipe)
     problem, method = build_problem(recipe, rows, priors), take(saved, "method", str)

@@ -1,6 +1,6 @@
-"""What a method found. An exact posterior is solved again, so nothing of it is stored."""
+"""Encode and decode a posterior: a mode, draws or weighted nodes. An exact one is solved again."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -11,6 +11,7 @@ from bayeslin._engines.fitted import Fitted, Options
 from bayeslin._model import Problem
 from bayeslin._model.propriety import find_finite_moments
 from bayeslin._posterior import Draws, FiniteMoments, Mode, Pinned, Posterior, Weighted
+from bayeslin._posterior.weighted import Accuracy
 from bayeslin._solve import solver
 from bayeslin._solve.noise_formula import Snapshots
 from bayeslin._storage.arrays import Packer, Unpacker
@@ -34,9 +35,9 @@ def snapshots_of(posterior: Posterior) -> Snapshots | None:
 
 
 def encode(
-    fitted: Fitted, kept: Snapshots | None, level: float, draws: Mapping[str, Any], pack: Packer
+    fitted: Fitted, kept: Snapshots | None, level: float, pack: Packer
 ) -> dict[str, Any] | None:
-    """``draws`` refer to ArviZ's variables, which hold all of the chains but phi's first entry."""
+    """Nothing here refers to ArviZ's groups, so their layout is free to change."""
     posterior, origin = fitted.posterior, fitted.problem.coordinates
     if isinstance(posterior, Weighted):
         evidence, rows = posterior.log_evidence, {}
@@ -47,6 +48,7 @@ def encode(
             "sample": pack(np.column_stack([posterior.weights, posterior.values])),
             "nodes": pack(np.column_stack([posterior.node_weights, posterior.node_values])),
             "log_evidence": evidence if np.isfinite(evidence) else None,
+            "accuracy": {key: pack(value) for key, value in posterior.accuracy._asdict().items()},
         }
     if not isinstance(posterior, Mode | Draws):
         return None
@@ -60,12 +62,8 @@ def encode(
     }
     if isinstance(posterior, Mode):
         return shared | {"mode": pack(phi), "root": pack(posterior.root)}
-    turned = fitted.problem.hypers.of_kind("correlation")
-    return shared | {
-        "coef": pack(phi) if turned else draws["posterior/coef"],
-        "first": pack(phi[..., 0]),
-        "stats": {name: draws[f"sample_stats/{name}"] for name in _STATS},
-    }
+    stats = {name: pack(values) for name, values in posterior.stats.items() if name in _STATS}
+    return shared | {"coef": pack(phi), "stats": stats}
 
 
 def decode(
@@ -96,10 +94,13 @@ def decode(
             FiniteMoments((), ()), mode, root, hyper, heavy, hypers=checked.hypers
         )
     phi = unpack(saved, "coef", (*lead, p)).copy()
-    phi[..., 0] = unpack(saved, "first", lead) + (phi @ moved + lift)
+    if "first" in saved:  # formats 1 and 2 share the rest of phi with ArviZ's `coef`
+        phi[..., 0] = unpack(saved, "first", lead)
+    phi[..., 0] += phi @ moved + lift
     stats: dict[str, np.ndarray] = {
-        name: unpack(take(saved, "stats", dict), name, lead, finite=False).astype(kind)
+        name: unpack(saved["stats"], name, lead, finite=False).astype(kind)
         for name, kind in _STATS.items()
+        if name in take(saved, "stats", dict)
     }
     return lambda checked: Draws.of(checked, phi, hyper, stats)
 
@@ -123,6 +124,8 @@ def _weighted(method: str, saved: Any, unpack: Unpacker, problem: Problem) -> Re
         _check_values(problem, values)
         parts += [values, weights]
     evidence = np.nan if saved.get("log_evidence") is None else take_number(saved, "log_evidence")
+    measured = take(saved, "accuracy", dict) if "accuracy" in saved else {}
+    accuracy = Accuracy(**{key: float(unpack(measured, key, (), False)) for key in measured})
 
     kept = None
     if problem.lagged and problem.lagged.spent:
@@ -135,13 +138,13 @@ def _weighted(method: str, saved: Any, unpack: Unpacker, problem: Problem) -> Re
         kept = Snapshots(unpack(rows, "columns", shape), codes)
 
     def posterior(checked: Problem) -> Posterior:
-        kind, tails = (
+        kind, moments = (
             (Pinned, FiniteMoments((), ()))
             if method == "map"
             else (Weighted, find_finite_moments(checked))
         )
-        values, weights, nodes, shares = parts
-        solved = solver(checked, kept)
-        return kind(tails, solved, values, weights, nodes, shares, evidence, hypers=checked.hypers)
+        values, weights, nodes, node_weights = parts
+        sample = values, weights, nodes, node_weights, evidence, accuracy
+        return kind(moments, solver(checked, kept), *sample, hypers=checked.hypers)
 
     return posterior

@@ -164,10 +164,12 @@ def compress(
     functions: Mapping[str, Callable[..., Any]] | None = None,
     progress: bool | None = None,
     refined: bool = False,
+    flat: bool = True,
 ) -> Dataset:
     """Read the rows of a formula's data, or of X and y. ``sigma`` is a known sd for each row.
 
     ``refined`` asks for a `Solution` if the factor loses digits and the rows are in memory.
+    ``flat=False`` says that the priors are not flat, so that a large table needs fewer digits.
     """
     passed = {"weights": weights, "counts": counts, "sigma": sigma}
     roles = Roles(missing=missing).including(**passed)
@@ -190,6 +192,7 @@ def compress(
         return _with_solution(
             dataset,
             lambda: chunks_of_arrays(design, Arrays(formula_or_X, data_or_y, given), missing),
+            flat,
         )
     formula, data = formula_or_X, data_or_y
     if is_dask_frame(data):
@@ -202,7 +205,7 @@ def compress(
     dataset = _finish(*result, roles, _rules_for(result[0], given, tables.source.found))
     if not refined or (held := tables.held) is None:
         return dataset
-    return _with_solution(dataset, lambda: chunks_of_tables(dataset.design, held))
+    return _with_solution(dataset, lambda: chunks_of_tables(dataset.design, held), flat)
 
 
 def _rules_for(design: Design, given: Given, rules: Rules) -> Rules:
@@ -210,8 +213,8 @@ def _rules_for(design: Design, given: Given, rules: Rules) -> Rules:
     return {name: rule for name, rule in rules.items() if name in used}
 
 
-def _with_solution(dataset: Dataset, read: Callable[[], Any]) -> Dataset:
-    return replace(dataset, solution=refine(dataset.design, dataset.factor, read))
+def _with_solution(dataset: Dataset, read: Callable[[], Any], flat: bool) -> Dataset:
+    return replace(dataset, solution=refine(dataset.design, dataset.factor, read, flat))
 
 
 def _check_call(first: Any, second: Any, intercept: Any, functions: Any) -> None:

@@ -1,4 +1,4 @@
-"""How many digits of the least-squares coefficients a factor can vouch for."""
+"""An estimate of the rounding error in least-squares coefficients computed from the QR factor."""
 
 from dataclasses import dataclass
 
@@ -10,10 +10,13 @@ from bayeslin._sufficient.factor import Factor
 from bayeslin._terms import Design
 
 _EPS = np.finfo(float).eps
-_WANTED = 1e-13  # relative error
-_COLLINEAR = 100.0  # the root of a variance inflation factor
+_TOLERANCE = 1e-13  # relative; what NIST's certified values can confirm
+# Under priors that are not flat only a later `refit` could use the digits, and on a large table
+# refinement costs several times the fit.
+_LOOSE_TOLERANCE, _LARGE_CELLS = 1e-10, 2**14
+_COLLINEAR = 100.0  # the root of a variance inflation factor that costs two digits
 _FEW_CELLS = 2**12  # refined in about a millisecond
-_HOPELESS = 0.1  # a rate at which refinement may not converge
+_SLOWEST_RATE = 0.1  # above it, refinement may not converge
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,8 +31,11 @@ class ErrorEstimate:
     rate: float  # the share of an error that one step of refinement leaves
 
 
-def in_doubt(design: Design, factor: Factor) -> ErrorEstimate | None:
-    """Return the rough solution if it may lack 13 digits that the rows could give. O(p³)."""
+def estimate_error(design: Design, factor: Factor, flat: bool) -> ErrorEstimate | None:
+    """Return the unrefined solution if it may lack digits that the rows could give. O(p³).
+
+    ``flat`` says whether the priors may be flat, so that least squares is the answer.
+    """
     first, p = int(design.intercept), len(design.coefficient_names)
     if not 0 < p <= factor.n or any(term.kind != "fixed" for term in design.terms):
         return None
@@ -52,7 +58,7 @@ def in_doubt(design: Design, factor: Factor) -> ErrorEstimate | None:
     computed = [name not in design.variables for name in design.coefficient_names]
     rounded = np.hypot(lengths, factor.r[0, 0] * centre * computed)
     inflation = float((reach * rounded)[first:].max(initial=1.0))
-    if not (rate := _EPS * p * inflation) < _HOPELESS:
+    if not (rate := _EPS * p * inflation) < _SLOWEST_RATE:
         return None
     # The usual bound, but with the rows' errors in xᵀ(residual) adding up at random.
     noise = rest / np.sqrt(factor.n)
@@ -67,8 +73,7 @@ def in_doubt(design: Design, factor: Factor) -> ErrorEstimate | None:
         if factor.n * p <= _FEW_CELLS:
             floor = np.minimum(floor, reach * noise)
         size = np.maximum(size, floor)
-    return (
-        ErrorEstimate(r, centre, coef, reach, error, rate)
-        if (error > _WANTED * size).any()
-        else None
-    )
+    tolerance = _TOLERANCE if flat or factor.n * p <= _LARGE_CELLS else _LOOSE_TOLERANCE
+    if not (error > tolerance * size).any():
+        return None
+    return ErrorEstimate(r, centre, coef, reach, error, rate)

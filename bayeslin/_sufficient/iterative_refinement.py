@@ -13,7 +13,7 @@ from scipy.linalg import cho_solve
 
 from bayeslin._numerics.double_double import Doubled
 from bayeslin._sufficient.arrays import Arrays
-from bayeslin._sufficient.error_estimate import ErrorEstimate, in_doubt
+from bayeslin._sufficient.error_estimate import ErrorEstimate, estimate_error
 from bayeslin._sufficient.factor import Factor
 from bayeslin._sufficient.qr_accumulator import chunk_slices
 from bayeslin._sufficient.tables import Batch
@@ -38,12 +38,14 @@ class Solution:
     middle: float  # the fit at the factor's shift, less y's shift; `coef` would lose it to rounding
 
 
-def refine(design: Design, factor: Factor, read: Callable[[], Iterable[Chunk]]) -> Solution | None:
+def refine(
+    design: Design, factor: Factor, read: Callable[[], Iterable[Chunk]], flat: bool
+) -> Solution | None:
     """Return None, without a call of ``read``, if the factor is enough; also if the steps fail."""
     if design.groupings or design.noise:
         return None
     with np.errstate(all="ignore"):
-        rough = in_doubt(design, factor)
+        rough = estimate_error(design, factor, flat)
         coef = None if rough is None else _iterate(rough, design.intercept, read)
         if coef is None:
             return None

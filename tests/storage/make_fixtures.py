@@ -9,14 +9,14 @@ from pathlib import Path
 
 import bayeslin as bl
 from bayeslin._storage.migrations import VERSION
-from tests.storage.models import MODELS_2, answers, table
+from tests.storage.models import MODELS_3, answers, table
 
 
 def main():
     folder = Path(__file__).parent / f"version{VERSION}"
     folder.mkdir(exist_ok=True)
     warnings.simplefilter("ignore", bl.ConvergenceWarning)  # short chains keep the files small
-    for name, model in MODELS_2.items():
+    for name, model in MODELS_3.items():
         if not (path := folder / f"{name}.nc").exists():
             fit = model(table())
             fit.save(path)

@@ -1,12 +1,15 @@
 """One small model of each kind, on simulated rows."""
 
+import tempfile
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 
 import bayeslin as bl
 
 FUNCTIONS = {"waves": lambda x, k: np.sin(np.outer(x, np.arange(1, k + 1)))}
-CHAINS = {"draws": 25, "chains": 2, "warmup": 150, "seed": 2**127 + 5}
+CHAINS = {"draws": 25, "chains": 2, "seed": 2**127 + 5}
 
 
 def table(n=60, seed=0):
@@ -28,7 +31,7 @@ def new_rows():
     numbers |= {"w": [0.8, 1.0, 1.7], "k": [1, 3, 2], "y": [4.6, 3.9, 4.1]}
     days = pd.to_datetime(["2024-01-20", "2024-02-11", "2024-03-05"])
     labels = {"g": ["a", "b/c", "é"], "h": ["low", "high", "low"], "day": days}
-    return pd.DataFrame(numbers | labels)
+    return pd.DataFrame(numbers | labels | {"item": [0, 3, 7]})
 
 
 def answers(fit):
@@ -42,6 +45,7 @@ def answers(fit):
         "coef": fit.coef.tolist(),
         "sd": np.sqrt(np.diag(fit.cov)).tolist(),
         "scales": [fit.sigma, *fit.scales],
+        "diagnostics": {key: float(value) for key, value in dict(fit.diagnostics).items()},
         "predictions": {name: column.tolist() for name, column in predictions.items()},
     }
 
@@ -63,6 +67,25 @@ def _series(rows):
     return _formula("y ~ x + z", noise="~ h + ar(day, p=2, by=g)", **priors)(rows.assign(day=days))
 
 
+def _crossed(**options):
+    """No subject meets an item twice, so each combination of levels is one row."""
+    model = _formula("y ~ x + (1 | g) + (1 | item)", **options)
+    halves = np.repeat(["low", "high"], 30)
+    return lambda rows: model(rows.assign(item=rows.index // 5, h=halves))
+
+
+def _panel(rows):
+    days = pd.Timestamp("2024-01-07") + pd.to_timedelta(rows.index // 10, unit="D")
+    labels = np.resize([*rows.g[:5], *"pqrst"], len(rows))
+    return _formula("y ~ x", noise="~ ar(day, by=g)")(rows.assign(day=days, g=labels))
+
+
+def _decimal_commas(rows):
+    with tempfile.TemporaryDirectory() as folder:
+        rows.to_csv(path := Path(folder) / "rows.csv", sep=";", decimal=",", index=False)
+        return _formula("y ~ x + h")(path)
+
+
 MODELS = {
     "conjugate": _formula(
         "y ~ x + z",
@@ -78,7 +101,7 @@ MODELS = {
         sigma=bl.HalfCauchy(1),
         method="map",
     ),
-    "nuts": _formula("y ~ x + z", sigma=bl.HalfNormal(2), method="nuts"),
+    "nuts": _formula("y ~ x + z", sigma=bl.HalfNormal(2), method="nuts", warmup=150),
     "bases": _formula(
         "y ~ bs(x, df=4) + cr(z, df=3, constraints='center') + poly(u, 2) + scale(w) + center(k)"
         " + fourier(day, 'week') + rbf(x, z, k=2) + sigmoid(u, k=2) + exp_basis(w, k=2)"
@@ -120,4 +143,16 @@ MODELS_2 = {
     "noise_smooth": _formula("y ~ x + (1 | g)", noise="~ s(x, k=4)", method="map"),
     "series": _series,
     "uneven_series": _formula("y ~ x + z", noise="~ ar(u, by=g)", method="map"),
+}
+
+# What is new in format 3.
+MODELS_3 = {
+    "accuracy": _formula("y ~ x + (x | g)", method="collapsed"),
+    "pooled_crossed": _crossed(),
+    "pooled_noise": _crossed(noise="~ h", method="map"),
+    "pooled_nodes": _formula("y ~ x + z", noise="~ u"),
+    "pooled_series": _panel,
+    "reading": _decimal_commas,
+    "support": _formula("y ~ s(x, k=5) + bs(z, df=4)", method="map"),
+    "own_draws": _formula("y ~ x + (1 | g)", method="nuts"),
 }

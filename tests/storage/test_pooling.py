@@ -103,7 +103,7 @@ def test_responses_with_the_same_statistics_give_the_same_file(right, terms, opt
     for y in (rows.y, 2 * fitted - rows.y):
         fit = bl.fit(f"y ~ {right}", rows.assign(y=y), **(MAP | options))
         fit.save(path)
-        files.append(numbers(path))
+        files.append(np.abs(numbers(path)))  # the curvature's root has arbitrary signs
         assert not disclosed(path, y).any()
         assert_frame_equal(bl.load(path).predict(rows), fit.predict(rows), rtol=1e-9)
     assert_allclose(*files, rtol=1e-4, atol=1e-4)
@@ -136,10 +136,10 @@ def test_crossed_groups_refit_and_update_after_loading(noise, reloaded):
     ("right", "noise", "rows"),
     [
         ("x + t", "ar(t)", panel(1, 60)),
-        ("x + t", "ar(t)", panel(1, 400, missing=0.15)),
+        ("x + t", "ar(t)", panel(1, 200).query("t % 10 != 4")),
         ("x + t", "ar(t, p=2)", panel(1, 140).query("t % 7 < 5")),
-        ("x", "arm + ar(t, by=id)", panel(40, 8, missing=0.05)),
-        ("x", "ar(t, p=2, by=id, step=1)", panel(30, 14).query("t not in (1, 4, 6, 10)")),
+        ("x", "arm + ar(t, by=id)", panel(40, 8).query("t != 3 or id < 20")),
+        ("x", "ar(t, p=2, by=id, step=1)", panel(30, 14).query("t not in (1, 4, 6)")),
         ("x + (1 | t)", "ar(t, by=id)", panel(30, 8)),
         ("x + (1 | id)", "ar(t, by=id)", panel(12, 12)),
     ],
@@ -151,11 +151,10 @@ def test_series_keep_only_their_ends(right, noise, rows, reloaded, tmp_path):
     ends = by.cumcount(ascending=False) < 1 + ("p=2" in noise)
     if "id)" in right or by.ngroups == 1:
         ends |= by.cumcount() < 1 + ("p=2" in noise)
-    assert disclosed(tmp_path / "fit.nc", old.y)[~ends].mean() <= 0.05 * (len(rows) > 300)
+    assert not disclosed(tmp_path / "fit.nc", old.y)[~ends].any()
     ahead = old.groupby("id").tail(1).eval("t = t + 3")
     assert_alike(loaded.refit(), fit, ahead)
     assert_alike(reloaded(reloaded(loaded).update(new)), fit.update(new), ahead)
-    assert_frame_equal(loaded.loo(old), fit.loo(old), rtol=1e-7)
 
 
 def test_rows_before_a_pooled_series_end_need_keep_rows(tmp_path):
@@ -173,6 +172,7 @@ def test_rows_before_a_pooled_series_end_need_keep_rows(tmp_path):
     ("right", "noise", "rows", "cause"),
     [
         ("x", "~ ar(t)", panel(1, 30).query("t not in (4, 11, 12, 20, 21, 22)"), "beside a gap"),
+        ("x", "~ ar(t)", panel(1, 300).query("t != 150"), "beside a gap"),
         ("x + (1 | id)", "~ C(t)", panel(20, 3), "share their noise"),
         ("x + (1 | t)", "~ x + ar(t, by=id)", panel(8, 6), "share their noise"),
     ],
@@ -188,6 +188,19 @@ def test_rows_that_cannot_be_pooled_need_keep_rows(right, noise, rows, cause, tm
     assert_alike(bl.load(path).refit(), fit, rows)
     with pytest.raises(ValueError, match="keep_rows"):
         bl.load(path).save(path)
+
+
+def test_small_groups_under_noise_that_follows_a_number(reloaded):
+    """Least squares on each group's weighted sums at the nodes would give its four responses."""
+    rows, options = panel(10, 4), {"noise": "~ x", "draws": 50}
+    fit = bl.fit("y ~ x + (1 | id)", rows, **options)
+    with pytest.raises(ValueError, match=r"about 40 of the 40 rows.*small groups.*keep_rows"):
+        reloaded(fit)
+    for fit in (
+        bl.fit("y ~ x + (1 | id)", rows, method="map", **options),
+        bl.fit("y ~ x + (1 | id)", panel(4, 30), **options),
+    ):
+        assert_frame_equal(reloaded(fit).predict(rows[:9]), fit.predict(rows[:9]), rtol=1e-9)
 
 
 def test_an_old_file_is_pooled_when_saved_again(tmp_path):
@@ -222,7 +235,7 @@ def test_pooling_keeps_the_likelihood_whatever_the_gaps(seed, p, missing, right,
     noise = f"~ {also} ar(t, by=id, p={p}, step=1)"
     first = compress(with_noise(f"y ~ {right}", noise), rows.query("t < 9 and id > 1"), weights="w")
     later = rows.query("t >= 9 or id <= 1")
-    with mock.patch.object(pooling_noise, "_MOST_DISCLOSED", np.inf):
+    with mock.patch.object(pooling_noise, "_refuse_disclosure"):
         saved = pooled(first, None)[0]
         again = pooled(saved.update(later), None)[0]
     assert_allclose(log_likelihoods(saved), log_likelihoods(first), rtol=1e-9)

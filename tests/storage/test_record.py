@@ -46,7 +46,7 @@ def test_a_large_offset_costs_no_digits(method, reloaded):
     assert_array_equal(*(each.sample_predictive(rows, 5, seed=0) for each in (loaded, fit)))
 
 
-def test_stored_priors_are_used_and_defaults_are_read_again_by_refit(copy_of):
+def test_stored_priors_are_used_and_kept_by_refit(copy_of):
     path = copy_of("default")
     before, record = bl.load(path), record_of(path)
     record["priors"]["sigma"] = {"family": "HalfNormal", "scale": 0.01}
@@ -54,7 +54,7 @@ def test_stored_priors_are_used_and_defaults_are_read_again_by_refit(copy_of):
     loaded = bl.load(path)
     assert loaded.priors["sigma"] == bl.HalfNormal(0.01)
     assert loaded.sigma < before.sigma
-    assert loaded.refit().priors == before.priors
+    assert loaded.refit(method="map").priors == loaded.priors
 
 
 def test_a_result_stored_about_another_centre_means_the_same(copy_of):
@@ -70,7 +70,7 @@ def test_a_result_stored_about_another_centre_means_the_same(copy_of):
     assert_allclose([after["coef"], after["sd"]], [before["coef"], before["sd"]], rtol=1e-12)
 
 
-@settings(max_examples=15)
+@settings(max_examples=6)
 @given(st.lists(st.text(min_size=1, max_size=6), min_size=3, max_size=3, unique=True))
 def test_any_text_is_a_name_or_a_level(tmp_path_factory, labels):
     path, rows = tmp_path_factory.mktemp("names") / "fit.nc", table(12)

@@ -12,12 +12,14 @@ from numpy.testing import assert_allclose
 import bayeslin as bl
 from bayeslin._arviz import _arviz
 from tests.storage.editing import VERSION1, record_of
-from tests.storage.models import FUNCTIONS, MODELS, MODELS_2, answers, new_rows
+from tests.storage.models import FUNCTIONS, MODELS, MODELS_2, MODELS_3, answers, new_rows, table
 
 # These have no exact posterior.
 SAMPLED = ("groups_nuts", "horseshoe", "numpyro", "student", "crossed_nuts", "groups_map")
 # A processor's own rounding shows in a prediction's sd, times the columns' condition number.
 CONDITIONS = {"refined": 3e10}
+CLOSED_FORM = ("conjugate", "flat", "arrays", "row_sigma", "large_errors")
+QUADRATURE_ERROR = 5e-6  # in posterior sds, as docs/methods.md states
 
 
 def load(name):
@@ -39,16 +41,48 @@ def test_version_2_gives_what_it_gave(name, tmp_path):
     assert_as_recorded(path, CONDITIONS.get(name, 1), tmp_path / "fit.nc")
 
 
+@pytest.mark.parametrize(
+    "path", sorted(VERSION1.with_name("version3").glob("*.nc")), ids=lambda path: path.stem
+)
+def test_version_3_gives_what_it_gave(path):
+    assert_as_recorded(path)
+
+
+@pytest.mark.filterwarnings("ignore::bayeslin.ConvergenceWarning")  # the chains are short
+@pytest.mark.parametrize("name", MODELS_3)
+def test_what_is_new_in_version_3_comes_back(name, tmp_path):
+    fit = MODELS_3[name](table())
+    fit.save(path := tmp_path / f"{name}.nc")
+    path.with_suffix(".json").write_text(json.dumps(answers(fit)))
+    assert_as_recorded(path)
+
+
+def test_an_accuracy_that_was_not_saved_is_unknown(tmp_path):
+    bl.load(VERSION1.with_name("version2") / "correlated.nc").save(tmp_path / "fit.nc")
+    found = bl.load(tmp_path / "fit.nc").diagnostics
+    assert np.isnan([found["error"], found["pareto_k"]]).all()
+    assert found["ess"] > 1
+
+
 def assert_as_recorded(path, condition=1, copy=None):
     expected = json.loads(path.with_suffix(".json").read_text())
     found = answers(bl.load(copy or path, FUNCTIONS))
     for key in ("method", "n", "formula", "names"):
         assert found[key] == expected[key]
-    for key in ("coef", "sd", "scales"):
-        assert_allclose(found[key], expected[key], rtol=1e-10)
+    for key, value in expected.get("diagnostics", {}).items():
+        assert_allclose(found["diagnostics"][key], value, rtol=1e-9)
+    is_map, columns = expected["method"] == "map", expected["predictions"]
+    error = 0 if is_map or path.stem in CLOSED_FORM else QUADRATURE_ERROR
+    assert_allclose(found["coef"], expected["coef"], rtol=1e-10, atol=error * min(expected["sd"]))
+    for key in ("sd", "scales"):
+        assert_allclose(found[key], expected[key], rtol=1e-10 + error)
     rounding = max(1e-12, condition * np.finfo(float).eps)
-    for key, column in expected["predictions"].items():
-        assert_allclose(found["predictions"][key], column, rtol=rounding, atol=rounding)
+    if is_map and not any(columns["mean_sd"]):  # recorded before MAP reported its curvature
+        assert min(found["predictions"]["mean_sd"]) > 0
+        columns = {key: column for key, column in columns.items() if not key.startswith("mean_")}
+    for key, column in columns.items():
+        sd = min(columns["obs_sd"] if is_map or "obs" in key else columns["mean_sd"])
+        assert_allclose(found["predictions"][key], column, rounding, rounding + error * sd)
 
 
 @pytest.mark.parametrize("name", MODELS)
@@ -56,6 +90,7 @@ def test_version_1_is_saved_again_without_loss(name, tmp_path):
     load(name).save(tmp_path / "fit.nc")
     assert_as_recorded(VERSION1 / f"{name}.nc", copy=tmp_path / "fit.nc")
     old, new = record_of(VERSION1 / f"{name}.nc"), record_of(tmp_path / "fit.nc")
+    old["options"].pop("defaults", None)
     for key in ("roles", "options", "priors"):
         assert new[key] == old[key]
 

@@ -97,10 +97,10 @@ def test_partitions_that_change_between_passes_are_refused():
         compress("y ~ x", frame)
 
 
-def test_a_missing_extra_is_named(monkeypatch):
+def test_a_missing_package_is_named(monkeypatch):
     monkeypatch.setitem(sys.modules, "dask.array", None)
     monkeypatch.delitem(sys.modules, "bayeslin._io.partitions", raising=False)
-    with pytest.raises(ImportError, match=r'pip install "bayeslin\[dask\]"'):
+    with pytest.raises(ImportError, match=r"pip install .?dask"):
         __import__("bayeslin._io.partitions")
 
 

@@ -11,6 +11,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import bayeslin as bl
 from bayeslin._numerics.double_double import Doubled
+from bayeslin._sufficient import compress
 
 FLAT = {"prior": bl.Flat(), "sigma": bl.Jeffreys()}
 QUINTIC = "y ~ poly(x, 5, raw=True)"
@@ -174,6 +175,16 @@ def test_ordinary_fits_do_no_doubled_arithmetic(n, formula, monkeypatch):
         assert bl.fit(formula, rows, **FLAT).n == n
     with pytest.raises(AttributeError, match="dot"):
         bl.fit("y ~ poly(year, 4, raw=True)", rows, **FLAT)
+
+
+@pytest.mark.parametrize(("degree", "refined"), [(2, False), (5, True)])
+def test_a_large_table_has_ten_digits_under_other_priors(data, degree, refined):
+    rows, formula = pd.concat([data] * 200), f"y ~ poly(x, {degree}, raw=True)"
+    assert compress(formula, rows, refined=True).solution is not None
+    dataset = compress(formula, rows, refined=True, flat=False)
+    assert (dataset.solution is not None) == refined
+    expected = solve_exactly(powers(data.x, degree), fractions(data.y))
+    assert_allclose(bl.fit(formula, rows).refit(**FLAT).coef, expected, rtol=1e-10)
 
 
 @given(st.integers(0, 2**32), st.integers(2, 6), st.floats(-4, 3), st.integers(-20, 20))
