@@ -1,4 +1,4 @@
-"""A scikit-learn regressor. It needs the ``sklearn`` extra."""
+"""A scikit-learn regressor, which needs scikit-learn itself."""
 
 from dataclasses import replace
 from numbers import Integral
@@ -19,12 +19,12 @@ try:
     from sklearn.utils.validation import check_is_fitted, validate_data
 except ImportError as error:
     raise ImportError(
-        "bayeslin.sklearn needs scikit-learn 1.6 or later: pip install 'bayeslin[sklearn]'"
+        "bayeslin.sklearn needs scikit-learn 1.6 or later: pip install -U scikit-learn"
     ) from error
 
 __all__ = ["BayesianLinearRegression"]
 
-_LEARNT = ("fit_", "coef_", "intercept_", "sigma_", "_waiting", "_roles", "_totals")
+_FITTED_ATTRIBUTES = ("fit_", "coef_", "intercept_", "sigma_", "_waiting", "_roles", "_totals")
 
 
 class BayesianLinearRegression(RegressorMixin, BaseEstimator):
@@ -79,7 +79,7 @@ class BayesianLinearRegression(RegressorMixin, BaseEstimator):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit to ``X`` (n, n_features) and ``y`` (n,), forgetting any earlier rows."""
-        for name in _LEARNT:
+        for name in _FITTED_ATTRIBUTES:
             self.__dict__.pop(name, None)
         X, y, weight = self._checked(X, y, sample_weight, first=True)
         try:

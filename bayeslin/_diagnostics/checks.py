@@ -1,4 +1,4 @@
-"""Tests of the assumptions that the intervals rest on.
+"""Residual diagnostics and prior-data conflict: the seven tests of `Fit.check`.
 
 A check fails only on strong evidence of an effect large enough to matter. A row with a count is
 that many rows.
@@ -30,9 +30,10 @@ from bayeslin._terms.formula import columns_in
 from bayeslin._terms.rows import quantiles
 from bayeslin._terms.smooths import Curve
 
-_FALSE_ALARM = 1e-3  # for each test
-_MAX_PREDICTORS, _MAX_PAIRED, _BINS, _MIN_BIN_ROWS = 30, 8, 5, 6
-_MAX_RATINGS = 11
+_ALPHA = 1e-3  # for each test, so that all together reject under 2% of correct models
+_MAX_PREDICTORS, _MAX_PAIRED = 30, 8  # bound the time and the multiplicity
+_BINS, _MIN_BIN_ROWS = 5, 6  # fifths show a U or an S; the rank test needs over 5 rows in each
+_MAX_RATINGS = 11  # a scale from 0 to 10
 _MEAN = "the mean"
 _PRIORS = ("prior", "intercept_prior", "sigma", "scale_prior", "correlation_prior", "noise_prior")
 
@@ -43,7 +44,7 @@ class Finding(NamedTuple):
     ok: bool = False
 
 
-class Along(NamedTuple):
+class Binned(NamedTuple):
     """The rows' values in a predictor or the mean, and the fifths that those fall in."""
 
     values: np.ndarray
@@ -54,7 +55,7 @@ def check(fitted: Fitted, rows: Rows, data: Any) -> pd.DataFrame:
     residuals, suggest = Residuals(fitted, rows), Suggestions(fitted, rows, data)
     predictors = dict(islice(suggest.numbers.items(), _MAX_PREDICTORS))
     along = {f"`{name}`": x for name, x in predictors.items()}
-    dependence = Dependence(fitted.dataset.design, rows, residuals, suggest.table, _FALSE_ALARM)
+    dependence = Dependence(fitted.dataset.design, rows, residuals, suggest.table, _ALPHA)
     prior = _prior(fitted, rows, residuals, suggest)
     dispersion = _dispersion(fitted, rows, residuals, suggest, dependence)
     noise = _constant_noise(fitted, rows, residuals, suggest, along, dispersion)
@@ -77,17 +78,17 @@ def check(fitted: Fitted, rows: Rows, data: Any) -> pd.DataFrame:
 
 
 def _coverage(fitted: Fitted, residuals: Residuals, refit: str) -> Finding:
-    share = np.average(np.abs(residuals.scores) < ndtri(0.95), weights=residuals.counts)
+    coverage = np.average(np.abs(residuals.scores) < ndtri(0.95), weights=residuals.counts)
     # Under autoregression, a row's leave-one-out residual shares its neighbours' noise.
     n = residuals.n / residuals.design_effect / (2 if fitted.problem.noise.order else 1)
-    inside, outside = n * share, n * (1 - share)
-    chance = 2 * min(
+    inside, outside = n * coverage, n * (1 - coverage)
+    p_value = 2 * min(
         betainc(outside + 1e-9, inside + 1, 0.1), betainc(inside + 1e-9, outside + 1, 0.9)
     )
-    found = f"90% intervals hold {share:.0%} of the rows when each is left out"
-    if chance > _FALSE_ALARM or abs(share - 0.9) < 0.025:
+    found = f"90% intervals hold {coverage:.0%} of the rows when each is left out"
+    if p_value > _ALPHA or abs(coverage - 0.9) < 0.025:
         return Finding(f"{found}.", ok=True)
-    return Finding(f"{found}: they are too {'narrow' if share < 0.9 else 'wide'}.", refit)
+    return Finding(f"{found}: they are too {'narrow' if coverage < 0.9 else 'wide'}.", refit)
 
 
 def _dispersion(
@@ -97,22 +98,22 @@ def _dispersion(
     df, ratio = residuals.df, residuals.dispersion
     if not fitted.problem.sigma_known or df < 1 or abs(np.log(ratio or 1e-300)) < 0.2:
         return None
-    if min(chdtr(df, df * ratio), chdtrc(df, df * ratio)) > _FALSE_ALARM:
+    if min(chdtr(df, df * ratio), chdtrc(df, df * ratio)) > _ALPHA:
         return None
     fault = "narrow" if ratio > 1 else "wide"
-    said = (
+    text = (
         f"The residuals' sd is {ratio**0.5:.2g} times the known sigma (Cochran's Q is "
         f"{df * ratio:.4g} on {df:.0f} df), so intervals are too {fault}."
     )
-    far = _far(residuals.scores, rows)
+    far = _outlying(residuals.scores, rows)
     rest = rows.counts[~far] @ residuals.white[~far] ** 2
     by_outliers = 0 < far.sum() <= max(1, df / 50) and chdtrc(df, rest) > 0.05
     if by_outliers and (refit := _for_tails(fitted, residuals, suggest)):
-        return Finding(said, refit)
+        return Finding(text, refit)
     heterogeneous = ratio > 1 and fitted.dataset.roles.sigma and rows.counts.max() == 1
     if heterogeneous and all(len(g.levels) < df for g in fitted.dataset.design.groupings):
-        return Finding(said, suggest.heterogeneity(dependence.group_terms()))
-    return Finding(said, suggest.refit(**suggest.estimated_sigma()))
+        return Finding(text, suggest.heterogeneity(dependence.group_terms()))
+    return Finding(text, suggest.refit(**suggest.estimated_sigma()))
 
 
 def _for_tails(fitted: Fitted, residuals: Residuals, suggest: Suggestions) -> str:
@@ -127,12 +128,12 @@ def _for_tails(fitted: Fitted, residuals: Residuals, suggest: Suggestions) -> st
     return ""
 
 
-def _far(z: np.ndarray, rows: Rows) -> np.ndarray:
-    return np.abs(z) > -ndtri(_FALSE_ALARM / (2 * rows.counts.sum()))
+def _outlying(z: np.ndarray, rows: Rows) -> np.ndarray:
+    return np.abs(z) > -ndtri(_ALPHA / (2 * rows.counts.sum()))
 
 
 def _outliers(z: np.ndarray, rows: Rows, refit: str) -> Finding:
-    if not (far := _far(z, rows)).any():
+    if not (far := _outlying(z, rows)).any():
         return Finding("No row is further from the others' prediction than chance allows.", ok=True)
     return Finding(
         f"Far from what the others predict: {named(rows.index, far)}. Look for a mistake in the "
@@ -146,9 +147,7 @@ def _leverage(fitted: Fitted, rows: Rows, residuals: Residuals) -> Finding:
     z, h, design = residuals.scores, residuals.leverage, fitted.dataset.design
     cooks = h / np.maximum(1 - h, 1e-12) / max(rows.counts @ h, 1e-12)  # over z²
     # The more rows could have such a distance, the larger a residual chance gives one of them.
-    found = (np.abs(z) > -ndtri(_FALSE_ALARM / 2 / max(np.sum(cooks > 1 / 16), 1))) & (
-        z**2 * cooks > 1
-    )
+    found = (np.abs(z) > -ndtri(_ALPHA / 2 / max(np.sum(cooks > 1 / 16), 1))) & (z**2 * cooks > 1)
     # A level's or a smooth's own coefficients follow a lone row by design.
     fixed = [k for term in design.terms if term.kind == "fixed" for k in term.columns]
     if (h > 0.95).any() and 0 < len(fixed) < 0.15 * residuals.n - 1:
@@ -164,10 +163,10 @@ def _leverage(fitted: Fitted, rows: Rows, residuals: Residuals) -> Finding:
     )
 
 
-def _binned(along: dict[str, np.ndarray], counts: np.ndarray) -> Iterator[tuple[str, Along]]:
+def _binned(along: dict[str, np.ndarray], counts: np.ndarray) -> Iterator[tuple[str, Binned]]:
     count = min(_BINS, int(counts.sum()) // _MIN_BIN_ROWS)
     for name, values in along.items() if count > 1 else ():
-        if name == _MEAN and (spread := np.ptp(values)):  # rounding must not part equal means
+        if name == _MEAN and (spread := np.ptp(values)):  # rounding must not separate equal means
             values = np.round((values - values.min()) / spread, 9)
         edges = quantiles(values, counts, np.arange(1, count) / count)
         # Rows on an edge get a bin of their own only if there are many, as in a 0/1 column.
@@ -175,7 +174,7 @@ def _binned(along: dict[str, np.ndarray], counts: np.ndarray) -> Iterator[tuple[
         codes = np.searchsorted(edges, values) + np.searchsorted(tied, values, side="right")
         bins = np.unique(codes, return_inverse=True)[1]
         if bins.any():
-            yield name, Along(values, bins)
+            yield name, Binned(values, bins)
 
 
 def _indicators(codes: np.ndarray) -> np.ndarray:
@@ -189,36 +188,33 @@ def _shape(
     suggest: Suggestions,
     along: dict[str, np.ndarray],
 ) -> Finding:
-    """Test for steps between the fifths of the mean or of a predictor, beyond a straight line."""
+    """Test for lack of fit between fifths of the fitted values or a predictor, beyond a line."""
     # Random effects follow their own rows' noise, which would pass for a pattern.
     binned = dict(_binned({_MEAN: residuals.fixed_mean} | _in_mean(fitted, along), rows.counts))
     found = {}
     for name, (values, bins) in binned.items():
-        chance, excess, steps = residuals.added(values, _indicators(bins))
+        p_value, excess, steps = residuals.test_columns(values, _indicators(bins))
         pattern, line = np.append(0, steps)[bins], values - values.mean()
         pattern -= line * (rows.counts @ (line * pattern)) / (rows.counts @ line**2)
-        if (
-            chance < _FALSE_ALARM / len(binned)
-            and np.ptp(_bin_means(pattern, rows.counts, bins)) > 0.3
-        ):
+        if p_value < _ALPHA / len(binned) and np.ptp(_bin_means(pattern, rows.counts, bins)) > 0.3:
             found[name] = excess
     if not found:
         return Finding("The residuals show no pattern along the mean or a predictor.", ok=True)
     curved = sorted(found.keys() - {_MEAN}, key=found.__getitem__, reverse=True)[:4]
     best = found[curved[0]] if curved else 0
-    said = "The residuals follow a pattern along {}, so the model misses some of the curve."
+    text = "The residuals follow a pattern along {}, so the model misses some of the curve."
     if found.get(_MEAN, 0) > 1.3 * best:
         excess, term = max(_interactions(residuals, suggest), default=(0, ""))
         if excess > found[_MEAN]:
-            return Finding(said.format(_MEAN), suggest.refit([term]))
+            return Finding(text.format(_MEAN), suggest.refit([term]))
         if suggest.can_log:
-            return Finding(said.format(_MEAN), suggest.refit(log=True))
+            return Finding(text.format(_MEAN), suggest.refit(log=True))
     if not curved:
-        return Finding(f"{said.format(_MEAN)} Try a transform of the response, or an interaction.")
+        return Finding(f"{text.format(_MEAN)} Try a transform of the response, or an interaction.")
     changes = [_smooth_of(fitted, name[1:-1]) for name in curved]
     old = [term for _, terms in changes for term in terms]
     refit = suggest.refit([new for new, _ in changes], instead_of=old)
-    return Finding(said.format(" and ".join(curved)), refit)
+    return Finding(text.format(" and ".join(curved)), refit)
 
 
 def _in_mean(fitted: Fitted, along: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
@@ -248,7 +244,7 @@ def _interactions(residuals: Residuals, suggest: Suggestions) -> Iterator[tuple[
     for (a, one), (b, other) in combinations(islice(columns.items(), _MAX_PAIRED), 2):
         if one.shape[1] * other.shape[1] <= _MAX_PREDICTORS:
             products = (one[:, :, None] * other[:, None]).reshape(len(one), -1)
-            yield residuals.added(residuals.fixed_mean, products)[1], f"{a}:{b}"
+            yield residuals.test_columns(residuals.fixed_mean, products)[1], f"{a}:{b}"
 
 
 def _bin_means(values: np.ndarray, counts: np.ndarray, bins: np.ndarray) -> np.ndarray:
@@ -263,7 +259,7 @@ def _constant_noise(
     along: dict[str, np.ndarray],
     dispersion: Finding | None,
 ) -> Finding:
-    """Compare the ranks of the residuals' sizes between bins (Kruskal and Wallis)."""
+    """Test for heteroscedasticity: Kruskal–Wallis on the absolute residuals, between bins."""
     z, counts = residuals.standardised, rows.counts
     # A shrunken mean follows its own row's residual, and would sort the rows by that.
     means = (m for m in (residuals.mean, residuals.fixed_mean) if _unrelated(m, z, counts))
@@ -283,14 +279,14 @@ def _constant_noise(
         between = np.bincount(bins, counts) @ _bin_means(ranks, counts, bins) ** 2 / variance
         typical = _bin_means(sizes, counts, bins)
         ratio = typical.max() / max(typical.min(), 1e-3)
-        if chdtrc(bins.max(), between) < _FALSE_ALARM / len(binnings) and ratio > 1.3:
-            said = (
-                f"The noise changes with {name}, by a factor of {ratio:.1f}, so intervals are too "
-                "narrow in some places and too wide in others."
+        if chdtrc(bins.max(), between) < _ALPHA / len(binnings) and ratio > 1.3:
+            text = (
+                f"The noise changes with {name}, by a factor of {ratio:.1f} (heteroscedasticity), "
+                "so intervals are too narrow in some places and too wide in others."
             )
             if dispersion and name == "the known sigma" and typical[-1] > typical[0]:
-                return Finding(said, dispersion.refit)  # heterogeneity shows most in precise rows
-            return _for_noise(said, fitted, rows, residuals, suggest, name == "the weights")
+                return Finding(text, dispersion.refit)  # heterogeneity shows most in precise rows
+            return _for_noise(text, fitted, rows, residuals, suggest, name == "the weights")
     return Finding("The noise does not change with the mean or a predictor.", ok=True)
 
 
@@ -300,10 +296,10 @@ def _unrelated(mean: np.ndarray, z: np.ndarray, counts: np.ndarray) -> bool:
 
 
 def _for_noise(
-    said: str, fitted: Fitted, rows: Rows, residuals: Residuals, suggest: Suggestions, weights: bool
+    text: str, fitted: Fitted, rows: Rows, residuals: Residuals, suggest: Suggestions, weights: bool
 ) -> Finding:
     if len(np.unique(rows.y)) <= _MAX_RATINGS:
-        return Finding(f"{said} That is usual for a response with few values, such as a rating.")
+        return Finding(f"{text} That is usual for a response with few values, such as a rating.")
     sizes, mean = np.abs(residuals.standardised), residuals.mean
     upper = (mean > np.average(mean, weights=rows.counts)).astype(int)
     log = suggest.can_log and 0 < upper.sum() < len(upper)
@@ -313,14 +309,14 @@ def _for_noise(
     terms = suggest.noise_terms(sizes)
     # No noise formula can follow the random effects.
     if log and not (terms and np.var(mean - residuals.fixed_mean) < np.var(residuals.fixed_mean)):
-        return Finding(said, suggest.refit(log=True))
+        return Finding(text, suggest.refit(log=True))
     if weights and fitted.dataset.roles.weights is True:
-        return Finding(said, suggest.refit(weights="None"))
+        return Finding(text, suggest.refit(weights="None"))
     if not terms:
-        return Finding(f"{said} Give the noisier rows smaller `weights`.")
+        return Finding(f"{text} Give the noisier rows smaller `weights`.")
     options = suggest.estimated_sigma() if fitted.problem.sigma_known else {}
-    said += " A log response may suit too." * log
-    return Finding(said, suggest.refit(noise=terms, **options))
+    text += " A log response may suit too." * log
+    return Finding(text, suggest.refit(noise=terms, **options))
 
 
 def _independence(dependence: Dependence, rows: Rows, suggest: Suggestions) -> Finding:
@@ -335,26 +331,30 @@ def _prior(fitted: Fitted, rows: Rows, residuals: Residuals, suggest: Suggestion
     hyper = fitted.posterior.hyper_interval(0.02)
     scales = np.where(np.isnan(hyper.lower), hyper.mean, hyper.lower)  # medians always exist
     problem, residual = fitted.problem, rows.y - residuals.mean
+    if fitted.is_point:
+        # The joint mode's sigma divides by n, and not by the residual df. That is not the prior.
+        joint = problem.only_sigma and not problem.sigma_known and residuals.df >= 1
+        scales[0] = residuals.hyper[0] * (np.sqrt(residuals.n / residuals.df) if joint else 1)
     if not problem.noise.constant:
         problem = replace(problem, lagged=lagged_of(fitted.dataset.design, rows))
     if not problem.noise.gaussian:
-        # Student-t noise is Gaussian with these weights, so outliers do not pass for a pull.
+        # Student-t noise is Gaussian with these weights, so outliers do not look like a conflict.
         weight = (scales[-1] + 1) / (scales[-1] / rows.precision + (residual / scales[0]) ** 2)
         seen = observations_of(rows).as_dense(problem.coordinates)
         problem = problem.with_rows(factor_of(seen.x, seen.y, weight, seen.counts))
-    for chance, name, evidence in conflicts_of(problem, fitted.names, fitted.posterior, scales):
-        if chance > _FALSE_ALARM:
+    for p_value, name, evidence in conflicts_of(problem, fitted.names, fitted.posterior, scales):
+        if p_value > _ALPHA:
             continue
         sds = {each.name: each.prior for each in problem.hypers.parameters if each.block}
-        said = "The priors pull the fit away from the data."
+        text = "The priors pull the fit away from the data."
         if name is not None:
             prior = (parameter_tables.priors(fitted) | sds).get(name)
-            said = f"The prior on `{name}`{f', {prior},' if prior else ''} conflicts with the data."
+            text = f"The prior on `{name}`{f', {prior},' if prior else ''} conflicts with the data."
         stated = [k for k in _PRIORS if getattr(fitted.options, k) is not None]
         stated = [k for k in stated if k != "sigma" or not problem.sigma_known]
         defaults = dict.fromkeys([k for k in stated if k in _options_on(name)] or stated, "None")
         refit = suggest.refit(**(defaults or {"prior": "bl.Flat()"}))
-        return Finding(f"{said} {evidence}{' ' * bool(evidence)}Check the units.", refit)
+        return Finding(f"{text} {evidence}{' ' * bool(evidence)}Check the units.", refit)
     return Finding("The data do not contradict the priors.", ok=True)
 
 

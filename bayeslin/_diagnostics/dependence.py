@@ -1,4 +1,4 @@
-"""Look for dependence that the model lacks: serial correlation, and clusters of rows."""
+"""Tests for serial correlation and for clustering that the model omits."""
 
 import re
 from collections.abc import Iterator
@@ -16,9 +16,10 @@ from bayeslin._terms import Design
 from bayeslin._terms.series import Autoregression, Times, in_order
 from bayeslin._terms.values import as_numbers, kind_of
 
+# Either understates the standard error of a mean by about a tenth.
 _LEAST_CORRELATION, _LEAST_INFLATION = 0.1, 1.25
 _FEW_LEVELS = 5  # fewer say too little of an sd, and suit a fixed effect
-_MOST_GROUPINGS, _MOST_SERIES, _MOST_LAGS = 10, 8, 4
+_MOST_GROUPINGS, _MOST_SERIES, _MOST_LAGS = 10, 8, 4  # bound the time and the multiplicity
 _TIME = re.compile(r"time|date|year|month|week|day|quarter|period|wave|visit|^t$|^yr$", re.I)
 _LABEL = re.compile(
     r"(^|[\W_])id$|subject|patient|person|study|group|cluster|school|site|batch|block|firm", re.I
@@ -42,7 +43,7 @@ class Series:
         return order[:-lag][same], order[lag:][same]
 
     def takes(self, p: int) -> bool:
-        """Whether the series are even and long enough for this order."""
+        """Whether the series are evenly spaced and long enough for this order."""
         try:
             Autoregression(p).learn("", Times(self.codes, self.times), self.dates)
         except ValueError:
@@ -88,9 +89,9 @@ class Dependence:
     def _ranks_response(self, codes: np.ndarray) -> bool:
         """Whether the labels are classes of the response, such as grades made from a score."""
         spans = pd.Series(self._rows.y).groupby(codes).agg(["min", "max"]).sort_values("min")
-        apart = (spans["max"].to_numpy()[:-1] <= spans["min"].to_numpy()[1:]).all()
+        disjoint = (spans["max"].to_numpy()[:-1] <= spans["min"].to_numpy()[1:]).all()
         gaps = spans["min"].to_numpy()[1:] - spans["max"].to_numpy()[:-1]
-        return bool(apart and gaps.sum() <= (spans["max"] - spans["min"]).sum())
+        return bool(disjoint and gaps.sum() <= (spans["max"] - spans["min"]).sum())
 
     def _times(self, ordered: bool) -> Iterator[tuple[str, np.ndarray, bool, dict[str, str]]]:
         """Yield what may be times: dates, then numbers named as times, then counters."""
@@ -120,17 +121,17 @@ class Dependence:
         if clock and rows.noise:
             yield Series(clock.name, rows.noise.steps, clock.by, rows.noise.series)
             return
-        n, ordered = len(rows.y), not _monotone(rows.y)  # a sort by the response is no time
-        ways = {None: np.zeros(n, int), **self._labels}
-        # Of a repeated time, the series; of one that never repeats, also the lack of any.
+        n, ordered = len(rows.y), not _monotone(rows.y)  # rows sorted by y are not a series
+        groupings = {None: np.zeros(n, int), **self._labels}
+        # A time must not repeat within a series, which is a level or all the rows.
         timed = (
             Series(name, x, by, codes, dates, made)
             for name, x, dates, made in self._times(ordered)
-            for by, codes in ways.items()
+            for by, codes in groupings.items()
             if not pd.DataFrame({"by": codes, "time": x}).duplicated().any()
         )
         yield from islice(timed, _MOST_SERIES)
-        for by, codes in ways.items() if ordered else ():
+        for by, codes in groupings.items() if ordered else ():
             if np.count_nonzero(np.diff(codes)) == codes.max() < n / 2:
                 row = "row" + "_" * ("row" in self._table)
                 yield Series(row, np.arange(n, dtype=float), by, codes, made={row: ROW})
@@ -147,7 +148,7 @@ class Dependence:
         return next(s for s, z in zip(orders, strengths, strict=True) if z > 0.85 * max(strengths))
 
     def _clusters(self, alpha: float) -> tuple[dict[str, float], np.ndarray]:
-        """Take the strongest grouping in turn. Also return the residuals within them all."""
+        """Select groupings, strongest first. Also return the residuals within them all."""
         residuals, white, found = self._residuals, self._residuals.white, dict[str, float]()
         known = {each.name.strip("`") for each in self._design.groupings}
         # A few levels alone are a predictor that was left out, which is the user's choice.
@@ -161,14 +162,14 @@ class Dependence:
             )
         }
         while left:
-            tests = {name: residuals.between(codes, white) for name, codes in left.items()}
+            tests = {name: residuals.test_grouping(codes, white) for name, codes in left.items()}
             excess = {name: (tests[name][1] - 1) * left[name].max() ** 0.5 for name in left}
-            clear = [
+            significant = [
                 n for n, (p, r) in tests.items() if p < alpha / len(left) and r > _LEAST_INFLATION
             ]
-            if not clear:
+            if not significant:
                 break
-            name = max(clear, key=excess.__getitem__)
+            name = max(significant, key=excess.__getitem__)
             found[name], codes = tests[name][1], left.pop(name)
             # In a weighted fit, a level's effect shifts each whitened residual by its own amount.
             scale, counts = np.sqrt(self._rows.precision), residuals.counts
@@ -179,7 +180,7 @@ class Dependence:
         return found, white
 
     def _choose(self, series: Series, within: np.ndarray, alpha: float) -> None:
-        """Clusters and a series can pass for each other: keep what the other leaves."""
+        """Clustering and autocorrelation mimic each other: keep each if it survives the other."""
         first, second = series.pairs(1)
         expected = np.zeros(len(first))
         for codes in map(self._labels.__getitem__, self.groups):
@@ -198,7 +199,7 @@ class Dependence:
         self.groups = {
             name: ratio
             for name, ratio in self.groups.items()
-            if self._residuals.between(self._labels[name], innovations)[0] < 10 * alpha
+            if self._residuals.test_grouping(self._labels[name], innovations)[0] < 10 * alpha
         }
 
     def group_terms(self) -> list[str]:
@@ -247,7 +248,7 @@ def _monotone(x: np.ndarray) -> bool:
 
 
 def _order(correlations: np.ndarray, sds: np.ndarray) -> int:
-    """Return the last lag whose partial autocorrelation is clear (Durbin and Levinson)."""
+    """Return the last lag whose partial autocorrelation is significant (Durbin–Levinson)."""
     phi, p = np.empty(0), 1
     for k, r in enumerate(correlations):
         variance = 1 - phi @ correlations[:k]

@@ -1,4 +1,4 @@
-"""What a statistician would say on seeing the model and its data. Said once, by `fit`."""
+"""Warnings that `fit` gives once: misspecified responses, confounded terms and collinearity."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -13,10 +13,10 @@ from bayeslin._terms.formula import columns_in
 from bayeslin._warnings import warn
 
 _FEW_ROWS = 5  # fewer show no pattern in a response
-_PILE = 0.15  # the share of rows at 0; a Poisson count has it up to a mean of 1.9
+_MANY_ZEROS = 0.15  # a fraction of the rows; a Poisson count has it up to a mean of 1.9
 _FAR = 5  # sds from the mean to 0: about a range's length outside the range
-_VERY_FAR = 20
-_ROUNDING = 1e-13
+_VERY_FAR = 20  # as for calendar years; nearer, sigma at 0 can still be read
+_ROUNDING = 1e-13  # relative error of a column after QR
 
 
 def advise(fitted: Fitted) -> None:
@@ -52,7 +52,7 @@ def _on_response(fitted: Fitted) -> Iterator[str]:
             "mean nothing."
         )
     # Ratings and scores have a top that is well used, where counts tail off.
-    elif ends.low == 0 and ends.at_low >= max(_PILE * factor.n, _FEW_ROWS, 4 * ends.at_high):
+    elif ends.low == 0 and ends.at_low >= max(_MANY_ZEROS * factor.n, _FEW_ROWS, 4 * ends.at_high):
         yield (
             f"`{name}` looks like counts, {ends.at_low / factor.n:.0%} of them 0, and {model}, not "
             "a Poisson one. Coefficients are differences in the mean count, and their intervals "
@@ -62,8 +62,8 @@ def _on_response(fitted: Fitted) -> Iterator[str]:
 
 
 @dataclass(frozen=True)
-class _Grouped:
-    """A group term: each level's effect multiplies ``slope``, which is empty for an intercept."""
+class _RandomEffect:
+    """A random slope in the column ``slope``, or a random intercept if that is empty."""
 
     name: str
     by: frozenset[str]
@@ -73,7 +73,7 @@ class _Grouped:
     sd: float
 
 
-def _group_terms(fitted: Fitted) -> Iterator[_Grouped]:
+def _random_effects(fitted: Fitted) -> Iterator[_RandomEffect]:
     design, factor = fitted.dataset.design, fitted.dataset.factor
     for k, grouping in enumerate(design.groupings):
         values = factor.effects(design, k)
@@ -84,7 +84,7 @@ def _group_terms(fitted: Fitted) -> Iterator[_Grouped]:
                 slope = "" if grouping.effects[j] == "1" else grouping.effects[j]
                 pivots = not any(grouping.effects[each] == "1" for each in own)
                 at = values.means[j] * (pivots and not grouping.orders[j].categories)
-                yield _Grouped(grouping.term([j]), by, len(grouping.levels), slope, at, sds[j])
+                yield _RandomEffect(grouping.term([j]), by, len(grouping.levels), slope, at, sds[j])
 
 
 def _on_groups(fitted: Fitted) -> Iterator[str]:
@@ -92,33 +92,33 @@ def _on_groups(fitted: Fitted) -> Iterator[str]:
     widths = {term.name: len(term.columns) for term in design.terms if term.kind == "fixed"}
     # Known or unequal noise, as in a meta-analysis, does tell a level's effect from its one row's.
     even = np.isclose(factor.log_weight / factor.n, np.log(factor.r[0, 0] ** 2 / factor.n))
-    said, seen = set(), list[_Grouped]()
-    for term in _group_terms(fitted):
+    reported, seen = set(), list[_RandomEffect]()
+    for term in _random_effects(fitted):
         by = ":".join(sorted(term.by))
         width = max(widths.get(by, 0), widths.get(f"C({by})", 0))
         fixed = width >= max(term.levels - 1, 1)
         alike = (t for t in seen if (t.levels, t.slope) == (term.levels, term.slope))
-        twin = next((t for t in alike if t.by < term.by or term.by < t.by), None)
+        same = next((t for t in alike if t.by < term.by or term.by < t.by), None)
         seen.append(term)
         date = getattr(design.variables.get(term.slope), "kind", None) == "date"
-        if term.by in said:
+        if term.by in reported:
             continue
         if term.levels == 1:
-            said.add(term.by)
+            reported.add(term.by)
             yield (
                 f"`{by}` has only one level, so the data cannot tell the effect in `({term.name})` "
-                f"from the overall {'slope' if term.slope else 'intercept'}, or learn its sd. "
+                f"from the overall {'slope' if term.slope else 'intercept'}, or estimate its sd. "
                 "Remove the term, or add rows from other levels."
             )
         elif term.levels == factor.n and even and not fitted.problem.sigma_known:
-            said.add(term.by)
+            reported.add(term.by)
             yield (
                 f"`{by}` has one row to each level, so the data cannot tell `sd({term.name})` from "
                 "sigma: only the priors divide the variance between them. Remove the term, or "
                 "pass a known `sigma`."
             )
-        elif twin or (fixed and not term.slope):
-            other = f"`({twin.name})`" if twin else f"the plain term in `{by}`"
+        elif same or (fixed and not term.slope):
+            other = f"`({same.name})`" if same else f"the fixed effect of `{by}`"
             yield (
                 f"`({term.name})` and {other} divide the rows in the same way, so the data cannot "
                 "tell their effects apart. Keep one of them."
@@ -126,13 +126,13 @@ def _on_groups(fitted: Fitted) -> Iterator[str]:
         elif term.slope and not fixed and 0 < (2 if date else _FAR) * term.sd < abs(term.mean):
             yield (
                 f"The slopes in `({term.name})` pivot on {'1970' if date else '0'}, far from the "
-                f"values of `{term.slope}`, so a level's slope is tied to its height. Centre it, "
+                f"values of `{term.slope}`, which ties each slope to its intercept. Centre it, "
                 f"as in `(center({term.slope}) || {by})`, or use `({term.slope} | {by})`."
             )
 
 
 def _on_collinearity(fitted: Fitted) -> Iterator[str]:
-    """A stated prior is taken as the user's answer to it, and a constant column is told of."""
+    """A stated prior is taken as the user's remedy. Constant columns have their own warning."""
     design, factor, prior = fitted.dataset.design, fitted.dataset.factor, fitted.options.prior
     if not (prior is None or isinstance(prior, Mapping)):
         return
@@ -154,13 +154,13 @@ def _on_collinearity(fitted: Fitted) -> Iterator[str]:
     if not len(null := vectors[values < _ROUNDING]):
         return
     weight = np.linalg.norm(null, axis=0)
-    share = weight * spreads[at] / sizes[at]
-    names = [f"`{design.names[k - 1]}`" for k in at[share > 1e-6 * share.max()]]
+    loading = weight * spreads[at] / sizes[at]
+    names = [f"`{design.names[k - 1]}`" for k in at[loading > 1e-6 * loading.max()]]
     listed = ", ".join(names[:12]) + f" and {len(names) - 12} more" * (len(names) > 12)
     by_level = {term.call.by.text for term in design.smooths if term.call.by and term.level}
     straight = (t for t in design.terms if t.kind == "fixed" and t not in design.effects)
-    apart = {k for t in straight if by_level & set(t.name.split(":")) for k in t.columns}
-    if set(at[share > 1e-6 * share.max()] - 1) <= apart:
+    per_level = {k for t in straight if by_level & set(t.name.split(":")) for k in t.columns}
+    if set(at[loading > 1e-6 * loading.max()] - 1) <= per_level:
         yield (
             f"A level has too few distinct values for a curve of its own: the data cannot tell "
             f"{listed} apart. Away from that level's rows, its curve rests on the prior. Merge it "

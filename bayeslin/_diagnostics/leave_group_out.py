@@ -1,7 +1,7 @@
-"""What the other groups of rows predict for each group.
+"""Leave-one-group-out cross-validation of a full posterior.
 
-Given the hyperparameters, a group's density given the rest has a closed form. The rest's posterior
-of those is the fit's, reweighted. Where that strains the nodes, the rest's is integrated afresh.
+Given the hyperparameters, a group's density given the rest has a closed form. Their posterior
+without the group is the fit's, reweighted. Where the weights degenerate, it is integrated again.
 """
 
 from collections.abc import Iterator
@@ -13,7 +13,7 @@ import numpy as np
 from scipy.sparse.linalg import spsolve_triangular
 from scipy.special import gammaln, logsumexp
 
-from bayeslin._answers.queries import query_of
+from bayeslin._answers.queries import observations_of, query_of
 from bayeslin._engines import collapsed, exact
 from bayeslin._engines.fitted import Fitted
 from bayeslin._model import Problem, build_problem
@@ -29,9 +29,9 @@ from bayeslin._sufficient.lagged import lagged_of
 from bayeslin._threads import blas_for
 from bayeslin._warnings import DataWarning, silenced
 
-_SECONDS = 2.0  # reckoned, for the nodes; and 30 times that for fresh integrals
-_FEWEST_NODES = 12
-_TRUSTED = 0.03  # the Monte Carlo error of a log density
+_SECONDS = 2.0  # the estimated time allowed for the nodes; 30 times that for new integrals
+_FEWEST_NODES = 12  # as in the collapsed method
+_MAX_ERROR = 0.03  # in a log density; a group with more Monte Carlo error is integrated again
 
 
 class HeldOutGroups(NamedTuple):
@@ -46,22 +46,22 @@ class HeldOutGroups(NamedTuple):
         )
 
 
-def apart(fitted: Fitted, rows: Rows, codes: np.ndarray) -> HeldOutGroups:
+def leave_groups_out(fitted: Fitted, rows: Rows, codes: np.ndarray) -> HeldOutGroups:
     problem = fitted.problem
     linear = problem.gaussian and not any(b.prior._local for b in problem.blocks)
-    way = _Linear if problem.noise.constant else _Varying
-    # What a fit without one group has to say of its data is no news of the user's.
+    route = _ConstantNoise if problem.noise.constant else _NoiseFormula
+    # Warnings about the data without one group would mislead.
     with silenced(DataWarning), blas_for(problem.size), np.errstate(all="ignore"):
-        return way(fitted, rows, codes).run() if linear else _by_draws(fitted, rows, codes)
+        return route(fitted, rows, codes).run() if linear else _by_draws(fitted, rows, codes)
 
 
 class _Nodes(NamedTuple):
     values: np.ndarray  # (K, H)
     weights: np.ndarray
-    worth: float  # in independent draws; inf for a grid or a point
+    ess: float  # the effective sample size; inf for a grid or a point
 
 
-class _Linear:
+class _ConstantNoise:
     """For a full posterior of a model that is Gaussian given its hyperparameters."""
 
     def __init__(self, fitted: Fitted, rows: Rows, codes: np.ndarray) -> None:
@@ -69,7 +69,7 @@ class _Linear:
         self.problem, self.found = problem_of(fitted, rows), HeldOutGroups.blank(codes)
         self.solver, self.sizes = solver(self.problem), np.bincount(codes, rows.counts)
         self.scale = np.sqrt(rows.precision * rows.counts)
-        x, y = in_terms_of(self.problem, rows)
+        x, y = design_and_response(self.problem, rows)
         self.sets = list(sets_of(x * self.scale[:, None], y * self.scale, codes, self.problem.size))
         self.df = fitted.posterior.df if isinstance(fitted.posterior, Conjugate) else None
         self.nodes = _nodes(fitted, self._cost)
@@ -80,9 +80,9 @@ class _Linear:
             done[numbers] = True
         for number in np.flatnonzero(~done).tolist():
             self._solve_without(number)
-        hard = np.flatnonzero(~(self.found.error < _TRUSTED))
+        inexact = np.flatnonzero(~(self.found.error < _MAX_ERROR))
         each = 0.1 + 1e-7 * self.rows.x.size + 200 * self.solver.cost
-        worst = hard[np.argsort(-np.nan_to_num(self.found.error[hard], nan=np.inf))]
+        worst = inexact[np.argsort(-np.nan_to_num(self.found.error[inexact], nan=np.inf))]
         for number in worst[: max(int(30 * _SECONDS / each), 2)].tolist():
             if len(self.nodes.weights) == 1 and self.df is None:
                 self._solve_without(number)
@@ -99,42 +99,44 @@ class _Linear:
         return solves * self.solver.cost + sum(each)
 
     def _downdate(self) -> Iterator[np.ndarray]:
-        """Settle the groups that a downdate can, and yield their numbers."""
+        """Handle the groups that a low-rank downdate can, and yield their numbers."""
         batches = map(self.solver.conditional, self.solver.batches(self.nodes.values))
         parts = [[each.downdate(conditional) for each in self.sets] for conditional in batches]
-        volume = np.bincount(self.codes, self.rows.counts * np.log(self.rows.precision)) / 2
-        volume = volume - self.sizes * np.log(self.nodes.values[:, :1])
+        log_jacobian = np.bincount(self.codes, self.rows.counts * np.log(self.rows.precision)) / 2
+        log_jacobian = log_jacobian - self.sizes * np.log(self.nodes.values[:, :1])
         for sets, own in zip(self.sets, zip(*parts, strict=True), strict=True):
             found = Downdate(*map(np.concatenate, zip(*own, strict=True)))
-            density = volume[:, sets.numbers] + self._density(sets.numbers, found)
-            shares = self._reweigh(sets.numbers, density)
-            at, errors = sets.by_row(np.einsum("kb,kbm->bm", shares, np.nan_to_num(found.errors)))
+            density = log_jacobian[:, sets.numbers] + self._density(sets.numbers, found)
+            posterior = self._reweight(sets.numbers, density)
+            at, errors = sets.by_row(
+                np.einsum("kb,kbm->bm", posterior, np.nan_to_num(found.errors))
+            )
             self.found.residual[at] = errors / self.scale[at]
             yield sets.numbers
 
     def _density(self, numbers: np.ndarray, found: Downdate) -> np.ndarray:
-        """Return that of the whitened rows: Normal or, with sigma integrated out, Student."""
+        """Return the whitened rows' log density: Normal, or Student-t if sigma integrates out."""
         n, df = self.sizes[numbers], self.df
         known = (found.log_determinant - n * np.log(2 * np.pi)) / 2
         if df is None:
             return known - found.squares / 2
-        left = 1 - found.squares / df  # the others' share of the squares that sigma is learnt from
+        left = 1 - found.squares / df  # the other rows' fraction of the residual sum of squares
         known += gammaln(df / 2) - gammaln((df - n) / 2) - n / 2 * np.log(df / 2)
         return np.where((left > 1e-8) & (df > n), known + (df - n) / 2 * np.log(left), np.nan)
 
-    def _reweigh(self, numbers: Any, density: np.ndarray) -> np.ndarray:
-        """Take (K, B) log densities to the nodes' weights without each group, and note the rest."""
-        _, weights, worth = self.nodes
+    def _reweight(self, numbers: Any, density: np.ndarray) -> np.ndarray:
+        """Return the nodes' weights without each group, from (K, B) log densities; record elpd."""
+        _, weights, ess = self.nodes
         lost = np.isnan(density)
         logs = np.where(lost, -np.inf, np.log(weights)[:, None] - density)
         total = np.where(weights @ lost > 1e-8, np.nan, logsumexp(logs, axis=0))
-        shares = np.exp(logs - total)
-        error = np.sqrt(np.maximum((1 / weights) @ shares**2 - 1, 0) / worth)
-        error[shares.max(axis=0) > max(0.5, 2 * weights.max())] = np.inf
-        if isinstance(grid := self.fitted.posterior, Mixture) and worth == np.inf:
-            error[grid.support.strained(shares.T)] = np.inf
+        posterior = np.exp(logs - total)
+        error = np.sqrt(np.maximum((1 / weights) @ posterior**2 - 1, 0) / ess)
+        error[posterior.max(axis=0) > max(0.5, 2 * weights.max())] = np.inf
+        if isinstance(grid := self.fitted.posterior, Mixture) and ess == np.inf:
+            error[grid.support.truncated(posterior.T)] = np.inf
         self.found.elpd[numbers], self.found.error[numbers] = -total, error
-        return shares
+        return posterior
 
     def _without(self, number: int) -> Problem | None:
         try:
@@ -151,9 +153,9 @@ class _Linear:
         if (problem := self._without(number)) is not None:
             rest, values = solver(problem), self.nodes.values
             density = self._log_likelihood - rest.log_likelihood(values)
-            shares = self._reweigh([number], density[:, None])[:, 0]
+            posterior = self._reweight([number], density[:, None])[:, 0]
             means = np.vstack([rest.conditional(batch).means for batch in rest.batches(values)])
-            self._predict(number, problem, shares @ means)
+            self._predict(number, problem, posterior @ means)
 
     def _integrate(self, problem: Problem) -> tuple[Any, str]:
         if isinstance(self.fitted.posterior, Mixture):
@@ -169,17 +171,17 @@ class _Linear:
 
     def _integrate_without(self, number: int) -> None:
         if (problem := self._without(number)) is not None:
-            rest, doubt = self._integrate(problem)
+            rest, failure = self._integrate(problem)
             self.found.elpd[number] = self._log_evidence - rest.log_evidence
-            self.found.error[number] = np.inf if doubt else 0
+            self.found.error[number] = np.inf if failure else 0
             self._predict(number, problem, rest.mean)
 
     def _predict(self, number: int, problem: Problem, phi: np.ndarray) -> None:
-        x, y = in_terms_of(problem, self.rows.take(at := self.codes == number))
+        x, y = design_and_response(problem, self.rows.take(at := self.codes == number))
         self.found.residual[at] = y - x @ phi
 
 
-class _Varying(_Linear):
+class _NoiseFormula(_ConstantNoise):
     """Under a noise formula, the rows are whitened anew at each node."""
 
     @cached_property
@@ -206,22 +208,24 @@ class _Varying(_Linear):
         errors, done = np.zeros((len(values), len(codes))), np.zeros(len(self.sizes), bool)
         for k, node in enumerate(values[:, None]):
             bands, conditional = near.bands(node)[0], self.solver.conditional(node)
-            volume = np.bincount(codes, counts * np.log(bands[0]))
+            log_jacobian = np.bincount(codes, counts * np.log(bands[0]))
             whitening = near.matrix(bands * np.sqrt(counts) * node[0, 0])
             for sets in sets_of(
                 whitening @ near.rows, whitening @ near.y, codes, self.problem.size
             ):
                 found, done[sets.numbers] = sets.downdate(conditional), True
-                density[k, sets.numbers] = volume[sets.numbers] + self._density(sets.numbers, found)
+                density[k, sets.numbers] = log_jacobian[sets.numbers] + self._density(
+                    sets.numbers, found
+                )
                 at, own = sets.by_row(np.nan_to_num(found.errors[0]))
                 errors[k, at] = own
             errors[k] = spsolve_triangular(whitening, errors[k])
-        shares = self._reweigh(slice(None), density)
-        self.found.residual[near.order] = (shares[:, codes] * errors).sum(axis=0)
+        posterior = self._reweight(slice(None), density)
+        self.found.residual[near.order] = (posterior[:, codes] * errors).sum(axis=0)
         yield np.flatnonzero(done)
 
     def _solve_without(self, number: int) -> None:
-        # A smooth is held in units that follow the rows, so the nodes do not apply.
+        # A noise smooth's parameterisation depends on the rows, so the nodes do not carry over.
         if not self.problem.noise.model.smooth_sds:  # type: ignore[attr-defined]
             super()._solve_without(number)
 
@@ -231,38 +235,40 @@ def problem_of(fitted: Fitted, rows: Rows) -> Problem:
     design, y = fitted.dataset.design, rows.y - rows.offset
     factor = grouped_factor(rows.x, rows.groups, y, rows.precision, rows.counts)
     factor = replace(factor, lagged=rows.noise and lagged_of(design, rows))
-    problem = build_problem(design, factor, fitted.priors, whole=fitted.dataset.factor)
+    observations = None if fitted.problem.noise.gaussian else observations_of(rows)
+    problem = build_problem(design, factor, fitted.priors, observations, fitted.dataset.factor)
     return check_problem(problem, fitted.names, normalised=not fitted.is_point)
 
 
-def in_terms_of(problem: Problem, rows: Rows) -> tuple[Any, np.ndarray]:
+def design_and_response(problem: Problem, rows: Rows) -> tuple[Any, np.ndarray]:
+    """Return the rows in the problem's coordinates."""
     where = problem.coordinates
     return where.rows(rows.x, rows.groups), rows.y - rows.offset - where.level
 
 
 def _nodes(fitted: Fitted, cost: float) -> _Nodes:
-    """Return the posterior of the hyperparameters, on as many points as can be afforded."""
-    posterior, hypers, worth = fitted.posterior, fitted.problem.hypers, np.inf
+    """Return the posterior of the hyperparameters, on as many nodes as the time allows."""
+    posterior, hypers, ess = fitted.posterior, fitted.problem.hypers, np.inf
     if isinstance(posterior, Conjugate):
-        return _Nodes(np.array([[posterior.scale]]), np.ones(1), worth)
+        return _Nodes(np.array([[posterior.scale]]), np.ones(1), ess)
     if not hypers.estimated:
-        return _Nodes(posterior.sample_hyper(np.random.default_rng(0), 1), np.ones(1), worth)
+        return _Nodes(posterior.sample_hyper(np.random.default_rng(0), 1), np.ones(1), ess)
     if isinstance(posterior, Mixture):
         values, weights = posterior.support.sds, posterior.support.weights
     elif isinstance(posterior, Weighted):
         values, weights = (v[posterior.weights > 0] for v in (posterior.values, posterior.weights))
-        worth = weighted_sample.effective_size(weights)
+        ess = weighted_sample.effective_size(weights)
     else:
         assert isinstance(posterior, Draws)
         values, weights = posterior.pooled[1], np.full(posterior.nodes, 1 / posterior.nodes)
-        worth = posterior.nodes / 3
+        ess = posterior.nodes / 3
     if (count := max(int(_SECONDS / cost), _FEWEST_NODES)) >= len(weights):
-        return _Nodes(values, weights, worth)
+        return _Nodes(values, weights, ess)
     sds = [each.kind in ("sigma", "scale") for each in hypers.parameters]
     points, count = np.where(sds, np.log(values), values), min(count, 400)
     most = max(count // 8, _FEWEST_NODES)
     chosen, weights, _ = thinning.thin(points, weights, 1e-3, most, resampled=count - most)
-    return _Nodes(values[chosen], weights, min(worth, 4.0 * len(weights) ** 2, 1e4))
+    return _Nodes(values[chosen], weights, min(ess, 4.0 * len(weights) ** 2, 1e4))
 
 
 def _by_draws(fitted: Fitted, rows: Rows, codes: np.ndarray) -> HeldOutGroups:

@@ -1,11 +1,11 @@
-"""Leave out a whole group of rows at a time: the groups, and the table."""
+"""The folds and the result table of `loo(by=)`, leave-one-group-out cross-validation."""
 
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from bayeslin._diagnostics.leave_group_out import apart
+from bayeslin._diagnostics.leave_group_out import leave_groups_out
 from bayeslin._diagnostics.plug_in_loo import cross_validate
 from bayeslin._engines.fitted import Fitted
 from bayeslin._io.numbers import check_length, shared_index
@@ -13,7 +13,7 @@ from bayeslin._sufficient import Rows
 from bayeslin._terms.values import column_of
 from bayeslin._warnings import ConvergenceWarning, warn
 
-_TOLERATED = 0.15  # the Monte Carlo error of a log density
+_MAX_ERROR = 0.15  # in a log density; less is negligible beside the spread between groups
 
 
 class Folds(NamedTuple):
@@ -42,9 +42,7 @@ def folds_of(fitted: Fitted, rows: Rows, by: Any, data: Any, y: Any, **roles: An
         index = shared_index(data=data, y=y, by=by)
         if len(keys) > len(rows.y):
             if index is not None and not index.is_unique:
-                raise ValueError(
-                    "To match `by` to the rows without gaps, their index must be unique."
-                )
+                raise ValueError("To match `by` to the complete rows, their index must be unique.")
             keys = keys.iloc[rows.index if index is None else index.get_indexer(rows.index)]
         keys = keys.dropna()
     if len(keys) != len(rows.y):
@@ -58,13 +56,13 @@ def folds_of(fitted: Fitted, rows: Rows, by: Any, data: Any, y: Any, **roles: An
 
 
 def loo(fitted: Fitted, rows: Rows, folds: Folds) -> pd.DataFrame:
-    found = (cross_validate if fitted.is_point else apart)(fitted, rows, folds.codes)
+    found = (cross_validate if fitted.is_point else leave_groups_out)(fitted, rows, folds.codes)
     if (alone := np.isnan(found.elpd)).any():
         warn(
             f"Leave-one-out is NaN for {_named(folds.labels[alone])}: without such a group the "
             "posterior is improper, as when it has a coefficient of its own. Use a proper prior."
         )
-    if (unreliable := ~alone & ~(found.error < _TOLERATED)).any():
+    if (unreliable := ~alone & ~(found.error < _MAX_ERROR)).any():
         warn(
             f"Leave-one-out is unreliable for {_named(folds.labels[unreliable])}: importance "
             "sampling fails for a group so influential. Fit without such a group, and `score` it.",

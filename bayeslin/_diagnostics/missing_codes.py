@@ -1,4 +1,4 @@
-"""Numbers that stand for a missing value, such as -9999, and were read as measurements."""
+"""Detect missing-value codes, such as -9999, that were read as measurements."""
 
 import re
 from collections.abc import Iterator
@@ -47,7 +47,7 @@ def _spread_allowed(code: float, end: float, others: float) -> float:
 
 
 def codes_in_rows(fitted: Fitted, rows: Rows) -> Iterator[str]:
-    """Find any value that repeats far from the rest. Many of them hide from a test of outliers."""
+    """Find any value that repeats far from the rest. Many copies mask each other as outliers."""
     design = fitted.dataset.design
     columns = {design.response: rows.y}
     for name, variable in design.variables.items():
@@ -70,13 +70,13 @@ def _is_code(value: float, distinct: np.ndarray, is_response: bool) -> bool:
     others = distinct[1:] if value == distinct[0] else distinct[-2::-1]  # the nearest first
     if len(others) < 3:
         return False
-    gap, many = abs(others[0] - value), len(others) >= 10
+    distance, many = abs(others[0] - value), len(others) >= 10
     nines = bool(re.fullmatch(r"-?9(9+|9*[78])(\.9+)?", f"{value:.12g}"))
     negative = value < 0 and value == round(value)
-    if gap > np.ptp(others):  # a predictor can be so by design, as doses are
+    if distance > np.ptp(others):  # a predictor can be so by design, as doses are
         return nines or negative or (is_response and many and value != 0)
-    apart = many and gap > abs(others[max(len(others) // 10, 5)] - others[0])
-    return apart and (nines or (negative and others[0] >= 0))
+    separated = many and distance > abs(others[max(len(others) // 10, 5)] - others[0])
+    return separated and (nines or (negative and others[0] >= 0))
 
 
 def _finding(name: str, code: float, where: str) -> str:

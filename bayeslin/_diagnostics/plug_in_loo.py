@@ -14,7 +14,7 @@ from scipy.sparse import csr_array, diags_array, eye_array, hstack
 from scipy.sparse.linalg import splu, spsolve_triangular
 
 from bayeslin._answers.queries import covariances_of
-from bayeslin._diagnostics.leave_group_out import HeldOutGroups, in_terms_of, problem_of
+from bayeslin._diagnostics.leave_group_out import HeldOutGroups, design_and_response, problem_of
 from bayeslin._engines import collapsed, infer
 from bayeslin._engines.fitted import Fitted
 from bayeslin._engines.joint_mode import has_no_joint_mode
@@ -29,9 +29,11 @@ from bayeslin._sufficient import Rows
 from bayeslin._threads import blas_for
 from bayeslin._warnings import silenced
 
-_INFLUENTIAL = 0.2  # a move of the mode in posterior sds, or a fold's share of the curvature
-_STEP = 0.05  # of the differences, in posterior sds
-_MOST_SECONDS = 120.0  # reckoned, for the refits
+# A move of the mode in posterior sds, or a fold's fraction of the curvature. One Newton step errs
+# by about its square.
+_INFLUENTIAL = 0.2
+_STEP = 0.05  # of the finite differences, in posterior sds: well inside the quadratic region
+_MOST_SECONDS = 120.0  # the estimated time allowed for the refits
 
 
 def cross_validate(fitted: Fitted, rows: Rows, codes: np.ndarray | None = None) -> HeldOutGroups:
@@ -43,7 +45,7 @@ def cross_validate(fitted: Fitted, rows: Rows, codes: np.ndarray | None = None) 
         raise _refusal("under Student-t noise, which needs draws", "nuts")
     if not noise.constant and noise.model.smooth_sds:  # type: ignore[attr-defined]
         raise _refusal("with a smooth in `noise`")
-    # What a fit without one fold has to say of its data is no news of the user's.
+    # Warnings about the data without one fold would mislead.
     with silenced(), blas_for(fitted.problem.size), np.errstate(all="ignore"):
         problem, new = problem_of(fitted, rows), _only_in_fold(rows, held, codes)
         folds = _Folds(problem, held, codes, new)
@@ -63,7 +65,7 @@ def cross_validate(fitted: Fitted, rows: Rows, codes: np.ndarray | None = None) 
             if (rest := _refit(fitted, left.take(left.counts > 0))) is None:
                 found.residual[at] = np.nan
                 continue
-            x, y = in_terms_of(rest[0], own := held.take(at))
+            x, y = design_and_response(rest[0], own := held.take(at))
             found.residual[at] = residual = y - x @ rest[1].mean
             fold = _Folds(rest[0], own, 0 * codes[at], new[:, at])
             found.elpd[number] = fold.log_density(_mode(rest[1]), residual)[0]
@@ -85,7 +87,7 @@ def _refit(fitted: Fitted, rows: Rows) -> tuple[Problem, Posterior] | None:
     settings = replace(fitted.options.settings, progress=False)
     try:
         return infer(problem_of(fitted, rows), fitted.names, "map", settings)[1:]
-    except ValueError:  # the other rows leave a coefficient open
+    except ValueError:  # the other rows do not identify a coefficient
         return None
 
 
@@ -122,7 +124,7 @@ class _Folds:
         return np.bincount(self.codes[self.order], counts * logs)
 
     def _sets(self, whitening: csr_array) -> list[Sets]:
-        x, y = in_terms_of(self.problem, self.rows.take(self.order))
+        x, y = design_and_response(self.problem, self.rows.take(self.order))
         return list(
             sets_of(whitening @ x, whitening @ y, self.codes[self.order], self.problem.size)
         )
@@ -134,7 +136,7 @@ class _Folds:
     def left_out(
         self, hyper: np.ndarray, conditional: Any, joint: bool
     ) -> tuple[np.ndarray, np.ndarray]:
-        """Return each fold's part in the function that MAP maximises, and the rows' residuals."""
+        """Return each fold's term in MAP's objective function, and the rows' residuals."""
         whitening = self._whitening(hyper)
         part, errors = np.full(self.codes.max() + 1, np.nan), np.zeros(len(self.codes))
         for sets in self._sets(whitening) if self.series else self._fixed_sets:
@@ -158,8 +160,8 @@ class _Folds:
         owner[z.col] = codes[z.row]
         z = z.tocsc()
         inner = splu((eye_array(len(owner)) + z.T @ z).tocsc(), "MMD_AT_PLUS_A", 0.0)
-        pull, logs = z.T @ white, np.log(np.abs(inner.U.diagonal()))[inner.perm_c]
-        return found + np.bincount(owner, pull * inner.solve(pull) - logs, len(found)) / 2
+        projected, logs = z.T @ white, np.log(np.abs(inner.U.diagonal()))[inner.perm_c]
+        return found + np.bincount(owner, projected * inner.solve(projected) - logs, len(found)) / 2
 
     def _loadings(self, hyper: np.ndarray) -> csr_array:
         """Return what each row loads on the standardised random effects of new levels."""
@@ -194,14 +196,14 @@ def _by_newton(fitted: Fitted, folds: _Folds) -> HeldOutGroups:
     moved, curved = 0 * part, np.zeros(len(part), bool)
     if hypers.estimated:
         centre = _unfolded(hypers, mode[0])
-        bends, axes = np.linalg.eigh(_curvature(newton.guarded(log_posterior), centre))
-        for axis in (axes / np.sqrt(np.maximum(bends, 1))).T:
+        curvatures, axes = np.linalg.eigh(_curvature(newton.guarded(log_posterior), centre))
+        for axis in (axes / np.sqrt(np.maximum(curvatures, 1))).T:
             up, down = (evaluate(hypers.folded(centre[None] + s * axis)) for s in (_STEP, -_STEP))
-            share = (2 * part - up[0] - down[0]) / _STEP**2
-            step = (down[0] - up[0]) / (2 * _STEP) / (1 - share)
+            fraction = (2 * part - up[0] - down[0]) / _STEP**2
+            step = (down[0] - up[0]) / (2 * _STEP) / (1 - fraction)
             elpd = elpd + step * (up[1] - down[1]) / (2 * _STEP)
             residual = residual + step[codes] * (up[2] - down[2]) / (2 * _STEP)
-            moved, curved = moved + step**2, curved | (np.abs(share) > _INFLUENTIAL)
+            moved, curved = moved + step**2, curved | (np.abs(fraction) > _INFLUENTIAL)
     elpd[curved | ~(moved < _INFLUENTIAL**2)] = np.nan
     return HeldOutGroups(elpd, moved, residual)
 

@@ -18,8 +18,10 @@ from bayeslin._terms.values import as_numbers, kind_of
 from bayeslin._warnings import silenced
 
 ROW = "range(len(d))"
-_MOST_COLUMNS, _MOST_LEVELS, _MOST_NAMES, _BINS = 60, 20, 8, 6
-_CLEAR = 12.0  # a chi-squared's excess over its degrees of freedom
+_MOST_COLUMNS, _MOST_LEVELS, _MOST_NAMES, _BINS = 60, 20, 8, 6  # bound the time and the text
+# The excess of a chi-squared over its df that admits a noise term: lower for the first, since a
+# test has already found heteroscedasticity.
+_FIRST_TERM, _LATER_TERM = 4.0, 6.0
 
 
 class Suggestions:
@@ -47,10 +49,10 @@ class Suggestions:
                 table = table.loc[rows.index]
             if len(table) == len(rows.y):
                 return table[[name for name in table if _is_usable(table[name])]]
-        plain = [
+        untransformed = [
             (k, n) for k, n in enumerate(design.names[: design.width]) if n in design.variables
         ]
-        return pd.DataFrame({name: rows.x[:, k] for k, name in plain[:_MOST_COLUMNS]})
+        return pd.DataFrame({name: rows.x[:, k] for k, name in untransformed[:_MOST_COLUMNS]})
 
     @cached_property
     def numbers(self) -> dict[str, np.ndarray]:
@@ -205,7 +207,7 @@ class Suggestions:
         for _ in range(3):
             logs -= np.average(logs, weights=self._rows.counts)
             found = [c for c in self._candidates(logs) if c[1] not in terms and c[2] not in own]
-            if not found or max(each[0] for each in found) < (_CLEAR / 2 if terms else _CLEAR / 3):
+            if max((c[0] for c in found), default=0) < (_LATER_TERM if terms else _FIRST_TERM):
                 break
             _, name, terms[name], fitted = max(found, key=lambda each: each[0])
             logs -= fitted
@@ -236,16 +238,16 @@ class Suggestions:
             label = f"center({label})" if abs(x.mean()) > 5 * x.std() else label
             straight, line = by_line(x)
             edges = quantiles(x, counts, np.arange(1, _BINS) / _BINS)
-            bent, fitted = by_bins(np.searchsorted(edges, x))
-            if bent > straight + 4 and len(np.unique(x)) > 2:
-                yield bent, name, f"s({label})", fitted
+            curved, fitted = by_bins(np.searchsorted(edges, x))
+            if curved > straight + 4 and len(np.unique(x)) > 2:
+                yield curved, name, f"s({label})", fitted
             else:
                 yield straight, name, label, line
 
 
 def quoted(name: str) -> str:
-    plain = name.replace(".", "_").isidentifier() and not keyword.iskeyword(name)
-    return name if plain and not name.startswith(".") else f"`{name}`"
+    bare = name.replace(".", "_").isidentifier() and not keyword.iskeyword(name)
+    return name if bare and not name.startswith(".") else f"`{name}`"
 
 
 def _text(value: str) -> str:

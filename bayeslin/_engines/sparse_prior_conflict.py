@@ -1,4 +1,4 @@
-"""Test the priors against the data, in models too large or too rich for the dense tests."""
+"""Tests of prior-data conflict for sparse mixed models, correlated effects and noise formulas."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -7,7 +7,7 @@ import numpy as np
 from scipy.special import chdtrc
 
 from bayeslin._model import Problem
-from bayeslin._model.prior_conflict import Conflict, conflicts, pull
+from bayeslin._model.prior_conflict import Conflict, conflicts, log_prior_ratio
 from bayeslin._numerics import newton
 from bayeslin._numerics.triangular import r_factor
 from bayeslin._posterior import Posterior, Weighted
@@ -15,8 +15,8 @@ from bayeslin._priors import Normal
 from bayeslin._solve import solver
 
 _VAGUE = 1e4  # times the size at which a column would explain the response
-_DRAWS = 150
-_REACH = 8.0  # in the log of an sd, from its typical value; thrice as far for a small sigma
+_DRAWS = 150  # put a median within about 0.1 sd
+_BOUND = 8.0  # in the log of an sd, from its typical value; 3 times that for a small sigma
 
 
 def conflicts_of(
@@ -35,38 +35,38 @@ def conflicts_of(
 
     def logp(points: np.ndarray) -> np.ndarray:
         # With one or two levels, an estimate would grow without end.
-        far = np.where((points < 0) & (np.array(estimated) == 0), points / 3, points) / _REACH
+        far = np.where((points < 0) & (np.array(estimated) == 0), points / 3, points) / _BOUND
         return solved.log_likelihood(hypers.bound(points)[0]) - (far**8).sum(axis=1)
 
     # Where the posterior is a curved ridge, its mean lies off it, and its draws do not.
     draws = posterior.sample_hyper(np.random.default_rng(0), _DRAWS)
     values = np.median(draws, axis=0, keepdims=True)
     reached = max(solved.log_likelihood(values)[0], np.median(solved.log_likelihood(draws[::10])))
-    top = newton.maximise(logp, np.zeros(len(estimated)), cost=solved.cost)
-    alone = hypers.bound(top.at[None])[0]
-    chance = chdtrc(len(estimated), 2 * max(top.value - reached, 0))
+    optimum = newton.maximise(logp, np.zeros(len(estimated)), cost=solved.cost)
+    alone = hypers.bound(optimum.at[None])[0]
+    p_value = chdtrc(len(estimated), 2 * max(optimum.value - reached, 0))
     fit, own = hypers.reported(values)[0], hypers.reported(alone)[0]
     sds = [k for k in estimated if hypers.parameters[k].kind in ("sigma", "scale")]
-    pulls = {k: pull(hypers.parameters[k].prior, fit[k], own[k]) for k in sds}
-    k = max(pulls, key=pulls.__getitem__, default=0)
+    ratios = {k: log_prior_ratio(hypers.parameters[k].prior, fit[k], own[k]) for k in sds}
+    k = max(ratios, key=ratios.__getitem__, default=0)
     name = hypers.parameters[k].name
     shown = posterior.hyper_interval(0.5).mean[k]
     evidence = f"`{name}` is {shown:.3g}, where the data alone give {own[k]:.3g}."
-    if pulls.get(k, 0) > 1:
-        yield Conflict(chance, name, evidence)
+    if ratios.get(k, 0) > 1:
+        yield Conflict(p_value, name, evidence)
 
-    plain = np.array([j for block in problem.blocks if not block.estimated for j in block.columns])
-    if plain.size:
+    fixed = np.array([j for block in problem.blocks if not block.estimated for j in block.columns])
+    if fixed.size:
         mean, root = (
             posterior.own_moments() if isinstance(posterior, Weighted) else posterior.moments()
         )
         conditional = solved.conditional(alone)
-        reduced = _plain_part(
-            problem, np.sort(plain), conditional.means[0], conditional.own_root[0], alone[0, 0]
+        reduced = _fixed_part(
+            problem, np.sort(fixed), conditional.means[0], conditional.own_root[0], alone[0, 0]
         )
-        at = np.sort(plain)
+        at = np.sort(fixed)
         yield from conflicts(reduced, [names[j] for j in at], mean[at], root[at], alone[0, :1])
-    yield Conflict(chance, None, evidence)
+    yield Conflict(p_value, None, evidence)
 
 
 def _with_vague_priors(problem: Problem) -> Problem:
@@ -80,26 +80,26 @@ def _with_vague_priors(problem: Problem) -> Problem:
     return replace(problem, blocks=tuple(blocks), likelihood=None)
 
 
-def _plain_part(
-    problem: Problem, plain: np.ndarray, mean: np.ndarray, root: np.ndarray, sigma: float
+def _fixed_part(
+    problem: Problem, fixed: np.ndarray, mean: np.ndarray, root: np.ndarray, sigma: float
 ) -> Problem:
-    """Return a problem in the plain coefficients, whose data say what this Normal does."""
-    rows = sigma * np.linalg.inv(r_factor(root[plain].T)).T
-    data = r_factor(np.column_stack([rows, rows @ mean[plain]]))
-    where, kept = problem.coordinates, plain[int(problem.coordinates.intercept) :]
-    slopes, place = kept - where.intercept, {old: new for new, old in enumerate(plain.tolist())}
+    """Return a problem in the fixed effects, whose likelihood is this Normal."""
+    rows = sigma * np.linalg.inv(r_factor(root[fixed].T)).T
+    data = r_factor(np.column_stack([rows, rows @ mean[fixed]]))
+    where, kept = problem.coordinates, fixed[int(problem.coordinates.intercept) :]
+    slopes, place = kept - where.intercept, {old: new for new, old in enumerate(fixed.tolist())}
     return replace(
         Problem(**problem.fields()),
         data=np.pad(data, ((0, 1), (0, 0))),
-        spread=problem.spread[np.append(plain, -1)],
+        spread=problem.spread[np.append(fixed, -1)],
         coordinates=replace(where, centre=where.centre[slopes], groupings=(), frames=()),
         intercept_at=problem.intercept_at[slopes],
         blocks=tuple(
-            replace(block, columns=np.searchsorted(plain, block.columns))
+            replace(block, columns=np.searchsorted(fixed, block.columns))
             for block in problem.blocks
             if not block.estimated
         ),
-        overall={place[k]: shares[slopes] for k, shares in problem.overall.items()},
+        overall={place[k]: loadings[slopes] for k, loadings in problem.overall.items()},
         sigma=float(sigma),
         likelihood=None,
         noise_priors=None,

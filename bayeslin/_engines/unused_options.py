@@ -1,4 +1,4 @@
-"""Refuse the options of one call that nothing would use. Those carried from a fit are let be."""
+"""Refuse stated options that the model would not use. Those inherited by a refit are exempt."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -23,7 +23,7 @@ def refuse_unused_priors(design: Design, stated: Mapping[str, Any]) -> None:
     ):
         others = " For the intercept, use `intercept_prior`." * design.intercept
         if design.groupings or design.smooths:
-            others += " For the sds of group and smooth terms, use `scale_prior`."
+            others += " For the sds of random effects and smooths, use `scale_prior`."
         raise ValueError(f"`prior` is for slopes, and the model has none.{others}")
     correlated = any(len(own) > 1 for grouping in design.groupings for own in grouping.sets)
     if (

@@ -43,7 +43,7 @@ MIXED = np.tile([1, 1, 2, 30], 8)
 # The formula's right side, the true response, the levels of g, their rows, and the options.
 KINDS = {
     "small": ("x", "x + e", 12, 1, {}),
-    "plain": ("x + z + arm", "x - z + e", 100, 3, {}),
+    "regression": ("x + z + arm", "x - z + e", 100, 3, {}),
     "large": ("x + z", "x + e", 1000, 5, {}),
     "many columns": ("x + z + arm + site + poly(se, 4)", "x + e", 40, 1, {}),
     "weights": ("x", "x + e / sqrt(se)", 80, 1, {"weights": "se"}),
@@ -68,6 +68,7 @@ KINDS = {
     "crossed": ("x + (1 | g) + (1 | site)", "x + 2 * u + w + e", 40, 4, {}),
     "smooth": ("s(x)", "3 * sin(2 * x) + e", 200, 1, {}),
     "flat smooth": ("s(x)", "e", 80, 1, {}),
+    "smooth and groups": ("s(x) + (1 | g)", "sin(2 * x) + u + e", 20, 6, {}),
     "noise by number": ("x", "x + e * exp(z / 2)", 150, 1, {"noise": "~ z"}),
     "noise by level": ("x + arm", "x + e * (1 + 2 * (arm == 'a'))", 90, 1, {"noise": "~ arm"}),
 }

@@ -33,7 +33,7 @@ def test_quiet_when_the_model_is_right(formula, truth, options, n):
 
 
 @pytest.mark.parametrize(("right", "truth"), [("s(x)", "3 * sin(2 * x)"), ("(1 | g)", "g")])
-def test_quiet_with_a_learnt_scale(right, truth):
+def test_quiet_with_a_variance_component(right, truth):
     for seed in range(4):
         assert not failures(f"y ~ {right}", simulated(100, seed).eval(f"y = {truth} + e"))
 

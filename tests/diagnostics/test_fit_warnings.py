@@ -78,7 +78,7 @@ def test_ratings_and_scores_are_left_alone(shares):
     [
         ("(1 | id)", "cannot tell `sd(1|id)` from sigma"),
         ("(1 | site)", "`site` has only one level"),
-        ("label + (1 | label)", "the plain term in `label`"),
+        ("label + (1 | label)", "the fixed effect of `label`"),
         ("(1 | g/half)", "divide the rows in the same way"),
         ("(0 + date || g)", "pivot on 1970"),
         ("(0 + year || g)", "`(center(year) || g)`, or use `(year | g)`"),

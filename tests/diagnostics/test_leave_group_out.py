@@ -13,6 +13,8 @@ from bayeslin._solve import downdate
 from tests.dense_multilevel import LOC, PRIORS, SCALE, SD, Dense, table
 from tests.studies import FLAT, panel
 
+UNCORRELATED = PRIORS | {"correlation_prior": None}
+
 
 def without(fit, data, by, hyper, log_prior):
     """Return each group's log density and mean residual, given the rest, on a grid of hypers."""
@@ -36,7 +38,7 @@ def one_node(monkeypatch):
         return leave_group_out._Nodes(mode, np.ones(1), np.inf)
 
     monkeypatch.setattr(leave_group_out, "_nodes", nodes)
-    monkeypatch.setattr(loo_by_group, "cross_validate", leave_group_out.apart)
+    monkeypatch.setattr(loo_by_group, "cross_validate", leave_group_out.leave_groups_out)
 
 
 @pytest.mark.usefixtures("one_node")
@@ -56,7 +58,8 @@ def test_at_one_node_it_is_a_ratio_of_normal_densities(monkeypatch, right, by, c
     if crossed:
         monkeypatch.setattr(_solve, "_MOST_CELLS", 0)
     data = table()
-    fit = bl.fit(f"y ~ {right}", data, weights="w", method="map", **PRIORS)
+    priors = UNCORRELATED if "||" in right else PRIORS
+    fit = bl.fit(f"y ~ {right}", data, weights="w", method="map", **priors)
     hyper = {name: np.array([value]) for name, value in fit.summary()["mean"].items()}
     expected = without(fit, data, by, hyper, 0)
     assert_allclose(fit.loo(data, by=by)[list(expected)], expected, rtol=1e-6)
@@ -66,7 +69,7 @@ def test_at_one_node_it_is_a_ratio_of_normal_densities(monkeypatch, right, by, c
 def integrated():
     data = table(30)
     data.loc[data["g"] == "g5", "y"] += 6  # without it, the levels' sd is much smaller
-    fit = bl.fit("y ~ x + (1 | g)", data, weights="w", **PRIORS)
+    fit = bl.fit("y ~ x + (1 | g)", data, weights="w", **UNCORRELATED)
     sigma, tau = (
         each.ravel() for each in np.meshgrid(np.geomspace(0.15, 6, 60), np.arange(0.05, 8, 0.1))
     )
@@ -80,7 +83,7 @@ def integrated():
     ("method", "error"),
     [("exact", 1e-4), ("collapsed", 0.06), pytest.param("nuts", 0.12, marks=pytest.mark.slow)],
 )
-def test_the_scales_are_learnt_again_without_each_group(integrated, method, error, by):
+def test_the_scales_are_estimated_again_without_each_group(integrated, method, error, by):
     data, fit, expected = integrated
     found = fit.refit(method=method, seed=0).loo(data, by=by)
     assert_allclose(found[list(expected[by])], expected[by], atol=error)
@@ -96,12 +99,16 @@ def test_under_flat_priors_it_is_the_multivariate_t_of_least_squares():
         out = (long["g"] == level).to_numpy()
         coef, squares, *_ = np.linalg.lstsq(X[~out], y[~out])
         shape = np.eye(out.sum()) + X[out] @ np.linalg.solve(X[~out].T @ X[~out], X[out].T)
-        law = stats.multivariate_t(X[out] @ coef, shape * squares / (df := (~out).sum() - 2), df)
-        assert_allclose(found.loc[level, ["mean", "elpd"]], [law.loc.mean(), law.logpdf(y[out])])
+        expected = stats.multivariate_t(
+            X[out] @ coef, shape * squares / (df := (~out).sum() - 2), df
+        )
+        assert_allclose(
+            found.loc[level, ["mean", "elpd"]], [expected.loc.mean(), expected.logpdf(y[out])]
+        )
 
 
 @pytest.mark.parametrize("most", [1000, 0])
-def test_groups_of_one_row_are_plain_leave_one_out_under_default_priors(monkeypatch, most):
+def test_groups_of_one_row_are_ordinary_leave_one_out_under_default_priors(monkeypatch, most):
     monkeypatch.setattr(downdate, "MOST_ROWS", most)
     data = panel(30, 5)
     data.loc[3, "x"] = np.nan
@@ -113,8 +120,8 @@ def test_groups_of_one_row_are_plain_leave_one_out_under_default_priors(monkeypa
 def test_the_labels_may_be_an_array_or_several_columns():
     data = panel(60)
     expected = bl.fit("y ~ x", data).loo(data, by="f:h")
-    plain = bl.fit(data[["x"]].to_numpy(), data["y"].to_numpy())
-    found = plain.loo(data[["x"]].to_numpy(), data["y"].to_numpy(), by=list(data["f"] + data["h"]))
+    arrays = bl.fit(data[["x"]].to_numpy(), data["y"].to_numpy())
+    found = arrays.loo(data[["x"]].to_numpy(), data["y"].to_numpy(), by=list(data["f"] + data["h"]))
     assert_allclose(found, expected)
     assert expected.index.names == ["f", "h"]
 
@@ -128,10 +135,15 @@ def test_a_group_with_a_flat_coefficient_of_its_own_has_no_prediction():
 
 @pytest.mark.parametrize(
     ("by", "message"),
-    [("one", "one level"), ("gap", "missing value"), ("G", "Did you mean"), ([1, 2], "`by` has 2")],
+    [
+        ("one", "one level"),
+        ("difference", "missing value"),
+        ("G", "Did you mean"),
+        ([1, 2], "`by` has 2"),
+    ],
 )
 def test_bad_labels_are_refused(by, message):
-    data = panel(30).assign(one=1, gap=[None, *"ab" * 14, "a"])
+    data = panel(30).assign(one=1, difference=[None, *"ab" * 14, "a"])
     with pytest.raises(ValueError, match=message):
         bl.fit("y ~ x", data).loo(data, by=by)
 
@@ -140,8 +152,11 @@ def test_compare_counts_groups_and_not_rows():
     data = panel()
     fits = {"pooled": bl.fit("y ~ x", data), "grouped": bl.fit("y ~ x + (1 | g)", data)}
     found, each = bl.compare(fits, data, by="g"), [fit.loo(data, by="g") for fit in fits.values()]
-    gap = each[0]["elpd"] - each[1]["elpd"]
-    assert_allclose(found.loc["pooled", ["elpd_diff", "diff_se"]], [gap.sum(), gap.std() * 12**0.5])
+    difference = each[0]["elpd"] - each[1]["elpd"]
+    assert_allclose(
+        found.loc["pooled", ["elpd_diff", "diff_se"]],
+        [difference.sum(), difference.std() * 12**0.5],
+    )
     assert (
         found.loc["grouped", "loo_rmse"] > 1.3 * bl.compare(fits, data).loc["grouped", "loo_rmse"]
     )
@@ -173,26 +188,28 @@ def with_noise(data, hyper):
 def test_noise_formulas_at_one_node(noise, by):
     data = table().assign(f=list("abc") * 16)
     data["t"] = data.groupby("g").cumcount()
-    fit = bl.fit("y ~ x + (1 | g)", data, noise=noise, method="map", **PRIORS)
+    fit = bl.fit("y ~ x + (1 | g)", data, noise=noise, method="map", **UNCORRELATED)
     (cov,), X = with_noise(data, fit.summary()[["mean"]].T)
     found, left = fit.loo(data, by=by), data["y"].to_numpy() - LOC * X.sum(axis=1)
     for level in found.index:
         out = (data[by] == level).to_numpy()
         gain = np.linalg.solve(cov[~out][:, ~out], cov[~out][:, out]).T
-        law = stats.multivariate_normal(
+        expected = stats.multivariate_normal(
             gain @ left[~out], cov[out][:, out] - gain @ cov[~out][:, out]
         )
-        assert_allclose(found.loc[level, "elpd"], law.logpdf(left[out]), rtol=1e-6)
+        assert_allclose(found.loc[level, "elpd"], expected.logpdf(left[out]), rtol=1e-6)
         if by == "g" or "ar" not in noise:
-            assert_allclose(found.loc[level, "residual"], np.mean(left[out] - law.mean), rtol=1e-6)
+            assert_allclose(
+                found.loc[level, "residual"], np.mean(left[out] - expected.mean), rtol=1e-6
+            )
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("noise", ["~ ar(t, by=g)", "~ z"])
-def test_noise_parameters_are_learnt_again_without_each_group(noise):
+def test_noise_parameters_are_estimated_again_without_each_group(noise):
     data = table(60)
     data["t"] = data.groupby("g").cumcount()
-    options = PRIORS | {"noise": noise, "noise_prior": bl.Normal(0, 0.5), "seed": 0}
+    options = UNCORRELATED | {"noise": noise, "noise_prior": bl.Normal(0, 0.5), "seed": 0}
     fit, rest = (
         bl.fit("y ~ x + (1 | g)", rows, **options) for rows in (data, data[data["g"] != "g1"])
     )

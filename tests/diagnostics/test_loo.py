@@ -5,6 +5,7 @@ from numpy.testing import assert_allclose
 from scipy import stats
 
 import bayeslin as bl
+from bayeslin._diagnostics import loo
 from tests.oracles import CLASSICAL, az
 
 FIXED = {"prior": bl.Normal(0, 2), "intercept_prior": bl.Normal(0, 5), "sigma": bl.HalfCauchy(1)}
@@ -66,11 +67,31 @@ def test_loo_of_nuts_is_arvizs_and_near_the_exact():
     assert_allclose(fit.loo(data), exact.loo(data), atol=0.05)
 
 
-def test_loo_warns_when_importance_sampling_fails():
+def influential():
     data = table(40)
     data.loc[100, ["x", "y"]] = 30, -30
+    return data
+
+
+def test_a_row_beyond_importance_sampling_is_integrated():
+    exact = bl.fit("y ~ x", data := influential())
+    found = exact.refit(method="nuts", seed=0).loo(data)
+    assert_allclose(found.loc[100], exact.loo(data).loc[100])
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("model", [{"prior": bl.Laplace(0, 2)}, {"likelihood": bl.StudentT(30)}])
+def test_or_else_refitted(model, monkeypatch):
+    data, options = influential(), FIXED | model | {"seed": 0}
+    data.loc[100, "y"] = 15  # within the tail that the other rows' draws reach
+    fit, row = bl.fit("y ~ x", data, **options), data.loc[[100]]
+    rest = bl.fit("y ~ x", data.drop(100), **options)
+    found, expected = fit.loo(data).loc[100], rest.predict(row).iloc[0]
+    assert abs(found["mean"] - expected["mean"]) < 4 * expected["mean_sd"] * (2 / 1000) ** 0.5
+    assert found["elpd"] == pytest.approx(rest.score(row)["log_density"], abs=0.5)
+    monkeypatch.setattr(loo, "_MAX_REFITS", 0)
     with pytest.warns(bl.ConvergenceWarning, match="unreliable in row 100"):
-        bl.fit("y ~ x", data, method="nuts", seed=0).loo(data)
+        fit.loo(data)
 
 
 def test_loo_of_a_category_of_one():
@@ -130,11 +151,11 @@ def test_compare():
     ("formula", "rows", "reason"),
     [
         ("y ~ x", 11, "not the same rows"),
-        ("y ~ gappy", 12, "different rows"),
+        ("y ~ incomplete", 12, "different rows"),
         ("exp(y) ~ x", 12, "different responses"),
     ],
 )
 def test_compare_refuses_different_rows(formula, rows, reason):
-    data = table().assign(gappy=lambda d: d["x"].where(d.index > 100))
+    data = table().assign(incomplete=lambda d: d["x"].where(d.index > 100))
     with pytest.raises(ValueError, match=reason):
         bl.compare({"a": bl.fit("y ~ x", data), "b": bl.fit(formula, data[:rows])}, data)

@@ -71,7 +71,7 @@ def test_a_laplace_priors_move_is_measured_from_least_squares():
     assert abs(float(text.split("`x0` by")[1].split()[0]) - coef[1] / error) < 0.1
 
 
-def test_a_learnt_sd_held_at_a_lesser_peak():
+def test_a_variance_component_held_at_a_minor_mode():
     x, y = regression(30, [3.0, -2, 2, -4, 1])
     x += 1000 * np.random.default_rng(1).normal(size=(30, 1))  # the slopes sum to 0
     assert finding(x, y, prior=bl.Normal(0, bl.HalfNormal(0.01)))
