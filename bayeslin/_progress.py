@@ -4,11 +4,11 @@ import sys
 from contextlib import nullcontext
 from typing import Any
 
-_DELAY_SECONDS = 1.0
+_DELAY_SECONDS = 1.0  # shorter work needs no bar
 
 
 class _Unseen(nullcontext[Any]):
-    """Stands in for a bar that would not show, whose import is a tenth of a small first fit."""
+    """Replaces a bar that would not show: importing tqdm takes a tenth of a small first fit."""
 
     def __enter__(self) -> "_Unseen":
         return self

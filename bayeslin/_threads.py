@@ -1,4 +1,4 @@
-"""Work on all the cores that BLAS may use, without BLAS's own threads getting in the way."""
+"""Thread pools that take over the cores allowed to BLAS, so that the two do not compete."""
 
 import threading
 from collections.abc import Callable, Iterator, Sequence

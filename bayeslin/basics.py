@@ -50,16 +50,16 @@ def normal_mean(x: ArrayLike, sigma: float, prior: Normal | Flat) -> Any:
     values, sigma = _sample(x), check_number("sigma", sigma)
     # The prior counts as this many observations at `loc`.
     if isinstance(prior, Flat):
-        loc, worth = 0.0, 0.0
+        loc, prior_n = 0.0, 0.0
     elif isinstance(prior, Normal):
         loc = _one_number("loc", prior.loc)
-        worth = (sigma / _one_number("scale", prior.scale)) ** 2
+        prior_n = (sigma / _one_number("scale", prior.scale)) ** 2
     else:
         raise TypeError(f"`prior` must be bl.Normal(loc, scale) or bl.Flat(); found {prior!r}.")
-    total = worth + values.size
+    total = prior_n + values.size
     if total == 0:
         raise ValueError("`x` is empty and the prior is flat. Give data or a Normal prior.")
-    return stats.norm((worth * loc + values.sum()) / total, sigma / np.sqrt(total))
+    return stats.norm((prior_n * loc + values.sum()) / total, sigma / np.sqrt(total))
 
 
 def coin(heads: int, tosses: int, a: float = 1, b: float = 1) -> Any:
@@ -86,9 +86,11 @@ def bayes_rule(prior: Mapping | pd.Series, likelihood: Mapping | pd.Series) -> p
     >>> bayes_rule({"ill": 0.01, "well": 0.99}, {"ill": 0.9, "well": 0.05}).round(3).to_dict()
     {'ill': 0.154, 'well': 0.846}
     """
-    before, support = pd.Series(prior), pd.Series(likelihood)
-    _check_same_labels(before.index, support.index, "`likelihood`")
-    product = _shares("`prior`", before) * _shares("`likelihood`", support.loc[before.index])
+    before, likelihoods = pd.Series(prior), pd.Series(likelihood)
+    _check_same_labels(before.index, likelihoods.index, "`likelihood`")
+    product = _normalised("`prior`", before) * _normalised(
+        "`likelihood`", likelihoods.loc[before.index]
+    )
     if not product.any():
         raise ValueError("The data are impossible under every hypothesis that the prior allows.")
     return pd.Series(product / product.sum(), index=before.index, name="probability")
@@ -115,7 +117,9 @@ class JointTable:
         if not (frame.index.is_unique and frame.columns.is_unique):
             raise ValueError("`table` repeats a row or column label. Add the repeats together.")
         self._table = pd.DataFrame(
-            _shares("`table`", frame), frame.index.rename(names[0]), frame.columns.rename(names[1])
+            _normalised("`table`", frame),
+            frame.index.rename(names[0]),
+            frame.columns.rename(names[1]),
         )
 
     @classmethod
@@ -136,7 +140,7 @@ class JointTable:
         for x, row in zip(before.index, rows, strict=True):
             if not np.isclose(sum(row), 1, rtol=0, atol=1e-6):
                 raise ValueError(f"`conditional[{x!r}]` must sum to 1; found {sum(row):g}.")
-        joint = _shares("`prior`", before)[:, None] * np.array(rows)
+        joint = _normalised("`prior`", before)[:, None] * np.array(rows)
         return cls(pd.DataFrame(joint, before.index, values), names)
 
     @property
@@ -163,13 +167,13 @@ class JointTable:
 
         With a variable's name, ``given`` fixes the value of the other variable.
         """
-        values, chances = self._outcomes(of, given)
-        return float(chances @ values)
+        values, probabilities = self._outcomes(of, given)
+        return float(probabilities @ values)
 
     def variance(self, of: _Quantity, given: Hashable | None = None) -> float:
         """Return the variance; the arguments are those of ``expectation``."""
-        values, chances = self._outcomes(of, given)
-        return float(chances @ (values - chances @ values) ** 2)
+        values, probabilities = self._outcomes(of, given)
+        return float(probabilities @ (values - probabilities @ values) ** 2)
 
     def __repr__(self) -> str:
         return f"JointTable\n{self._table}"
@@ -188,13 +192,13 @@ class JointTable:
             cells: Any = self._table.stack()
             cells = cells[cells > 0]
             return np.array([of(x, y) for x, y in cells.index], float), cells.to_numpy()
-        chances = self.marginal(of) if given is None else self.conditional(of, given)
-        if not pd.api.types.is_numeric_dtype(chances.index.infer_objects()):
+        probabilities = self.marginal(of) if given is None else self.conditional(of, given)
+        if not pd.api.types.is_numeric_dtype(probabilities.index.infer_objects()):
             raise TypeError(
-                f"`{of}` has values that are not numbers: {list(chances.index)}. "
+                f"`{of}` has values that are not numbers: {list(probabilities.index)}. "
                 "Pass a function of both variables that returns a number."
             )
-        return chances.index.to_numpy(float), chances.to_numpy()
+        return probabilities.index.to_numpy(float), probabilities.to_numpy()
 
 
 def _numbers(what: str, values: Any) -> np.ndarray:
@@ -223,7 +227,7 @@ def _one_number(name: str, value: Any) -> float:
     return float(array.item())
 
 
-def _shares(what: str, table: pd.Series | pd.DataFrame) -> np.ndarray:
+def _normalised(what: str, table: pd.Series | pd.DataFrame) -> np.ndarray:
     values = _numbers(what, table)
     if (bad := values[~np.isfinite(values) | (values < 0)]).size:
         raise ValueError(f"{what} must hold finite numbers, 0 or more; found {bad[0]}.")

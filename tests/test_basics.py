@@ -107,13 +107,13 @@ def test_bad_input_is_explained(call, message):
         call()
 
 
-def assert_draws_follow(draws, law):
+def assert_draws_follow(draws, distribution):
     """``draws`` has shape (chain, draw)."""
     import arviz as az
 
     assert az.ess(draws) > 400
-    assert abs(draws.mean() - law.mean()) < 4 * az.mcse(draws, method="mean")
-    assert abs(draws.std() - law.std()) < 4 * az.mcse(draws, method="sd")
+    assert abs(draws.mean() - distribution.mean()) < 4 * az.mcse(draws, method="mean")
+    assert abs(draws.std() - distribution.std()) < 4 * az.mcse(draws, method="sd")
 
 
 @pytest.mark.slow

@@ -1,4 +1,4 @@
-"""Formula handling for the methods that have no learnt scales: descent, ridge paths, local fits."""
+"""Formula handling for the methods with fixed effects only: descent, ridge paths, local fits."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -9,7 +9,7 @@ import pandas as pd
 from bayeslin._sufficient import Dataset, compress
 
 
-def plain_dataset(
+def fixed_effects_dataset(
     caller: str, formula: Any, data: Any, **options: Any
 ) -> tuple[Dataset, tuple[Any, ...]]:
     """Return the dataset, and the arguments with which ``Dataset.rows`` gives its rows."""
@@ -19,14 +19,14 @@ def plain_dataset(
     for term in dataset.design.terms:
         if term.kind != "fixed":
             raise ValueError(
-                f"`{caller}` cannot fit the {term.kind} term {term.name}, whose scale must be "
-                "learnt. Use plain columns, or bl.fit."
+                f"`{caller}` cannot fit the {term.kind} term {term.name}, whose sd must be "
+                "estimated. Use fixed effects only, or bl.fit."
             )
     return dataset, (data,) if isinstance(formula, str) else (formula, data)
 
 
 def new_blocks(dataset: Dataset, new: Any) -> Iterator[tuple[np.ndarray, np.ndarray, pd.Index]]:
-    """Yield the design, offset and index of blocks of new rows; a gap makes the offset NaN."""
+    """Yield the design, offset and index by block; a missing value makes the offset NaN."""
     for block in dataset.new_rows(new):
         offset = 0.0 if block.offset is None else block.offset
         yield block.x, np.where(block.missing, np.nan, offset), block.index

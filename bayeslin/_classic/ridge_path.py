@@ -9,7 +9,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 from scipy import linalg
 
-from bayeslin._classic.inputs import plain_dataset
+from bayeslin._classic.inputs import fixed_effects_dataset
 
 _EPS = np.finfo(float).eps
 _BLOCK = 4096  # rows at a time, so that rows × penalties is never held
@@ -62,7 +62,7 @@ def ridge_path(
     [0.8, 0.4]
     """
     grid = None if penalties is None else _checked(penalties)
-    dataset, source = plain_dataset(
+    dataset, source = fixed_effects_dataset(
         "ridge_path", formula, data, intercept=intercept, missing=missing, functions=functions
     )
     rows, centred = dataset.rows(*source), dataset.design.intercept
@@ -123,9 +123,9 @@ def _decompose(x: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     u, s, vt = linalg.svd(r, full_matrices=False)
     if s[-1] < 1e-6 * s[0]:
         # Slower, but on a triangle graded from large to small it keeps the small values' digits.
-        turn, graded, order = linalg.qr(r, mode="economic", pivoting=True)
+        rotation, graded, order = linalg.qr(r, mode="economic", pivoting=True)
         u, s, vt = linalg.svd(graded, full_matrices=False, lapack_driver="gesvd")
-        u, vt = turn @ u, vt[:, np.argsort(order)]
+        u, vt = rotation @ u, vt[:, np.argsort(order)]
     return q[:, :rank] @ u, s, vt
 
 
@@ -145,9 +145,11 @@ def _loo_rmse(
         residual = y[start : start + _BLOCK] - block @ projection
         interpolated = slack < 1e-13
         slack[interpolated] = residual[interpolated] = 0
-        above = residual[:, None] + (block * projection) @ shrinkage
-        below = slack[:, None] + block**2 @ shrinkage
+        numerator = residual[:, None] + (block * projection) @ shrinkage
+        denominator = slack[:, None] + block**2 @ shrinkage
         # Unpenalised, a row that alone sets a coefficient cannot be predicted without it.
-        errors = np.divide(above, below, out=np.full_like(above, np.inf), where=below > 0)
+        errors = np.divide(
+            numerator, denominator, out=np.full_like(numerator, np.inf), where=denominator > 0
+        )
         total += (errors**2).sum(axis=0)
     return np.sqrt(total / len(y))

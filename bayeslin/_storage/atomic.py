@@ -1,4 +1,4 @@
-"""Replace a file whole or not at all, and let no interrupt be lost on the way."""
+"""Atomic replacement of a file, and deferral of signals while h5py runs."""
 
 import errno
 import os

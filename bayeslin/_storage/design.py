@@ -1,4 +1,4 @@
-"""A design's state in a record, and the checks that make it safe to predict with."""
+"""Encode a design's state (levels, knots, centres), and validate it when decoding."""
 
 from dataclasses import replace
 from typing import Any
@@ -22,7 +22,7 @@ from bayeslin._terms.smooths.coverage import Coverage
 from bayeslin._terms.support import supports
 from bayeslin._warnings import silenced
 
-# What a call may have learnt, and how deeply the lists of numbers nest.
+# The keys of a call's state, and how deeply the lists of numbers nest.
 _DEPTHS = {
     "centre": 0,
     "unit": 0,
@@ -67,7 +67,10 @@ def decode(saved: Any, unpack: Unpacker, functions: Functions) -> Design:
         require(tuple(design.variables) == design.names, "the variables are not the columns")
         require(all(v.kind != "category" for v in design.variables.values()), "X has a category")
         return replace(design, response=take(saved, "response", str))
-    require(set(design.variables) == set(columns_in(design.parsed.atoms)), "a variable is amiss")
+    require(
+        set(design.variables) == set(columns_in(design.parsed.atoms)),
+        "the variables are not the formula's",
+    )
     for atom in (design.parsed.response, *design.parsed.atoms):
         for node in walk(atom):
             if isinstance(node, Call):
@@ -86,7 +89,7 @@ def _distinct(record: Any, key: str) -> list[str]:
 def _check_variable(saved: Any) -> None:
     kind, levels = take(saved, "kind", str), _distinct(saved, "levels")
     require(kind in ("number", "date", "category"), "a variable is of no known kind")
-    require(take_number(saved, "low") <= take_number(saved, "high"), "a range is upside down")
+    require(take_number(saved, "low") <= take_number(saved, "high"), "a range is reversed")
     if kind == "category":
         require(take(saved, "typical", str) in levels, "a typical level is not a level")
     else:
@@ -129,7 +132,7 @@ def _is_numbers(value: Any, depth: int) -> bool:
 
 
 def _check_call(call: Call, state: Any) -> None:
-    """Whatever the call learnt must give as many columns as it names."""
+    """The call's state must give as many columns as it names."""
     what, fault = call.what, f"the state of `{call.text}` is incomplete"
     if isinstance(what, Category):
         levels = take(state, "levels", list)

@@ -1,4 +1,4 @@
-"""What a file keeps of the rows: their factor, and the cells of their groups."""
+"""Encode and decode the sufficient statistics: the QR factor, and the groups' cells."""
 
 from typing import Any
 
@@ -12,7 +12,7 @@ from bayeslin._terms import Design
 from bayeslin._terms.limits import MAX_COLUMNS
 
 
-def encode_plain(factor: Factor, pack: Packer, name: str | None) -> dict[str, Any]:
+def encode_triangle(factor: Factor, pack: Packer, name: str | None) -> dict[str, Any]:
     return {
         "r": pack(factor.r[_upper(len(factor.r))], name),
         "shift": pack(factor.shift),
@@ -21,7 +21,7 @@ def encode_plain(factor: Factor, pack: Packer, name: str | None) -> dict[str, An
     }
 
 
-def decode_plain(saved: Any, unpack: Unpacker, p: int) -> Factor:
+def decode_triangle(saved: Any, unpack: Unpacker, p: int) -> Factor:
     require(p <= MAX_COLUMNS, "there are too many coefficients")
     triangle, n = unpack(saved, "r", ((p + 2) * (p + 3) // 2,)), take(saved, "n", int)
     r = np.zeros((p + 2, p + 2), order="F")
@@ -32,7 +32,7 @@ def decode_plain(saved: Any, unpack: Unpacker, p: int) -> Factor:
 
 def encode(factor: Factor, design: Design, pack: Packer) -> dict[str, Any]:
     name = "grouped_factor" if isinstance(factor, GroupedFactor) else "factor"
-    saved = encode_plain(factor, pack, name)
+    saved = encode_triangle(factor, pack, name)
     if not isinstance(factor, GroupedFactor):
         return saved
     cells = {
@@ -43,7 +43,7 @@ def encode(factor: Factor, design: Design, pack: Packer) -> dict[str, Any]:
 
 
 def decode(saved: Any, unpack: Unpacker, design: Design) -> Factor:
-    factor = decode_plain(saved, unpack, design.width if "cells" in saved else len(design.names))
+    factor = decode_triangle(saved, unpack, design.width if "cells" in saved else len(design.names))
     if "cells" not in saved:
         return factor
     return GroupedFactor.of(factor, _cells(take(saved, "cells", dict), unpack, design))

@@ -1,4 +1,4 @@
-"""Take typed values from a record that nobody has vouched for."""
+"""Read typed fields from an untrusted JSON record."""
 
 import math
 from typing import Any

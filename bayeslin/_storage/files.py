@@ -1,4 +1,4 @@
-"""Save and load a fit, and give every failure its file's name."""
+"""Save and load a fit, naming the file in every error."""
 
 import os
 import stat
@@ -88,6 +88,6 @@ def _name_of(path: Any) -> str:
 
 @contextmanager
 def _quiet() -> Iterator[None]:
-    """What there was to say of the data was said when they were fitted."""
+    """Warnings about the data were given when they were fitted."""
     with np.errstate(all="ignore"), silenced():
         yield

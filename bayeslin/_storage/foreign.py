@@ -1,4 +1,4 @@
-"""A NumPyro distribution as plain data. Only the classes listed here are ever built."""
+"""Encode and decode a NumPyro distribution. Only the classes listed here are ever built."""
 
 from typing import Any
 
@@ -70,8 +70,8 @@ _KEPT_AS = {"base_distribution": "base_dist"}
 _LISTS = ("component_distributions", "transforms")
 _SUPPORTS = ("support", "domain")
 _PARTS = ("base_dist", "base_distribution", "mixing_distribution", "component_distribution")
-_DEEPEST, _LARGEST = 8, 1 << 20
-_CURE = "Use a family listed in the manual's page on the file format, or a bayeslin prior."
+_DEEPEST, _LARGEST = 8, 1 << 20  # bound the recursion and memory that a file can demand
+_ADVICE = "Use a family listed in the manual's page on the file format, or a bayeslin prior."
 
 
 def encode(distribution: Any, pack: Packer) -> dict[str, Any]:
@@ -82,7 +82,7 @@ def encode(distribution: Any, pack: Packer) -> dict[str, Any]:
         if not _same(distribution, rebuilt):
             raise ValueError(
                 f"The NumPyro prior `{saved['class']}` has another density when rebuilt from its "
-                f"parameters. {_CURE}"
+                f"parameters. {_ADVICE}"
             )
     return saved
 
@@ -100,7 +100,7 @@ def decode(saved: Any, unpack: Unpacker) -> Any:
 def _encode(part: Any, pack: Packer) -> dict[str, Any]:
     name = type(part).__name__
     if name not in _CLASSES or type(part) is not _CLASSES[name][0]:
-        raise ValueError(f"A prior uses `{name}`, which cannot be stored as data. {_CURE}")
+        raise ValueError(f"A prior uses `{name}`, which cannot be stored as data. {_ADVICE}")
     saved: dict[str, Any] = {"class": name}
     for key in _CLASSES[name][1]:
         value = getattr(part, _KEPT_AS.get(key, key))

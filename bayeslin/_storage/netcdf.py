@@ -17,9 +17,9 @@ from bayeslin._storage.migrations import VERSION, migrated
 
 _VERSION_NAME = "bayeslin_format_version"
 _SIGNATURE = b"\x89HDF\r\n\x1a\n"
-_LARGEST_RECORD = 1 << 27
+_LARGEST_RECORD = 1 << 27  # bounds the memory that parsing can take
 _BEST_DEFLATE = 1040  # no deflate stream expands by more
-_CHUNK = 1 << 17
+_CHUNK = 1 << 17  # 1 MB of floats, the size of HDF5's default chunk cache
 _FILTERS = {h5py.h5z.FILTER_DEFLATE, h5py.h5z.FILTER_SHUFFLE}
 _FOREIGN = "It is not a fit saved by bayeslin. Only a file written by `Fit.save` can be loaded."
 
@@ -32,7 +32,7 @@ def build(record: Any, arrays: Mapping[str, np.ndarray], groups: Mapping[str, An
     checksum = hashlib.sha256(text).digest()
     own = {"record": np.frombuffer(text, "u1"), "record_sha256": np.frombuffer(checksum, "u1")}
     image = io.BytesIO()
-    # From this version on, HDF5 checksums its own indexes, so damage cannot lead it astray.
+    # From this version on, HDF5 checksums its own indexes, so it detects damage to them.
     with h5netcdf.File(image, "w", libver=("v110", "v110")) as file:
         file.attrs[_VERSION_NAME] = np.int32(VERSION)
         for name, dataset in groups.items():
@@ -131,6 +131,6 @@ def _fetch(file: h5py.File, file_size: int, path: str, count: int) -> np.ndarray
     # HDF5 lets a tiny file declare a vast array, or vast chunks, and fills them in when read.
     room = _BEST_DEFLATE * min(variable.id.get_storage_size(), file_size)
     chunks = zip(variable.chunks or variable.shape, variable.shape, strict=True)
-    honest = variable.nbytes <= room and all(chunk <= length for chunk, length in chunks)
-    require(honest, f"`{path}` claims more values than the file holds")
+    plausible = variable.nbytes <= room and all(chunk <= length for chunk, length in chunks)
+    require(plausible, f"`{path}` claims more values than the file holds")
     return variable[...].ravel()

@@ -1,4 +1,4 @@
-"""A noise formula's summary and priors in a record."""
+"""Encode and decode a noise formula's sufficient statistics and priors."""
 
 from typing import Any
 
@@ -14,7 +14,7 @@ from bayeslin._terms import Design
 from bayeslin._terms.series import in_order
 
 
-def encode_summary(summary: Lagged, pack: Packer) -> dict[str, Any]:
+def encode_lagged(summary: Lagged, pack: Packer) -> dict[str, Any]:
     def slab(own: Slab) -> dict[str, Any]:
         return {key: pack(part) for key, part in own._asdict().items() if part.size} | {
             "size": own.z.shape[-1]
@@ -25,7 +25,7 @@ def encode_summary(summary: Lagged, pack: Packer) -> dict[str, Any]:
     }
     return {
         "shift": pack(summary.shift),
-        "moments": factor.encode_plain(summary.moments, pack, None),
+        "moments": factor.encode_triangle(summary.moments, pack, None),
         "packed": slab(summary.packed),
         "held": slab(summary.held) | times,
         "spent": summary.spent,
@@ -43,7 +43,7 @@ def codes_of(values: np.ndarray, levels: list[int]) -> np.ndarray:
     return values.astype(np.intp)
 
 
-def decode_summary(saved: Any, unpack: Unpacker, design: Design) -> Lagged:
+def decode_lagged(saved: Any, unpack: Unpacker, design: Design) -> Lagged:
     assert design.noise is not None
     clock, k = design.noise.clock, len(design.noise.names)
     sizes, levels = (
@@ -70,7 +70,7 @@ def decode_summary(saved: Any, unpack: Unpacker, design: Design) -> Lagged:
     pooled = int(max(series.min(initial=0), -len(series)))
     series = codes_of(series - pooled, [(len(clock.levels) if clock else 0) - pooled]) + pooled
     require((np.diff(in_order(series, steps)) > 0).all(), "the series are out of order")
-    moments = factor.decode_plain(take(saved, "moments", dict), unpack, k)
+    moments = factor.decode_triangle(take(saved, "moments", dict), unpack, k)
     shift, spent = unpack(saved, "shift", (width - 1,)), take(saved, "spent", bool)
     return Lagged(clock, shift, sizes, moments, packed, held, series, steps, done > 0, spent)
 
@@ -97,14 +97,14 @@ def decode_priors(saved: Any, unpack: Unpacker, design: Design) -> NoisePriors:
     def read(key: str, k: int) -> Any:
         return priors.decode(take(saved, key, dict), str(k), unpack)
 
-    wiggly, k = {j for term in smooths for j in term.columns}, len(names)
+    penalised, k = {j for term in smooths for j in term.columns}, len(names)
     overall = tuple(take_list(saved, "overall", bool))
     require(len(overall) == k, "a noise coefficient has no prior")
     return NoisePriors(
         names,
         array(saved, "centre", unpack, (k,)),
         array(saved, "turn", unpack, (k, k)),
-        tuple(None if j in wiggly else as_noise_prior(read("priors", j)) for j in range(k)),
+        tuple(None if j in penalised else as_noise_prior(read("priors", j)) for j in range(k)),
         overall,
         tuple(
             NoiseSmooth(

@@ -1,4 +1,4 @@
-"""The options as the user gave them, and the priors that they came to."""
+"""Encode and decode the options as stated, and the priors that they resolved to."""
 
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -70,8 +70,8 @@ def decode_options(saved: Any, unpack: Unpacker) -> Options:
 
 
 def encode_priors(used: Priors, pack: Packer) -> dict[str, Any]:
-    shares = {str(k): pack(row) for k, row in used.overall.items()}
-    later = {"overall": shares, "noise": used.noise and noise.encode_priors(used.noise, pack)}
+    loadings = {str(k): pack(row) for k, row in used.overall.items()}
+    later = {"overall": loadings, "noise": used.noise and noise.encode_priors(used.noise, pack)}
     return {key: value for key, value in later.items() if value} | {
         "blocks": [_encode_block(block, pack) for block in used.blocks],
         "at_means": used.at_means,
@@ -148,13 +148,15 @@ def decode_priors(saved: Any, unpack: Unpacker, design: Design) -> Priors:
         has_sd = name in estimated and np.array_equal(
             estimated[name].columns, at + design.intercept
         )
-        require(has_sd, f"`{name}` has no learnt sd")
+        require(has_sd, f"`{name}` has no estimated sd")
     sigma = priors.on_sigma(priors.decode(saved, "sigma", unpack))
     require(sigma is not None, "sigma has no prior")
     likelihood = priors.on_noise(priors.decode(saved, "likelihood", unpack))
-    shares = take(saved, "overall", dict) if "overall" in saved else {}
-    overall = {int(k): unpack(shares, k, (design.width,)) for k in shares}
-    require(all(design.intercept <= k < size for k in overall), "a share is of no coefficient")
+    loadings = take(saved, "overall", dict) if "overall" in saved else {}
+    overall = {int(k): unpack(loadings, k, (design.width,)) for k in loadings}
+    require(
+        all(design.intercept <= k < size for k in overall), "an overall effect is of no coefficient"
+    )
     of_noise = (
         noise.decode_priors(take(saved, "noise", dict), unpack, design) if design.noise else None
     )

@@ -16,8 +16,8 @@ from bayeslin._sufficient.cells import Cells, GroupedFactor
 from bayeslin._sufficient.factor import absorb, positive
 from bayeslin._terms import Design
 
-_ROUNDING = 1e-13
-_BATCH_CELLS = 1 << 22
+_ROUNDING = 1e-13  # of a column's norm: a few hundred rounding errors
+_BATCH_CELLS = 1 << 22  # 32 MB of work space
 
 
 def pooled(dataset: Dataset, snapshots: Snapshots | None) -> tuple[Dataset, Snapshots | None]:

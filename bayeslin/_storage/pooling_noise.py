@@ -89,12 +89,12 @@ def _pooled_packed(summary: Lagged, design: Design) -> tuple[Slab, int]:
     sizes = np.bincount(cell)
     spare = sizes > np.bincount(at, minlength=len(sizes))
     free = spare | (np.bincount(at, np.abs(onto.noise(1)[0]), len(sizes)) > _ZERO)
-    # Each cell that had residuals gets a share, so that a later save does not take it for one row.
+    # Each cell that had residuals gets a part, so that a later save does not take it for one row.
     spare[firsts] = True
     own = stratum[spare]
-    shares = np.zeros((lags, w, lags * len(own)))
-    shares[:, -1] = (root[..., own] / np.sqrt(np.bincount(own)[own])).reshape(lags, -1)
-    residuals = slab.take(np.tile(example[spare], lags))._replace(columns=shares)
+    parts = np.zeros((lags, w, lags * len(own)))
+    parts[:, -1] = (root[..., own] / np.sqrt(np.bincount(own)[own])).reshape(lags, -1)
+    residuals = slab.take(np.tile(example[spare], lags))._replace(columns=parts)
     return Slab.joined([rows, residuals]), int(sizes[~free].sum())
 
 

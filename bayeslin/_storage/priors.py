@@ -1,4 +1,4 @@
-"""One prior as plain data, and back."""
+"""Encode and decode one prior."""
 
 from typing import Any
 
@@ -66,7 +66,7 @@ def decode(record: Any, key: str, unpack: Unpacker, depth: int = 0) -> Any:
 
 
 # Those below give an option as the fit reads it, and refuse what has no place there. A NumPyro
-# distribution becomes its twin, if it has one, so loading it needs no JAX.
+# distribution becomes our equivalent, if any, so loading it needs no JAX.
 
 
 def on_coefficients(prior: Any) -> Any:

@@ -10,7 +10,8 @@ from scipy.sparse.linalg import lsqr
 from bayeslin._sufficient.cells import sweep
 from bayeslin._terms.groups import Grouping
 
-_RANK_TOLERANCE, _ORTHOGONAL = 1e-12, 1e-10
+_RANK_TOLERANCE = 1e-12  # smaller singular values, relative to the largest, are rounding
+_ORTHOGONAL = 1e-10  # the relative error that pooling may leave in the sufficient statistics
 
 
 def numbered(keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -1,4 +1,4 @@
-"""A fit as a record of plain data, and back."""
+"""Encode a whole fit as a JSON record, and decode it."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -23,7 +23,7 @@ _ROLES = ("weights", "counts", "sigma")
 def _encode_factor(dataset: Dataset, pack: Packer) -> dict[str, Any]:
     saved = factor.encode(dataset.factor, dataset.design, pack)
     if lagged := dataset.factor.lagged:
-        saved["lagged"] = noise.encode_summary(lagged, pack)
+        saved["lagged"] = noise.encode_lagged(lagged, pack)
     return saved
 
 
@@ -74,17 +74,17 @@ class Decoded:
 
 
 def decode(saved: Any, unpack: Unpacker, functions: Functions) -> Decoded:
-    recipe = design.decode(take(saved, "design", dict), unpack, functions)
-    rows = factor.decode(take(saved, "factor", dict), unpack, recipe)
-    if recipe.noise is not None:
+    terms = design.decode(take(saved, "design", dict), unpack, functions)
+    rows = factor.decode(take(saved, "factor", dict), unpack, terms)
+    if terms.noise is not None:
         rows = replace(
-            rows, lagged=noise.decode_summary(take(saved["factor"], "lagged", dict), unpack, recipe)
+            rows, lagged=noise.decode_lagged(take(saved["factor"], "lagged", dict), unpack, terms)
         )
     roles, rules = _roles(take(saved, "roles", dict)), rules_from_json(take(saved, "reading", str))
-    dataset = Dataset(recipe, rows, roles, solution.decode(saved, unpack, recipe), rules)
+    dataset = Dataset(terms, rows, roles, solution.decode(saved, unpack, terms), rules)
     chosen = options.decode_options(take(saved, "options", dict), unpack)
-    priors = options.decode_priors(take(saved, "priors", dict), unpack, recipe)
-    problem, method = build_problem(recipe, rows, priors), take(saved, "method", str)
+    priors = options.decode_priors(take(saved, "priors", dict), unpack, terms)
+    problem, method = build_problem(terms, rows, priors), take(saved, "method", str)
     found = take(saved, "result", dict, None)
     problem = problem if found and "nodes" in found else problem.one_hot()
     result = results.decode(method, found, unpack, problem, chosen)

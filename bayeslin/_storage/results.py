@@ -83,11 +83,13 @@ def decode(
     # The result may have been found about another centre.
     moved = np.zeros(p)
     moved[origin.intercept :] = origin.centre - unpack(saved, "centre", origin.centre.shape)
-    lift = take_number(saved, "level") - origin.level
-    require(origin.intercept or not (lift or moved.any()), "there is a centre but no intercept")
+    level_change = take_number(saved, "level") - origin.level
+    require(
+        origin.intercept or not (level_change or moved.any()), "there is a centre but no intercept"
+    )
     if method == "map":
         mode, root = unpack(saved, "mode", (p,)).copy(), unpack(saved, "root", (p, p), False).copy()
-        mode[0] += moved @ mode + lift
+        mode[0] += moved @ mode + level_change
         if moved.any():
             root[0] += moved @ root
         return lambda checked: Mode(
@@ -96,7 +98,7 @@ def decode(
     phi = unpack(saved, "coef", (*lead, p)).copy()
     if "first" in saved:  # formats 1 and 2 share the rest of phi with ArviZ's `coef`
         phi[..., 0] = unpack(saved, "first", lead)
-    phi[..., 0] += phi @ moved + lift
+    phi[..., 0] += phi @ moved + level_change
     stats: dict[str, np.ndarray] = {
         name: unpack(saved["stats"], name, lead, finite=False).astype(kind)
         for name, kind in _STATS.items()

@@ -1,4 +1,4 @@
-"""The refined least-squares solution, which is kept beside the factor."""
+"""Encode and decode the iteratively refined least-squares solution."""
 
 from typing import Any
 

@@ -1,4 +1,4 @@
-"""Rows to factor: the only code that a fit's rows pass through."""
+"""Sufficient statistics: the only code that a fit's rows pass through."""
 
 from bayeslin._io.roles import Roles
 from bayeslin._sufficient.array_pass import factor_of

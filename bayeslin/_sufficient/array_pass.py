@@ -1,4 +1,4 @@
-"""One pass through an array's rows, to their factor."""
+"""The QR factor of an array's rows, in one pass."""
 
 from dataclasses import replace
 
@@ -9,6 +9,7 @@ from bayeslin._sufficient.factor import Factor, absorb, positive
 from bayeslin._sufficient.gram import gram_factor
 from bayeslin._threads import blas_for
 
+# The sample that centres and preconditions: enough rows to be of full rank, few enough to be cheap.
 _SAMPLE_ROWS = 1024
 _SAMPLE_ROWS_PER_COLUMN = 4
 _TALL = 8  # a matrix this many times as long as its sample repays the sample's QR

@@ -1,4 +1,4 @@
-"""The route from X and y, which reads a plain array in place."""
+"""Sufficient statistics from X and y. A numeric array is read in place."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator
@@ -38,16 +38,16 @@ from bayeslin._terms.rows import Rows, filled, joined
 
 _VIEW_CELLS = 2**26  # read in place between two steps of the progress bar
 _VIEW_ROWS = 2**21  # bounds the vectors that go with them
-_COPY_CELLS = 2**20
+_COPY_CELLS = 2**20  # 8 MB, where rows must be copied
 _INFINITE = "Replace infinite values, or set them to NaN to drop their rows."
 
 
 @dataclass(frozen=True, eq=False)
 class Part:
-    """What a share of the rows leaves behind."""
+    """The statistics of some of the rows."""
 
     factor: Factor
-    gaps: MissingCounts
+    dropped: MissingCounts
     ranges: Ranges | None = None  # of the columns of X
 
     def merge(self, other: "Part") -> "Part":
@@ -56,7 +56,7 @@ class Part:
             ranges = Ranges(len(self.ranges.low))
             ranges.include(self.ranges)
             ranges.include(other.ranges)
-        return Part(self.factor.merge(other.factor), self.gaps + other.gaps, ranges)
+        return Part(self.factor.merge(other.factor), self.dropped + other.dropped, ranges)
 
 
 class Arrays:
@@ -79,7 +79,7 @@ class Arrays:
         for rows in chunk_slices(len(self.x), len(design.names), cells):
             yield rows, self.x.iloc[rows] if isinstance(self.x, pd.DataFrame) else self.x[rows]
 
-    def slabs(self, design: Design, missing: str) -> Iterator["_Slab"]:
+    def checked_chunks(self, design: Design, missing: str) -> Iterator["_Chunk"]:
         assert self.y is not None
         is_frame, p = isinstance(self.x, pd.DataFrame), len(design.names)
         check_named(self.given, tuple(self.x.columns) if is_frame else ())
@@ -89,7 +89,7 @@ class Arrays:
             index = self.index[rows]
             x = design.encode(part).x if whole is None else whole[rows]
             weighing = weigh(cut(self.given, rows), part if is_frame else None, index)
-            yield _Slab(design, x, as_floats("`y`", self.y[rows]), weighing, index, missing)
+            yield _Chunk(design, x, as_floats("`y`", self.y[rows]), weighing, index, missing)
 
 
 def as_predictors(X: Any) -> Any:
@@ -133,26 +133,26 @@ def compress_arrays(
     design: Design, arrays: Arrays, missing: str, done: Callable[[int], object] = int
 ) -> Part:
     p = len(design.names)
-    accumulator, ranges, gaps = QRAccumulator(Factor.empty(p)), Ranges(p), MissingCounts()
-    for slab in arrays.slabs(design, missing):
-        gaps += slab.add_to(accumulator, ranges)
-        done(len(slab.y))
-    return Part(accumulator.factor(), gaps, ranges)
+    accumulator, ranges, dropped = QRAccumulator(Factor.empty(p)), Ranges(p), MissingCounts()
+    for part in arrays.checked_chunks(design, missing):
+        dropped += part.add_to(accumulator, ranges)
+        done(len(part.y))
+    return Part(accumulator.factor(), dropped, ranges)
 
 
 def rows_of_arrays(design: Design, arrays: Arrays, missing: str, warn: bool) -> Rows:
-    parts, gaps = [], MissingCounts()
-    for slab in arrays.slabs(design, missing):
-        keep, found = slab.usable()
-        gaps += found
+    parts, dropped = [], MissingCounts()
+    for part in arrays.checked_chunks(design, missing):
+        keep, found = part.usable()
+        dropped += found
         n, rows = int(keep.sum()), slice(None) if keep.all() else keep
-        precision, counts = (filled(values, n, 1.0) for values in slab.weighing.take(rows))
-        x = slab.x[rows].astype(float, copy=False)
-        parts.append(Rows(x, slab.y[rows], np.zeros(n), precision, counts, slab.index[rows], ()))
+        precision, counts = (filled(values, n, 1.0) for values in part.weighing.take(rows))
+        x = part.x[rows].astype(float, copy=False)
+        parts.append(Rows(x, part.y[rows], np.zeros(n), precision, counts, part.index[rows], ()))
     if not any(len(part.y) for part in parts):
-        raise gaps.nothing_usable()
+        raise dropped.nothing_usable()
     if warn:
-        gaps.warn()
+        dropped.warn()
     return joined(parts)
 
 
@@ -170,7 +170,7 @@ def _view(x: Any, design: Design) -> np.ndarray | None:
 
 
 @dataclass(frozen=True, eq=False)
-class _Slab:
+class _Chunk:
     design: Design
     x: np.ndarray
     y: np.ndarray
@@ -189,7 +189,7 @@ class _Slab:
                 accumulator.tally(self.y, self.weighing.counts)
                 ranges.include(seen)
                 return MissingCounts(len(self.y))
-        keep, gaps = self.usable()
+        keep, dropped = self.usable()
         at = np.flatnonzero(keep)
         if sparse:
             for rows in (at[chunk] for chunk in chunk_slices(len(at), self.x.shape[1])):
@@ -199,21 +199,21 @@ class _Slab:
                 factor_of(self.x, self.y[at], *self.weighing.take(at), ranges=ranges, at=at)
             )
             accumulator.tally(self.y[at], self.weighing.take(at)[1])
-        return gaps
+        return dropped
 
     def usable(self) -> tuple[np.ndarray, MissingCounts]:
         """Return which rows to keep. Infinity is an error, unless its row is left out anyway."""
-        holes, infinite = defaultdict[str, list[np.ndarray]](list), []
+        missing_at, infinite = defaultdict[str, list[np.ndarray]](list), []
         for name, values, rows in self._not_finite():
-            holes[name].append(rows[np.isnan(values[rows])])
-            if len(holes[name][-1]) < len(rows):
+            missing_at[name].append(rows[np.isnan(values[rows])])
+            if len(missing_at[name][-1]) < len(rows):
                 infinite.append((name, values, rows))
-        by_column = {name: np.concatenate(rows) for name, rows in holes.items()}
+        by_column = {name: np.concatenate(rows) for name, rows in missing_at.items()}
         by_column |= self.weighing.holes
-        keep, gaps = sift(by_column, self.weighing.wanted, self.index, self.missing)
+        keep, dropped = sift(by_column, self.weighing.wanted, self.index, self.missing)
         for name, values, rows in infinite:
             refuse(f"`{name}`", keep[rows], values[rows], self.index[rows], _INFINITE)
-        return keep, gaps
+        return keep, dropped
 
     def _not_finite(self) -> Iterator[tuple[str, np.ndarray, np.ndarray]]:
         """Yield a column's name and values, and numbers of rows in which it is not finite."""

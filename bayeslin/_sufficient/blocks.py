@@ -6,9 +6,9 @@ from typing import Literal
 
 import numpy as np
 
-_BLOCK_CELLS = 2**16
+_BLOCK_CELLS = 2**16  # 512 kB, which stays in cache
 _MIN_BLOCK_ROWS = 1024  # with fewer, BLAS is slow on wide blocks
-_FOLD = 32
+_FOLD = 32  # see `Ranges.see`
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,7 +1,7 @@
-"""The summary of a model with groups, whose size follows the levels and not their square.
+"""Sufficient statistics of a mixed model, whose size is linear in the number of levels.
 
 A cell is the rows that share a level of every grouping. Rotating them leaves a few that hold all
-that the levels' effects can explain. The rest are 0 in the effects, and join one common triangle.
+that the random effects can explain. The rest are 0 in those effects, and join one common triangle.
 """
 
 from collections.abc import Iterable, Sequence
@@ -24,19 +24,19 @@ from bayeslin._terms.limits import check_width
 from bayeslin._threads import blas_for
 
 MAX_NUMBERS = 250_000_000  # 2 GB
-_ROUNDING = 1e-11  # of a column's length in a cell
+_ROUNDING = 1e-11  # a column with less of its norm left in a cell is linearly dependent there
 
 
-class Swept(NamedTuple):
-    """Rows after Gram and Schmidt's process within each cell, on their first q columns."""
+class CellQR(NamedTuple):
+    """Rows after modified Gram-Schmidt within each cell, on their first q columns."""
 
     heads: np.ndarray  # (width, q, cells): each cell's triangular rows; zeros if it has fewer
     units: np.ndarray  # (q, n): the directions taken out
     rest: np.ndarray  # (width - q, n): what is left of the other columns
 
 
-def sweep(columns: np.ndarray, cell: np.ndarray, cells: int, q: int) -> Swept:
-    """Work on all the cells at once. ``columns``, (width, n), is overwritten."""
+def sweep(columns: np.ndarray, cell: np.ndarray, cells: int, q: int) -> CellQR:
+    """Run modified Gram-Schmidt in all cells at once. ``columns``, (width, n), is overwritten."""
     heads = np.zeros((len(columns), q, cells))
     sizes = [np.bincount(cell, column * column, cells) for column in columns[:q]]
     for j, unit in enumerate(columns[:q]):
@@ -47,7 +47,7 @@ def sweep(columns: np.ndarray, cell: np.ndarray, cells: int, q: int) -> Swept:
         for k in range(j + 1, len(columns) if kept.any() else 0):
             heads[k, j] = np.bincount(cell, unit * columns[k], cells)
             columns[k] -= unit * heads[k, j][cell]
-    return Swept(heads, columns[:q], columns[q:])
+    return CellQR(heads, columns[:q], columns[q:])
 
 
 def _cells_of(codes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -61,13 +61,13 @@ def _cells_of(codes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 def _check_size(cells: int, numbers: int) -> None:
     if numbers > MAX_NUMBERS:
         raise ValueError(
-            f"The groupings' levels meet in at least {cells:,} combinations, whose summary would "
-            f"pass the limit of {MAX_NUMBERS:,} numbers. Use fewer terms, or fewer levels."
+            f"The groupings' levels meet in at least {cells:,} combinations, whose statistics "
+            f"would pass the limit of {MAX_NUMBERS:,} numbers. Use fewer terms, or fewer levels."
         )
 
 
 def check_cells(design: Design, n: int, chunks: Iterable[Sequence[Members]]) -> None:
-    """Refuse n rows whose summary is sure to pass the limit, before any of it is built."""
+    """Refuse n rows whose statistics are sure to pass the limit, before any of it is built."""
     width = 2 + design.width + sum(len(each.effects) for each in design.groupings)
     if design.groupings and n * width > MAX_NUMBERS:
         cells = len(_cells_of(np.hstack([[each.codes for each in chunk] for chunk in chunks]))[1])
@@ -76,18 +76,18 @@ def check_cells(design: Design, n: int, chunks: Iterable[Sequence[Members]]) -> 
 
 @dataclass(frozen=True, eq=False)
 class Cells:
-    """Stand-ins for the rows ``sqrt(weight) * [1, effects' values, x, y]``, less ``shift``."""
+    """Rows with the cross-products of ``sqrt(weight) * ([1, effects' values, x, y] - shift)``."""
 
     codes: np.ndarray  # (groupings, m)
     columns: np.ndarray  # (1 + effects + p + 1, m)
-    within: np.ndarray  # (p + 1, p + 1): the triangle of x and y that no level's effect can reach
+    within: np.ndarray  # (p + 1, p + 1): the triangle of x and y within the cells
     shift: np.ndarray  # (effects + p + 1,)
     sizes: tuple[int, ...]  # each grouping's number of effects
     counts: tuple[np.ndarray, ...]  # of rows, by level; it may stop short of the last
-    settled: int = 0  # how many stand-ins there were when last packed
+    packed_size: int = 0  # how many rows there were when last packed
 
     def packed(self) -> "Cells":
-        """Return as few stand-ins as the cells need. Ours are overwritten."""
+        """Return as few rows as the cells need. Ours are overwritten."""
         (cell, found), q = _cells_of(self.codes), 1 + sum(self.sizes)
         codes = np.empty((len(self.codes), len(found)), np.intp)
         codes[:, cell] = self.codes
@@ -97,11 +97,13 @@ class Cells:
         row, at = np.nonzero(heads[range(q), range(q)])
         _check_size(len(found), len(at) * len(heads))
         columns = np.ascontiguousarray(heads[:, row, at])
-        return replace(self, codes=codes[:, at], columns=columns, within=within, settled=len(at))
+        return replace(
+            self, codes=codes[:, at], columns=columns, within=within, packed_size=len(at)
+        )
 
-    def merge(self, other: "Cells", share: float) -> "Cells":
-        """``share`` is the other's part of the weight."""
-        shift = self.shift + share * (other.shift - self.shift)
+    def merge(self, other: "Cells", fraction: float) -> "Cells":
+        """``fraction`` is the other's part of the weight."""
+        shift = self.shift + fraction * (other.shift - self.shift)
         counts = []
         for mine, theirs in zip(self.counts, other.counts, strict=True):
             longer, shorter = (mine, theirs) if len(mine) > len(theirs) else (theirs, mine)
@@ -113,9 +115,9 @@ class Cells:
             shift,
             self.sizes,
             tuple(counts),
-            max(self.settled, other.settled),
+            max(self.packed_size, other.packed_size),
         )
-        return both.packed() if both.codes.shape[1] >= 2 * both.settled else both
+        return both.packed() if both.codes.shape[1] >= 2 * both.packed_size else both
 
     def about(self, shift: np.ndarray) -> np.ndarray:
         """Return the columns with another shift."""
@@ -126,7 +128,7 @@ class Cells:
         return slice(*list(pairwise(np.cumsum([0, *self.sizes])))[k])
 
     def members(self, frames: Sequence[Frame] = ()) -> list[Members]:
-        """Return the stand-ins' part in each grouping, in its frame or else as written."""
+        """Return the compressed rows' part in each grouping, in its frame or else as written."""
         found = []
         for k, codes in enumerate(self.codes):
             at = self.span(k)
@@ -136,7 +138,7 @@ class Cells:
         return found
 
     def fixed_columns(self, shift: np.ndarray) -> np.ndarray:
-        """Return the stand-ins' ``[1, x, y]`` less this shift, (p + 2, m)."""
+        """Return the compressed rows' ``[1, x, y]`` less this shift, (p + 2, m)."""
         q = sum(self.sizes)
         ones, rest = self.columns[:1], self.columns[1 + q :]
         return np.vstack([ones, rest + (self.shift[q:] - shift)[:, None] * ones])
@@ -144,7 +146,7 @@ class Cells:
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class GroupedFactor(Factor):
-    """The factor of the plain and smooth columns, and the cells."""
+    """The factor of the fixed effects' and smooths' columns, and the cells."""
 
     cells: Cells
 
@@ -175,17 +177,19 @@ class GroupedFactor(Factor):
             start = 1 + sum(len(each.effects) for each in new.groupings[:k])
             moved += [start + j for j in positions(before.effects, after.effects)]
         sizes = tuple(len(each.effects) for each in new.groupings)
-        plain = np.array([*positions(old.names[: old.width], new.names[: new.width]), new.width])
-        at = np.append(moved, 1 + sum(sizes) + plain)
+        fixed = np.array([*positions(old.names[: old.width], new.names[: new.width]), new.width])
+        at = np.append(moved, 1 + sum(sizes) + fixed)
         columns = np.zeros((sum(sizes) + new.width + 2, cells.columns.shape[1]))
         shift, within = np.zeros(len(columns) - 1), np.zeros((new.width + 1,) * 2)
-        columns[at], shift[at[1:] - 1], within[: len(plain), plain] = (
+        columns[at], shift[at[1:] - 1], within[: len(fixed), fixed] = (
             cells.columns,
             cells.shift,
             cells.within,
         )
         within = r_factor(within)
-        cells = Cells(np.array(codes), columns, within, shift, sizes, tuple(counts), cells.settled)
+        cells = Cells(
+            np.array(codes), columns, within, shift, sizes, tuple(counts), cells.packed_size
+        )
         return self.of(super().grown(old, new), cells)
 
     def one_hot(self, design: Design, frames: Sequence[Frame] = ()) -> Factor:
@@ -195,12 +199,12 @@ class GroupedFactor(Factor):
             p,
             'Use `method="collapsed"` with Gaussian noise and Normal priors, or fewer levels.',
         )
-        plain = np.hstack(
+        fixed = np.hstack(
             [self.cells.fixed_columns(self.shift), np.pad(self.cells.within.T, ((1, 0), (0, 0)))]
         )
-        padded = np.arange(plain.shape[1]) >= self.cells.codes.shape[1]
+        padded = np.arange(fixed.shape[1]) >= self.cells.codes.shape[1]
         groups = [members.spread(padded) for members in self.cells.members(frames)]
-        rows = level_columns(plain.T, groups, design.groupings, shift=2)
+        rows = level_columns(fixed.T, groups, design.groupings, shift=2)
         columns = np.r_[: width + 1, p + 1, width + 1 : p + 1]
         order = np.argsort(np.bincount(rows.indices, minlength=p + 2), kind="stable")
         shift = np.r_[self.shift[:-1], np.zeros(p - width), self.shift[-1]]

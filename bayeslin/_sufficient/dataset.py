@@ -1,4 +1,4 @@
-"""A design with the factor of its rows: made by `compress`, grown by `Dataset.update`."""
+"""A design with its rows' sufficient statistics: made by `compress`, extended by `update`."""
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
@@ -75,7 +75,7 @@ class Dataset:
         if design.formula is None:
             _, part = _from_arrays(lambda _: design, data, y, given, missing, progress)
             part = replace(part, factor=self.factor.merge(part.factor))
-            result = with_ranges(design, part, old=True), part.factor, part.gaps
+            result = with_ranges(design, part, old=True), part.factor, part.dropped
         elif is_dask_frame(data):
             from bayeslin._sufficient import distributed
 
@@ -85,10 +85,10 @@ class Dataset:
             result = update_tables(design, start, tables, missing, progress)
             rules = _rules_for(design, given, {**rules, **tables.source.found})
         if one_hot:
-            grown, added, gaps = result
+            grown, added, dropped = result
             whole = self.factor.grown(design, grown)
-            result = grown, whole.merge(added.one_hot(grown)) if added.n else whole, gaps
-        # Counts only stand in for repeated rows, so later rows need not have any.
+            result = grown, whole.merge(added.one_hot(grown)) if added.n else whole, dropped
+        # Counts only abbreviate repeated rows, so later rows need not have any.
         return _finish(*result, self.roles.including(weights=weights), rules)
 
     def rows(
@@ -185,8 +185,8 @@ def compress(
             progress,
         )
         if not part.factor.n:
-            raise part.gaps.nothing_usable()
-        dataset = _finish(with_ranges(design, part, old=False), part.factor, part.gaps, roles)
+            raise part.dropped.nothing_usable()
+        dataset = _finish(with_ranges(design, part, old=False), part.factor, part.dropped, roles)
         if not refined or is_dask(formula_or_X):
             return dataset
         return _with_solution(
@@ -254,10 +254,10 @@ def _from_arrays(
 
 
 def _finish(
-    design: Design, factor: Factor, gaps: MissingCounts, roles: Roles, rules: Rules | None = None
+    design: Design, factor: Factor, dropped: MissingCounts, roles: Roles, rules: Rules | None = None
 ) -> Dataset:
     if not (finite := np.isfinite(factor.r).all(axis=0)).all():
         name = ("the weights", *design.names[: len(finite) - 2], design.response)[finite.argmin()]
         raise ValueError(f"Sums over `{name}` overflow. Give it, or the weights, in larger units.")
-    gaps.warn()
+    dropped.warn()
     return Dataset(design, factor, roles, rules=rules or {})

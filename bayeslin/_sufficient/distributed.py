@@ -1,4 +1,4 @@
-"""The routes from Dask: each partition is compressed where it lies, and only factors travel."""
+"""Sufficient statistics on Dask: each partition is reduced in place, and only factors travel."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -28,10 +28,10 @@ def compress_partitions(
     used = used_columns(formula, columns, functions, named_columns(given))
     frame = _Frame(data, used, given, missing, progress)
 
-    def gather(survey: Callable[[Any], Any]) -> Any:
-        found, gaps = frame.reduce("Scanning", partial(_survey, survey))
+    def gather(summarise: Callable[[Any], Any]) -> Any:
+        found, dropped = frame.reduce("Scanning", partial(_summarised, summarise))
         if found is None:
-            raise gaps.nothing_usable()
+            raise dropped.nothing_usable()
         return found
 
     design = learn(formula, columns, given, functions, gather)
@@ -42,21 +42,21 @@ def update_partitions(
     design: Design, factor: Factor, data: Any, given: Given, missing: str, progress: bool | None
 ) -> tuple[Design, Factor, MissingCounts]:
     frame = _Frame(data, design.columns, given, missing, progress)
-    news, gaps = frame.reduce("Scanning", partial(_News.of, design))
-    if news is None:
-        return design, factor, gaps
+    changes, dropped = frame.reduce("Scanning", partial(_DesignChanges.of, design))
+    if changes is None:
+        return design, factor, dropped
     # The design visits, one after another, just the partitions that bring it new columns.
-    grown = frame.extend(design, sorted(set(news.first_seen.values()))).covering(news.covers)
+    grown = frame.extend(design, sorted(set(changes.first_seen.values()))).covering(changes.covers)
     grown.check_bases()
     variables = {
-        name: replace(news.ranges[name], levels=variable.levels)
+        name: replace(changes.ranges[name], levels=variable.levels)
         for name, variable in grown.variables.items()
     }
     accumulator = QRAccumulator(factor)
     accumulator.grow(design, grown)
-    added, gaps = frame.reduce("Compressing", partial(_factor, grown))
+    added, dropped = frame.reduce("Compressing", partial(_factor, grown))
     accumulator.merge(added)
-    return replace(grown, variables=variables), accumulator.factor(), gaps
+    return replace(grown, variables=variables), accumulator.factor(), dropped
 
 
 def compress_blocks(
@@ -92,21 +92,23 @@ class _Frame:
 
     def reduce(self, label: str, work: Callable[[Batch, int], Any]) -> tuple[Any, MissingCounts]:
         """Merge the results of ``work``; None if no row is usable."""
-        found, gaps = self._partitions.reduce(label, partial(_tallied, self._read, work), _merged)
-        if self._rows not in (None, gaps.rows):
+        found, dropped = self._partitions.reduce(
+            label, partial(_tallied, self._read, work), _merged
+        )
+        if self._rows not in (None, dropped.rows):
             raise ValueError(
-                f"The data gave {self._rows} rows when first computed and {gaps.rows} when "
+                f"The data gave {self._rows} rows when first computed and {dropped.rows} when "
                 "computed again. Call `persist()` on them first."
             )
-        self._rows = gaps.rows
-        return found, gaps
+        self._rows = dropped.rows
+        return found, dropped
 
     def extend(self, design: Design, numbers: Sequence[int]) -> Design:
         return self._partitions.carry(partial(_extended, self._read), design, numbers)
 
 
 @dataclass(frozen=True, eq=False)
-class _News:
+class _DesignChanges:
     """What more rows would change in a design."""
 
     first_seen: dict[str, int]  # by new column, the first partition that has it
@@ -114,18 +116,18 @@ class _News:
     covers: Mapping[str, Cover]
 
     @classmethod
-    def of(cls, design: Design, batch: Batch, number: int) -> "_News":
+    def of(cls, design: Design, batch: Batch, number: int) -> "_DesignChanges":
         grown = design.with_levels(batch.frame)
         new = dict.fromkeys(_known(grown) - _known(design), number)
         return cls(new, grown.variables, design.covered(batch.frame))
 
-    def merge(self, later: "_News") -> "_News":
+    def merge(self, later: "_DesignChanges") -> "_DesignChanges":
         ranges = {
             name: replace(a, low=min(a.low, b.low), high=max(a.high, b.high))
             for (name, a), b in zip(self.ranges.items(), later.ranges.values(), strict=True)
         }
         covers = {text: each.merge(later.covers[text]) for text, each in self.covers.items()}
-        return _News(later.first_seen | self.first_seen, ranges, covers)
+        return _DesignChanges(later.first_seen | self.first_seen, ranges, covers)
 
 
 def _known(design: Design) -> set[Any]:
@@ -157,8 +159,8 @@ def _merged(
     return b if a is None else a if b is None else a.merge(b), first[1] + second[1]
 
 
-def _survey(survey: Callable[[Any], Any], batch: Batch, _: int) -> Any:
-    return survey(batch.for_learning())
+def _summarised(summarise: Callable[[Any], Any], batch: Batch, _: int) -> Any:
+    return summarise(batch.for_learning())
 
 
 def _factor(design: Design, batch: Batch, _: int) -> Factor:

@@ -26,9 +26,9 @@ class ErrorEstimate:
     r: np.ndarray  # (p, p): of the columns less `centre`
     centre: np.ndarray  # (p,), or all 0 without an intercept
     coef: np.ndarray
-    reach: np.ndarray  # (p,): the most that each coefficient moves when the fit moves by 1
+    sensitivity: np.ndarray  # (p,): the most that each coefficient moves when the fit moves by 1
     error: np.ndarray  # (p,): an estimate of what rounding cost
-    rate: float  # the share of an error that one step of refinement leaves
+    rate: float  # the fraction of an error that one step of refinement leaves
 
 
 def estimate_error(design: Design, factor: Factor, flat: bool) -> ErrorEstimate | None:
@@ -50,19 +50,19 @@ def estimate_error(design: Design, factor: Factor, flat: bool) -> ErrorEstimate 
         return None
     phi, centre, level = inverse @ target, shift[:p], shift[p]
     inverse[0] -= centre @ inverse
-    coef, reach = phi.copy(), np.linalg.norm(inverse, axis=1)
+    coef, sensitivity = phi.copy(), np.linalg.norm(inverse, axis=1)
     coef[0] += level - centre @ phi
 
     # A column of the table is exact until it is centred; a computed one was rounded before.
     lengths = np.linalg.norm(r, axis=0)
     computed = [name not in design.variables for name in design.coefficient_names]
     rounded = np.hypot(lengths, factor.r[0, 0] * centre * computed)
-    inflation = float((reach * rounded)[first:].max(initial=1.0))
+    inflation = float((sensitivity * rounded)[first:].max(initial=1.0))
     if not (rate := _EPS * p * inflation) < _SLOWEST_RATE:
         return None
     # The usual bound, but with the rows' errors in xᵀ(residual) adding up at random.
     noise = rest / np.sqrt(factor.n)
-    error = _EPS * reach * (rounded @ np.abs(phi) + inflation * noise)
+    error = _EPS * sensitivity * (rounded @ np.abs(phi) + inflation * noise)
     error[0] += _EPS * (abs(level) + np.abs(centre) @ np.abs(phi))
 
     size = np.abs(coef)
@@ -71,9 +71,9 @@ def estimate_error(design: Design, factor: Factor, flat: bool) -> ErrorEstimate 
         floor = np.linalg.norm(target) / lengths
         floor[0] += abs(level) + np.abs(centre) @ np.abs(phi)
         if factor.n * p <= _FEW_CELLS:
-            floor = np.minimum(floor, reach * noise)
+            floor = np.minimum(floor, sensitivity * noise)
         size = np.maximum(size, floor)
     tolerance = _TOLERANCE if flat or factor.n * p <= _LARGE_CELLS else _LOOSE_TOLERANCE
     if not (error > tolerance * size).any():
         return None
-    return ErrorEstimate(r, centre, coef, reach, error, rate)
+    return ErrorEstimate(r, centre, coef, sensitivity, error, rate)

@@ -1,4 +1,4 @@
-"""The triangular factor, which is all that a Gaussian likelihood needs from the rows."""
+"""The QR factor of [1, X, y]: the sufficient statistic of a Gaussian linear model."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.linalg.lapack import dtpqrt
 
-from bayeslin._sufficient.response_extremes import Ends, both
+from bayeslin._sufficient.response_extremes import Extremes, merge_extremes
 from bayeslin._terms import Design
 
 
@@ -30,12 +30,8 @@ class Factor:
     shift: np.ndarray  # (p + 1,)
     n: int  # sum of counts
     log_weight: float  # sum of count * log(precision)
-    ends: Ends | None = (
-        None  # of a response of whole numbers, as a `QRAccumulator` saw it; not saved
-    )
-    lagged: Any = (
-        None  # the `Lagged` summary that a noise formula needs, as a `QRAccumulator` made it
-    )
+    ends: Extremes | None = None  # of the response; never saved, since they are rows' values
+    lagged: Any = None  # the `Lagged` statistics that a noise formula needs
 
     @classmethod
     def empty(cls, p: int) -> "Factor":
@@ -56,12 +52,14 @@ class Factor:
         if not (self.n and other.n):
             return self if self.n else other
         # Moving to the joint mean keeps the digits even when the first rows were far from the rest.
-        share = (other.r[0, 0] / np.hypot(self.r[0, 0], other.r[0, 0])) ** 2
-        shift = self.shift + share * (other.shift - self.shift)
+        fraction = (other.r[0, 0] / np.hypot(self.r[0, 0], other.r[0, 0])) ** 2
+        shift = self.shift + fraction * (other.shift - self.shift)
         r = absorb(self._about(shift), other._about(shift), triangular=True)
         n, log_weight = self.n + other.n, self.log_weight + other.log_weight
         lagged = self.lagged and other.lagged and self.lagged.merge(other.lagged)
-        return Factor(positive(r), shift, n, log_weight, both(self.ends, other.ends), lagged)
+        return Factor(
+            positive(r), shift, n, log_weight, merge_extremes(self.ends, other.ends), lagged
+        )
 
     def widen(self, positions: Sequence[int], p: int) -> "Factor":
         """Move column k to ``positions[k]`` among ``p`` columns, the others being all zero."""
@@ -79,7 +77,7 @@ class Factor:
         return self if before == after else self.widen(positions(before, after), len(after))
 
     def one_hot(self, design: Design, frames: Sequence[Frame] = ()) -> "Factor":
-        """Return the factor with a column for each level's effect, after the design's own."""
+        """Return the factor with a column for each random effect, after the design's own."""
         return self
 
     def fixed_part(self, design: Design) -> "Factor":

@@ -1,8 +1,8 @@
-"""R of a tall matrix from its Gram product, where that is as accurate as QR.
+"""R of a tall matrix by preconditioned Cholesky QR, where that is as accurate as Householder's.
 
 A Gram product is several times faster than QR but squares the condition number. So the rows are
-first multiplied by a triangle ``turn``, read off the QR of a sample, that makes the columns nearly
-orthogonal. The product itself shows whether it did; if not, the caller falls back to QR.
+first multiplied by a triangular preconditioner, from the QR of a sample, that makes the columns
+nearly orthogonal. The product itself shows whether it did; if not, the caller falls back to QR.
 """
 
 import numpy as np
@@ -18,7 +18,7 @@ _BENIGN = 20.0
 _NEARLY_DEPENDENT = 1e5
 _SMALLEST_SQUARE = 1e-250  # below it, terms of the sum may have underflowed
 _SPANS = 16  # fixed, so that the result does not depend on the number of threads
-_POWER_STEPS = 6
+_POWER_STEPS = 6  # of the power method; a condition number is needed only roughly
 
 
 def gram_factor(
@@ -28,44 +28,44 @@ def gram_factor(
     if not _condition(pilot) < _NEARLY_DEPENDENT:
         return None
     only_y = _condition(pilot[:-1, :-1]) < _BENIGN
-    turn = _residualiser(pilot) if only_y else dtrtri(pilot)[0]
-    gram = _gram(matrix, turn, only_y, ranges, threads)
+    preconditioner = _residualiser(pilot) if only_y else dtrtri(pilot)[0]
+    gram = _gram(matrix, preconditioner, only_y, ranges, threads)
     if ranges is not None and not ranges.finite:
         return np.full_like(gram, np.nan)  # QR would do no better
     if not (np.isfinite(gram).all() and gram.diagonal().min() > _SMALLEST_SQUARE):
         return None
-    turned, failed = dpotrf(gram)
-    if failed or not _condition(turned) < 2 * _BENIGN:
+    cholesky, failed = dpotrf(gram)
+    if failed or not _condition(cholesky) < 2 * _BENIGN:
         return None
-    return solve_triangular(turn, turned.T, trans="T", check_finite=False).T
+    return solve_triangular(preconditioner, cholesky.T, trans="T", check_finite=False).T
 
 
 def _residualiser(pilot: np.ndarray) -> np.ndarray:
     """Return the triangle that keeps x and replaces y by its residual from the pilot's fit."""
-    turn = np.eye(len(pilot))
-    turn[:-1, -1] = -dtrtrs(pilot[:-1, :-1], pilot[:-1, -1])[0]
-    return turn
+    preconditioner = np.eye(len(pilot))
+    preconditioner[:-1, -1] = -dtrtrs(pilot[:-1, :-1], pilot[:-1, -1])[0]
+    return preconditioner
 
 
 def _gram(
-    matrix: Matrix, turn: np.ndarray, only_y: bool, ranges: Ranges | None, threads: int
+    matrix: Matrix, preconditioner: np.ndarray, only_y: bool, ranges: Ranges | None, threads: int
 ) -> np.ndarray:
     by_row = matrix.x.strides[0] >= matrix.x.strides[1]
-    last, turn = turn[:, -1].copy(), np.ascontiguousarray(turn)
+    last, preconditioner = preconditioner[:, -1].copy(), np.ascontiguousarray(preconditioner)
 
     def product(rows: slice) -> tuple[np.ndarray, Ranges | None]:
-        gram = np.zeros_like(turn)
+        gram = np.zeros_like(preconditioner)
         seen = None if ranges is None else Ranges(matrix.width - 2)
         with np.errstate(all="ignore"):  # a setting of the thread
             for block in matrix.take(rows).blocks("C" if by_row else "F", seen):
                 if only_y:
                     block[:, -1] = block @ last
                 else:
-                    block = block @ turn
+                    block = block @ preconditioner
                 gram += block.T @ block
         return gram, seen
 
-    n, total = len(matrix.y), np.zeros_like(turn)
+    n, total = len(matrix.y), np.zeros_like(preconditioner)
     step = -(-n // (_SPANS * matrix.block_rows)) * matrix.block_rows
     spans = [slice(start, start + step) for start in range(0, n, step)]
     for gram, seen in in_threads(product, spans, threads):

@@ -1,4 +1,4 @@
-"""Least squares to the last digit, by refinement with residuals in doubled precision.
+"""Iterative refinement of least squares, with residuals in double-double precision.
 
 Each step reads the rows for xᵀW(y − x·coef), which is 0 at the solution, and turns it into a
 correction with the factor: the corrected seminormal equations. The factor's rounding then sets
@@ -24,10 +24,10 @@ from bayeslin._terms.double_double import unrounded
 # x, y less its offset, and whichever of the precisions and counts there are.
 Chunk = tuple[Doubled, Doubled, list[np.ndarray]]
 
-_MAX_STEPS = 12
-_SETTLED = 1e-15
+_MAX_STEPS = 12  # each gains a digit at the slowest rate that is tried
+_CONVERGED = 1e-15  # a few units in the last place
 _PLAUSIBLE = 1e4  # times the estimated error; beyond it the rows are not those of the factor
-_CHUNK_CELLS, _BLOCK_CELLS = 2**18, 2**14
+_CHUNK_CELLS, _BLOCK_CELLS = 2**18, 2**14  # for encoding, and to stay in cache
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,8 +45,8 @@ def refine(
     if design.groupings or design.noise:
         return None
     with np.errstate(all="ignore"):
-        rough = estimate_error(design, factor, flat)
-        coef = None if rough is None else _iterate(rough, design.intercept, read)
+        initial = estimate_error(design, factor, flat)
+        coef = None if initial is None else _iterate(initial, design.intercept, read)
         if coef is None:
             return None
         at = np.append([1.0] * design.intercept, factor.shift[:-1])
@@ -63,37 +63,37 @@ def chunks_of_tables(design: Design, batches: Iterable[Batch]) -> Iterator[Chunk
 
 
 def chunks_of_arrays(design: Design, arrays: Arrays, missing: str) -> Iterator[Chunk]:
-    for slab in arrays.slabs(design, missing):
-        kept = np.flatnonzero(slab.usable()[0])
+    for part in arrays.checked_chunks(design, missing):
+        kept = np.flatnonzero(part.usable()[0])
         for rows in (kept[at] for at in chunk_slices(len(kept), len(design.names), _CHUNK_CELLS)):
-            weights = [v for v in slab.weighing.take(rows) if v is not None]
-            yield Doubled.of(np.asfortranarray(slab.x[rows])), Doubled.of(slab.y[rows]), weights
+            weights = [v for v in part.weighing.take(rows) if v is not None]
+            yield Doubled.of(np.asfortranarray(part.x[rows])), Doubled.of(part.y[rows]), weights
 
 
 def _iterate(
-    rough: ErrorEstimate, intercept: bool, read: Callable[[], Iterable[Chunk]]
+    initial: ErrorEstimate, intercept: bool, read: Callable[[], Iterable[Chunk]]
 ) -> Doubled | None:
-    coef, moves = Doubled.of(rough.coef), list[float]()
+    coef, moves = Doubled.of(initial.coef), list[float]()
     for _ in range(_MAX_STEPS):
-        slope = Doubled.of(np.zeros_like(rough.coef))
+        gradient = Doubled.of(np.zeros_like(initial.coef))
         for chunk in read():
-            slope = slope + _slope(chunk, coef, intercept)
-        centred = slope - slope[0] * rough.centre
-        step = cho_solve((rough.r, False), centred.high, check_finite=False)
-        to_origin = Doubled.of(rough.centre[None]).dot(Doubled.of(step))
+            gradient = gradient + _gradient(chunk, coef, intercept)
+        centred = gradient - gradient[0] * initial.centre
+        step = cho_solve((initial.r, False), centred.high, check_finite=False)
+        to_origin = Doubled.of(initial.centre[None]).dot(Doubled.of(step))
         coef = coef + step - to_origin * (np.arange(len(step)) == 0)
-        moves.append(float(np.linalg.norm(rough.r @ step)))
-        left = rough.reach * rough.rate * moves[-1]
-        if (left <= _SETTLED * np.maximum(np.abs(coef.high), rough.error)).all():
+        moves.append(float(np.linalg.norm(initial.r @ step)))
+        left = initial.sensitivity * initial.rate * moves[-1]
+        if (left <= _CONVERGED * np.maximum(np.abs(coef.high), initial.error)).all():
             break
         if len(moves) > 1 and not moves[-1] < moves[-2] / 2:
             if not moves[-1] < moves[0] / 1000:
                 return None
-            break  # at the limit of doubled precision
-    return coef if (np.abs(coef.high - rough.coef) <= _PLAUSIBLE * rough.error).all() else None
+            break  # at the limit of double-double precision
+    return coef if (np.abs(coef.high - initial.coef) <= _PLAUSIBLE * initial.error).all() else None
 
 
-def _slope(chunk: Chunk, coef: Doubled, intercept: bool) -> Doubled:
+def _gradient(chunk: Chunk, coef: Doubled, intercept: bool) -> Doubled:
     """Return xᵀW(y − x·coef), a cache-sized block at a time."""
     (x, y, weights), total = chunk, Doubled.of(np.zeros_like(coef.high))
     step = max(_BLOCK_CELLS // len(coef.high), 16)

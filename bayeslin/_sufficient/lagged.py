@@ -1,10 +1,10 @@
-"""The summary for a noise formula: rows beside the p before them, packed where they are alike.
+"""Sufficient statistics under heteroscedastic or autoregressive noise: rows with their p lags.
 
-A row is *done* once it has been set beside the p rows before it. Of each unbroken run of times, the
-first p rows, which cannot be, and the last p, which later rows may need, are held as they are. So
-summaries merge in any order, and a repeated time shows even if its twin is held no more.
+A row is *done* once it has been joined to its p lags. Of each unbroken run of times, the first p
+rows, which have too few lags, and the last p, which later rows may need, are *held* as they are. So
+statistics merge in any order, and a repeated time is detected even if its first row is not held.
 
-Saving pools the held rows but for each series' last p. Their stand-ins have negative series codes.
+Saving replaces the held rows, but for each series' last p, by synthetic ones with negative codes.
 """
 
 from dataclasses import dataclass, replace
@@ -22,7 +22,8 @@ from bayeslin._terms import Design
 from bayeslin._terms.rows import Rows
 from bayeslin._terms.series import Clock, in_order, runs
 
-_FEW_KINDS, _PIECE = 300, 1 << 15
+_FEW_PATTERNS = 300  # beyond this, one vectorised pass is quicker than a QR for each pattern
+_PIECE = 1 << 15  # rows that stay in cache
 
 
 class Slab(NamedTuple):
@@ -51,11 +52,13 @@ class Slab(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Lagged:
+    """The cross-products of rows with their lags, for each pattern of z and of levels."""
+
     clock: Clock | None
     shift: np.ndarray
     sizes: tuple[int, ...]  # each grouping's number of effects
     moments: Factor  # of z, the rows unweighted
-    packed: Slab  # (p + 1, ·, m): stand-ins for the rows that are done, lag 0 first
+    packed: Slab  # (p + 1, ·, m): the rows that are done, compressed; lag 0 first
     held: Slab  # in order of series and time
     series: np.ndarray
     steps: np.ndarray
@@ -106,15 +109,15 @@ class Lagged:
             series=series[order],
             steps=steps[order],
             done=done,
-        ).settled()
+        ).compressed()
 
-    def settled(self) -> "Lagged":
+    def compressed(self) -> "Lagged":
         """Pack the rows that can be done, and let go of those that are needed no more."""
         if self.clock is None:
             return replace(self, packed=_packed(self.packed))
         gaps, p = self.gaps, self.p
-        if (twins := gaps == 0).any():
-            raise self.clock.repeated(self.series[twins.argmax()], self.steps[twins.argmax()])
+        if (repeats := gaps == 0).any():
+            raise self.clock.repeated(self.series[repeats.argmax()], self.steps[repeats.argmax()])
         if p > 1 and (gaps != np.round(gaps))[~self.done].any():
             raise self.clock.what.uneven(self.clock.name)
         # Between uneven times, a later row may come anywhere.
@@ -127,14 +130,14 @@ class Lagged:
         packed = _packed(self.packed.beside(lags))
         return replace(self, packed=packed, done=done)._keeping(np.flatnonzero(kept))
 
-    def settled_by_pieces(self) -> "Lagged":
-        """Settle rows of which none is done, a piece at a time, so that they stay in cache."""
+    def compressed_by_pieces(self) -> "Lagged":
+        """Compress rows of which none is done, a piece at a time, so that they stay in cache."""
         if len(self.done) <= _PIECE or not (self.clock and self.clock.even):
-            return self.settled()
+            return self.compressed()
         pieces = []
         for start in range(0, len(self.done), _PIECE):
             at = np.arange(start, min(start + _PIECE, len(self.done)))
-            pieces.append(self._keeping(at).settled())
+            pieces.append(self._keeping(at).compressed())
         return replace(
             self,
             packed=Slab.joined([each.packed for each in pieces]),
@@ -142,7 +145,7 @@ class Lagged:
             series=np.concatenate([each.series for each in pieces]),
             steps=np.concatenate([each.steps for each in pieces]),
             done=np.concatenate([each.done for each in pieces]),
-        ).settled()
+        ).compressed()
 
     def _keeping(self, at: np.ndarray) -> "Lagged":
         series, steps, done = self.series[at], self.steps[at], self.done[at]
@@ -163,8 +166,8 @@ class Lagged:
             at += [start + j for j in positions(before.effects, after.effects)]
             levels.append(np.array(positions(before.levels, after.levels)))
             start += len(after.effects)
-        plain = positions(old.names[: old.width], new.names[: new.width])
-        at += [start + j for j in (*plain, new.width)]
+        fixed = positions(old.names[: old.width], new.names[: new.width])
+        at += [start + j for j in (*fixed, new.width)]
         of_z, width = positions(old.noise.names, new.noise.names), start + new.width + 1
 
         count = len(new.noise.names)
@@ -217,37 +220,37 @@ def lagged_of(design: Design, rows: Rows) -> Lagged:
     if len(order) < len(y) or (np.diff(order) < 0).any():
         slab = slab.take(order)
     held = slab, noise.series[order], noise.steps[order], np.zeros(len(order), bool)
-    return Lagged(clock, shift, sizes, moments, packed, *held).settled_by_pieces()
+    return Lagged(clock, shift, sizes, moments, packed, *held).compressed_by_pieces()
 
 
 def _packed(slab: Slab) -> Slab:
     """Rotate the sets of rows that share their z and their levels into as few as can hold them."""
     lags, w, m = slab.columns.shape
-    kind = np.zeros(m, np.intp)
+    pattern = np.zeros(m, np.intp)
     for values in (
         row for part in (slab.z, slab.codes) for row in part.reshape(lags * part.shape[1], m)
     ):
         codes, found = pd.factorize(values)
-        kind = pd.factorize(kind * len(found) + codes)[0]
-        if kind.max(initial=0) * lags * w >= m:
+        pattern = pd.factorize(pattern * len(found) + codes)[0]
+        if pattern.max(initial=0) * lags * w >= m:
             return slab
     if m <= lags * w:
         return slab
-    kinds, flat = int(kind.max()) + 1, slab.columns.reshape(lags * w, m)
-    example = np.empty(kinds, np.intp)
-    example[kind] = np.arange(m)
-    if kinds > _FEW_KINDS:
-        heads = sweep(flat.copy(), kind, kinds, len(flat)).heads
+    patterns, flat = int(pattern.max()) + 1, slab.columns.reshape(lags * w, m)
+    example = np.empty(patterns, np.intp)
+    example[pattern] = np.arange(m)
+    if patterns > _FEW_PATTERNS:
+        heads = sweep(flat.copy(), pattern, patterns, len(flat)).heads
         row, at = np.nonzero(heads[range(len(flat)), range(len(flat))])
         columns = heads[:, row, at]
     else:
-        if kinds > 1:
-            flat = flat[:, np.argsort(kind.astype(np.uint16), kind="stable")]
-        parts = np.split(flat, np.bincount(kind).cumsum()[:-1], axis=1)
+        if patterns > 1:
+            flat = flat[:, np.argsort(pattern.astype(np.uint16), kind="stable")]
+        parts = np.split(flat, np.bincount(pattern).cumsum()[:-1], axis=1)
         parts = [_triangle(part).T for part in parts]
         columns, at = (
             np.hstack(parts),
-            np.repeat(np.arange(kinds), [part.shape[1] for part in parts]),
+            np.repeat(np.arange(patterns), [part.shape[1] for part in parts]),
         )
     return slab.take(example[at])._replace(columns=columns.reshape(lags, w, -1))
 

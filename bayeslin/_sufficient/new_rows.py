@@ -32,9 +32,9 @@ def new_rows(
                 "describes a new observation is NaN. Add the column; the curve does not need it."
             )
             design = mean
-    for block, index, share in blocks(design, new, given, optional):
+    for block, index, roles in blocks(design, new, given, optional):
         encoded = design.encode(block)
-        precision = weigh(share, block, index).precision if share else None
+        precision = weigh(roles, block, index).precision if roles else None
         if precision is not None:
             precision = np.where(precision > 0, precision, np.nan)  # weight 0: no observation
         yield NewRows(
@@ -61,11 +61,11 @@ def _of_tables(
     design: Design, tables: Tables, given: Given, optional: Set[str]
 ) -> Iterator[tuple[Any, pd.Index, Given]]:
     tables.given = _available(tables.given, optional, tables.source.columns)
-    for frame, share in tables.frames(tuple(design.variables)):
-        check_named(share, tuple(frame.columns) if share else ())
+    for frame, roles in tables.frames(tuple(design.variables)):
+        check_named(roles, tuple(frame.columns) if roles else ())
         for rows in design_chunks(len(frame), design):
             block = frame if rows == slice(0, len(frame)) else frame.iloc[rows]
-            yield block, block.index, cut(share, rows)
+            yield block, block.index, cut(roles, rows)
 
 
 def _available(given: Given, optional: Set[str], columns: tuple[Any, ...]) -> dict[str, Any]:

@@ -1,4 +1,4 @@
-"""A running factor, to which encoded rows are added a chunk at a time."""
+"""A running QR factor, to which encoded rows are added a chunk at a time."""
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -13,15 +13,15 @@ from bayeslin._sufficient.blocks import Ranges
 from bayeslin._sufficient.cells import grouped_factor
 from bayeslin._sufficient.factor import Factor
 from bayeslin._sufficient.lagged import Lagged
-from bayeslin._sufficient.response_extremes import Ends, both, ends_of
+from bayeslin._sufficient.response_extremes import Extremes, extremes_of, merge_extremes
 from bayeslin._terms import Design
 from bayeslin._terms.groups import Members
 
-_CHUNK_CELLS, _CELLS_A_LEVEL = 2**22, 16
-_MIN_CHUNK_ROWS = 2048
+_CHUNK_CELLS, _CELLS_A_LEVEL = 2**22, 16  # 32 MB a chunk, unless there are very many levels
+_MIN_CHUNK_ROWS = 2048  # so that a wide design's O(p^3) merges stay rare
 _SPARSE_COLUMNS = 150  # narrower designs are quick however they are done
-_SPARSE_SHARE = 0.1
-_WAITING_CELLS = 2**21
+_SPARSE_DENSITY = 0.1  # denser rows fill their blocks in
+_WAITING_CELLS = 2**21  # bounds the memory of sparse chunks not yet factored
 _QUICK_ROWS = 10_000  # over before a progress bar would show, so not worth importing one
 
 
@@ -32,7 +32,7 @@ def chunk_slices(n: int, p: int, cells: int = _CHUNK_CELLS) -> Iterator[slice]:
 
 
 def design_chunks(n: int, design: Design) -> Iterator[slice]:
-    """Each chunk looks up all its labels, so chunks grow with the levels, as the summary does."""
+    """Each chunk looks up all its labels, so chunks grow with the levels, as the statistics do."""
     levels = sum(len(each.levels) for each in design.groupings)
     return chunk_slices(n, design.width, max(_CHUNK_CELLS, _CELLS_A_LEVEL * levels))
 
@@ -52,7 +52,10 @@ class QRAccumulator:
 
     def __init__(self, factor: Factor) -> None:
         self._lagged: Lagged | None = factor.lagged
-        self._factor, self._ends = replace(factor, lagged=None), factor.ends if factor.n else Ends()
+        self._factor, self._extremes = (
+            replace(factor, lagged=None),
+            factor.ends if factor.n else Extremes(),
+        )
         self._waiting: list[tuple[Any, np.ndarray, np.ndarray, np.ndarray]] = []
 
     def add(
@@ -86,7 +89,7 @@ class QRAccumulator:
 
     def tally(self, y: np.ndarray, counts: np.ndarray | None) -> None:
         """Note the response of rows; `add` does, and `merge` does not."""
-        self._ends = self._ends and both(self._ends, ends_of(y, counts))
+        self._extremes = self._extremes and merge_extremes(self._extremes, extremes_of(y, counts))
 
     def merge(self, factor: Factor) -> None:
         self._factor = self._factor.merge(replace(factor, lagged=None))
@@ -111,10 +114,10 @@ class QRAccumulator:
             x, *columns = zip(*self._waiting, strict=True)
             self._waiting = []
             self.merge(sparse_factor(vstack(x, "csr"), *map(np.concatenate, columns)))
-        return replace(self._factor, ends=self._ends, lagged=self._lagged)
+        return replace(self._factor, ends=self._extremes, lagged=self._lagged)
 
 
 def is_sparse(x: np.ndarray) -> bool:
     """Say whether x is wide and, going by a few of its rows, mostly zeros."""
     n, p = x.shape
-    return n > 0 and p >= _SPARSE_COLUMNS and (x[:: n // 64 + 1] != 0).mean() < _SPARSE_SHARE
+    return n > 0 and p >= _SPARSE_COLUMNS and (x[:: n // 64 + 1] != 0).mean() < _SPARSE_DENSITY

@@ -4,11 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-_GLANCE = 64
+_FIRST_VALUES = 64
 
 
 @dataclass(frozen=True)
-class Ends:
+class Extremes:
     """The least and the greatest value. The default is of no rows."""
 
     low: float = np.inf
@@ -18,24 +18,24 @@ class Ends:
     whole: bool = True
 
 
-def ends_of(y: np.ndarray, counts: np.ndarray | None) -> Ends:
+def extremes_of(y: np.ndarray, counts: np.ndarray | None) -> Extremes:
     if not len(y):
-        return Ends()
+        return Extremes()
     low, high = float(y.min()), float(y.max())
-    # For measurements, the first few values settle it.
-    if any((np.rint(part) != part).any() for part in (y[:_GLANCE], y)):
-        return Ends(low, high, whole=False)
+    # For measurements, the first few values decide it.
+    if any((np.rint(part) != part).any() for part in (y[:_FIRST_VALUES], y)):
+        return Extremes(low, high, whole=False)
     at_low, at_high = (
         float(np.count_nonzero(y == v) if counts is None else counts[y == v].sum())
         for v in (low, high)
     )
-    return Ends(low, high, at_low, at_high)
+    return Extremes(low, high, at_low, at_high)
 
 
-def both(a: Ends | None, b: Ends | None) -> Ends | None:
+def merge_extremes(a: Extremes | None, b: Extremes | None) -> Extremes | None:
     if a is None or b is None:
         return None
     low, high = min(a.low, b.low), max(a.high, b.high)
     at_low = a.at_low * (a.low == low) + b.at_low * (b.low == low)
     at_high = a.at_high * (a.high == high) + b.at_high * (b.high == high)
-    return Ends(low, high, at_low, at_high, a.whole and b.whole)
+    return Extremes(low, high, at_low, at_high, a.whole and b.whole)

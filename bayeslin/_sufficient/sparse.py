@@ -1,4 +1,4 @@
-"""The factor of a wide design that is mostly zeros, such as one with a column for each group."""
+"""The QR factor of a wide, sparse design, such as one with a dummy column for each group."""
 
 import numpy as np
 from scipy.sparse import csr_array, hstack, vstack
@@ -8,7 +8,7 @@ from bayeslin._sufficient.blocks import Matrix
 from bayeslin._sufficient.factor import Factor, absorb, positive
 from bayeslin._threads import serial_blas
 
-_BLOCK_ROWS = 1024
+_BLOCK_ROWS = 1024  # enough for BLAS to be efficient
 
 
 def sparse_factor(
@@ -17,7 +17,7 @@ def sparse_factor(
     """Return what `factor_of` does, also by QR, at a cost that grows little with the rows.
 
     Rows that share their rarest column are put side by side. A block of them then touches few
-    columns, and its small triangle can stand in for it.
+    columns, and its small triangle can replace it.
     """
     n, p = x.shape
     filled = np.bincount(x.indices, minlength=p)

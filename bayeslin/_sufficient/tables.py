@@ -1,4 +1,4 @@
-"""The route from a formula and tables."""
+"""Sufficient statistics from a formula and tables, read in batches."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -27,7 +27,7 @@ from bayeslin._terms.rows import Rows, filled, joined
 from bayeslin._terms.values import column_of
 
 COUNTS = "<counts>"  # the column in which a design learns of repeated rows
-_KEPT_CELLS = 2**22  # a source this small is read only once
+_KEPT_CELLS = 2**22  # a source this small (32 MB) is kept in memory and read only once
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,16 +72,16 @@ class Batch:
 
 
 def usable(frame: pd.DataFrame, used: Sequence[str], given: Given, missing: str) -> Batch:
-    """Drop the rows that have a gap in a used column or a role, or a weight or count of zero."""
+    """Drop the rows that have a missing value in a used column or role, or a zero weight."""
     if not len(frame):
         return Batch(frame, None, None, MissingCounts())
     check_named(given, tuple(frame.columns) if given else ())
     weighing = weigh(given, frame, frame.index)
-    holes = {name: np.flatnonzero(pd.isna(column_of(frame, name).array)) for name in used}
-    keep, gaps = sift(holes | weighing.holes, weighing.wanted, frame.index, missing)
+    missing_at = {name: np.flatnonzero(pd.isna(column_of(frame, name).array)) for name in used}
+    keep, dropped = sift(missing_at | weighing.holes, weighing.wanted, frame.index, missing)
     if keep.all():
-        return Batch(frame, weighing.precision, weighing.counts, gaps)
-    return Batch(frame[list(used)].iloc[keep], *weighing.take(keep), gaps)
+        return Batch(frame, weighing.precision, weighing.counts, dropped)
+    return Batch(frame[list(used)].iloc[keep], *weighing.take(keep), dropped)
 
 
 class Tables:
@@ -95,7 +95,7 @@ class Tables:
         self.held: list[Batch] | None = None  # all the rows, if compressing kept them in memory
 
     def frames(self, used: Sequence[str]) -> Iterator[tuple[pd.DataFrame, Given]]:
-        """Yield each frame with its share of the roles."""
+        """Yield each frame with its part of the roles."""
         check_named(self.given, self.source.columns)
         start = 0
         for frame in self.source.frames(tuple(dict.fromkeys((*used, *named_columns(self.given))))):
@@ -123,7 +123,7 @@ def learn(
     gather: Any,
     index: Sequence[str] = (),
 ) -> Design:
-    """Learn a design. ``gather`` merges a survey of each batch's `Batch.for_learning`."""
+    """Learn a design. ``gather`` merges the tallies of each batch's `Batch.for_learning`."""
     counts, exclude = COUNTS if "counts" in given else None, (*named_columns(given), *index)
     return learn_design_by(formula, columns, gather, functions, counts=counts, exclude=exclude)
 
@@ -142,8 +142,8 @@ def compress_tables(
     tables.held = head if rest is None else None
 
     def learn_from(frames: Callable[[], Iterable[pd.DataFrame]]) -> Design:
-        def gather(survey: Callable[[pd.DataFrame], Any]) -> Any:
-            return reduce(lambda a, b: a.merge(b), map(survey, frames()))
+        def gather(summarise: Callable[[pd.DataFrame], Any]) -> Any:
+            return reduce(lambda a, b: a.merge(b), map(summarise, frames()))
 
         return learn(formula, columns, tables.given, functions, gather, tables.source.index)
 
@@ -151,13 +151,13 @@ def compress_tables(
         design = learn_from(lambda: [batch.for_learning() for batch in head if len(batch.frame)])
         total = None if rest else sum(batch.gaps.rows for batch in head)
         batches: Iterator[Batch] = chain(head, rest or ())
-        learnt = len(head)
+        seen = len(head)
     else:
         del head, rest
         passes = _Passes(lambda: tables.batches(used, missing), progress)
         design = learn_from(passes.frames)
-        total, batches, learnt = passes.rows, passes.batches(), None
-    return _add(design, Factor.empty(design.width), batches, learnt, total, progress)
+        total, batches, seen = passes.rows, passes.batches(), None
+    return _add(design, Factor.empty(design.width), batches, seen, total, progress)
 
 
 def update_tables(
@@ -168,14 +168,14 @@ def update_tables(
 
 
 def rows_of_tables(design: Design, tables: Tables, missing: str, warn: bool) -> Rows:
-    parts, gaps = list[Rows](), MissingCounts()
+    parts, dropped = list[Rows](), MissingCounts()
     for batch in tables.batches(design.columns, missing):
-        gaps += batch.gaps
+        dropped += batch.gaps
         parts += batch.encoded(design) if len(batch.frame) else ()
     if not parts:
-        raise gaps.nothing_usable()
+        raise dropped.nothing_usable()
     if warn:
-        gaps.warn()
+        dropped.warn()
     return joined(parts)
 
 
@@ -223,21 +223,21 @@ def _add(
     design: Design,
     factor: Factor,
     batches: Iterable[Batch],
-    learnt: int | None,
+    seen: int | None,
     total: int | None,
     progress: bool | None,
 ) -> tuple[Design, Factor, MissingCounts]:
-    """Add the batches to a factor. The design knows the first ``learnt``, or all if None."""
-    accumulator, gaps = QRAccumulator(factor), MissingCounts()
+    """Add the batches to a factor. The design knows the first ``seen``, or all if None."""
+    accumulator, dropped = QRAccumulator(factor), MissingCounts()
     with row_counter(progress, total) as done:
         for number, batch in enumerate(batches):
-            gaps += batch.gaps
+            dropped += batch.gaps
             done(batch.gaps.rows - len(batch.frame))
             if not len(batch.frame):
                 continue
-            if learnt is not None and number >= learnt:
+            if seen is not None and number >= seen:
                 old, design = design, design.extend(batch.frame)
                 accumulator.grow(old, design)
             batch.add_to(accumulator, design, done)
     design.check_bases()
-    return design, accumulator.factor(), gaps
+    return design, accumulator.factor(), dropped

@@ -54,7 +54,7 @@ def test_default_penalties_run_from_least_squares_to_nothing(five_rows):
     assert path.penalties[0] < path.best_penalty < path.penalties[-1]
 
 
-def test_gaps_are_dropped_and_offsets_removed(five_rows):
+def test_missing_values_are_dropped_and_offsets_removed(five_rows):
     data = pd.concat([five_rows, pd.DataFrame({"x": [np.nan], "y": [9.0]})])
     with pytest.warns(DataWarning):
         path = ridge_path("y ~ x + offset(x)", data, 0)

@@ -57,11 +57,11 @@ def test_permissions_and_links_are_those_of_a_plain_write(fit, tmp_path):
 
 
 def test_only_a_fit_or_an_empty_file_is_replaced(fit, tmp_path):
-    with h5py.File(path := tmp_path / "survey.nc", "w") as file:
+    with h5py.File(path := tmp_path / "depths.nc", "w") as file:
         file["depth"] = np.arange(3.0)
     for content in (path.read_bytes(), b"\n", (VERSION1 / "flat.nc").read_bytes()[:999]):
         path.write_bytes(content)
-        with pytest.raises(ValueError, match=r"survey\.nc\. It exists and is not a saved fit"):
+        with pytest.raises(ValueError, match=r"depths\.nc\. It exists and is not a saved fit"):
             fit.save(path)
         assert path.read_bytes() == content
     for content in (b"", (VERSION1 / "flat.nc").read_bytes()):
@@ -231,7 +231,7 @@ def test_a_formula_is_not_run(copy_of, tmp_path):
         ("default", "priors sigma", {"family": "eval"}, "no known prior"),
         ("default", "method", "nuts", "not the method's"),
         ("nuts", "options draws", 10**12, "has shape"),
-        ("groups", "priors blocks 2 prior", {"family": "Flat"}, "no learnt sd"),
+        ("groups", "priors blocks 2 prior", {"family": "Flat"}, "no estimated sd"),
         ("bases", "design state scale(w)", {"centre": 0.0}, "unit"),
         ("bases", "design state scale(w) unit", "1", "not as it should be"),
     ],

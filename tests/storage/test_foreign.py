@@ -16,7 +16,7 @@ from tests.storage.editing import put_record, record_of
 from tests.storage.models import table
 
 HALVES = np.array([0.25, 0.75])
-PLAIN = {
+FAMILIES = {
     name: arguments.split()
     for name, arguments in foreign._DISTRIBUTIONS.items()
     if not any(word in arguments for word in ("_dist", "support", "logits", "probs"))
@@ -50,9 +50,9 @@ def assert_comes_back(original):
         assert_allclose(rebuilt.log_prob(points), original.log_prob(points), rtol=1e-5)
 
 
-@pytest.mark.parametrize("name", PLAIN)
+@pytest.mark.parametrize("name", FAMILIES)
 def test_each_family(name):
-    values = dict(zip(PLAIN[name], [0.3, 0.45, 0.8], strict=False))
+    values = dict(zip(FAMILIES[name], [0.3, 0.45, 0.8], strict=False))
     values |= {"high": 0.9} if "high" in values else {}
     values |= {"alpha": -2.5} if "PowerLaw" in name else {}
     assert_comes_back(getattr(dist, name)(**values))
@@ -64,7 +64,7 @@ def test_distributions_made_of_others(make):
     assert_comes_back(make())
 
 
-def test_twins_are_stored_as_our_own_priors(reloaded, tmp_path):
+def test_equivalents_are_stored_as_our_own_priors(reloaded, tmp_path):
     fit = bl.fit(
         "y ~ x + z",
         table(),
@@ -79,11 +79,11 @@ def test_twins_are_stored_as_our_own_priors(reloaded, tmp_path):
 def test_distributions_inside_our_priors(copy_of):
     path = copy_of("student")
     record = record_of(path)
-    law = {"family": "NumPyro", "distribution": {"class": "Gamma", "concentration": 2, "rate": 3}}
+    gamma = {"family": "NumPyro", "distribution": {"class": "Gamma", "concentration": 2, "rate": 3}}
     record["options"] |= {
-        "prior": {"by_name": {"x": {"family": "Normal", "loc": 0.0, "scale": law}}},
-        "intercept_prior": {"family": "AtMeans", "prior": law},
-        "likelihood": {"family": "StudentT", "df": law, "loc": 0.0, "scale": 1.0},
+        "prior": {"by_name": {"x": {"family": "Normal", "loc": 0.0, "scale": gamma}}},
+        "intercept_prior": {"family": "AtMeans", "prior": gamma},
+        "likelihood": {"family": "StudentT", "df": gamma, "loc": 0.0, "scale": 1.0},
     }
     put_record(path, record)
     bl.load(path).save(path)

@@ -81,7 +81,7 @@ def test_arithmetic_in_a_formula_is_not_rounded(data, right, columns):
     assert_digits(bl.fit(f"y ~ {right}", data, **FLAT), solve_exactly(columns(x, z, b), y))
 
 
-def test_weights_counts_offsets_and_gaps(data):
+def test_weights_counts_offsets_and_missing_values(data):
     spare = data.head(3).assign(x=[np.nan, 1, 2], w=[1, 0, 1], c=[1, 1, 0])
     rows = pd.concat([spare, data], ignore_index=True)
     with pytest.warns(bl.DataWarning):

@@ -38,9 +38,9 @@ def _no_source_is_small_enough_to_keep():
         yield
 
 
-def with_gaps(gaps):
+def with_missing_values(missing_values):
     table = sorted_table()
-    for row, column in gaps:
+    for row, column in missing_values:
         table.loc[row, column] = None
     return table
 
@@ -53,9 +53,9 @@ def said_by(call, *args, **options):
 
 @pytest.mark.parametrize("route", IN_PARTS)
 @settings(max_examples=8)
-@given(cuts=CUTS, roles=ROLES, gaps=GAPS)
-def test_a_source_in_parts_is_the_whole_table(route, cuts, roles, gaps):
-    table, formula = with_gaps(gaps), CURVES + " + (z || h)"
+@given(cuts=CUTS, roles=ROLES, missing_values=GAPS)
+def test_a_source_in_parts_is_the_whole_table(route, cuts, roles, missing_values):
+    table, formula = with_missing_values(missing_values), CURVES + " + (z || h)"
     expected, expected_words = said_by(compress, formula, table, **roles)
     with tempfile.TemporaryDirectory() as folder:
         source = IN_PARTS[route](split(table, cuts), Path(folder))
@@ -64,9 +64,9 @@ def test_a_source_in_parts_is_the_whole_table(route, cuts, roles, gaps):
     assert words == expected_words
 
 
-@given(cuts=CUTS, roles=ROLES, gaps=GAPS, order=st.randoms())
-def test_iterators_and_updates_in_any_order_are_the_whole_table(cuts, roles, gaps, order):
-    table, formula = with_gaps(gaps), STATELESS + " + (1 | h)"
+@given(cuts=CUTS, roles=ROLES, missing_values=GAPS, order=st.randoms())
+def test_iterators_and_updates_in_any_order_are_the_whole_table(cuts, roles, missing_values, order):
+    table, formula = with_missing_values(missing_values), STATELESS + " + (1 | h)"
     first, *later = [part for part in split(table, cuts) if len(part)]
     order.shuffle(later)
     with warnings.catch_warnings(action="ignore", category=bl.DataWarning):

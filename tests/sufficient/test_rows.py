@@ -1,4 +1,4 @@
-"""Weights, counts, known noise and gaps, against sums over the rows."""
+"""Weights, counts, known noise and missing values, against sums over the rows."""
 
 import numpy as np
 import pandas as pd
@@ -22,7 +22,7 @@ FORMS = {
 
 @pytest.mark.parametrize("form", FORMS)
 @pytest.mark.parametrize("n", [60, 12_000])
-def test_roles_stay_with_their_rows_past_gaps_and_zeros(form, n):
+def test_roles_stay_with_their_rows_past_missing_values_and_zeros(form, n):
     t = sorted_table(n).assign(u=lambda t: t["w"].to_numpy()[::-1], k=lambda t: t["k"] * 1.0)
     t.loc[1, "x"] = t.loc[8, "y"] = t.loc[9, "w"] = t.loc[33, "u"] = t.loc[2, "g"] = np.nan
     t.loc[4, "w"] = t.loc[40, "k"] = 0
@@ -39,7 +39,7 @@ def test_roles_stay_with_their_rows_past_gaps_and_zeros(form, n):
     assert_allclose(rows.precision, precision)
 
 
-def test_a_gap_does_not_shift_the_weights(five_rows):
+def test_a_missing_value_does_not_shift_the_weights(five_rows):
     five_rows.loc[1, "x"] = np.nan
     with pytest.warns(bl.DataWarning, match=r"1 of 5 rows .* `x` \(1\)"):
         factor = compress("y ~ x", five_rows, weights=[1, 2, 1, 3, 1]).factor
@@ -142,7 +142,7 @@ def test_what_is_not_data(data, error, message):
         compress("y ~ x", data)
 
 
-def test_rows_to_predict_keep_their_gaps_and_their_index():
+def test_rows_to_predict_keep_their_missing_values_and_their_index():
     dataset = compress("y ~ x", sorted_table(), weights="w")
     new = pd.DataFrame({"x": [1, np.nan, 3]}, index=[7, 8, 9])
     (block,) = dataset.new_rows(new)

@@ -1,4 +1,4 @@
-"""The compiled loops. Each call runs a block of epochs and returns the coefficients after each."""
+"""Gradient descent's loops in JAX. A call runs a block of epochs, and returns each one's result."""
 
 from collections.abc import Callable
 

@@ -1,4 +1,4 @@
-"""The quadratic that descent minimises, and what its shape says about step sizes."""
+"""The least-squares objective, and the Hessian eigenvalues that bound the step size."""
 
 from dataclasses import dataclass
 
@@ -15,8 +15,8 @@ class Objective:
     b: np.ndarray  # (rows,)
     penalties: np.ndarray  # (p,)
     best_residual: np.ndarray  # a·coef − b at the minimum
-    steepest: float  # the Hessian's largest eigenvalue
-    flattest: float  # and its smallest one above zero
+    max_eigenvalue: float  # the Hessian's largest eigenvalue
+    min_eigenvalue: float  # and its smallest one above zero
 
     def loss(self, coef: np.ndarray) -> np.ndarray:
         """Return J for coefficients of shape (..., p)."""
@@ -43,11 +43,11 @@ def objective_of(factor: Factor, intercept: bool, penalty: float) -> Objective:
     unit = a / np.where(norms > 0, norms, 1)
     solution, _, rank, _ = np.linalg.lstsq(unit, b, rcond=1e-13)
     curvatures = np.linalg.svd(a, compute_uv=False) ** 2
-    flattest = max(curvatures[rank - 1], curvatures[0] * 1e-32)
-    return Objective(a, b, penalties, unit @ solution - b, curvatures[0], flattest)
+    min_eigenvalue = max(curvatures[rank - 1], curvatures[0] * 1e-32)
+    return Objective(a, b, penalties, unit @ solution - b, curvatures[0], min_eigenvalue)
 
 
 def batch_curvature(objective: Objective, x: np.ndarray, batch_size: int) -> float:
     """Return a bound on the largest Hessian eigenvalue of any batch of the rows ``x``."""
     longest = np.sort(np.einsum("ij,ij->i", x, x))[-batch_size:].sum()
-    return min(objective.steepest, longest + objective.penalties.max() * batch_size / len(x))
+    return min(objective.max_eigenvalue, longest + objective.penalties.max() * batch_size / len(x))

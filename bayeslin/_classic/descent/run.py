@@ -10,16 +10,16 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from bayeslin._classic.descent.objective import Objective, batch_curvature, objective_of
-from bayeslin._classic.inputs import new_blocks, plain_dataset
+from bayeslin._classic.inputs import fixed_effects_dataset, new_blocks
 from bayeslin._progress import progress_bar
 from bayeslin._scalars import check_count, check_number
 from bayeslin._sufficient import Dataset, Factor
 from bayeslin._warnings import ConvergenceWarning, warn
 
-# Distances of the fitted values from the minimum's, as shares of the spread of y.
+# Distances of the fitted values from the minimum's, as fractions of the spread of y.
 _STOP, _CONVERGED = 1e-10, 1e-6
 _STOCHASTIC_CONVERGED = 0.25  # in standard errors
-_BLOWN_UP = 100  # times the starting loss
+_DIVERGED = 100  # times the starting loss
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -96,7 +96,7 @@ def gradient_descent(
     """Minimise J = ½·Σ residual² + ½·penalty·‖coef‖² from zero, in the features as given.
 
     Takes a formula and a table, or ``X`` and ``y``, as ``fit`` does. The intercept is not
-    penalised. A step subtracts ``step_size`` times the gradient of one batch's share of J.
+    penalised. A step subtracts ``step_size`` times the gradient of one batch's part of J.
 
     Args:
         step_size: Held constant if given. The default is stable, and decays in stochastic runs.
@@ -114,7 +114,7 @@ def gradient_descent(
     batch_size = None if batch_size is None else check_count("batch_size", batch_size)
     epochs = None if epochs is None else check_count("epochs", epochs)
     penalty, rng = check_number("penalty", penalty, zero=True), np.random.default_rng(seed)
-    dataset, source = plain_dataset(
+    dataset, source = fixed_effects_dataset(
         "gradient_descent", formula, data, intercept=intercept, missing=missing, functions=functions
     )
     factor = dataset.factor
@@ -132,7 +132,7 @@ def gradient_descent(
     path, loss = _descend(objective, plan, _tolerance(factor, _STOP), progress)
     converged = bool(objective.distance(path[-1]) <= tolerance)
     if not converged:
-        _warn_short(objective, path, constant_step=bool(step_size and batch_size))
+        _warn_not_converged(objective, path, constant_step=bool(step_size and batch_size))
     names = pd.Index(dataset.design.coefficient_names)
     return Descent(
         coef=pd.Series(path[-1], names, name="coef"),
@@ -145,25 +145,25 @@ def gradient_descent(
     )
 
 
-def _tolerance(factor: Factor, share: float) -> float:
-    """Return a share of y's spread, plus what rounding leaves when y is far from zero."""
+def _tolerance(factor: Factor, fraction: float) -> float:
+    """Return a fraction of y's spread, plus what rounding leaves when y is far from zero."""
     level = factor.r[0, -1] + factor.r[0, 0] * factor.shift[-1]
-    return float(share * (np.linalg.norm(factor.r[1:, -1]) + 1e-5 * abs(level)))
+    return float(fraction * (np.linalg.norm(factor.r[1:, -1]) + 1e-5 * abs(level)))
 
 
 def _batch_plan(objective: Objective, step_size: float | None, epochs: int | None) -> _Plan:
     from bayeslin._classic.descent.loops import batch_loop
 
-    step = step_size or 1 / objective.steepest
-    if step * objective.steepest >= 2:
-        raise _diverged(step, objective.steepest)
+    step = step_size or 1 / objective.max_eigenvalue
+    if step * objective.max_eigenvalue >= 2:
+        raise _diverged(step, objective.max_eigenvalue)
     affordable = int(np.clip(1e9 / objective.a.size, 100, 100_000))
     return _Plan(
         advance=batch_loop(objective),
         steps=lambda epoch: np.full(len(epoch), step),
         epochs=epochs or affordable,
         block=affordable // 100,
-        curvature=objective.steepest,
+        curvature=objective.max_eigenvalue,
     )
 
 
@@ -185,7 +185,7 @@ def _stochastic_plan(
         if step_size:
             return np.full(len(epoch), step_size)
         # 1 / t decay at the pace of the flattest direction; the taper ends the noise on time.
-        return (1 - epoch / total) / (curvature + objective.flattest * epoch / 2)
+        return (1 - epoch / total) / (curvature + objective.min_eigenvalue * epoch / 2)
 
     advance = stochastic_loop(x, y, objective.penalties, batch_size, rng)
     return _Plan(advance, steps, total, int(np.clip(1e5 / len(y), 1, 100)), curvature)
@@ -204,7 +204,7 @@ def _descend(
             block = plan.advance(path[-1][-1], steps)[: plan.epochs - start]
             with np.errstate(over="ignore", invalid="ignore"):
                 losses = objective.loss(block)
-            if steps[0] * plan.curvature >= 2 and not (losses <= _BLOWN_UP * loss[0]).all():
+            if steps[0] * plan.curvature >= 2 and not (losses <= _DIVERGED * loss[0]).all():
                 raise _diverged(steps[0], plan.curvature)
             arrived = np.flatnonzero(objective.distance(block) <= close)
             end = arrived[0] + 1 if arrived.size else len(block)
@@ -225,8 +225,8 @@ def _diverged(step: float, curvature: float) -> ValueError:
     )
 
 
-def _warn_short(objective: Objective, path: np.ndarray, constant_step: bool) -> None:
-    condition = objective.steepest / objective.flattest
+def _warn_not_converged(objective: Objective, path: np.ndarray, constant_step: bool) -> None:
+    condition = objective.max_eigenvalue / objective.min_eigenvalue
     advice = "Raise `epochs`"
     if constant_step:
         advice += ", or leave `step_size` out so that it decays"

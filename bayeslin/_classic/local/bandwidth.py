@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 
 from bayeslin._classic.local.estimates import some_rows
-from bayeslin._classic.local.kernels import Bell
+from bayeslin._classic.local.kernels import Gaussian
 from bayeslin._classic.local.polynomial import LocalPolynomial, polynomial_of
 from bayeslin._progress import progress_bar
 
 _EXACT_ROWS = 2000  # leave-one-out costs rows² for each bandwidth tried
-_PROBES = 400
+_PROBES = 400  # rows that estimate a mean or median to a few per cent
 
 
 def best_bandwidth(smoother: LocalPolynomial, progress: bool | None) -> float:
@@ -22,7 +22,7 @@ def best_bandwidth(smoother: LocalPolynomial, progress: bool | None) -> float:
             return _search(smoother, bar)
         rows = some_rows(n, _EXACT_ROWS)
         sample = polynomial_of(
-            smoother.x[rows], smoother.y[rows], np.ones(dimensions), smoother.degree, Bell(1)
+            smoother.x[rows], smoother.y[rows], np.ones(dimensions), smoother.degree, Gaussian(1)
         )
         # Bias grows as bandwidth^order and variance as 1 / (n·bandwidth^dimensions).
         order = 2 * (smoother.degree // 2 + 1)
@@ -34,7 +34,7 @@ def _squared_errors(
     smoother: LocalPolynomial, bandwidth: float, rows: np.ndarray, bar: Any
 ) -> np.ndarray:
     bar.update()
-    trial = replace(smoother, kernel=Bell(bandwidth))
+    trial = replace(smoother, kernel=Gaussian(bandwidth))
     return (smoother.y[rows] - trial.leave_out(rows).mean) ** 2
 
 

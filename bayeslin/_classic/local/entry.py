@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from bayeslin._classic.inputs import plain_dataset
+from bayeslin._classic.inputs import fixed_effects_dataset
 from bayeslin._classic.local.bandwidth import best_bandwidth, spacing_of
-from bayeslin._classic.local.estimates import Scatter, noise_of, some_rows
-from bayeslin._classic.local.kernels import Bell, Tricube
+from bayeslin._classic.local.estimates import NoiseEstimate, noise_of, some_rows
+from bayeslin._classic.local.kernels import Gaussian, Tricube
 from bayeslin._classic.local.nearest import Nearest, best_k
 from bayeslin._classic.local.polynomial import LocalPolynomial, polynomial_of
 from bayeslin._classic.local.results import LocalFit, NeighborsFit
@@ -19,9 +19,9 @@ from bayeslin._scalars import check_count, check_number
 from bayeslin._sufficient import Dataset
 from bayeslin._warnings import warn
 
-_MAX_DEGREE, _MAX_TERMS = 3, 128
+_MAX_DEGREE, _MAX_TERMS = 3, 128  # each query solves for all the terms
 _LOCAL_ROWS, _NEIGHBOR_ROWS = 2000, 5000  # the most rows that are left out in turn
-_UNEVEN = 100  # ratio of predictors' sds at which one of them has no say in distances
+_UNEVEN = 100  # ratio of predictors' sds at which one of them hardly affects distances
 
 
 def local(
@@ -42,7 +42,7 @@ def local(
     Args:
         bandwidth: τ in the weights exp(−‖xᵢ − x‖² / 2τ²), in the predictors' units: one number,
             or one per predictor. With neither this nor ``span``, leave-one-out chooses one number.
-        span: Use loess's tricube weights on this share of the rows instead. As in R, several
+        span: Use loess's tricube weights on this fraction of the rows instead. As in R, several
             predictors are first divided by their 10% trimmed sds.
         degree: Of the polynomial, 0 to 3, with all cross terms.
 
@@ -62,12 +62,12 @@ def local(
         smoother = polynomial_of(x, y, units, degree, _tricube(span, x / units))
     elif bandwidth is None:
         _warn_if_uneven(dataset, x)
-        smoother = polynomial_of(x, y, np.ones(x.shape[1]), degree, Bell(1))
+        smoother = polynomial_of(x, y, np.ones(x.shape[1]), degree, Gaussian(1))
         width = best_bandwidth(smoother, progress)
-        smoother = replace(smoother, kernel=Bell(width))
+        smoother = replace(smoother, kernel=Gaussian(width))
     else:
         widths = _bandwidths(bandwidth, dataset.design.names)
-        smoother = polynomial_of(x, y, widths / widths[0], degree, Bell(widths[0]))
+        smoother = polynomial_of(x, y, widths / widths[0], degree, Gaussian(widths[0]))
         width = widths if np.size(bandwidth) > 1 else float(widths[0])
     noise = _noise(smoother, some_rows(len(y), _LOCAL_ROWS))
     return LocalFit(dataset, smoother, noise, (x.min(axis=0), x.max(axis=0)), width, span, degree)
@@ -107,7 +107,7 @@ def neighbors(
 def _read(
     caller: str, formula: Any, data: Any, **options: Any
 ) -> tuple[Dataset, np.ndarray, np.ndarray]:
-    dataset, source = plain_dataset(caller, formula, data, **options)
+    dataset, source = fixed_effects_dataset(caller, formula, data, **options)
     rows = dataset.rows(*source)
     x, y = rows.x, rows.y - rows.offset
     if not x.shape[1]:
@@ -119,7 +119,7 @@ def _read(
     return dataset, x[order], y[order]
 
 
-def _noise(smoother: LocalPolynomial | Nearest, rows: np.ndarray) -> Scatter:
+def _noise(smoother: LocalPolynomial | Nearest, rows: np.ndarray) -> NoiseEstimate:
     found = smoother.leave_out(rows)
     return noise_of(smoother.y[rows] - found.mean, found.variance)
 
@@ -155,7 +155,7 @@ def _tricube(span: float, x: np.ndarray) -> Tricube:
 
 
 def _trimmed_sds(x: np.ndarray) -> np.ndarray:
-    """Return loess's unit for each predictor, or its plain sd where trimming leaves no spread."""
+    """Return each predictor's trimmed sd, as loess does, or its sd where that is zero."""
     if x.shape[1] == 1:
         return np.ones(1)
     units, trim = np.ones(x.shape[1]), math.ceil(0.1 * len(x))

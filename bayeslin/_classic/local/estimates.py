@@ -1,4 +1,4 @@
-"""What every smoother returns, and the noise level that its leave-one-out errors imply."""
+"""A linear smoother's estimates, and the noise sd that its leave-one-out errors imply."""
 
 from typing import NamedTuple
 
@@ -10,25 +10,27 @@ class Estimates(NamedTuple):
 
     mean: np.ndarray
     variance: np.ndarray  # from noise: the sum of the squared weights on y
-    allowance: np.ndarray  # for squared bias; inf where the rows nearby cannot bound it
+    squared_bias: np.ndarray  # a rough estimate; inf where the rows nearby cannot bound it
     reduced: np.ndarray  # bool: terms of the polynomial were dropped
     far: np.ndarray  # bool: no row is near
 
 
-class Scatter(NamedTuple):
+class NoiseEstimate(NamedTuple):
     sigma: float
     df: float
     loo_rmse: float
 
 
-def noise_of(errors: np.ndarray, variance: np.ndarray) -> Scatter:
+def noise_of(errors: np.ndarray, variance: np.ndarray) -> NoiseEstimate:
     """Estimate sigma from leave-one-out errors, each of variance sigma²·(1 + ``variance``).
 
     The weighting gives exactly RSS / (n − p) on n − p degrees of freedom for least squares.
     """
-    share = 1 / (1 + variance)
-    sigma = np.sqrt(((errors * share) ** 2).sum() / share.sum())
-    return Scatter(float(sigma), max(float(share.sum()), 1.0), float(np.sqrt(np.mean(errors**2))))
+    weight = 1 / (1 + variance)
+    sigma = np.sqrt(((errors * weight) ** 2).sum() / weight.sum())
+    return NoiseEstimate(
+        float(sigma), max(float(weight.sum()), 1.0), float(np.sqrt(np.mean(errors**2)))
+    )
 
 
 def some_rows(n: int, most: int) -> np.ndarray:

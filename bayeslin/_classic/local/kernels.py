@@ -1,21 +1,21 @@
-"""Weights from distances. The nearest row always has weight 1, so nothing underflows."""
+"""Gaussian and tricube kernel weights. The nearest row has weight 1, so nothing underflows."""
 
 from dataclasses import dataclass
 
 import numpy as np
 
 _CUTOFF = 36.0  # Gaussian weights below exp(−36), about machine precision, are zero
-_FAR_BANDWIDTHS = 5.0
-_FAR_SHARE = 0.9  # of a tricube neighbourhood's radius
+_FAR_BANDWIDTHS = 5.0  # there, even the nearest row's kernel weight is below 10⁻⁵
+_FAR_FRACTION = 0.9  # of a tricube neighbourhood's radius
 
 
 @dataclass(frozen=True)
-class Bell:
+class Gaussian:
     """exp(−distance² / 2·bandwidth²)."""
 
     bandwidth: float
 
-    def reach(self, x: np.ndarray, queries: np.ndarray, nearest: np.ndarray) -> np.ndarray:
+    def radius(self, x: np.ndarray, queries: np.ndarray, nearest: np.ndarray) -> np.ndarray:
         """Return, for each query, a distance past which the weights are zero."""
         return np.hypot(nearest, np.sqrt(2 * _CUTOFF) * self.bandwidth)
 
@@ -38,7 +38,7 @@ class Tricube:
     stretch: float  # multiplies the radius, for spans above 1
     spacing: float  # between distinct rows; a query this close to one is never far
 
-    def reach(self, x: np.ndarray, queries: np.ndarray, nearest: np.ndarray) -> np.ndarray:
+    def radius(self, x: np.ndarray, queries: np.ndarray, nearest: np.ndarray) -> np.ndarray:
         """Return, for each query, a distance past which the weights are zero."""
         if x.shape[1] > 1 or self.size >= len(x):
             return np.full(len(queries), np.inf)
@@ -56,7 +56,7 @@ class Tricube:
         # If even the nearest row is on the edge, all the rows tied with it count equally.
         tied = (edge <= least * (1 + 1e-12))[:, 0]
         ties = squared[tied] <= edge[tied] * (1 + 1e-12)
-        far = (least > np.maximum(_FAR_SHARE**2 * edge, self.spacing**2))[:, 0]
+        far = (least > np.maximum(_FAR_FRACTION**2 * edge, self.spacing**2))[:, 0]
         squared /= np.where(tied[:, None], 1.0, edge)
         np.minimum(squared, 1, out=squared)
         squared *= np.sqrt(squared)

@@ -1,4 +1,4 @@
-"""The mean of the k nearest rows."""
+"""k-nearest-neighbour regression."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass

@@ -1,4 +1,4 @@
-"""Weighted polynomial fits around query points, in blocks that stay in cache."""
+"""Local polynomial regression, in blocks that stay in cache."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 
 from bayeslin._classic.local.estimates import Estimates
-from bayeslin._classic.local.kernels import Bell, Tricube
+from bayeslin._classic.local.kernels import Gaussian, Tricube
 from bayeslin._threads import on_all_cores
 
 _BLOCK = 2**17  # numbers in one block's basis
-_DEPENDENT = 1e-10  # a term with less than this share of its square left is redundant
-_WILD = 1e8  # a term that adds more than this many sigma² of variance is not determined
+_DEPENDENT = 1e-10  # a term with less than this fraction of its square left is redundant
+_MAX_VARIANCE = 1e8  # a term that adds more than this many sigma² of variance is not determined
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,7 +26,7 @@ class LocalPolynomial:
     axis: int
     tree: Any  # a KD-tree of x
     degree: int
-    kernel: Bell | Tricube
+    kernel: Gaussian | Tricube
 
     def at(self, queries: np.ndarray) -> Estimates:
         """Return the estimates at predictors of shape (m, d)."""
@@ -61,9 +61,9 @@ class LocalPolynomial:
         """Yield runs of neighbouring queries, each with the slice of rows that it can reach."""
         line, order = self.x[:, self.axis], np.argsort(queries[:, self.axis])
         at = queries[order, self.axis]
-        reach = self.kernel.reach(self.x, queries, nearest)[order] * (1 + 1e-9)
-        low = np.searchsorted(line, at - reach, "left").tolist()
-        high = np.searchsorted(line, at + reach, "right").tolist()
+        radius = self.kernel.radius(self.x, queries, nearest)[order] * (1 + 1e-9)
+        low = np.searchsorted(line, at - radius, "left").tolist()
+        high = np.searchsorted(line, at + radius, "right").tolist()
         start = 0
         while start < len(order):
             stop, first, last = start + 1, low[start], high[start]
@@ -101,7 +101,7 @@ def _fit_block(
     queries: np.ndarray,
     skip: np.ndarray | None,
     terms: list[tuple[int, ...]],
-    kernel: Bell | Tricube,
+    kernel: Gaussian | Tricube,
 ) -> Estimates:
     from scipy.spatial.distance import cdist
 
@@ -113,8 +113,8 @@ def _fit_block(
     weights, far = kernel.weights(squared, squared[each, closest, None])
     # Centred on the heaviest row, ties are exactly zero and the moments cancel least.
     centres = x[closest].T[:, :, None]
-    if 2 * np.count_nonzero(heeded := weights.any(axis=0)) < len(x):
-        kept = np.flatnonzero(heeded)
+    if 2 * np.count_nonzero(weighted_rows := weights.any(axis=0)) < len(x):
+        kept = np.flatnonzero(weighted_rows)
         x, y, weights = x[kept], y[kept], weights[:, kept]
     basis = _basis(x.T[:, None, :], centres, terms).transpose(1, 0, 2)
     target = _basis(queries.T[:, :, None], centres, terms)[:, :, 0].T
@@ -123,8 +123,8 @@ def _fit_block(
     influence = (solution[:, None, :] @ weighted)[:, 0]
     variance = np.einsum("mn,mn->m", influence, influence)
     # Read as precisions, the weights give a posterior variance; its excess stands for the bias.
-    allowance = np.maximum((solution * target).sum(axis=1) - variance, 0)
-    return Estimates(influence @ y, variance, np.where(unknown, np.inf, allowance), reduced, far)
+    squared_bias = np.maximum((solution * target).sum(axis=1) - variance, 0)
+    return Estimates(influence @ y, variance, np.where(unknown, np.inf, squared_bias), reduced, far)
 
 
 def _solve(
@@ -142,7 +142,11 @@ def _solve(
         column = gram[:, j:, j] - np.einsum("mik,mk->mi", lower[:, j:, :j], lower[:, j, :j])
         left = target[:, j] - np.einsum("mk,mk->m", lower[:, j, :j], forward[:, :j])
         pivot = column[:, 0]
-        keep = (pivot > _DEPENDENT * gram[:, j, j]) & (left**2 < _WILD * pivot) & ~(far & (j > 0))
+        keep = (
+            (pivot > _DEPENDENT * gram[:, j, j])
+            & (left**2 < _MAX_VARIANCE * pivot)
+            & ~(far & (j > 0))
+        )
         unknown |= ~keep & (np.abs(left) > 1e-6 * np.sqrt(gram[:, j, j]))
         inverse[keep, j] = pivot[keep] ** -0.5
         lower[:, j:, j] = column * inverse[:, j, None]
@@ -155,7 +159,7 @@ def _solve(
 
 
 def polynomial_of(
-    x: np.ndarray, y: np.ndarray, units: np.ndarray, degree: int, kernel: Bell | Tricube
+    x: np.ndarray, y: np.ndarray, units: np.ndarray, degree: int, kernel: Gaussian | Tricube
 ) -> LocalPolynomial:
     """Sort the rows along their widest predictor, so that each query needs one slice of them."""
     from scipy.spatial import KDTree

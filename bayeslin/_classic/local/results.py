@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from bayeslin._classic.inputs import new_blocks
-from bayeslin._classic.local.estimates import Scatter
+from bayeslin._classic.local.estimates import NoiseEstimate
 from bayeslin._classic.local.nearest import Nearest
 from bayeslin._classic.local.polynomial import LocalPolynomial
 from bayeslin._scalars import check_prob
@@ -21,7 +21,7 @@ _MARGIN = 0.25  # of a predictor's range: further outside it, a query is an extr
 class _Smooth:
     _dataset: Dataset
     _smoother: LocalPolynomial | Nearest
-    _noise: Scatter
+    _noise: NoiseEstimate
     _box: tuple[np.ndarray, np.ndarray]  # each predictor's least and greatest value
 
     @property
@@ -67,8 +67,8 @@ class _Smooth:
         _warn_about(found.far, outside & ~found.far, found.reduced & ~found.far)
         # The variance of y caps the squared bias, and stands for it where nothing else does.
         ceiling = self._smoother.y.var()
-        unbounded = found.far | outside | np.isinf(found.allowance)
-        bias = np.minimum(self.sigma**2 * np.where(unbounded, 0, found.allowance), ceiling)
+        unbounded = found.far | outside | np.isinf(found.squared_bias)
+        bias = np.minimum(self.sigma**2 * np.where(unbounded, 0, found.squared_bias), ceiling)
         bias[unbounded] = ceiling
         return found.mean, np.sqrt(self.sigma**2 * found.variance + bias)
 
@@ -86,7 +86,7 @@ class LocalFit(_Smooth):
 
     Attributes:
         bandwidth: The Gaussian kernel's sd, as given or chosen; None with ``span``.
-        span: The share of the rows in each tricube neighbourhood, or None.
+        span: The fraction of the rows in each tricube neighbourhood, or None.
         degree: Of the local polynomial.
     """
 
