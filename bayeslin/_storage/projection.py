@@ -38,7 +38,7 @@ class Projection:
         shift: np.ndarray,
     ) -> "Projection":
         """``columns`` (lags, w, m), ``codes`` (lags, groupings, m) and ``shift`` are a `Slab`'s."""
-        blocks, start = [], 1
+        blocks, start = list[sparse.csr_array](), 1
         for k, grouping in enumerate(groupings):
             stop = start + len(grouping.effects)
             values = columns[:, [0, *range(start, stop)]]
@@ -81,7 +81,7 @@ def _by_level(
     for lag in np.unique(alike):
         cell = np.unique(stratum * (codes.max() + 1) + codes[lag], return_inverse=True)[1]
         own = values[alike == lag].reshape(-1, len(cell))
-        for unit in sweep(own, cell, cell.max() + 1, len(own)).units:
+        for unit in sweep(own, cell, int(cell.max()) + 1, len(own)).units:
             if unit.any():
                 yield sparse.csr_array((unit, (np.arange(len(cell)), cell)))
 

@@ -79,7 +79,7 @@ class Arrays:
         for rows in chunk_slices(len(self.x), len(design.names), cells):
             yield rows, self.x.iloc[rows] if isinstance(self.x, pd.DataFrame) else self.x[rows]
 
-    def checked_chunks(self, design: Design, missing: str) -> Iterator["_Chunk"]:
+    def slabs(self, design: Design, missing: str) -> Iterator["_Chunk"]:
         assert self.y is not None
         is_frame, p = isinstance(self.x, pd.DataFrame), len(design.names)
         check_named(self.given, tuple(self.x.columns) if is_frame else ())
@@ -134,7 +134,7 @@ def compress_arrays(
 ) -> Part:
     p = len(design.names)
     accumulator, ranges, dropped = QRAccumulator(Factor.empty(p)), Ranges(p), MissingCounts()
-    for part in arrays.checked_chunks(design, missing):
+    for part in arrays.slabs(design, missing):
         dropped += part.add_to(accumulator, ranges)
         done(len(part.y))
     return Part(accumulator.factor(), dropped, ranges)
@@ -142,7 +142,7 @@ def compress_arrays(
 
 def rows_of_arrays(design: Design, arrays: Arrays, missing: str, warn: bool) -> Rows:
     parts, dropped = [], MissingCounts()
-    for part in arrays.checked_chunks(design, missing):
+    for part in arrays.slabs(design, missing):
         keep, found = part.usable()
         dropped += found
         n, rows = int(keep.sum()), slice(None) if keep.all() else keep
