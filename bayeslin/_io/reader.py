@@ -196,7 +196,7 @@ class Reader:
                 return self._shown(table, name, tuple(table.decimals))
             usual = {";": ",", ",": "."}.get(table.source.separator)
             likely |= table.decimals | ({usual} if likely and usual and usual in cell else set())
-            if not (likely or usual == "," or spelling.holds(cells, ",")):
+            if not likely and _point_is_decimal(cells, table.source.separator):
                 likely = {"."}
         if rule.kind == "date" or len(likely) != 1:
             if len(own := table.narrowed(name, rule, styles)) == 1:
@@ -268,6 +268,15 @@ def _named(path: Path) -> Iterator[None]:
         raise
     except (ValueError, OSError, pa.ArrowException) as error:  # Arrow's word for bad gzip: OSError
         raise ValueError(f"{path}: {error}") from None
+
+
+def _point_is_decimal(cells: pa.Array, separator: str) -> bool:
+    """Whether 1.234 can be taken as written, with no other evidence of the decimal mark."""
+    if separator in (";", "") or spelling.holds(cells, ","):  # in a sheet, such a cell is text
+        return False
+    # No program writes decimals as both 1.200 and 980, but a thousands mark does.
+    mixed = (spelling.matches(cells, each).any() for each in (r"\.\d\d0\s*$", r"^\W*[1-9]\d*\s*$"))
+    return separator == "," or not all(mixed)
 
 
 def _row_names(cells: pa.Array) -> pd.Index:

@@ -225,6 +225,17 @@ def test_an_ambiguous_time_is_refused(column, time):
         column("2024-01-31 12:00 AM", f"2024-01-31 {time}", "2024-01-31 11:00")
 
 
+def test_a_point_that_may_mark_thousands_is_refused(column, tmp_path):
+    assert column("1.200", "9.000").tolist() == [1.2, 9]
+    assert column("1.234", "980").tolist() == [1.234, 980]
+    with pytest.raises(ValueError, match=r"'1\.200'.*--decimal"):
+        column("1.200", "980")
+    pd.DataFrame({"text": ["1.234", "980"], "x": [1.234, 5]}).to_excel(path := tmp_path / "a.xlsx")
+    with pytest.raises(ValueError, match=r"'1\.234' in column 'text'.*--decimal"):
+        read_table(path)
+    assert read_table(path, decimal=",").to_numpy().tolist() == [[1234, 1.234], [980, 5]]
+
+
 def test_missing_values_among_numbers(column):
     read = column("1", "?", "n/a", "***", "NA", "-", ".", "None", "#DIV/0!", "", "2.5")
     assert read.dropna().to_dict() == {0: 1, 10: 2.5}
