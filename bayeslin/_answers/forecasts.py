@@ -9,7 +9,8 @@ from bayeslin._answers.queries import Query
 from bayeslin._engines.fitted import Fitted
 from bayeslin._model.noise import Structured
 from bayeslin._posterior import FiniteMoments, Interval, Posterior
-from bayeslin._posterior.marginals import Marginal, Mixed
+from bayeslin._posterior.base import draw_blocks
+from bayeslin._posterior.marginals import Marginal, Mixed, standard_log_density
 from bayeslin._terms.groups import level_columns
 from bayeslin._terms.noise import NoiseRows
 from bayeslin._terms.series import in_order
@@ -55,7 +56,8 @@ class Forecaster:
 
     def __init__(self, fitted: Fitted, posterior: Posterior, forecasts: bool = True) -> None:
         self.fitted, self.posterior, self.noise = fitted, posterior, fitted.problem.noise
-        self.ends = last_rows(fitted) if forecasts and self.noise.order else None
+        conditional = forecasts and self.noise.order and not fitted.is_prior
+        self.ends = last_rows(fitted) if conditional else None
 
     def _own(self, hyper: np.ndarray) -> np.ndarray:
         return hyper[:, self.fitted.problem.hypers.places[self.noise]]
@@ -159,6 +161,16 @@ class Forecaster:
         if query.structure is None:
             return self.posterior.log_density(query.rows[at], query.observed_at(at), y)
         return self.marginal(query, at).log_density(y)
+
+    def log_likelihood(
+        self, y: np.ndarray, hyper: np.ndarray, query: Query, means: np.ndarray
+    ) -> np.ndarray:
+        """Return the log density of independent rows' y, given (draws, rows) linear predictors."""
+        found = np.empty_like(means)
+        for at in draw_blocks(*means.shape):
+            sd, df = self.sds(hyper[at], query), self.noise.df(hyper[at])
+            found[at] = standard_log_density((y - means[at]) / sd, df) - np.log(sd)
+        return found
 
     def add_noise(
         self,

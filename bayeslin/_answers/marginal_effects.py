@@ -48,21 +48,38 @@ def means(fitted: Fitted, asked: Question, prob: float) -> tuple[pd.DataFrame, R
     return _table(fitted, found, grid.index, estimability, prob), grid
 
 
-def differences(fitted: Fitted, asked: Question, threshold: float, prob: float) -> pd.DataFrame:
+def differences(
+    fitted: Fitted, asked: Question, threshold: float, prob: float, against: Any = None
+) -> pd.DataFrame:
     grid = reference_grid(fitted, asked, vary=True)
     labels = np.array([label_of(value) for value in grid.settings[asked.variable]], object)
     count, total = len(labels), len(grid.index)
-    if not 0 < total * (count - 1) // 2 <= _MAX_PAIRS:
+    pairs = total * (count - 1) // (2 if against is None else count)
+    if not 0 < pairs <= _MAX_PAIRS:
         raise ValueError(
-            f"`{asked.variable}` has {count:,} value(s), which make {total * (count - 1) // 2:,} "
-            f"pairs; there must be from 1 to {_MAX_PAIRS:,}. Choose the values with `at`."
+            f"`{asked.variable}` has {count:,} value(s), which make {pairs:,} pairs; there must be "
+            f"from 1 to {_MAX_PAIRS:,}. Choose the values with `at`, or a control with `against`."
         )
-    a, b = (np.add.outer(np.arange(0, total, count), k).ravel() for k in np.triu_indices(count, 1))
+    within = _pairs(asked.variable, labels.tolist(), against)
+    a, b = (np.add.outer(np.arange(0, total, count), k).ravel() for k in within)
     index = grid.index[a].to_frame(index=False)
     index[asked.variable] = labels[b % count] + " - " + labels[a % count]
     curve = partial(_curve, fitted, grid.design)
     found, estimability = _answer(fitted, asked, grid, curve, lambda means: means[b] - means[a])
     return _table(fitted, found, index.set_index(list(index)).index, estimability, prob, threshold)
+
+
+def _pairs(variable: str, labels: list[str], against: Any) -> tuple[np.ndarray, ...]:
+    """Return the positions of each pair's reference value, and of the other."""
+    if against is None:
+        return np.triu_indices(len(labels), 1)
+    if np.ndim(against) or label_of(against) not in labels:
+        raise ValueError(
+            f"`against` must be one of the values of `{variable}` that are compared, "
+            f"{labels!r:.300}; found {against!r:.80}."
+        )
+    control = labels.index(label_of(against))
+    return np.full(len(labels) - 1, control), np.delete(np.arange(len(labels)), control)
 
 
 def slopes(fitted: Fitted, asked: Question, prob: float) -> pd.DataFrame:
@@ -136,7 +153,11 @@ def _table(
     prob: float,
     threshold: float | None = None,
 ) -> pd.DataFrame:
-    if estimability.example and (inestimable := estimability.test(found.rows)).any():
+    if (
+        estimability.example
+        and not fitted.is_prior
+        and (inestimable := estimability.test(found.rows)).any()
+    ):
         listed = ", ".join(map(repr, index[inestimable][:10].tolist())) + ", ..." * int(
             inestimable.sum() > 10
         )

@@ -9,12 +9,13 @@ from scipy import sparse
 
 from bayeslin._answers.forecasts import Forecaster
 from bayeslin._answers.queries import query_of
-from bayeslin._engines.fitted import Fitted
+from bayeslin._engines.fitted import Fitted, check_size
 from bayeslin._model import Problem
-from bayeslin._model.prior_draws import draw_prior
-from bayeslin._posterior.base import draw_blocks
+from bayeslin._model.prior_draws import check_proper
 from bayeslin._posterior.bulk_intervals import Bands
+from bayeslin._posterior.prior_sample import project_prior
 from bayeslin._sufficient import NewRows, Rows
+from bayeslin._terms.groups import level_columns
 from bayeslin._warnings import warn
 
 COLUMNS = ["mean", "mean_sd", "mean_lower", "mean_upper", "obs_sd", "obs_lower", "obs_upper"]
@@ -45,6 +46,20 @@ def predict(fitted: Fitted, blocks: Iterable[NewRows], prob: float) -> pd.DataFr
     _warn_unknown_noise(fitted, unknown, "`obs_*` is")
     table = tables[0] if len(tables) == 1 else np.hstack(tables)
     return pd.DataFrame(table.T, indexes[0].append(indexes[1:]), columns, copy=False)
+
+
+def design_matrix(fitted: Fitted, blocks: Iterable[NewRows]) -> pd.DataFrame:
+    design, blocks = fitted.dataset.design, list(blocks)
+    index = blocks[0].index.append([block.index for block in blocks[1:]])
+    check_size(len(index) * len(fitted.names), "The design matrix", "Pass fewer rows at a time.")
+    found, start = np.ones((len(index), len(fitted.names))), 0
+    for block in blocks:
+        own = found[start : (start := start + len(block.x))]
+        own[:, design.intercept :] = level_columns(
+            block.x, block.groups, design.groupings
+        ).toarray()
+        own[block.missing] = np.nan
+    return pd.DataFrame(found, index, fitted.names, copy=False)
 
 
 def _count_unknown_noise(block: NewRows) -> int:
@@ -78,7 +93,8 @@ def sample_predictive(
     stack = sparse.vstack if sparse.issparse(pieces[0]) else np.vstack
     rows = stack(pieces) if len(pieces) > 1 else pieces[0]
     if prior:
-        found, hyper = _prior_projected(fitted.problem, rng, draws, rows)
+        check_proper(fitted.problem, fitted.names)
+        found, hyper = project_prior(fitted.problem, rng, draws, rows)
     else:
         posterior = fitted.posterior.predictive() if noise else fitted.posterior
         posterior.check_drawable(rows)
@@ -98,19 +114,6 @@ def sample_predictive(
         forecaster.add_noise(parts, queries, hyper, rng, at_ends)
         _warn_unknown_noise(fitted, sum(map(_count_unknown_noise, blocks)), "The draws are")
     return found[:, : stops[-1]]
-
-
-def _prior_projected(
-    problem: Problem, rng: np.random.Generator, draws: int, rows: Any
-) -> tuple[np.ndarray, np.ndarray]:
-    if not sparse.issparse(rows):
-        phi, hyper = draw_prior(problem, rng, draws)
-        return phi @ rows.T, hyper
-    found, hyper = np.empty((draws, rows.shape[0])), np.empty((draws, len(problem.hypers)))
-    for at in draw_blocks(draws, sum(rows.shape)):
-        phi, hyper[at] = draw_prior(problem, rng, len(found[at]))
-        found[at] = (rows @ phi.T).T
-    return found, hyper
 
 
 class _NewLevels:

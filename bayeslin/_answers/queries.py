@@ -108,6 +108,13 @@ def counted_rows(
         yield rows, np.ones(len(index)) if times is None else times
 
 
+def usable_table(fitted: Fitted, data: Any, **roles: Any) -> pd.DataFrame:
+    """Return the columns that a formula reads, in the rows that `Dataset.rows` keeps."""
+    dataset, columns = fitted.dataset, list(fitted.dataset.design.columns)
+    batches = dataset.tables(data, dataset.roles.require(**roles)).batches(columns, "drop")
+    return pd.concat([batch.frame[columns] for batch in batches if len(batch.frame)])
+
+
 def as_table(design: Design, new: Any) -> Any:
     """A Series labelled by the predictors is one row, as from `iloc`."""
     predictors = design.variables

@@ -46,7 +46,7 @@ def checked(fitted: Fitted) -> Fitted:
         return fitted
     names, faults = [*fitted.names, *fitted.hyper_names.values()], []
     ess, r_hat = np.nan_to_num(table[:, 2:4].min(axis=1)), np.nan_to_num(table[:, 4])
-    if diverged := int(chains.stats["diverging"].sum()):
+    if diverged := int(np.sum(chains.stats.get("diverging", 0))):
         faults.append(
             f"{diverged} of {chains.nodes} draws diverged, so part of the posterior may be missed: "
             "raise `target_accept` towards 0.99, or use tighter priors."

@@ -10,6 +10,7 @@ from bayeslin._diagnostics.convergence import checked
 from bayeslin._engines import choose
 from bayeslin._engines.fitted import Fitted
 from bayeslin._model import Block
+from bayeslin._model.named_priors import per_row_sigma
 from bayeslin._posterior import FiniteMoments, Interval
 from bayeslin._posterior.diagnostics import COLUMNS
 from bayeslin._priors import AtMeans, Correlated, Directional, Foreign, MultivariateNormal, Normal
@@ -54,7 +55,7 @@ def of_kind(fitted: Fitted, kind: str) -> pd.Series:
 def hyper(fitted: Fitted, prob: float = 0.95) -> Interval:
     """Summarise all the hyperparameters, the known ones too."""
     found, orders = fitted.posterior.hyper_interval(prob), fitted.posterior.tails.orders
-    order = np.array([*orders, *[np.inf] * (len(found.mean) - len(orders))])
+    order = np.array([*orders, *[np.inf] * len(found.mean)])[: len(found.mean)]
     return FiniteMoments.censor(found, order, positive=True)
 
 
@@ -90,17 +91,19 @@ def noise_smooth_sds(fitted: Fitted) -> list[str]:
     return [f"log_sigma[{model.names[k]}]" for each in model.smooth_sds for k in each.columns]
 
 
-def leading(fitted: Fitted, prob: float, most: int | None = None) -> tuple[pd.DataFrame, int]:
-    """Return the rows of `summary` that are read first, and how many coefficients are left out.
-
-    The collapsed method's Monte Carlo errors are left out too: it warns when they are large.
-    """
+def population_level(fitted: Fitted, prob: float, most: int | None = None) -> pd.DataFrame:
+    """Return `summary` without the random effects or the smooths' basis coefficients."""
     design = fitted.dataset.design
     fixed = [k + design.intercept for term in design.effects for k in term.columns]
     shown = np.array([0] * design.intercept + fixed[:most], int)
-    table = summary(fitted, prob, shown).drop(noise_smooth_sds(fitted))
+    return summary(fitted, prob, shown).drop(noise_smooth_sds(fitted))
+
+
+def leading(fitted: Fitted, prob: float, most: int | None = None) -> tuple[pd.DataFrame, int]:
+    """Return the table that is printed, and how many coefficients it leaves out."""
+    table = population_level(fitted, prob, most)
     hidden = len(fitted.names) + len(fitted.hyper_names) - len(table)
-    return table.iloc[:, : 4 if fitted.method == "collapsed" else None], hidden
+    return table.iloc[:, : None if fitted.has_chains else 4], hidden
 
 
 def group_effects(fitted: Fitted, name: str, prob: float) -> pd.DataFrame:
@@ -139,13 +142,22 @@ def priors(fitted: Fitted) -> dict[str, Any]:
     if fitted.priors.at_means:
         found["Intercept"] = AtMeans(found["Intercept"])
     sigma, per_row = fitted.priors.sigma, fitted.dataset.roles.sigma
-    if per_row is None:
-        found["sigma"] = sigma.distribution if isinstance(sigma, Foreign) else sigma
-    else:
-        found["sigma"] = "known for each row" + f" ({per_row})" * isinstance(per_row, str)
-    own = fitted.problem.noise.parameters[1:] if fitted.priors.noise else ()
-    found |= {each.name: each.prior for each in own if each.prior}
-    return found | ({"likelihood": noise} if (noise := fitted.priors.likelihood) else {})
+    found["sigma"] = sigma.distribution if isinstance(sigma, Foreign) else sigma
+    if per_row is not None:
+        found["sigma"] = per_row_sigma(per_row)
+    if (noise := fitted.priors.noise) is not None:
+        if noise.centre.any() and not noise.stated_sigma:
+            found["sigma"] = AtMeans(found["sigma"])
+        found |= {
+            each.name: each.prior for each in fitted.problem.noise.parameters[1:] if each.prior
+        }
+        mixed = (noise.turn != np.eye(len(noise.names))).any(axis=1)
+        for name, prior, overall in zip(
+            noise.names, noise.priors, mixed & np.array(noise.overall, bool), strict=True
+        ):
+            if prior and overall:
+                found[f"log_sigma[{name}]"] = AtMeans(prior)
+    return found | ({"likelihood": given} if (given := fitted.priors.likelihood) else {})
 
 
 def _of_correlated(fitted: Fitted, block: Block) -> dict[str, Any]:
@@ -160,7 +172,8 @@ def _of_correlated(fitted: Fitted, block: Block) -> dict[str, Any]:
 
 def _is_joint(block: Block) -> bool:
     matrix = np.ndim(getattr(block.prior, "penalty", 0)) == 2
-    return block.estimated or matrix or isinstance(block.prior, MultivariateNormal)
+    vector = isinstance(block.prior, Foreign) and bool(block.prior.distribution.shape())
+    return block.estimated or matrix or vector or isinstance(block.prior, MultivariateNormal)
 
 
 def _one_of(block: Block, k: int) -> Any:
@@ -184,8 +197,8 @@ def compare_methods(fitted: Fitted, seed: int | None) -> pd.DataFrame:
     errors = {k: np.hypot(nuts[k], exact.get(k, 0)) for k in ("mcse_mean", "mcse_sd")}
     return pd.DataFrame(
         {
-            "exact_mean": exact["mean"],
-            "exact_sd": exact["sd"],
+            f"{best}_mean": exact["mean"],
+            f"{best}_sd": exact["sd"],
             "map": others["map"]["mean"],
             "nuts_mean": nuts["mean"],
             "nuts_sd": nuts["sd"],

@@ -11,12 +11,15 @@ from scipy.sparse import csr_array
 from bayeslin._engines import Settings, check_method, infer, refined
 from bayeslin._engines.unused_options import refuse_unused_priors, refuse_unused_tuning
 from bayeslin._model import Priors, Problem, build_problem, resolve_priors
+from bayeslin._model.named_priors import route_priors
 from bayeslin._model.noise_priors import term_name
+from bayeslin._model.prior_draws import check_proper
 from bayeslin._model.problem import Observations
 from bayeslin._model.resolve import INTERCEPT
 from bayeslin._model.variance_components import REST, spelling
 from bayeslin._posterior import Draws, Posterior, Weighted
 from bayeslin._posterior.diagnostics import batches_of, diagnose
+from bayeslin._posterior.prior_sample import PriorSample
 from bayeslin._priors import as_coefficient_prior
 from bayeslin._solve import solver
 from bayeslin._solve.noise_formula import Varying
@@ -34,6 +37,7 @@ PRIOR_OPTIONS = (
     "correlation_prior",
     "noise_prior",
 )
+_MAX_CELLS = 2.5e8  # in one result: 2 GB
 _BY_NAME = ("prior", "scale_prior", "correlation_prior", "noise_prior")
 
 
@@ -50,12 +54,21 @@ class Options:
     settings: Settings = field(default_factory=Settings)
     correlation_prior: Any = None
     noise_prior: Any = None
+    prior_only: bool = False
+    response_absent: bool = False  # so the sufficient statistics are of a placeholder
 
     def __post_init__(self) -> None:
         check_method(self.method)
+        if not isinstance(self.prior_only, bool | np.bool_):
+            raise TypeError(f"`prior_only` must be True or False; found {self.prior_only!r}.")
         for name in _BY_NAME:
             if isinstance(value := getattr(self, name), dict):
                 object.__setattr__(self, name, dict(value))  # the caller may change theirs
+
+    def routed(self, dataset: Dataset) -> "Options":
+        """Return them with whatever ``prior`` names that is no fixed effect in its own option."""
+        given = {name: getattr(self, name) for name in PRIOR_OPTIONS}
+        return replace(self, **_routed(dataset, given))
 
     def check_for_noise(self) -> None:
         """Refuse what cannot go with a noise formula."""
@@ -80,7 +93,7 @@ class Options:
 
     def changed(self, **changes: Any) -> "Options":
         """Return these options with the changes. A dict of priors is merged into the old one."""
-        known = [*PRIOR_OPTIONS, "method", *(each.name for each in fields(Settings))]
+        known = [*PRIOR_OPTIONS, "prior_only", "method", *(each.name for each in fields(Settings))]
         if unknown := changes.keys() - known:
             raise TypeError(
                 f"`{min(unknown)}` cannot be changed without the rows: call bl.fit again. "
@@ -96,6 +109,23 @@ class Options:
         for name in changes.keys() & _BY_NAME:
             changes[name] = _merged(getattr(old, name), changes[name], name == "noise_prior")
         return replace(old, settings=replace(self.settings, **sampling), **changes)
+
+
+def _routed(dataset: Dataset, options: Mapping[str, Any]) -> dict[str, Any]:
+    return route_priors(dataset.design, options, dataset.roles.sigma is not None)
+
+
+def check_size(cells: float, what: str, remedy: str) -> None:
+    if cells > _MAX_CELLS:
+        raise ValueError(
+            f"{what} would be {cells:.2g} numbers, which take {8e-9 * cells:,.1f} GB of memory, "
+            f"and the limit is {_MAX_CELLS:.2g}. {remedy}"
+        )
+
+
+def refuse_method_of_prior(options: Options, stated: Mapping[str, Any]) -> None:
+    if options.prior_only and stated.get("method", "auto") != "auto":
+        raise ValueError("`prior_only=True` draws from the prior directly, so leave `method` out.")
 
 
 def _merged(old: Any, new: Any, of_noise: bool) -> Any:
@@ -156,12 +186,34 @@ class Fitted:
     @cached_property
     def diagnostics(self) -> np.ndarray | None:
         """For Markov chains: a row for each coefficient and estimated hyperparameter."""
-        if not isinstance(chains := self.posterior, Draws):
+        if not (self.has_chains and isinstance(chains := self.posterior, Draws)):
             return None
         hyper = self.problem.hypers.reported(chains.pooled[1]).reshape(chains.hyper.shape)
         parts = [self.coefficients(chains.phi), hyper[..., list(self.hyper_names)]]
         draws = np.concatenate([part.transpose(2, 0, 1) for part in parts])
         return np.vstack(on_all_cores(diagnose, batches_of(draws)))
+
+    @property
+    def has_chains(self) -> bool:
+        """Whether the draws are Markov chains. A user's own are if they come as several."""
+        if not isinstance(self.posterior, Draws):
+            return False
+        return self.method == "nuts" or len(self.posterior.phi) > 1
+
+    @property
+    def is_prior(self) -> bool:
+        return self.options.prior_only
+
+    def require_posterior(self, name: str) -> "Fitted":
+        """Return the fit, unless it is of the prior alone."""
+        if self.is_prior:
+            remedy = "Use `refit(prior_only=False)`."
+            if self.options.response_absent:
+                remedy = "Call bl.fit on data that have the response."
+            raise ValueError(
+                f"`{name}` needs a posterior, and this fit has `prior_only=True`. {remedy}"
+            )
+        return self
 
     @property
     def is_point(self) -> bool:
@@ -185,7 +237,9 @@ class Fitted:
 
     def refit(self, **changes: Any) -> "Fitted":
         """Fit the same rows again. Unless a prior is changed, the defaults are not read again."""
+        changes = _routed(self.dataset, changes)
         options = self.options.changed(**changes)
+        refuse_method_of_prior(options, changes)
         refuse_unused_priors(self.dataset.design, changes)
         kept = self.priors if changes.keys().isdisjoint(PRIOR_OPTIONS) else None
         found = run(self.dataset, options, priors=kept)
@@ -204,12 +258,16 @@ def run(
     priors: Priors | None = None,
 ) -> Fitted:
     """Fit the model. ``observations`` are for a Student-t likelihood, and are not kept."""
+    options = options.routed(dataset)
+    if options.response_absent and not options.prior_only:
+        raise ValueError("A posterior needs the response. Call bl.fit on data that have it.")
     if dataset.design.noise is not None:
-        dataset.require_summary()
+        if not options.prior_only:
+            dataset.require_summary()
         options.check_for_noise()
     given = {name: getattr(options, name) for name in PRIOR_OPTIONS}
     priors = priors or resolve_priors(dataset.design, dataset.factor, **given)
-    if priors.likelihood is not None and observations is None:
+    if priors.likelihood is not None and observations is None and not options.prior_only:
         raise ValueError(
             "A Student-t likelihood needs the rows themselves, and a fit keeps only sufficient "
             "statistics. Call bl.fit with all the rows, or pass likelihood=None to `refit` for "
@@ -219,6 +277,12 @@ def run(
     names = dataset.design.coefficient_names
     for name in set(problem.hypers.estimated.values()).intersection(names):
         raise ValueError(f"The column `{name}` has the name of a parameter. Rename the column.")
+    if options.prior_only:
+        check_proper(problem, names)
+        size = options.settings.chains * options.settings.draws
+        check_size(size * problem.count, "Draws of the prior", "Lower `draws`.")
+        drawn = PriorSample.drawn(problem, np.random.default_rng(options.settings.seed), size)
+        return Fitted(dataset, options, priors, problem, "prior", drawn)
     method, problem, posterior = infer(problem, names, options.method, options.settings)
     if observations is not None:
         problem = replace(problem, observations=None)

@@ -33,7 +33,10 @@ def _parts(fitted: Fitted) -> tuple[str, str, list[pd.DataFrame], str]:
     design, posterior = fitted.dataset.design, fitted.posterior
     about = "exact posterior"
     if isinstance(posterior, Draws):
-        about = "NUTS, {} chains of {:,} draws".format(*posterior.phi.shape)
+        about = f"{posterior.nodes:,} draws" + " from the prior" * fitted.is_prior
+        if fitted.has_chains:
+            about = "NUTS, " * (fitted.method == "nuts")
+            about += "{} chains of {:,} draws".format(*posterior.phi.shape)
     elif fitted.method == "collapsed":
         about = "full posterior, collapsed"
     elif posterior.is_point:
@@ -46,7 +49,7 @@ def _parts(fitted: Fitted) -> tuple[str, str, list[pd.DataFrame], str]:
         notes.append(f"group_effects() has the levels of {', '.join(levels)}.")
     note = " ".join(notes)
     tables = [_rounded(table)] if len(table) else []
-    if design.smooths:
+    if design.smooths and not fitted.is_prior:
         tables.append(edf(fitted).map("{:.2f}".format).to_frame())
     return design.formula or f"{design.response} ~ X", about, tables, note
 

@@ -11,9 +11,12 @@ from bayeslin._answers.queries import observations_of, split_sigma
 from bayeslin._diagnostics.convergence import checked
 from bayeslin._diagnostics.fit_warnings import advise
 from bayeslin._engines import Settings
-from bayeslin._engines.fitted import Options, run
+from bayeslin._engines.fitted import Options, refuse_method_of_prior, run
 from bayeslin._engines.unused_options import refuse_unused_priors, refuse_unused_tuning
+from bayeslin._fit.prior_only import check_stated, placeholder, with_response
 from bayeslin._fit.result import Fit
+from bayeslin._model.named_priors import sigma_column
+from bayeslin._priors import Normal
 from bayeslin._sufficient import compress
 from bayeslin._terms.hints import unknown_argument
 from bayeslin._terms.noise import with_noise
@@ -55,6 +58,7 @@ def fit(
     intercept: bool = True,
     missing: str = "drop",
     functions: Mapping[str, Callable[..., Any]] | None = None,
+    prior_only: bool = False,
     method: str = "auto",
     draws: int = 1000,
     chains: int = 4,
@@ -73,7 +77,7 @@ def fit(
         y: In place of ``data``: (n,).
         prior: For every coefficient but the intercept, or a dict by term or coefficient name,
             with ``"*"`` for the rest. The default is weak and free of units;
-            `Fit.priors` shows it.
+            `Fit.priors` shows it, and that whole dict may be passed here.
         intercept_prior: For the intercept as reported. Flat if ``prior`` is ``Flat()``.
         sigma: The noise sd, in the response's units: a scale prior, a known number, or known
             for each row, as a column name or an (n,) array.
@@ -89,10 +93,12 @@ def fit(
         intercept: Whether to add one to ``X``. A formula says ``0 +`` instead.
         missing: ``"drop"`` rows that lack a used column, with a warning, or ``"raise"``.
         functions: Your own functions for the formula, by name.
+        prior_only: Whether to ignore the response, and return a `Fit` of the prior. With every
+            prior stated, the data need no response.
         method: ``"exact"``, ``"collapsed"``, ``"map"`` or ``"nuts"``. ``"auto"`` is the first of
             exact, collapsed and NUTS that applies.
         draws: Kept in each chain.
-        chains: Run side by side.
+        chains: Run side by side. Other methods export ``chains * draws`` independent draws.
         warmup: Adaptation steps in each chain; by default 100 to 1,000, by the model.
         target_accept: NUTS's acceptance rate; by default 0.8 to 0.95, by the model.
         seed: One seed gives one result.
@@ -103,20 +109,37 @@ def fit(
     {'Intercept': 1.4, 'x': 0.8}
     """
     firsts, seconds = ([v for v in pair if v is not None] for pair in ((formula, X), (data, y)))
+    absent = bool(prior_only and firsts and not seconds and not isinstance(firsts[0], str))
+    if absent:
+        seconds = [placeholder(len(firsts[0]))]
     if len(firsts) != 1 or len(seconds) != 1:
         raise TypeError("Call it as fit('y ~ x', data) or as fit(X, y).")
     (first,), (second,) = firsts, seconds
-    sigma, row_sigma = split_sigma(sigma)
-    settings = Settings(draws, chains, warmup, target_accept, seed, progress)
-    options = Options(prior, intercept_prior, sigma, scale_prior, likelihood, method, settings)
-    options = replace(options, correlation_prior=correlation_prior, noise_prior=noise_prior)
+    if prior_only and isinstance(first, str):
+        second, absent = with_response(first, second, functions)
+    sigma, row_sigma = split_sigma(sigma_column(prior) if sigma is None else sigma)
+    options = Options(
+        prior=prior,
+        intercept_prior=intercept_prior,
+        sigma=sigma,
+        scale_prior=scale_prior,
+        correlation_prior=correlation_prior,
+        noise_prior=noise_prior,
+        likelihood=likelihood,
+        method=method,
+        settings=Settings(draws, chains, warmup, target_accept, seed, progress),
+        prior_only=prior_only,
+        response_absent=absent,
+    )
+    refuse_method_of_prior(options, {"method": method})
     if noise is not None:
         first = with_noise(first, noise)
-        options.check_for_noise()
-    if likelihood is not None and isinstance(second, Iterator):
+    named = prior if isinstance(prior, Mapping) else {}
+    if (likelihood is not None or "likelihood" in named) and isinstance(second, Iterator):
         second = list(second)  # it is read twice
     roles = {"weights": weights, "counts": counts, "sigma": row_sigma}
     reading: dict[str, Any] = {"intercept": intercept, "missing": missing, "functions": functions}
+    reading["flat"] = not isinstance(prior, Normal | None)
     dataset = compress(first, second, progress=progress, refined=True, **roles, **reading)
     if isinstance(name := getattr(second, "name", None), str) and not isinstance(first, str):
         dataset = replace(dataset, design=replace(dataset.design, response=name))
@@ -130,15 +153,17 @@ def fit(
             f"The formula calls none of `functions`: {', '.join(map(str, functions))}. Call one "
             "by that name, or leave `functions` out."
         )
+    options = options.routed(dataset)
     refuse_unused_priors(dataset.design, vars(options))
     observations = None
-    if likelihood is not None:
+    if options.likelihood is not None and not prior_only:
         source = (second,) if isinstance(first, str) else (first, second)
         observations = observations_of(dataset.rows(*source, **roles))
     fitted = run(dataset, options, observations)
-    refuse_unused_tuning(fitted.method, vars(settings))
-    advise(fitted)
-    return Fit(checked(fitted))
+    refuse_unused_tuning(fitted.method, vars(options.settings))
+    if not prior_only:
+        advise(fitted)
+    return Fit(checked(check_stated(fitted)))
 
 
 def load(

@@ -1,6 +1,8 @@
-"""A fit as labelled draws, in ArviZ's layout."""
+"""A fit as labelled draws in ArviZ's groups, for `Fit.to_arviz` and for saved files."""
 
-from typing import Any
+import re
+from collections.abc import Iterator
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -8,133 +10,236 @@ import xarray as xr
 from scipy import sparse
 
 from bayeslin._answers.forecasts import Forecaster
-from bayeslin._answers.queries import query_of
-from bayeslin._engines.fitted import Fitted
+from bayeslin._answers.queries import query_of, usable_table
+from bayeslin._engines.fitted import Fitted, check_size
+from bayeslin._fit.draws import as_reported
+from bayeslin._fit.prior_only import rows_with_response
+from bayeslin._model import prior_density
+from bayeslin._model.prior_draws import check_proper, draw_prior
 from bayeslin._posterior import Draws
-from bayeslin._posterior.base import draw_blocks, projected
+from bayeslin._posterior.base import projected
 from bayeslin._posterior.leave_out_series import Neighbours
-from bayeslin._posterior.marginals import standard_log_density
 from bayeslin._sufficient import Rows
 from bayeslin._sufficient.lagged import lagged_of
 from bayeslin._terms.limits import MAX_COLUMNS
 
 _DIMS = ("chain", "draw")
-_MAX_CELLS = 2.5e8
-# Draws that a file holds only for ArviZ are cut to this many numbers, but no fewer draws.
-_BRIEF_CELLS, _FEWEST_DRAWS = 500_000, 400
-_VECTORS = {
+# Draws that a file holds only for ArviZ are cut to 4 MB, but no fewer than give a usable ESS.
+_FILE_CELLS, _MIN_FILE_DRAWS = 500_000, 400
+# A file stacks each kind of parameter in one variable, since HDF5 is slow to write many.
+_STACKED = {
     "scale": ("scales", "scale"),
     "correlation": ("correlations", "correlation"),
     "noise": ("noise", "noise_parameter"),
 }
 
+# By name: (draws, ...) values, and the labels along the second axis by its dimension's name.
+_Variables = dict[str, tuple[np.ndarray, dict[str, Any]]]
 
-def draws_tree(
-    fitted: Fitted, rng: np.random.Generator, rows: Rows | None = None, brief: bool = False
+
+class _Data(NamedTuple):
+    rows: Rows  # each as often as its count, since ArviZ has no counts
+    labels: dict[str, np.ndarray]
+    predictors: dict[str, np.ndarray]
+    observed: bool  # whether the rows' y is real
+
+
+def to_tree(
+    fitted: Fitted, rng: np.random.Generator, prior: bool, data: Any, y: Any, **roles: Any
 ) -> xr.DataTree:
-    """``brief`` is for a file: quicker draws, fewer if wide, and no random effects if very wide."""
-    settings, posterior = fitted.options.settings, fitted.posterior
-    groups: dict[str, xr.Dataset] = {}
-    shape, hypers, names = (settings.chains, settings.draws), fitted.problem.hypers, fitted.names
-    brief = brief and not isinstance(posterior, Draws)
-    if brief:
-        most = max(_BRIEF_CELLS // len(names), _FEWEST_DRAWS)
-        shape = shape[0], min(shape[1], -(-most // shape[0]))
-    size = shape[0] * shape[1]
-    if brief and len(names) > MAX_COLUMNS + 1:
-        names = names[: fitted.problem.size]
-        coef, hyper = posterior.project(rng, size, fitted.rows_of(slice(len(names))))
-        coef += fitted.reported[1][: len(names)]
+    problem, (chains, size) = fitted.problem, _counts(fitted)
+    fitted.posterior.check_drawable(fitted.reported[0])
+    check_size(size * len(fitted.names), "Draws of the coefficients", "Lower `draws`.")
+    if prior:
+        check_proper(problem, fitted.names)
+    read = None if data is None else _read(fitted, size, data, y, **roles)
+    phi, hyper = _sample(fitted, rng, size)
+    groups = {}
+    if fitted.is_prior:
+        groups |= _drawn(fitted, "prior", 1, phi, hyper, read, rng)
     else:
-        _check_size(size * len(names), "coefficient", "Lower `draws`, or use `summary`.")
-        if isinstance(posterior, Draws):
-            phi, hyper = posterior.pooled
-        elif brief:
-            phi, hyper = posterior.project(rng, size, sparse.eye_array(len(names), format="csr"))
-        else:
-            phi, hyper = posterior.sample(rng, size)
-        if rows is not None:
-            groups |= _row_groups(fitted, rows, phi, hyper, shape, rng)
-        coef = phi.copy() if isinstance(posterior, Draws) else phi
-        for at in draw_blocks(size, len(names)):
-            coef[at] = fitted.coefficients(coef[at])
-    if isinstance(posterior, Draws):
-        groups["sample_stats"] = _group(shape, {k: v.ravel() for k, v in posterior.stats.items()})
-    elif fitted.method == "collapsed":
-        groups["sample_stats"] = _group(shape, {"diverging": np.zeros(size, bool)})
-    found, reported = _group(shape, {"coef": coef}, coefficient=names), hypers.reported(hyper)
-    for kind in ("sigma", "df", *_VECTORS):
-        if (own := hypers.of_kind(kind)) and kind in _VECTORS:
-            name, dimension = _VECTORS[kind]
-            labels = {dimension: list(own.values())}
-            found.update(_group(shape, {name: reported[:, list(own)]}, **labels))
-        elif own:
-            found.update(_group(shape, {kind: reported[:, min(own)]}))
-    groups["posterior"] = found.assign_attrs(inference_library="bayeslin", method=fitted.method)
+        if prior:
+            groups["log_prior"] = _group(chains, _log_prior(fitted, phi, hyper))
+        groups |= _drawn(fitted, "posterior", chains, phi, hyper, read, rng) | _stats(fitted)
+        if prior:
+            groups |= _drawn(fitted, "prior", 1, *draw_prior(problem, rng, size), read, rng)
+    if read and read.observed:
+        groups["observed_data"] = _by_row(read, {fitted.dataset.design.response: read.rows.y})
+    if read and read.predictors and "prior" in groups:
+        groups["constant_data"] = _by_row(read, read.predictors)
     return xr.DataTree.from_dict(groups)
 
 
-def _check_size(cells: float, what: str, cure: str) -> None:
-    if cells > _MAX_CELLS:
-        raise ValueError(
-            f"Draws for every {what} would be {cells:.2g} numbers, and the limit is "
-            f"{_MAX_CELLS:.2g}. {cure}"
+def file_tree(fitted: Fitted, rng: np.random.Generator) -> xr.DataTree:
+    """Return quicker draws, fewer if the model is wide, and no random effects if very wide."""
+    posterior, hypers, names = fitted.posterior, fitted.problem.hypers, fitted.names
+    chains, size = _counts(fitted)
+    if isinstance(posterior, Draws):
+        coef, hyper = _sample(fitted, rng, size)
+        as_reported(fitted, coef)
+    else:
+        size = min(size, max(_FILE_CELLS // len(names), _MIN_FILE_DRAWS))
+        if len(names) > MAX_COLUMNS + 1:
+            names = names[: fitted.problem.size]
+        coef, hyper = posterior.project(
+            rng, size, sparse.csr_array(fitted.reported[0][: len(names)])
         )
+        coef += fitted.reported[1][: len(names)]
+    variables: _Variables = {"coef": (coef, {"coefficient": names})}
+    reported = hypers.reported(hyper)
+    for k, name in hypers.estimated.items():
+        if (kind := hypers.parameters[k].kind) in _STACKED:
+            (name, dimension), own = _STACKED[kind], hypers.of_kind(kind)
+            variables[name] = reported[:, list(own)], {dimension: list(own.values())}
+        else:
+            variables[name] = reported[:, k], {}
+    found = _group(chains, variables).assign_attrs(_attributes(fitted))
+    return xr.DataTree.from_dict(_stats(fitted) | {"posterior": found})
 
 
-def _group(shape: tuple[int, int], values: dict[str, np.ndarray], **labels: Any) -> xr.Dataset:
-    variables = {
-        name: (
-            (*_DIMS, *labels),
-            (draws if draws.flags.owndata else draws.copy()).reshape(*shape, *draws.shape[1:]),
-        )
-        for name, draws in values.items()
-    }
-    return xr.Dataset(variables, dict(zip(_DIMS, map(np.arange, shape), strict=True)) | labels)
+def _counts(fitted: Fitted) -> tuple[int, int]:
+    """Return the number of chains, and of draws in all."""
+    if isinstance(fitted.posterior, Draws):
+        return len(fitted.posterior.phi), fitted.posterior.nodes
+    return 1, fitted.options.settings.chains * fitted.options.settings.draws
 
 
-def _row_labels(index: pd.Index) -> np.ndarray:
-    """Return labels that netCDF can hold: numbers, times in UTC or text, or else positions."""
-    if isinstance(index, pd.DatetimeIndex) and index.tz is not None:
-        index = index.tz_convert(None)
-    labels = index.to_numpy()
-    if labels.dtype.kind not in "biufmM":
-        labels = np.array([str(label) for label in index], object)
-    return labels if index.nlevels == 1 and pd.Index(labels).is_unique else np.arange(len(index))
+def _sample(fitted: Fitted, rng: np.random.Generator, size: int) -> tuple[np.ndarray, np.ndarray]:
+    if isinstance(fitted.posterior, Draws):
+        return fitted.posterior.pooled[0].copy(), fitted.posterior.pooled[1]
+    return fitted.posterior.sample(rng, size)
 
 
-def _row_groups(
+def _attributes(fitted: Fitted) -> dict[str, str]:
+    return {"inference_library": "bayeslin", "method": fitted.method}
+
+
+def _stats(fitted: Fitted) -> dict[str, xr.Dataset]:
+    if not (isinstance(draws := fitted.posterior, Draws) and draws.stats):
+        return {}
+    stats: _Variables = {name: (values.flatten(), {}) for name, values in draws.stats.items()}
+    return {"sample_stats": _group(len(draws.phi), stats)}
+
+
+def _drawn(
     fitted: Fitted,
-    rows: Rows,
+    group: str,
+    chains: int,
     phi: np.ndarray,
     hyper: np.ndarray,
-    shape: tuple[int, int],
+    data: _Data | None,
     rng: np.random.Generator,
 ) -> dict[str, xr.Dataset]:
-    cure = "Pass a sample of the rows, or use `loo`, which works in blocks."
-    _check_size(len(phi) * rows.counts.sum(), "row", cure)
-    # ArviZ has no counts, so a row that occurred twice is two observations.
-    at = np.repeat(np.arange(len(rows.y)), rows.counts.astype(int))
-    query = query_of(fitted, rows.take(at))
-    if query.unseen:
-        raise ValueError("These rows have a new group label. Use `sample_predictive` for them.")
-    replicas, y = projected(phi, query.rows), rows.y[at]
-    replicas += query.level
-    forecaster = Forecaster(fitted, fitted.posterior, forecasts=False)
-    if fitted.problem.noise.order:
-        lagged_of(fitted.dataset.design, rows)  # refuses repeated times
-        density = Neighbours(fitted.problem, rows).log_likelihood(phi, hyper)
-    else:
-        density = np.empty_like(replicas)
-        for own in np.array_split(np.arange(len(phi)), min(len(phi), 1 + density.size // 2**16)):
-            sd, df = forecaster.sds(hyper[own], query), fitted.problem.noise.df(hyper[own])
-            density[own] = standard_log_density((y - replicas[own]) / sd, df) - np.log(sd)
-    forecaster.add_noise([replicas], [query], hyper, rng)
-    labels = _row_labels(rows.index[at])
-    name = fitted.dataset.design.response.replace("/", "÷")  # a slash is a path in a tree
-    name += "_" * (name in (*_DIMS, "row"))
-    return {
-        "log_likelihood": _group(shape, {name: density}, row=labels),
-        "posterior_predictive": _group(shape, {name: replicas}, row=labels),
-        "observed_data": xr.Dataset({name: ("row", y)}, {"row": labels}),
+    """Return the prior's or the posterior's groups. ``phi`` is overwritten."""
+    groups, problem = {}, fitted.problem
+    if data is not None:
+        rows, response = data.rows, fitted.dataset.design.response
+        if (query := query_of(fitted, rows)).unseen:
+            raise ValueError("These rows have a new group label. Use `sample_predictive` for them.")
+        forecaster = Forecaster(fitted, fitted.posterior, forecasts=False)
+        values = projected(phi, query.rows)
+        values += query.level
+        if problem.noise.order:
+            lagged_of(fitted.dataset.design, rows)  # refuses repeated times
+        if group == "posterior":
+            if problem.noise.order:
+                density = Neighbours(problem, rows).log_likelihood(phi, hyper)
+            else:
+                density = forecaster.log_likelihood(rows.y, hyper, query, values)
+            groups["log_likelihood"] = _group(chains, {response: (density, data.labels)})
+        forecaster.add_noise([values], [query], hyper, rng)
+        groups[f"{group}_predictive"] = _group(chains, {response: (values, data.labels)})
+    variables, reported = _by_term(fitted, as_reported(fitted, phi)), problem.hypers.reported(hyper)
+    variables |= {name: (reported[:, k], {}) for k, name in fitted.hyper_names.items()}
+    return {group: _group(chains, variables).assign_attrs(_attributes(fitted))} | groups
+
+
+def _log_prior(fitted: Fitted, phi: np.ndarray, hyper: np.ndarray) -> _Variables:
+    by_term = _by_term(fitted, prior_density.of_coefficients(fitted.problem, phi, hyper))
+    found = {
+        name: (np.where(np.isnan(values), 0, values), labels)
+        for name, (values, labels) in by_term.items()
+        if not np.isnan(values).all()
     }
+    others = prior_density.of_hyperparameters(fitted.problem, hyper)
+    return found | {name: (values, {}) for name, values in others.items()}
+
+
+def _by_term(fitted: Fitted, coef: np.ndarray) -> _Variables:
+    """Split the coefficients into a variable for each term, with Bambi's names for dimensions."""
+    design = fitted.dataset.design
+    found: _Variables = {"Intercept": (coef[:, 0], {})} if design.intercept else {}
+    levels = {
+        grouping.term([k]): {f"{grouping.name}__factor_dim": list(grouping.levels)}
+        for grouping in design.groupings
+        for k in range(len(grouping.effects))
+    }
+    for term in design.terms:
+        if not term.columns or term.columns[0] + design.intercept >= coef.shape[1]:
+            continue
+        own = coef[:, term.columns[0] + design.intercept : term.columns[-1] + design.intercept + 1]
+        names = [design.names[k] for k in term.columns]
+        if names == [term.name]:
+            found[term.name] = own[:, 0], {}
+        else:
+            found[term.name] = (
+                own,
+                levels.get(term.name) or {f"{term.name}_dim": _within(term.name, names)},
+            )
+    return found
+
+
+def _within(term: str, names: list[str]) -> list[str]:
+    """Return what the names have in brackets, so that ArviZ's labels read as the summary's do."""
+    if all(name.startswith(f"{term}[") and name.endswith("]") for name in names):
+        return [name[len(term) + 1 : -1] for name in names]
+    labels = [", ".join(re.findall(r"\[(.*?)\](?=:|$)", name)) for name in names]
+    return labels if all(labels) and len(set(labels)) == len(labels) else names
+
+
+def _group(chains: int, variables: _Variables) -> xr.Dataset:
+    arrays, coords = {}, dict[str, Any]()
+    for name, (values, labels) in variables.items():
+        values, dims = values.reshape(chains, -1, *values.shape[1:]), map(_slashless, labels)
+        arrays[_variable_name(name)] = (*_DIMS, *dims), values
+        coords |= dict(zip(_DIMS, map(np.arange, values.shape), strict=False))
+        coords |= {_slashless(dimension): own for dimension, own in labels.items()}
+    return xr.Dataset(arrays, coords)
+
+
+def _by_row(data: _Data, columns: dict[str, np.ndarray]) -> xr.Dataset:
+    return xr.Dataset({_variable_name(k): ("row", v) for k, v in columns.items()}, data.labels)
+
+
+def _slashless(name: str) -> str:
+    return name.replace("/", "÷")  # a slash is a path in a tree
+
+
+def _variable_name(name: str) -> str:
+    return _slashless(name) + "_" * (name in (*_DIMS, "row"))
+
+
+def _read(fitted: Fitted, size: int, data: Any, y: Any, **roles: Any) -> _Data:
+    design, data = fitted.dataset.design, list(data) if isinstance(data, Iterator) else data
+    data, y, absent = rows_with_response(fitted, data, y)
+    rows = fitted.dataset.rows(data, y, warn=True, **roles)
+    remedy = "Pass a sample of the rows, or use `loo`, which works in blocks."
+    check_size(size * rows.counts.sum(), "Draws for every row", remedy)
+    at = np.repeat(np.arange(len(rows.y)), rows.counts.astype(int))
+    if design.formula is None:
+        table = pd.DataFrame(rows.x, columns=list(design.names))
+    else:
+        table = usable_table(fitted, data, **roles)
+    predictors = {name: _storable(pd.Index(table[name]))[at] for name in design.variables}
+    labels = _storable(index := rows.index[at])
+    if index.nlevels > 1 or not pd.Index(labels).is_unique:
+        labels = np.arange(len(at))
+    return _Data(rows.take(at), {"row": labels}, predictors, not absent)
+
+
+def _storable(index: pd.Index) -> np.ndarray:
+    """Return values that netCDF can hold: numbers, times in UTC, or text."""
+    if isinstance(index, pd.DatetimeIndex) and index.tz is not None:
+        index = index.tz_convert(None)
+    values = index.to_numpy()
+    return values if values.dtype.kind in "biufmM" else np.array([*map(str, index)], object)

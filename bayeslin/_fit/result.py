@@ -23,6 +23,9 @@ from bayeslin._diagnostics.convergence import checked, within_bounds
 from bayeslin._engines import check_seed, log_evidence
 from bayeslin._engines.fitted import Fitted, run
 from bayeslin._fit import display
+from bayeslin._fit.draws import draws_table
+from bayeslin._fit.prior_only import check_stated, rows_with_response
+from bayeslin._fit.prior_summary import prior_summary
 from bayeslin._scalars import check_count, check_prob
 
 
@@ -63,7 +66,7 @@ class Fit:
 
     @property
     def method(self) -> str:
-        """What ran: ``"exact"``, ``"collapsed"``, ``"map"`` or ``"nuts"``."""
+        """What ran: exact, collapsed, map or nuts; or else ``"prior"``, or a user's ``"draws"``."""
         return self._fitted.method
 
     @property
@@ -89,7 +92,7 @@ class Fit:
     @property
     def edf(self) -> pd.Series:
         """Each smooth's effective degrees of freedom: a posterior mean, 1 for a straight line."""
-        return edf.edf(self._fitted)
+        return edf.edf(self._fitted.require_posterior("edf"))
 
     @property
     def correlations(self) -> pd.Series:
@@ -103,13 +106,18 @@ class Fit:
 
     @property
     def priors(self) -> dict[str, Any]:
-        """The prior used for each coefficient and for sigma. A joint prior is under its term."""
+        """Each parameter's prior, with a joint one under its term. ``prior=`` takes this dict."""
         return parameter_tables.priors(self._fitted)
+
+    def prior_summary(self) -> pd.DataFrame:
+        """Return each ``prior``, whether it is a ``default``, and what it is ``placed_on``."""
+        return prior_summary(self._fitted)
 
     @property
     def log_evidence(self) -> float:
         """The log marginal likelihood, log p(y), for Bayes factors. It needs proper priors."""
-        return log_evidence(self._fitted.problem, self._fitted.posterior)
+        fitted = self._fitted.require_posterior("log_evidence")
+        return log_evidence(fitted.problem, fitted.posterior)
 
     @property
     def diagnostics(self) -> pd.Series:
@@ -122,13 +130,36 @@ class Fit:
         """
         return parameter_tables.diagnostics(self._fitted)
 
-    def summary(self, prob: float = 0.95) -> pd.DataFrame:
+    def summary(self, prob: float = 0.95, *, group_effects: bool = True) -> pd.DataFrame:
         """Return ``mean, sd, lower, upper`` for the coefficients, sigma, sds and correlations.
 
         The credible interval has equal tails. NUTS and the collapsed method add ``mcse_mean,
         mcse_sd``, and NUTS ``ess_bulk, ess_tail, r_hat``. An undefined moment is inf or NaN.
+        ``group_effects=False`` leaves out the random effects and the smooths' basis coefficients.
         """
-        return parameter_tables.summary(self._fitted, check_prob(prob))
+        table = parameter_tables.summary if group_effects else parameter_tables.population_level
+        return table(self._fitted, check_prob(prob))
+
+    def draws(self, n: int = 4000, seed: int | None = None) -> pd.DataFrame:
+        """Return ``n`` joint draws, with a column for each row of `summary`.
+
+        They are independent, except that NUTS's are its chains' in random order. MAP's come from
+        the curvature, with sigma and the sds at their estimates.
+
+        >>> fit = bl.fit("y ~ x", bl.datasets.sine())
+        >>> fit.draws(100, seed=0).columns.tolist()
+        ['Intercept', 'x', 'sigma']
+        """
+        rng = np.random.default_rng(check_seed(seed))
+        return draws_table(self._fitted, check_count("n", n), rng)
+
+    def design_matrix(self, data: Any, *, groups: Any = None) -> pd.DataFrame:
+        """Return a column for each coefficient: times `coef`, it is the linear predictor.
+
+        Any offset is left out. A new level's random effects count as 0, and a row with a missing
+        value is NaN.
+        """
+        return predictions.design_matrix(self._fitted, new_rows(self._fitted, data, groups, False))
 
     def predict(
         self,
@@ -260,6 +291,7 @@ class Fit:
         at: Any = None,
         equal: bool = False,
         *,
+        against: Any = None,
         threshold: float = 0,
         prob: float = 0.95,
         groups: Any = None,
@@ -267,11 +299,14 @@ class Fit:
     ) -> pd.DataFrame:
         """Return each pair of `means`, the later less the earlier, labelled ``"b - a"``.
 
+        ``against`` names a control: there is then only each other value less that one.
         ``prob_greater`` is the probability that the difference exceeds ``threshold``.
         """
         asked = marginal_effects.Question(variable, data, by, at, equal, groups, counts)
         threshold = contrasts.check_threshold(threshold)
-        return marginal_effects.differences(self._fitted, asked, threshold, check_prob(prob))
+        return marginal_effects.differences(
+            self._fitted, asked, threshold, check_prob(prob), against
+        )
 
     def slopes(
         self,
@@ -309,6 +344,7 @@ class Fit:
         too. Both assume that the model is right: to test it on held-out rows, use `score`.
         """
         dataset = reader(self._fitted, "population")
+        data, y, _ = rows_with_response(self._fitted, data, y)
         rows = dataset.rows(data, y, weights=weights, counts=counts, sigma=sigma, warn=True)
         return r2_icc.r2(self._fitted, rows, check_prob(prob))
 
@@ -344,10 +380,8 @@ class Fit:
             sigma: The known sd of each reading, if the fit's rows had theirs.
         """
         roles = {"weights": weights, "sigma": sigma}
-        prob = check_prob(prob)
-        return inverse_prediction.inverse_predict(
-            self._fitted, y, solve_for, bounds, at, prob, **roles
-        )
+        fitted, prob = self._fitted.require_posterior("inverse_predict"), check_prob(prob)
+        return inverse_prediction.inverse_predict(fitted, y, solve_for, bounds, at, prob, **roles)
 
     def score(
         self,
@@ -364,7 +398,7 @@ class Fit:
 
         Those with a missing value are dropped, with a warning.
         """
-        dataset = reader(self._fitted, groups)
+        dataset = reader(self._fitted.require_posterior("score"), groups)
         rows = dataset.rows(data, y, weights=weights, counts=counts, sigma=sigma, warn=True)
         return predictions.score(self._fitted, rows, check_prob(prob))
 
@@ -389,7 +423,7 @@ class Fit:
         """
         data = list(data) if by is not None and isinstance(data, Iterator) else data  # read twice
         roles = {"weights": weights, "counts": counts, "sigma": sigma}
-        rows = training_rows(self._fitted, data, y, **roles)
+        rows = training_rows(self._fitted.require_posterior("loo"), data, y, **roles)
         if by is None:
             return loo.loo(self._fitted, rows)
         folds = loo_by_group.folds_of(self._fitted, rows, by, data, y, **roles)
@@ -408,16 +442,19 @@ class Fit:
 
         Each check is a row, with ``ok`` and a ``finding`` in plain words.
         """
-        rows = training_rows(self._fitted, data, y, weights=weights, counts=counts, sigma=sigma)
-        return checks.check(self._fitted, rows, data)
+        fitted = self._fitted.require_posterior("check")
+        rows = training_rows(fitted, data, y, weights=weights, counts=counts, sigma=sigma)
+        return checks.check(fitted, rows, data)
 
     def compare_methods(self, seed: int | None = None) -> pd.DataFrame:
-        """Return the closed form, MAP and NUTS side by side, a row for each parameter.
+        """Return the exact or collapsed method, MAP and NUTS side by side, for each parameter.
 
-        ``z_mean`` and ``z_sd`` are NUTS minus exact in Monte Carlo standard errors: beyond about
-        4, they disagree. A method that the model does not allow is NaN, with a warning.
+        The columns are named for the methods. ``z_mean`` and ``z_sd`` are NUTS less the first, in
+        Monte Carlo standard errors: beyond about 4, they disagree. A method that the model does
+        not allow is NaN, with a warning.
         """
-        return parameter_tables.compare_methods(self._fitted, check_seed(seed))
+        fitted = self._fitted.require_posterior("compare_methods")
+        return parameter_tables.compare_methods(fitted, check_seed(seed))
 
     def refit(self, **options: Any) -> "Fit":
         """Return a fit of the same rows with some of `fit`'s priors or sampler options changed."""
@@ -428,7 +465,7 @@ class Fit:
                     "A sigma for each row is part of the sufficient statistics, so `refit` can "
                     "neither add nor change it. Call bl.fit again."
                 )
-        return Fit(checked(self._fitted.refit(**options)))
+        return Fit(checked(check_stated(self._fitted.refit(**options))))
 
     def update(
         self,
@@ -443,7 +480,7 @@ class Fit:
 
         New levels are taken, and default priors are read again from all the rows.
         """
-        options = self._fitted.options
+        options = self._fitted.require_posterior("update").options
         roles = {"weights": weights, "counts": counts, "sigma": sigma}
         dataset = self._fitted.dataset.update(data, y, progress=options.settings.progress, **roles)
         return Fit(checked(run(dataset, options)))
@@ -453,6 +490,7 @@ class Fit:
         data: Any = None,
         y: Any = None,
         *,
+        prior: bool = False,
         seed: int | None = None,
         weights: Any = None,
         counts: Any = None,
@@ -460,20 +498,20 @@ class Fit:
     ) -> Any:
         """Return draws as the installed ArviZ takes them: a DataTree, or InferenceData in 0.23.
 
-        ``posterior`` has ``coef`` and whichever of ``sigma``, ``scales`` and ``df`` are learnt.
-        With rows there are also ``log_likelihood``, ``posterior_predictive`` and
-        ``observed_data``. An exact fit gives independent draws, and MAP draws from its curvature.
+        ``posterior`` has a variable for each term and each hyperparameter. Rows add
+        ``log_likelihood``, ``posterior_predictive`` and ``observed_data``. ``prior=True`` adds
+        ``prior`` and ``log_prior`` and, with rows, ``prior_predictive`` and ``constant_data``.
+        Only NUTS has ``sample_stats`` or several chains: other methods give `draws` as one chain.
         """
         from bayeslin._arviz import as_installed
-        from bayeslin._fit.export import draws_tree
+        from bayeslin._fit.export import to_tree
 
-        self._fitted.posterior.check_drawable(self._fitted.reported[0])
-        roles = {"weights": weights, "counts": counts, "sigma": sigma}
         if data is None and y is not None:
             raise TypeError("`y` needs its `X`: call to_arviz(X, y).")
-        rows = None if data is None else self._fitted.dataset.rows(data, y, warn=True, **roles)
+        roles = {"weights": weights, "counts": counts, "sigma": sigma}
         seed = self._fitted.options.settings.seed if seed is None else check_seed(seed)
-        return as_installed(draws_tree(self._fitted, np.random.default_rng(seed), rows))
+        rng = np.random.default_rng(seed).spawn(1)[0]  # apart from the stream that a fit drew from
+        return as_installed(to_tree(self._fitted, rng, prior, data, y, **roles))
 
     def save(self, path: str | os.PathLike[str], *, keep_rows: bool = False) -> None:
         """Write one netCDF file, which `load` and ArviZ open. A failure changes nothing.
@@ -481,11 +519,12 @@ class Fit:
         It replaces only a saved fit or an empty file. The responses are reduced to sufficient
         statistics. Where those would give rows away, saving needs ``keep_rows=True``.
         """
-        from bayeslin._fit.export import draws_tree
+        from bayeslin._fit.export import file_tree
         from bayeslin._storage import write
 
-        rng = np.random.default_rng(self._fitted.options.settings.seed or 0)
-        write(path, self._fitted, draws_tree(self._fitted, rng, brief=True), keep_rows)
+        fitted = self._fitted.require_posterior("save")
+        rng = np.random.default_rng(fitted.options.settings.seed or 0)
+        write(path, fitted, file_tree(fitted, rng), keep_rows)
 
     def __repr__(self) -> str:
         return display.as_text(self._fitted)

@@ -1,19 +1,48 @@
 """Joint draws from the prior, for prior predictive checks."""
 
+from collections.abc import Sequence
+from typing import Any
+
 import numpy as np
 
 from bayeslin._model.problem import Block, Problem
+from bayeslin._priors import Foreign, Prior
+
+
+def check_proper(problem: Problem, names: Sequence[str] = ()) -> None:
+    """Name the priors that cannot be drawn from. ``names`` are the coefficients'."""
+    found = []
+    for block in problem.blocks:
+        flat = np.full(len(block.columns), _improper(block.prior))
+        if block.prior._with_sigma:
+            flat = block.precision_root[1].any(axis=1)
+        if flat.any():
+            listed = [names[k] for k in block.columns[flat][:5]] if names else [block.name]
+            found.append(
+                f"{block.prior} on `{'`, `'.join(listed)}`" + ", ..." * int(flat.sum() > 5)
+            )
+    for each in problem.hypers.parameters:
+        # A flat prior on a bounded range is uniform.
+        if _improper(each.prior) and np.isinf(each.support.ends).any():
+            found.append(f"{each.prior} on `{each.name}`")
+    if found:
+        raise ValueError(
+            f"An improper prior has no draws, and the model has {'; '.join(found[:5])}. Use proper "
+            "priors there, such as the defaults."
+        )
+
+
+def _improper(prior: Any) -> bool:
+    if isinstance(prior, Foreign):
+        return type(prior.distribution).__name__ == "ImproperUniform"
+    return isinstance(prior, Prior) and not prior._proper
 
 
 def draw_prior(
     problem: Problem, rng: np.random.Generator, size: int, levels: bool = True
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return phi, with or without the sparse random effects, and the hyperparameters."""
-    if problem.flat_directions.size:
-        raise ValueError(
-            "A flat prior on a coefficient is improper, so the prior has no draws. Give every "
-            "coefficient a proper prior; with Ridge or the default, the intercept's is one."
-        )
+    check_proper(problem)
     hypers, count = problem.hypers, problem.count if levels else problem.size
     values, hyper = np.empty((size, count)), np.empty((size, len(hypers)))
     hyper[:, hypers.places[problem.noise]] = problem.noise.draw(rng, size)

@@ -1,6 +1,6 @@
 """Turn the user's prior options into one prior for every parameter."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from numbers import Real
 from typing import Any
@@ -9,11 +9,13 @@ import numpy as np
 
 from bayeslin._model.defaults import Defaults
 from bayeslin._model.noise import NoisePriors
-from bayeslin._model.noise_priors import noise_priors
+from bayeslin._model.noise_priors import as_noise_prior, noise_priors, term_name
 from bayeslin._model.problem import Block
-from bayeslin._model.variance_components import REST, estimated_blocks, match_names
+from bayeslin._model.variance_components import REST, estimated_blocks, match_names, spelling
 from bayeslin._priors import (
+    LKJ,
     AtMeans,
+    Correlated,
     Flat,
     Prior,
     Ridge,
@@ -56,7 +58,7 @@ def resolve_priors(
 ) -> Priors:
     """Check the options against the design and compute the defaults from the data."""
     if isinstance(prior, Mapping) and INTERCEPT in prior and design.intercept:
-        if intercept_prior is not None:
+        if intercept_prior is not None and intercept_prior != prior[INTERCEPT]:
             raise ValueError("The intercept has a prior in both `prior` and `intercept_prior`.")
         prior = dict(prior)
         intercept_prior = prior.pop(INTERCEPT)
@@ -66,11 +68,13 @@ def resolve_priors(
     if design.intercept and intercept_prior is None and isinstance(rest, Flat):
         intercept_prior = rest
     _check_range(design, factor.fixed_part(design))
-    stated, sigma = sigma is not None, _resolve_sigma(sigma, Defaults(design, factor))
+    sigma_at_means = isinstance(sigma, AtMeans)
+    stated = sigma is not None and not sigma_at_means  # so that its prior is at the origin
+    sigma = _resolve_sigma(sigma.prior if sigma_at_means else sigma, Defaults(design, factor))
     defaults = Defaults(design, factor, sigma if isinstance(sigma, float) else 0.0)
     first, at_means = _intercept_block(design, intercept_prior, defaults)
     slopes, overall = _slope_blocks(design, named, rest, defaults)
-    estimated = estimated_blocks(design, factor, scale_prior, correlation_prior, defaults.width)
+    estimated = _variance_components(design, factor, scale_prior, correlation_prior, defaults)
     blocks, names = (*first, *slopes, *estimated), design.coefficient_names
     for block in (*first, *slopes):
         block.check_size()
@@ -79,10 +83,69 @@ def resolve_priors(
     if design.noise is not None:
         # A known sigma and a Ridge prior refer to the noise where its columns are 0.
         tied = isinstance(sigma, float) or any(isinstance(b.prior, Ridge) for b in blocks)
-        noise = noise_priors(design.noise, factor.lagged.moments, noise_prior, stated, not tied)
+        if tied and sigma_at_means and design.noise.names:
+            raise ValueError(
+                "A known sigma, or sigma under a Ridge prior, is the sd where the columns of "
+                "`noise` are 0. Leave AtMeans off it, and center() those columns."
+            )
+        noise = _noise_priors(design, factor, noise_prior, stated, not tied)
     elif isinstance(noise_prior, Mapping) or noise_prior not in (None, Flat()):
         raise ValueError("`noise_prior` is for a `noise` formula, and the model has none.")
     return Priors(blocks, at_means, sigma, _resolve_likelihood(likelihood), overall, noise)
+
+
+def _split_at_means(given: Any, normalised: Callable[[Any], str]) -> tuple[dict[str, Any], Any]:
+    """Return a dict's priors that are in `AtMeans`, and the dict with defaults in their place."""
+    if not isinstance(given, Mapping):
+        return {}, given
+    wrapped = {k: v.prior for k, v in given.items() if isinstance(v, AtMeans) and k != REST}
+    return {normalised(k): v for k, v in wrapped.items()}, dict(given) | dict.fromkeys(wrapped)
+
+
+def _variance_components(
+    design: Design, factor: Factor, scale_prior: Any, correlation_prior: Any, defaults: Defaults
+) -> list[Block]:
+    """`AtMeans` puts a prior where the default is: on the centred correlated effects."""
+    sds, scale_prior = _split_at_means(scale_prior, spelling)
+    correlations, correlation_prior = _split_at_means(correlation_prior, spelling)
+    blocks = estimated_blocks(design, factor, scale_prior, correlation_prior, defaults.width)
+    for k, block in enumerate(blocks):
+        if not isinstance(prior := block.prior, Correlated):
+            continue
+        grouping = block.name.removeprefix(" + ".join(prior.effects) + "|")
+        own = [sds.pop(spelling(f"{effect}|{grouping}"), None) for effect in prior.effects]
+        correlation = correlations.get(spelling(grouping))
+        if prior.stated and (correlation or any(own)):
+            raise ValueError(
+                f"The priors on the sds and correlations of `{block.name}` must all be in "
+                "bl.AtMeans, for the effects at the predictors' means, or none of them."
+            )
+        if not isinstance(correlation, LKJ | None):
+            raise TypeError(f"A prior on correlations is bl.LKJ, not {correlation!r}.")
+        pairs = zip(own, prior.scales, strict=True)
+        scales = tuple(as_scale_prior(new or old, "`scale_prior`") for new, old in pairs)
+        prior = replace(prior, scales=scales, correlation=correlation or prior.correlation)
+        blocks[k] = replace(block, prior=prior)
+    if sds:
+        raise ValueError(f"AtMeans is for correlated effects, and `{min(sds)}` is not one.")
+    return blocks
+
+
+def _noise_priors(
+    design: Design, factor: Factor, given: Any, stated_sigma: bool, centred: bool
+) -> NoisePriors:
+    """`AtMeans` puts a prior where the default is: on the column's overall effect."""
+    assert design.noise is not None
+    assert factor.lagged is not None
+    wrapped, given = _split_at_means(given, lambda key: spelling(term_name(key)))
+    found = noise_priors(design.noise, factor.lagged.moments, given, stated_sigma, centred)
+    priors = tuple(
+        old and as_noise_prior(wrapped.pop(spelling(name), old))
+        for name, old in zip(found.names, found.priors, strict=True)
+    )
+    if wrapped:
+        raise ValueError(f"In `noise_prior`, AtMeans is for a coefficient, not `{min(wrapped)}`.")
+    return replace(found, priors=priors)
 
 
 def _check_range(design: Design, factor: Factor) -> None:

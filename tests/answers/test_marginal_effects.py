@@ -216,3 +216,19 @@ def test_a_question_without_an_answer_is_refused(data, ask, variable, options, m
 def test_by_takes_names_and_not_labels(data):
     with pytest.raises(TypeError, match="Put labels in `data`"):
         bl.fit("y ~ f", data).means("f", data, by=data["x"] > 15)
+
+
+def test_differences_against_a_control():
+    rows = panel()
+    fit = bl.fit("y ~ x * f", rows)
+    found = fit.differences("f", rows, at={"x": [11, 19]}, against="b")
+    assert list(found.loc[11].index) == ["a - b", "c - b"]
+    for (x, pair), row in found.iterrows():
+        sides = ({"x": [x], "f": [level]} for level in pair.split(" - "))
+        assert_allclose(row, fit.contrast(*sides))
+    assert list(fit.differences("x", rows, at=[12.0, 15, 18], against=15).index) == [
+        "12 - 15",
+        "18 - 15",
+    ]
+    with pytest.raises(ValueError, match=r"`against`.*'a', 'b', 'c'"):
+        fit.differences("f", rows, against="d")

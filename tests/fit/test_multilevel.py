@@ -140,7 +140,7 @@ def test_a_damaged_record_is_refused_or_still_answers(junk, tmp_path):
 def test_arviz_has_the_posterior_that_the_summary_has():
     fit = fitted()
     tree, summary = fit.to_arviz(DATA, seed=0), fit.summary()
-    draws = np.dstack([tree.posterior[k] for k in ("coef", "sigma", "scales", "correlations")])
+    draws = np.dstack(list(tree.posterior.data_vars.values()))
     assert draws.shape == (1, 4000, len(summary))
     assert (np.abs(draws.mean((0, 1)) - summary["mean"]) < 4 * summary["sd"] / 4000**0.5).all()
     assert_allclose(draws.std((0, 1)), summary["sd"], rtol=0.1)

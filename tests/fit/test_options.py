@@ -84,7 +84,7 @@ def test_refit_merges_a_dict_into_a_prior_for_all(rows, whole, z, tmp_path):
     assert fit.priors == first.priors | {"x": A, "z": z, "u": default}
 
 
-@pytest.mark.filterwarnings("ignore:The posterior has more than one peak")
+@pytest.mark.filterwarnings("ignore:The posterior has more than one")
 def test_refit_keeps_priors_on_sds_correlations_and_noise(rows):
     formula = "y ~ x + (x | g) + (z | h)"
     stated = {"scale_prior": {"sd(1 | g)": HALF, "1|h": HALF}, "correlation_prior": bl.LKJ(3)}

@@ -135,19 +135,6 @@ def test_diagnostics_equal_arvizs(accept):
         assert_allclose(fit.summary().loc[name, "mcse_mean":], np.ravel(expected), rtol=1e-4)
 
 
-def test_to_arviz_with_rows(five_rows):
-    fit = bl.fit("y ~ x", five_rows, weights=[1, 2, 1, 3, 1], seed=0)
-    found = fit.to_arviz(five_rows, weights=[1, 2, 1, 3, 1])
-    first = found.posterior.isel(chain=1, draw=5)
-    mean = first["coef"].sel(coefficient="x").item() * five_rows["x"] + first["coef"][0].item()
-    expected = stats.norm.logpdf(
-        five_rows["y"], mean, first["sigma"].item() / np.sqrt([1, 2, 1, 3, 1])
-    )
-    assert_allclose(found.log_likelihood["y"][1, 5], expected)
-    assert found.posterior_predictive["y"].shape == (4, 1000, 5)
-    assert len(az.summary(found)) == 3
-
-
 def test_priors_by_term_and_coefficient():
     prior = {"C(h)": bl.Normal(0, 3), "C(h)[T.2]": bl.Flat(), "Intercept": bl.Normal(1, 9)}
     fit = bl.fit(

@@ -1,0 +1,66 @@
+"""Fits of the prior to data that have no response: a placeholder is read in its place."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from bayeslin._engines.fitted import Fitted
+from bayeslin._fit.prior_summary import from_the_response
+from bayeslin._io.sources import Source
+from bayeslin._sufficient.tables import category_columns
+from bayeslin._terms.expressions import walk
+from bayeslin._terms.formula import columns_in, parse_formula
+
+
+def placeholder(count: int) -> np.ndarray:
+    """Return values in the domain of any usual left side, such as a log, a root or a logit."""
+    return np.random.default_rng(0).uniform(0.25, 0.75, count)
+
+
+def with_response(formula: str, data: Any, functions: Any) -> tuple[Any, bool]:
+    """Return the data with a placeholder for the response, and whether it needed one."""
+    data = list(data) if isinstance(data, Iterator) else data
+    source = Source(data)
+    parsed = parse_formula(formula, source.columns, functions or {})
+    needed = {*source.columns, *columns_in(parsed.atoms)}
+    if not (absent := [name for name in columns_in([parsed.response]) if name not in needed]):
+        return data, False
+    source.categories = category_columns(parsed)
+    frames = [
+        frame.assign(**dict.fromkeys(absent, placeholder(len(frame))))
+        for frame in source.frames(source.columns)
+    ]
+    return frames[0] if len(frames) == 1 else frames, True
+
+
+def rows_with_response(fitted: Fitted, data: Any, y: Any) -> tuple[Any, Any, bool]:
+    """Return `with_response` for the rows that a method is given, if the fit is of the prior."""
+    design = fitted.dataset.design
+    if not fitted.is_prior or y is not None:
+        return data, y, False
+    if design.formula is None:
+        return data, placeholder(len(data)), True
+    data, absent = with_response(design.formula, data, getattr(design, "functions", None))
+    return data, None, absent
+
+
+def check_stated(fitted: Fitted) -> Fitted:
+    """Return the fit, unless something in it was computed from the placeholder."""
+    if not fitted.options.response_absent:
+        return fitted
+    design: Any = fitted.dataset.design
+    if design.formula and any(
+        getattr(node, "text", None) in design.state for node in walk(design.parsed.response)
+    ):
+        raise ValueError(
+            f"`{design.response}` is computed from the response, which the data lack. Put the "
+            "plain column on the left side, or add it to the data."
+        )
+    if unstated := from_the_response(fitted):
+        listed = "; ".join(f"`{name}` ({option})" for name, option in list(unstated.items())[:8])
+        raise ValueError(
+            f"The data have no response `{design.response}`, and these priors take their scale "
+            f"from it: {listed}. State them in the options in brackets, or add the response."
+        )
+    return fitted
