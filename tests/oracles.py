@@ -20,15 +20,9 @@ def slow(*values):
 
 
 def chains_of(fit):
-    """Return each parameter's draws, (chains, draws), by its name in the summary."""
-    found = {}
-    for name, values in fit.to_arviz().posterior.data_vars.items():
-        if values.ndim == 2:
-            found[name] = values.to_numpy()
-        else:
-            labels = values[values.dims[-1]].to_numpy()
-            found |= {label: values.to_numpy()[..., k] for k, label in enumerate(labels)}
-    return found
+    """Return (chain, draw) arrays, by the names in the summary."""
+    draws = np.dstack(list(fit.to_arviz().posterior.data_vars.values()))
+    return dict(zip(fit.summary().index, draws.transpose(2, 0, 1), strict=True))
 
 
 def assert_draws_match(draws, mean, sd, least_ess=400, errors=(0, 0)):

@@ -10,7 +10,7 @@ from bayeslin._engines.fitted import Fitted
 from bayeslin._model.noise import Structured
 from bayeslin._posterior import FiniteMoments, Interval, Posterior
 from bayeslin._posterior.base import draw_blocks
-from bayeslin._posterior.marginals import Marginal, Mixed, standard_log_density
+from bayeslin._posterior.marginals import Marginal, Mixed
 from bayeslin._terms.groups import level_columns
 from bayeslin._terms.noise import NoiseRows
 from bayeslin._terms.series import in_order
@@ -56,15 +56,16 @@ class Forecaster:
 
     def __init__(self, fitted: Fitted, posterior: Posterior, forecasts: bool = True) -> None:
         self.fitted, self.posterior, self.noise = fitted, posterior, fitted.problem.noise
+        self.hypers = fitted.problem.hypers
         conditional = forecasts and self.noise.order and not fitted.is_prior
         self.ends = last_rows(fitted) if conditional else None
 
     def _own(self, hyper: np.ndarray) -> np.ndarray:
-        return hyper[:, self.fitted.problem.hypers.places[self.noise]]
+        return self.hypers.own(self.noise, hyper)
 
     def sds(self, hyper: np.ndarray, query: Query, at: Any = slice(None)) -> np.ndarray:
         """Return each row's marginal noise sd, (K, N)."""
-        sds = hyper[:, :1] * np.sqrt(np.nan_to_num(query.noise[at], nan=1.0))
+        sds = self.hypers.sigma(hyper)[:, None] * np.sqrt(np.nan_to_num(query.noise[at], nan=1.0))
         if query.structure is None:
             return sds
         return sds * np.exp(
@@ -100,15 +101,16 @@ class Forecaster:
     def _end_sds(self, hyper: np.ndarray, at: np.ndarray) -> np.ndarray:
         assert self.ends is not None
         logs = _noise(self.fitted).log_factors(self._own(hyper), self.ends.z[:, at.ravel()])
-        return (hyper[:, :1] * np.exp(logs)).reshape(len(hyper), *at.shape)
+        return (self.hypers.sigma(hyper)[:, None] * np.exp(logs)).reshape(len(hyper), *at.shape)
 
     def marginal(self, query: Query, at: Any, readings: int = 1) -> Marginal:
         """Return the distribution of these rows' y less their level, or of a mean of readings."""
         extra = query.observed_at(at)
-        extra[:, 0] /= readings
+        sigma = self.hypers.place("sigma")
+        extra[:, sigma] /= readings
         if query.structure is None:
             return self.posterior.marginal(query.rows[at], extra)
-        extra[:, 0], hyper = 0, self.posterior.node_values  # type: ignore[attr-defined]
+        extra[:, sigma], hyper = 0, self.posterior.node_values  # type: ignore[attr-defined]
         found: Any = self.posterior.marginal(query.rows[at], extra)
         sds, means, variances = self.sds(hyper, query, at).T, found.means, found.variances
         if self.ends is None:
@@ -168,8 +170,10 @@ class Forecaster:
         """Return the log density of independent rows' y, given (draws, rows) linear predictors."""
         found = np.empty_like(means)
         for at in draw_blocks(*means.shape):
-            sd, df = self.sds(hyper[at], query), self.noise.df(hyper[at])
-            found[at] = standard_log_density((y - means[at]) / sd, df) - np.log(sd)
+            values = self.fitted.problem.likelihood_values(hyper[at]) | {
+                "sigma": self.sds(hyper[at], query)
+            }
+            found[at] = self.noise.log_density(y, means[at], values)
         return found
 
     def add_noise(
@@ -190,7 +194,10 @@ class Forecaster:
                     hyper[at], rows, None if fitted_ends is None else fitted_ends[at], rng
                 )
             else:
-                draws = self.noise.standard(hyper[at], stops[-1], rng)
+                standard = self.fitted.problem.likelihood_values(hyper[at]) | {"sigma": 1.0}
+                draws = self.noise.draw_response(
+                    rng, np.zeros((len(hyper[at]), stops[-1])), standard
+                )
             for values, query, own in zip(
                 parts, queries, np.split(draws, stops, axis=1), strict=False
             ):

@@ -69,7 +69,7 @@ def inverse_predict(
                 continue
             extra = query.observed
             density = joint(query.rows, extra, query.level)
-            extra[:, 0] /= len(readings)
+            extra[:, fitted.problem.hypers.place("sigma")] /= len(readings)
             band = fitted.posterior.bands(query.rows, 0.68, extra)
             centre = np.where(np.isnan(band.mean), (band.lower + band.upper) / 2, band.mean)
             parts.append([density, centre + query.level, (band.upper - band.lower) / 2])

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from bayeslin._engines.fitted import Fitted
+from bayeslin._hyperparameters import Hypers
 from bayeslin._io.roles import weigh
 from bayeslin._model.coordinates import Coordinates
 from bayeslin._model.problem import Observations, Problem
@@ -30,6 +31,7 @@ class Query:
 
     parts: Parted  # zeros where the table has a missing value
     where: Coordinates
+    hypers: Hypers
     level: np.ndarray  # (N,); NaN where it has one
     new_effects: np.ndarray  # (N, H): their variance, as `Posterior.marginal` takes it
     noise: np.ndarray  # (N,): a new observation's variance over sigma²; NaN if not known
@@ -54,7 +56,7 @@ class Query:
 
     def observed_at(self, at: Any) -> np.ndarray:
         extra = self.new_effects[at] + self.members[at]
-        extra[:, 0] = np.nan_to_num(self.noise[at], nan=1.0)
+        extra[:, self.hypers.place("sigma")] = np.nan_to_num(self.noise[at], nan=1.0)
         return extra
 
 
@@ -154,7 +156,16 @@ def query_of(fitted: Fitted, block: NewRows | Rows, sparse: bool = False) -> Que
     if structure is None and (model := fitted.dataset.design.noise) is not None:
         structure, noise = NoiseRows.blank(n, len(model.names)), np.full(n, np.nan)
     return Query(
-        parts, where, level, new_effects, noise, unseen, marginalised, of_members, structure
+        parts,
+        where,
+        problem.hypers,
+        level,
+        new_effects,
+        noise,
+        unseen,
+        marginalised,
+        of_members,
+        structure,
     )
 
 

@@ -64,7 +64,12 @@ def _mean_relative_variance(
     sds = Forecaster(fitted, fitted.posterior, forecasts=False).sds
     parts = np.array_split(hyper, 1 + len(hyper) // 100)
     weights = proportions / query.noise[rows]
-    return np.concatenate([(sds(part, query, rows) / part[:, :1]) ** 2 @ weights for part in parts])
+    return np.concatenate(
+        [
+            (sds(part, query, rows) / fitted.problem.hypers.sigma(part)[:, None]) ** 2 @ weights
+            for part in parts
+        ]
+    )
 
 
 def icc(fitted: Fitted, prob: float) -> pd.DataFrame:
@@ -93,14 +98,14 @@ def icc(fitted: Fitted, prob: float) -> pd.DataFrame:
 
 def _noise(fitted: Fitted, hyper: np.ndarray) -> np.ndarray:
     """Return the noise's variance at weight 1."""
-    if (df := fitted.problem.noise.df(hyper)) is None:
-        return hyper[:, 0] ** 2
-    if (df <= 2).any():
+    problem = fitted.problem
+    found = problem.noise.variance(np.zeros(1), problem.likelihood_values(hyper))[:, 0]
+    if np.isinf(found).any():
         raise ValueError(
             "Student-t noise with 2 degrees of freedom or fewer has no finite variance. Fit with a "
             "larger `df`, or let it be estimated."
         )
-    return hyper[:, 0] ** 2 * (df / (df - 2))[:, 0]
+    return found
 
 
 def _summarised(fitted: Fitted, draws: dict[str, np.ndarray], prob: float) -> pd.DataFrame:

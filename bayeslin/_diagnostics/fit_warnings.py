@@ -42,7 +42,7 @@ def _on_response(fitted: Fitted) -> Iterator[str]:
     factor, name = fitted.dataset.factor, fitted.dataset.design.response
     if (ends := factor.ends) is None or not ends.whole or factor.n < _FEW_ROWS:
         return
-    model = f"this is a {fitted.problem.noise.name} model"
+    model = f"this is a {fitted.problem.noise.title} model"
     two_values = ends.at_low + ends.at_high == factor.n
     if two_values and (ends.low, ends.high) in ((0, 1), (1, 2), (-1, 1)):
         yield (

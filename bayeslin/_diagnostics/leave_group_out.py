@@ -103,7 +103,9 @@ class _ConstantNoise:
         batches = map(self.solver.conditional, self.solver.batches(self.nodes.values))
         parts = [[each.downdate(conditional) for each in self.sets] for conditional in batches]
         log_jacobian = np.bincount(self.codes, self.rows.counts * np.log(self.rows.precision)) / 2
-        log_jacobian = log_jacobian - self.sizes * np.log(self.nodes.values[:, :1])
+        log_jacobian = (
+            log_jacobian - self.sizes * np.log(self.solver.hypers.sigma(self.nodes.values))[:, None]
+        )
         for sets, own in zip(self.sets, zip(*parts, strict=True), strict=True):
             found = Downdate(*map(np.concatenate, zip(*own, strict=True)))
             density = log_jacobian[:, sets.numbers] + self._density(sets.numbers, found)

@@ -157,7 +157,9 @@ def priors(fitted: Fitted) -> dict[str, Any]:
         ):
             if prior and overall:
                 found[f"log_sigma[{name}]"] = AtMeans(prior)
-    return found | ({"likelihood": given} if (given := fitted.priors.likelihood) else {})
+    return found | (
+        {} if (given := fitted.priors.likelihood).gaussian else {"likelihood": given.option}
+    )
 
 
 def _of_correlated(fitted: Fitted, block: Block) -> dict[str, Any]:

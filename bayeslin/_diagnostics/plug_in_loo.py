@@ -18,8 +18,8 @@ from bayeslin._diagnostics.leave_group_out import HeldOutGroups, design_and_resp
 from bayeslin._engines import collapsed, infer
 from bayeslin._engines.fitted import Fitted
 from bayeslin._engines.joint_mode import has_no_joint_mode
+from bayeslin._hyperparameters import Hypers
 from bayeslin._model import Problem
-from bayeslin._model.hyperparameters import Hypers
 from bayeslin._numerics import newton
 from bayeslin._posterior import Posterior
 from bayeslin._posterior.leave_out_series import Neighbours

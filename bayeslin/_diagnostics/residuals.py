@@ -41,14 +41,16 @@ class Residuals:
         raisable = fitted.is_point and fitted.problem.estimated and not fitted.problem.sigma_known
         for _ in range(3 if raisable else 0):
             if self.df < 1e-3 * self.n:
-                self.hyper[0] *= np.sqrt(2e-3 * self.n / self.df)
+                self.hyper[fitted.problem.hypers.place("sigma")] *= np.sqrt(2e-3 * self.n / self.df)
                 self._solve()
 
     def _solve(self) -> None:
         """Compute the residuals and leverages at ``hyper``."""
         fitted, rows = self._fitted, self._rows
         problem, posterior = fitted.problem, fitted.posterior
-        self._whitening = diags_array(np.sqrt(rows.precision) / self.hyper[0], format="csr")
+        self._whitening = diags_array(
+            np.sqrt(rows.precision) / fitted.problem.hypers.sigma(self.hyper), format="csr"
+        )
         if not problem.noise.constant:
             problem = replace(problem, lagged=lagged_of(fitted.dataset.design, rows))
             series = Neighbours(problem, rows)
@@ -99,7 +101,7 @@ class Residuals:
         if not self._fitted.is_point:
             cdf = left_out(self._fitted, self._rows).cdf
         elif not problem.noise.gaussian:
-            cdf = stdtr(self.hyper[-1], t)
+            cdf = stdtr(problem.hypers.value("df", self.hyper), t)
         elif self._conditional is None or problem.sigma_known or self.df < 2:
             return t if self._conditional is None else self.standardised
         else:

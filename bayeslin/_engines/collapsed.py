@@ -26,7 +26,7 @@ _MAX_SD_RATIO = 3e6  # of an sd to sigma: its square leaves three of a float's 1
 def obstacle(problem: Problem) -> str | None:
     """Return why the coefficients cannot be integrated out in NumPy, if they cannot."""
     if not problem.noise.gaussian:
-        return f"a {problem.noise.name} likelihood has no closed form"
+        return f"a {problem.noise.title} likelihood has no closed form"
     for block in problem.blocks:
         if not block.gaussian or block.prior._local:
             return f"the prior {block.prior} on `{block.name}` has no closed form"
@@ -69,7 +69,7 @@ class _Parameterisation:
         The data determine that sd whatever the autocorrelation, but sigma lies on a curved ridge.
         """
         hypers, noise = self.problem.hypers, self.problem.noise
-        if not noise.order or 0 not in hypers.estimated:
+        if not noise.order or hypers.place("sigma") not in hypers.estimated:
             return points
         fraction = noise.innovation(hypers.bound(points)[0][:, hypers.places[noise]])
         first = points[:, 0] - np.log(np.maximum(fraction, 1e-100)) / 2
@@ -84,7 +84,9 @@ class _Parameterisation:
         hypers = self.problem.hypers
         found = hypers.reported(values := hypers.bound(self.placed(points)[0])[0])
         # Towards a unit root, sigma has so long a tail that no sample settles its sd.
-        found[:, 0] = np.log(values[:, 0]) if self.problem.noise.order else values[:, 0]
+        if self.problem.noise.additive:
+            sigma = hypers.sigma(values)
+            found[:, hypers.place("sigma")] = np.log(sigma) if self.problem.noise.order else sigma
         return found[:, list(hypers.estimated)]
 
 
@@ -111,7 +113,7 @@ def _integral(problem: Problem, solved: Nested, settings: Settings) -> importanc
 
 def rounding_failure(problem: Problem, values: np.ndarray) -> str:
     """Return a clause, if some effects so outweigh the noise that the solver loses its digits."""
-    hypers, sigma = problem.hypers, values[0] / problem.typical_sigma()
+    hypers, sigma = problem.hypers, problem.hypers.sigma(values) / problem.typical_sigma()
     for k, name in hypers.of_kind("scale").items():
         if values[k] / hypers.parameters[k].typical > _MAX_SD_RATIO * sigma:
             return (

@@ -267,7 +267,7 @@ def run(
         options.check_for_noise()
     given = {name: getattr(options, name) for name in PRIOR_OPTIONS}
     priors = priors or resolve_priors(dataset.design, dataset.factor, **given)
-    if priors.likelihood is not None and observations is None and not options.prior_only:
+    if not priors.likelihood.gaussian and observations is None and not options.prior_only:
         raise ValueError(
             "A Student-t likelihood needs the rows themselves, and a fit keeps only sufficient "
             "statistics. Call bl.fit with all the rows, or pass likelihood=None to `refit` for "

@@ -36,7 +36,7 @@ def infer(problem: Problem) -> Mode:
     node = family.at(np.array([[sigma]]))
     phi = family.centre + family.basis @ node.means[0]
     root = family.basis * np.sqrt(node.variances[0])
-    return Mode(FiniteMoments((), ()), phi, root, np.array([sigma]), False, hypers=problem.hypers)
+    return Mode(FiniteMoments((), ()), phi, root, np.array([sigma]), hypers=problem.hypers)
 
 
 def has_no_joint_mode(problem: Problem) -> bool:

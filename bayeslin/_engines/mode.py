@@ -44,7 +44,7 @@ def infer(problem: Problem, settings: Settings) -> tuple[Problem, Posterior]:
         or not problem.noise.constant
     ):
         return problem, found
-    return problem.one_hot(), Mode(found.tails, *found.moments(), values[0], False)
+    return problem.one_hot(), Mode(found.tails, *found.moments(), values[0], hypers=hypers)
 
 
 def _modes(problem: Problem, solved: Nested) -> list[newton.Maximum]:

@@ -82,7 +82,7 @@ class Fit:
     @property
     def sigma(self) -> float:
         """The noise sd at weight 1, in the response's units; 1 if it is known for each row."""
-        return float(parameter_tables.hyper(self._fitted).mean[0])
+        return float(self._fitted.problem.hypers.sigma(parameter_tables.hyper(self._fitted).mean))
 
     @property
     def scales(self) -> pd.Series:

@@ -7,8 +7,8 @@ from functools import cached_property
 import numpy as np
 from scipy.special import betaln, xlogy
 
+from bayeslin._hyperparameters import ClosedUnit, Component, Parameter, Positive, Vanishing
 from bayeslin._model.blocks import Block
-from bayeslin._model.hyperparameters import ClosedUnit, Component, Parameter, Positive, Vanishing
 from bayeslin._numerics.triangular import r_factor
 from bayeslin._priors import Correlated, Directional, Horseshoe, Normal
 

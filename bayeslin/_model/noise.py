@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from bayeslin._hyperparameters import Domain, Parameter, Unit, Vanishing
+from bayeslin._likelihoods import Gaussian
 from bayeslin._model.autoregression import Episodes, Process
-from bayeslin._model.hyperparameters import Domain, Parameter, Unit, Vanishing
-from bayeslin._model.likelihoods import Likelihood
 from bayeslin._priors import Flat, ScalePrior
 from bayeslin._sufficient.lagged import Lagged, Slab
 
@@ -45,8 +45,8 @@ class _Share(Domain):
         return (1 + value) / 2, slope - np.log(2)
 
 
-@dataclass(frozen=True, eq=False)
-class Structured(Likelihood):
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Structured(Gaussian):
     """Its own values are sigma, one for each column of z, the smooths' sds, and the partials.
 
     A smooth's coefficients are held in rough units of their posterior sd, given the smooth's. That

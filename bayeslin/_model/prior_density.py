@@ -15,7 +15,7 @@ def of_coefficients(problem: Problem, phi: np.ndarray, hyper: np.ndarray) -> np.
     (matrix, shift), found = problem.prior_map, np.full((len(phi), problem.size), np.nan)
     for block in (block for block in problem.blocks if not block.estimated):
         values = phi[:, : problem.size] @ matrix[block.columns].T + shift[block.columns]
-        found[:, block.columns] = _log_density(block, values, hyper[:, :1])
+        found[:, block.columns] = _log_density(block, values, problem.hypers.sigma(hyper)[:, None])
     return found
 
 
@@ -37,7 +37,7 @@ def of_hyperparameters(problem: Problem, hyper: np.ndarray) -> dict[str, np.ndar
             continue
         name = names[0] if len(names) == 1 else block.name if block else "noise"
         if block and block.prior._local:
-            scale = problem.horseshoe_scales(block)[0] * hyper[:, 0]
+            scale = problem.horseshoe_scales(block)[0] * problem.hypers.sigma(hyper)
             found[name] = HalfCauchy()._log_density(hyper[:, at[0]] / scale) - np.log(scale)
         else:
             found[name] = part.log_prior(hyper[:, at], mode=True)

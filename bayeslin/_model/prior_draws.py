@@ -46,7 +46,7 @@ def draw_prior(
     hypers, count = problem.hypers, problem.count if levels else problem.size
     values, hyper = np.empty((size, count)), np.empty((size, len(hypers)))
     hyper[:, hypers.places[problem.noise]] = problem.noise.draw(rng, size)
-    covariances, sigma = {each.block: each for each in problem.covariances}, hyper[:, 0]
+    covariances, sigma = {each.block: each for each in problem.covariances}, hypers.sigma(hyper)
     for block in dict.fromkeys([*problem.blocks, *covariances]):
         shape = (size, len(block.columns))
         if (covariance := covariances.get(block)) is None:

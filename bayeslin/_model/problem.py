@@ -1,19 +1,19 @@
 """A regression problem whose every coefficient has a column."""
 
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
+from bayeslin._hyperparameters import Hypers
+from bayeslin._likelihoods import Gaussian, Likelihood
 from bayeslin._model.blocks import Block
 from bayeslin._model.coordinates import Coordinates
 from bayeslin._model.covariances import COVARIANCES, Covariance
-from bayeslin._model.hyperparameters import Hypers
-from bayeslin._model.likelihoods import Likelihood, Student
 from bayeslin._model.noise import NoisePriors, Structured
 from bayeslin._numerics.triangular import r_factor
-from bayeslin._priors import ScalePrior, StudentT
+from bayeslin._priors import ScalePrior
 from bayeslin._sufficient import Factor
 from bayeslin._sufficient.lagged import Lagged
 from bayeslin._terms.groups import Members, level_columns
@@ -51,7 +51,7 @@ class Problem:
     blocks: tuple[Block, ...]
     overall: dict[int, np.ndarray]  # as in `Priors`
     sigma: float | ScalePrior
-    likelihood: StudentT | None = None
+    likelihood: Likelihood = field(default_factory=Gaussian)
     observations: Observations | None = None
     noise_priors: NoisePriors | None = None
     lagged: Lagged | None = None
@@ -73,8 +73,12 @@ class Problem:
     def noise(self) -> Likelihood:
         sigma = self.sigma, self.typical_sigma()
         if self.noise_priors is not None and self.lagged is not None:
-            return Structured(*sigma, self.noise_priors, self.lagged)
-        return Likelihood(*sigma) if self.likelihood is None else Student(*sigma, self.likelihood)
+            return Structured(*sigma, model=self.noise_priors, summary=self.lagged)
+        return self.likelihood.with_sigma(*sigma)
+
+    def likelihood_values(self, hyper: np.ndarray) -> dict[str, Any]:
+        """Return the likelihood's parameters by name, each (K, 1)."""
+        return self.noise.named(self.hypers.own(self.noise, hyper))
 
     @cached_property
     def covariances(self) -> tuple[Covariance, ...]:

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from scipy.linalg import qr, solve_triangular
 
+from bayeslin._hyperparameters import Parameter
 from bayeslin._model.finite_moments import FiniteMoments
-from bayeslin._model.hyperparameters import Parameter
 from bayeslin._model.problem import Block, Problem
 from bayeslin._priors import Flat, Jeffreys, Ridge
 from bayeslin._warnings import warn

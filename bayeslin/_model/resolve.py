@@ -7,6 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from bayeslin._likelihoods import Likelihood
+from bayeslin._likelihoods.resolve import resolve_likelihood
 from bayeslin._model.defaults import Defaults
 from bayeslin._model.noise import NoisePriors
 from bayeslin._model.noise_priors import as_noise_prior, noise_priors, term_name
@@ -20,7 +22,6 @@ from bayeslin._priors import (
     Prior,
     Ridge,
     ScalePrior,
-    StudentT,
     as_coefficient_prior,
     as_scale_prior,
 )
@@ -38,7 +39,7 @@ class Priors:
     blocks: tuple[Block, ...]  # the intercept's comes first
     at_means: bool  # whether the intercept's prior applies at the predictors' means
     sigma: float | ScalePrior
-    likelihood: StudentT | None
+    likelihood: Likelihood
     # By coefficient whose prior is on its overall effect: the weights of the others in that effect.
     overall: dict[int, np.ndarray]
     noise: NoisePriors | None = None
@@ -91,7 +92,7 @@ def resolve_priors(
         noise = _noise_priors(design, factor, noise_prior, stated, not tied)
     elif isinstance(noise_prior, Mapping) or noise_prior not in (None, Flat()):
         raise ValueError("`noise_prior` is for a `noise` formula, and the model has none.")
-    return Priors(blocks, at_means, sigma, _resolve_likelihood(likelihood), overall, noise)
+    return Priors(blocks, at_means, sigma, resolve_likelihood(likelihood), overall, noise)
 
 
 def _split_at_means(given: Any, normalised: Callable[[Any], str]) -> tuple[dict[str, Any], Any]:
@@ -176,24 +177,6 @@ def _resolve_sigma(sigma: Any, defaults: Defaults) -> float | ScalePrior:
     if defaults.whole.n > 1:
         _ = defaults.y_spread  # refuses a constant response
     return as_scale_prior(sigma, "`sigma`")
-
-
-def _resolve_likelihood(likelihood: Any) -> StudentT | None:
-    if likelihood is None:
-        return None
-    if not isinstance(likelihood, StudentT):
-        raise TypeError(f"`likelihood` is None (Gaussian) or bl.StudentT(df), not {likelihood!r}.")
-    if likelihood != StudentT(likelihood.df) or isinstance(likelihood.df, np.ndarray):
-        raise ValueError(
-            f"As a likelihood, StudentT takes a single `df` and no more, but it is {likelihood}. "
-            "Set the noise's scale with `sigma=`."
-        )
-    if likelihood.df is None or isinstance(likelihood.df, float):
-        return likelihood
-    df = as_scale_prior(likelihood.df, "`df` of the likelihood")
-    if df._tail <= 1:
-        raise ValueError(f"With {df} on `df` the posterior is improper. Use StudentT().")
-    return StudentT(df)
 
 
 def _intercept_block(design: Design, prior: Any, defaults: Defaults) -> tuple[list[Block], bool]:

@@ -12,8 +12,8 @@ from typing import Any, ClassVar
 import numpy as np
 from scipy.sparse import issparse
 
+from bayeslin._hyperparameters import Hypers
 from bayeslin._model.finite_moments import FiniteMoments, Interval
-from bayeslin._model.hyperparameters import Hypers
 from bayeslin._numerics.triangular import r_factor
 from bayeslin._posterior.marginals import Marginal
 from bayeslin._threads import on_all_cores

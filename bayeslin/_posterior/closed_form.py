@@ -75,7 +75,6 @@ class Mode(_Elliptical):
     """A point estimate. ``root`` is from the Hessian there, with the hyperparameters fixed."""
 
     hyper: np.ndarray  # (H,)
-    heavy_noise: bool  # whether the last hyperparameter is the noise's df
     # (p, k): the directions of coefficients so near a bound that the curvature misleads
     bounded: np.ndarray | None = None
 
@@ -85,9 +84,10 @@ class Mode(_Elliptical):
         return self.centre, self.root
 
     def marginal(self, rows: np.ndarray, extra: np.ndarray | None = None) -> Scaled:
-        noisy = self.heavy_noise and extra is not None and extra[:, 0].any()
+        noisy = "df" in self.hypers and extra is not None and self.hypers.sigma(extra).any()
         variance = np.where(self.undefined(rows), np.nan, self._variance(rows, extra, self.hyper))
-        return Scaled(rows @ self.centre, np.sqrt(variance), self.hyper[-1] if noisy else None)
+        df = float(self.hypers.value("df", self.hyper)) if noisy else None
+        return Scaled(rows @ self.centre, np.sqrt(variance), df)
 
     def undefined(self, rows: Any) -> np.ndarray:
         if self.bounded is None:

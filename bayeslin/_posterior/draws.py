@@ -22,7 +22,6 @@ class Draws(Posterior):
 
     phi: np.ndarray  # (chains, draws, p)
     hyper: np.ndarray  # (chains, draws, H)
-    heavy_noise: bool  # whether the last hyperparameter is the noise's df
     normal_given_sigma: bool  # whether the model makes phi Normal once sigma is given
     stats: dict[str, np.ndarray]  # each (chains, draws)
 
@@ -30,8 +29,14 @@ class Draws(Posterior):
     def of(
         cls, problem: Problem, phi: np.ndarray, hyper: np.ndarray, stats: dict[str, np.ndarray]
     ) -> "Draws":
-        kind = not problem.noise.gaussian, problem.only_sigma
-        return cls(find_finite_moments(problem), phi, hyper, *kind, stats, hypers=problem.hypers)
+        return cls(
+            find_finite_moments(problem),
+            phi,
+            hyper,
+            problem.only_sigma,
+            stats,
+            hypers=problem.hypers,
+        )
 
     @property
     def nodes(self) -> int:
@@ -61,7 +66,7 @@ class Draws(Posterior):
         moves phi's mean, they differ from the draws' by less than half the Monte Carlo error.
         """
         mean, root = self.moments()
-        sigma = self.pooled[1][:, 0]
+        sigma = self.hypers.sigma(self.pooled[1])
         variation = sigma.std() / sigma.mean() if np.ptp(sigma) else 0.0
         if not self.normal_given_sigma or variation > 0.15 or 4 * len(mean) > self.nodes:
             return None
@@ -86,10 +91,12 @@ class Draws(Posterior):
         means, variances, df = rows @ phi.T, np.zeros((len(rows), 1)), None
         if extra is not None:
             squares = self.hypers.variances(hyper).T
-            if self.heavy_noise and extra[:, 0].any():
-                # A Student plus a Normal has no closed form, so a new level's effect is drawn.
-                means = means + np.sqrt(np.abs(extra[:, 1:] @ squares[1:])) * self._normal_scores
-                variances, df = extra[:, :1] * squares[0], hyper[:, -1]
+            if "df" in self.hypers and (noise := self.hypers.sigma(extra)).any():
+                # A Student-t plus a Normal has no closed form, so a new level's effect is drawn.
+                variances = np.outer(noise, self.hypers.sigma(hyper) ** 2)
+                squares[self.hypers.place("sigma")] = 0
+                means = means + np.sqrt(np.abs(extra @ squares)) * self._normal_scores
+                df = self.hypers.value("df", hyper)
             else:
                 variances = np.abs(extra @ squares)
         weights = np.full(self.nodes, 1 / self.nodes)

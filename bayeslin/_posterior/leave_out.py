@@ -39,7 +39,7 @@ def leave_out(problem: Problem, posterior: Posterior, seen: Observations, solve:
     where = problem.coordinates
     seen = seen.as_dense(where)
     noise = np.zeros((len(seen.y), len(problem.hypers)))
-    noise[:, 0] = 1 / seen.precision
+    noise[:, problem.hypers.place("sigma")] = 1 / seen.precision
     rows = HeldOut(where.rows(seen.x, seen.groups), seen.y - where.level, noise)
     table = np.empty((4, len(seen.y)))
     step = _METHODS[type(posterior)]
@@ -88,14 +88,14 @@ def _without(problem: Problem, factor: Factor, row: HeldOut, whole: Posterior, s
 
 
 def _closed_form(posterior: Conjugate | Mode, at: HeldOut) -> tuple[Any, np.ndarray]:
-    if isinstance(posterior, Mode) and posterior.heavy_noise:
+    if isinstance(posterior, Mode) and "df" in posterior.hypers:
         raise ValueError('Leave-one-out under Student-t noise needs draws. Fit with method="nuts".')
     sigma, df = (
-        (posterior.hyper[0], None)
+        (posterior.hypers.sigma(posterior.hyper), None)
         if isinstance(posterior, Mode)
         else (posterior.scale, posterior.df)
     )
-    fitted, noise = posterior.marginal(at.rows), at.noise[:, 0] * sigma**2
+    fitted, noise = posterior.marginal(at.rows), posterior.hypers.sigma(at.noise) * sigma**2
     one_minus_leverage, residual = 1 - fitted.scale**2 / noise, at.y - fitted.mean
     variance, influential = noise / one_minus_leverage, ~(one_minus_leverage > CANCELLATION)
     if df is not None:

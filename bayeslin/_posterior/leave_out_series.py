@@ -63,7 +63,11 @@ class Neighbours:
             np.arange(len(self.y)),
             np.arange(self.width)[:, None],
         )
-        scale = self._root * np.exp(-self._noise.log_factors(values, self._z)) / hyper[:, :1]
+        scale = (
+            self._root
+            * np.exp(-self._noise.log_factors(values, self._z))
+            / self._noise.named(values)["sigma"]
+        )
         if not self._noise.order:
             return scale[:, None]
         # Rows that lie a whole band apart do not meet, so they can share a probe.

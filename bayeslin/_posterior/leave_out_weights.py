@@ -75,7 +75,7 @@ def _reweighted(parts: Mixed, y: np.ndarray) -> tuple[Reweighted, np.ndarray]:
 def of_grid(posterior: Mixture, at: HeldOut) -> tuple[Reweighted, np.ndarray]:
     """Return the predictions, and which of them need a grid of their own."""
     weights, sds, *_ = posterior.support
-    noise = at.noise[:, :1] * sds[:, 0] ** 2
+    noise = np.outer(posterior.hypers.sigma(at.noise), posterior.hypers.sigma(sds) ** 2)
     parts = _at_each_node(posterior.marginal(at.rows), noise, at.y, CANCELLATION)
     if (lost := np.isnan(parts.variances)).any():
         # Where the model can pass through a row, digits run out as sigma nears 0. By then sigma
@@ -92,7 +92,9 @@ def of_grid(posterior: Mixture, at: HeldOut) -> tuple[Reweighted, np.ndarray]:
 
 
 def _downdated(posterior: Weighted, at: HeldOut) -> Mixed:
-    noise = at.noise[:, :1] * posterior.node_values[:, 0] ** 2
+    noise = np.outer(
+        posterior.hypers.sigma(at.noise), posterior.hypers.sigma(posterior.node_values) ** 2
+    )
     return _at_each_node(posterior.marginal(at.rows), noise, at.y, _LOOSE_CANCELLATION)
 
 

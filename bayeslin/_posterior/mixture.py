@@ -117,7 +117,7 @@ class Mixture(Posterior):
         found = logsumexp(parts, axis=1)
         far = np.flatnonzero(self.support.truncated(np.exp(parts - found[:, None])))
         if far.size and len(self.grid.axes[0].t) > 1:
-            reach = (np.abs(y - marginal.mean) / np.sqrt(extra[:, 0]))[far].max()
+            reach = (np.abs(y - marginal.mean) / np.sqrt(self.hypers.sigma(extra)))[far].max()
             support, log_weights = self._extended(reach)
             for at in np.array_split(far, min(len(far), 1 + len(far) * len(log_weights) // 2**20)):
                 each = self._mixed(support, rows[at], extra[at]).log_densities(y[at])

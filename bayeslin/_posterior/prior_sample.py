@@ -41,12 +41,11 @@ class PriorSample(Draws):
     @classmethod
     def drawn(cls, problem: Problem, rng: np.random.Generator, size: int) -> "PriorSample":
         phi, hyper = draw_prior(problem, rng, size)
-        moments, heavy = _finite_moments(problem), not problem.noise.gaussian
+        moments = _finite_moments(problem)
         return cls(
             moments,
             phi[None],
             hyper[None],
-            heavy,
             False,
             {},
             hypers=problem.hypers,

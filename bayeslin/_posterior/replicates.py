@@ -28,13 +28,14 @@ def joint_log_density(
         posterior = solve(problem.with_scatter(scatter, count - 1))
 
     def of_block(rows: np.ndarray, extra: np.ndarray, level: np.ndarray) -> np.ndarray:
-        of_mean = np.column_stack([extra[:, 0] / count, extra[:, 1:]])
+        of_mean = extra.copy()
+        of_mean[:, problem.hypers.place("sigma")] /= count
         if not isinstance(posterior, Draws):
             return posterior.marginal(rows, of_mean).log_density(mean - level)
-        if posterior.heavy_noise:
+        if "df" in problem.hypers:
             one = posterior.marginal(rows, extra)
             return logsumexp(sum(one.log_densities(y - level) for y in readings), axis=1)
-        sigma = posterior.pooled[1][:, 0]
+        sigma = problem.hypers.sigma(posterior.pooled[1])
         within = -(count - 1) * np.log(sigma) - scatter / (2 * sigma**2)
         return logsumexp(posterior.marginal(rows, of_mean).log_densities(mean - level) + within, 1)
 

@@ -13,6 +13,7 @@ from bayeslin._priors.coefficient import (
 from bayeslin._priors.correlation import LKJ, Correlated
 from bayeslin._priors.directional import Directional
 from bayeslin._priors.foreign import Foreign, as_coefficient_prior, as_scale_prior
+from bayeslin._priors.likelihood import Beta, LogNormal
 from bayeslin._priors.scale import (
     Exponential,
     Flat,
@@ -26,6 +27,7 @@ from bayeslin._priors.scale import (
 __all__ = [
     "LKJ",
     "AtMeans",
+    "Beta",
     "Correlated",
     "Directional",
     "Exponential",
@@ -38,6 +40,7 @@ __all__ = [
     "InverseGammaOnVariance",
     "Jeffreys",
     "Laplace",
+    "LogNormal",
     "MultivariateNormal",
     "Normal",
     "Prior",

@@ -38,7 +38,8 @@ def _effects(problem: Problem) -> list[Effects]:
     sets = {each.block.columns[0]: each for each in problem.covariances}
     for grouping, members in zip(where.groupings, problem.members, strict=False):
         places = grouping.columns + where.intercept
-        own = [sets[places[each[0], 0]] for each in grouping.sets]
-        owned = tuple((each, problem.hypers.places[each]) for each in own)
-        found.append(Effects(grouping.name, places, owned, members.codes, members.values.T))
+        own = tuple(sets[places[each[0], 0]] for each in grouping.sets)
+        found.append(
+            Effects(grouping.name, places, own, problem.hypers, members.codes, members.values.T)
+        )
     return found

@@ -4,7 +4,7 @@ The largest grouping is eliminated level by level. That fills in the others, so 
 """
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.sparse import csc_array, csr_array, hstack
@@ -25,7 +25,7 @@ class Crossed(Nested):
         lead, c = self.nested_levels[0].effects, self.dense.crossed
         rest = self._sweep(self._columns(problem, ()))
         others = hstack([each.columns() for each in crossed], format="csr")
-        units = Effects("", lead.places, (), lead.codes, self._units).columns()
+        units = replace(lead, values=self._units).columns()
         heads = csr_array(units.T @ others)
         rows = np.vstack([self.dense.in_basis(problem.ungrouped_rows), rest.T])
         self._base = self._empty(1)

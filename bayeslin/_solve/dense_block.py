@@ -1,6 +1,7 @@
 """The coefficients that are left once the tiers are eliminated, solved by one dense Cholesky."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg import solve_triangular
@@ -14,6 +15,15 @@ _LEAST_SD = 1e-100  # over sigma; it stands in for 0
 _BATCHED = 48  # up to this width, one call for all the nodes beats one for each
 
 
+class Factored(NamedTuple):
+    """The Cholesky factor at K nodes, and what the marginal likelihood takes from it."""
+
+    lower: np.ndarray  # y's row included
+    log_volume: np.ndarray  # half the log determinant of posterior precision times prior covariance
+    total: np.ndarray  # y's sum of squares, before this block is fitted
+    explained: np.ndarray
+
+
 class DenseBlock:
     """Its columns are the crossed groupings' effects, then u, then y.
 
@@ -22,15 +32,14 @@ class DenseBlock:
     """
 
     def __init__(self, problem: Problem, crossed: Sequence[Effects]) -> None:
-        p, sigma = problem.size, problem.typical_sigma()
+        p, sigma, self.hypers = problem.size, problem.typical_sigma(), problem.hypers
         self.crossed = sum(each.places.size for each in crossed)
         self.places = np.concatenate([*(each.places.ravel() for each in crossed), np.arange(p)])
         spot = np.empty(problem.count, np.intp)
         spot[self.places] = np.arange(len(self.places))
         own = [each for each in problem.covariances if each.block.columns[0] < p]
-        sets = [*(s for each in crossed for s in each.sets)]
-        sets += [(each, problem.hypers.places[each]) for each in own]
-        self.sets = [(each, at, _span(spot[each.block.columns])) for each, at in sets]
+        sets = [*(s for each in crossed for s in each.sets), *own]
+        self.sets = [(s, self.hypers.places[s], _span(spot[s.block.columns])) for s in sets]
 
         self.centre, self.basis, plain = np.zeros(p), np.eye(p), np.ones(p, bool)
         for each in own:
@@ -47,14 +56,13 @@ class DenseBlock:
         priors = np.vstack([problem.scaled_rows[p + 1 :], problem.fixed_rows])[:, :-1][:, plain]
         proper = np.linalg.slogdet(priors)[1] if len(priors) == plain.sum() else 0.0
         self.constant = proper - np.log(np.abs(r.diagonal())).sum()
-        self.constant += (problem.log_weight - problem.n * np.log(2 * np.pi)) / 2
 
     def in_basis(self, rows: np.ndarray) -> np.ndarray:
         return np.column_stack([rows[:, :-1] @ self.basis, residuals(rows, self.centre)])
 
-    def factor(self, gram: np.ndarray, hyper: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Return the lower factor, y's row included, and the log likelihood. ``gram`` is spoilt."""
-        sigma, diagonal = hyper[:, 0], np.einsum("kii->ki", gram)
+    def factor(self, gram: np.ndarray, hyper: np.ndarray) -> Factored:
+        """Add the priors to the cross products, which are overwritten, and factorise them."""
+        sigma, diagonal = self.hypers.sigma(hyper), np.einsum("kii->ki", gram)
         gram[:, self.crossed :, self.crossed :] += sigma[:, None, None] ** 2 * self.prior
         for view in (gram, gram.mT):
             self._times_root(hyper, view, transposed=True)
@@ -67,14 +75,11 @@ class DenseBlock:
             sds = sds[..., 0].clip(_LEAST_SD)
             diagonal[:, at] += sds**-2
             volume += np.log(sds).sum(axis=1)
-        # Doubling the corner keeps it positive when the fit is close, and is undone below.
-        total = np.abs(diagonal[:, -1])
-        diagonal[:, -1] = 2 * total + 1e-300
+        # The last pivot is not used, and must not fail when the fit is close.
+        total, diagonal[:, -1] = diagonal[:, -1].copy(), 1e300
         lower = _cholesky(gram)
-        # Its rounding must not pass for a perfect fit.
-        squares = np.abs(total - (lower[:, -1, :-1] ** 2).sum(axis=1)) + 1e-15 * total
         volume += np.log(np.einsum("kii->ki", lower)[:, :-1]).sum(axis=1)
-        return lower, self.constant - self.count * np.log(sigma) - volume - squares / sigma**2 / 2
+        return Factored(lower, volume, total, (lower[:, -1, :-1] ** 2).sum(axis=1))
 
     def solved(self, lower: np.ndarray, hyper: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Return the means, (K, r), and roots of the covariances, (K, r, r)."""
@@ -85,13 +90,13 @@ class DenseBlock:
         root *= np.tri(r).T
         self._times_root(hyper, root)
         mean = (root @ lower[:, -1, :-1, None])[..., 0]
-        root *= hyper[:, :1, None]
+        root *= self.hypers.sigma(hyper)[:, None, None]
         return mean, root
 
     def _times_root(self, hyper: np.ndarray, rows: np.ndarray, transposed: bool = False) -> None:
         for covariance, own, at in (each for each in self.sets if each[0].effects > 1):
             part = rows[:, at]
-            covariance.times_root(hyper[:, own], hyper[:, 0], part, transposed)
+            covariance.times_root(hyper[:, own], self.hypers.sigma(hyper), part, transposed)
             if not isinstance(at, slice):
                 rows[:, at] = part
 

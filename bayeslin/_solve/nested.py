@@ -6,7 +6,7 @@ import numpy as np
 
 from bayeslin._model import Problem
 from bayeslin._solve.conditional_gaussian import ConditionalGaussian, Step
-from bayeslin._solve.dense_block import DenseBlock
+from bayeslin._solve.dense_block import DenseBlock, Factored
 from bayeslin._solve.nested_levels import (
     Effects,
     Grams,
@@ -36,7 +36,10 @@ class Nested:
             DenseBlock(problem, crossed),
             problem.count,
         )
-        self.width = len(self.dense.places) + 1
+        self.hypers, self.width = problem.hypers, len(self.dense.places) + 1
+        self._constant = (
+            self.dense.constant + (problem.log_weight - problem.n * np.log(2 * np.pi)) / 2
+        )
         self._read(problem, crossed)
 
     def _read(self, problem: Problem, crossed: Sequence[Effects]) -> None:
@@ -89,15 +92,25 @@ class Nested:
 
     def log_likelihood(self, hyper: np.ndarray) -> np.ndarray:
         """Return log p(y | hyper), the coefficients integrated out."""
-        return np.concatenate([self._eliminate(batch)[2] for batch in self.batches(hyper)])
+        return np.concatenate([self._log_likelihood(batch) for batch in self.batches(hyper)])
+
+    def _log_likelihood(self, hyper: np.ndarray) -> np.ndarray:
+        found, sigma = self._eliminate(hyper, *self._grams(hyper))[1], self.hypers.sigma(hyper)
+        # Its rounding must not pass for a perfect fit.
+        squares = np.abs(found.total - found.explained) + 1e-15 * np.abs(found.total)
+        log_volume = self.dense.count * np.log(sigma) + found.log_volume
+        return self._constant - log_volume - squares / sigma**2 / 2
 
     def conditional(self, hyper: np.ndarray) -> ConditionalGaussian:
         """Return the coefficients' Normal posterior at each node."""
-        steps, lower, _ = self._eliminate(hyper)
-        steps = [*self._first_step(hyper), *steps]
-        return ConditionalGaussian(
-            self.dense, self.count, hyper[:, 0], steps, *self.dense.solved(lower, hyper)
-        )
+        steps, found = self._eliminate(hyper, *self._grams(hyper))
+        return self._conditional(hyper, [*self._first_step(hyper), *steps], found)
+
+    def _conditional(
+        self, hyper: np.ndarray, steps: list[Step], found: Factored
+    ) -> ConditionalGaussian:
+        solved = self.dense.solved(found.lower, hyper)
+        return ConditionalGaussian(self.dense, self.count, self.hypers.sigma(hyper), steps, *solved)
 
     def _first_step(self, hyper: np.ndarray) -> list[Step]:
         if not self.nested_levels:
@@ -122,8 +135,9 @@ class Nested:
         loading = turned(self.nested_levels[0].effects.root(hyper), self._own)
         return np.einsum("keaj,kebj->kabj", loading, loading)
 
-    def _eliminate(self, hyper: np.ndarray) -> tuple[list[Step], np.ndarray, np.ndarray]:
-        grams, log_determinant = self._grams(hyper)
+    def _eliminate(
+        self, hyper: np.ndarray, grams: Grams, log_determinant: np.ndarray
+    ) -> tuple[list[Step], Factored]:
         steps = []
         for nested_level, gram in zip(
             self.nested_levels[len(self.nested_levels) - len(grams.nested_levels) :],
@@ -135,5 +149,5 @@ class Nested:
             grams.add(np.einsum("kcej,kwcj->kwej", factor, gram[:, q:]), nested_level.sums, -1)
             log_determinant += more
             steps.append(Step(nested_level, factor, gram[:, q:]))
-        lower, rest = self.dense.factor(grams.dense, hyper)
-        return steps, lower, rest - log_determinant / 2
+        found = self.dense.factor(grams.dense, hyper)
+        return steps, found._replace(log_volume=found.log_volume + log_determinant / 2)

@@ -13,6 +13,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.sparse import csr_array
 
+from bayeslin._hyperparameters import Hypers
 from bayeslin._model.covariances import Covariance
 
 
@@ -64,7 +65,8 @@ class Effects:
 
     name: str
     places: np.ndarray  # (q, levels), in phi
-    sets: tuple[tuple[Covariance, np.ndarray], ...]  # each with its hyperparameters' places
+    sets: tuple[Covariance, ...]
+    hypers: Hypers
     codes: np.ndarray  # of the stand-in rows
     values: np.ndarray  # (q, stand-ins)
 
@@ -79,10 +81,10 @@ class Effects:
     def root(self, hyper: np.ndarray) -> np.ndarray:
         """Return a root of one level's covariance over sigma², (K, q, q)."""
         found, start = np.zeros((len(hyper), self.q, self.q)), 0
-        for covariance, at in self.sets:
+        for covariance in self.sets:
             own = slice(start, start := start + covariance.effects)
-            found[:, own, own] = covariance.root(hyper[:, at])
-        return found / hyper[:, :1, None]
+            found[:, own, own] = covariance.root(self.hypers.own(covariance, hyper))
+        return found / self.hypers.sigma(hyper)[:, None, None]
 
     def parents_in(self, other: "Effects") -> np.ndarray | None:
         """Return the other's level that holds each of ours, if there is always just one."""

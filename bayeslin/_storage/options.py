@@ -7,6 +7,7 @@ import numpy as np
 
 from bayeslin._engines import Settings
 from bayeslin._engines.fitted import Options
+from bayeslin._likelihoods.resolve import resolve_likelihood
 from bayeslin._model import Block, Priors
 from bayeslin._priors import Correlated, Directional, as_coefficient_prior
 from bayeslin._storage import noise, priors
@@ -76,7 +77,9 @@ def encode_priors(used: Priors, pack: Packer) -> dict[str, Any]:
         "blocks": [_encode_block(block, pack) for block in used.blocks],
         "at_means": used.at_means,
         "sigma": priors.encode(used.sigma, pack),
-        "likelihood": priors.encode(used.likelihood, pack),
+        "likelihood": priors.encode(
+            None if used.likelihood.gaussian else used.likelihood.option, pack
+        ),
     }
 
 
@@ -151,7 +154,7 @@ def decode_priors(saved: Any, unpack: Unpacker, design: Design) -> Priors:
         require(has_sd, f"`{name}` has no estimated sd")
     sigma = priors.on_sigma(priors.decode(saved, "sigma", unpack))
     require(sigma is not None, "sigma has no prior")
-    likelihood = priors.on_noise(priors.decode(saved, "likelihood", unpack))
+    likelihood = resolve_likelihood(priors.on_noise(priors.decode(saved, "likelihood", unpack)))
     loadings = take(saved, "overall", dict) if "overall" in saved else {}
     overall = {int(k): unpack(loadings, k, (design.width,)) for k in loadings}
     require(

@@ -12,6 +12,7 @@ from bayeslin._storage.fields import require, take
 # Spelled out, so that a change to a class cannot change the format unnoticed.
 _FAMILIES = {
     "AtMeans": ("prior",),
+    "Beta": ("a", "b"),
     "Exponential": ("rate",),
     "Flat": (),
     "HalfCauchy": ("scale",),
@@ -22,6 +23,7 @@ _FAMILIES = {
     "Jeffreys": (),
     "LKJ": ("concentration",),
     "Laplace": ("loc", "scale"),
+    "LogNormal": ("loc", "scale"),
     "MultivariateNormal": ("loc", "covariance_matrix"),
     "Normal": ("loc", "scale"),
     "Ridge": ("penalty", "loc"),

@@ -76,7 +76,7 @@ def decode(
         return None
     if method == "collapsed" or "nodes" in saved:
         return _weighted(method, saved, unpack, problem)
-    p, origin, heavy = problem.size, problem.coordinates, not problem.noise.gaussian
+    p, origin = problem.size, problem.coordinates
     lead = (options.settings.chains, options.settings.draws) if method == "nuts" else ()
     hyper = unpack(saved, "hyper", (*lead, len(problem.hypers)), finite=False)
     _check_values(problem, hyper)
@@ -92,9 +92,7 @@ def decode(
         mode[0] += moved @ mode + level_change
         if moved.any():
             root[0] += moved @ root
-        return lambda checked: Mode(
-            FiniteMoments((), ()), mode, root, hyper, heavy, hypers=checked.hypers
-        )
+        return lambda checked: Mode(FiniteMoments((), ()), mode, root, hyper, hypers=checked.hypers)
     phi = unpack(saved, "coef", (*lead, p)).copy()
     if "first" in saved:  # formats 1 and 2 share the rest of phi with ArviZ's `coef`
         phi[..., 0] = unpack(saved, "first", lead)

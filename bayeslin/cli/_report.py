@@ -83,7 +83,7 @@ def render(
         source=source,
         method=_METHODS[fit.method],
         percent=f"{100 * prob:g}%",
-        noise=fitted.problem.noise.name + (f", {design.noise.text}" if design.noise else ""),
+        noise=fitted.problem.noise.title + (f", {design.noise.text}" if design.noise else ""),
         roles=fitted.dataset.roles,
         estimates=rounded(estimates),
         effects=rounded(folded[estimates.columns]),

@@ -14,9 +14,9 @@ import numpy as np
 import numpyro.distributions as dist
 
 from bayeslin._engines.nuts.scales import Guess, Reader, density_of, is_bounded
+from bayeslin._hyperparameters import Parameter
 from bayeslin._model import Problem
 from bayeslin._model.covariances import Correlation, Covariance, Shrinkage, Tensor
-from bayeslin._model.hyperparameters import Parameter
 from bayeslin.models._distributions import Density, pytree
 
 _NEAR = 10.0  # as a lever

@@ -43,10 +43,8 @@ def infer(problem: Problem) -> Mode:
         u, values, root = jax.device_get(describe(target, position, noise))
     hyper, free = np.split(values, [len(problem.hypers)])
     found.check(free[None], "MAP", matters=RIVAL)
-    phi, heavy = whitened.centre + whitened.basis @ u, not problem.noise.gaussian
-    return Mode(
-        FiniteMoments((), ()), phi, whitened.basis @ root, hyper, heavy, hypers=problem.hypers
-    )
+    phi = whitened.centre + whitened.basis @ u
+    return Mode(FiniteMoments((), ()), phi, whitened.basis @ root, hyper, hypers=problem.hypers)
 
 
 def _check_has_mode(problem: Problem, unbounded: bool) -> None:

@@ -10,7 +10,7 @@ from numpyro.distributions import constraints
 
 from bayeslin._engines.nuts.scales import Guess, Reader, density_of, is_bounded
 from bayeslin._engines.nuts.series import Recursion
-from bayeslin._model.likelihoods import Likelihood, Student
+from bayeslin._likelihoods import Gaussian, Likelihood, Student
 from bayeslin._model.noise import Structured
 from bayeslin.models._distributions import Density, pytree, static
 
@@ -126,7 +126,7 @@ class StructuredLaw:
 
 
 LAWS: dict[type[Likelihood], Any] = {
-    Likelihood: GaussianLaw,
+    Gaussian: GaussianLaw,
     Student: StudentLaw,
     Structured: StructuredLaw,
 }

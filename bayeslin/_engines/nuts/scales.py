@@ -13,7 +13,7 @@ import numpy as np
 from numpyro.distributions import biject_to
 from scipy.special import logit
 
-from bayeslin._model.hyperparameters import Parameter
+from bayeslin._hyperparameters import Parameter
 from bayeslin._priors import Foreign
 from bayeslin.models._distributions import Density, log_prob, pytree, static
 

@@ -1,4 +1,4 @@
-"""The hyperparameters: the few numbers given which a model is linear."""
+"""Hyperparameters by name: their supports, priors and places in a posterior's vector."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
@@ -6,10 +6,9 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from scipy.special import expit, log_expit
 
-from bayeslin._model.blocks import Block
-
-KINDS = ("sigma", "scale", "correlation", "noise", "df")  # in the order of a posterior's values
+KINDS = ("sigma", "scale", "correlation", "noise", "likelihood")  # in the order that files hold
 
 
 class Domain:
@@ -18,7 +17,7 @@ class Domain:
     ends = (-np.inf, np.inf)
 
     def bound(self, free: np.ndarray, typical: float) -> tuple[np.ndarray, np.ndarray | float]:
-        """Return the value, which is typical at 0, and the log of the map's slope."""
+        """Return the value, which is typical at 0, and the log Jacobian."""
         return free * typical, np.log(typical)
 
     def folded(self, free: np.ndarray, typical: float) -> np.ndarray:
@@ -56,6 +55,19 @@ class Unit(Domain):
         return np.tanh(free), 2 * (np.log(2) - np.logaddexp(free, -free))
 
 
+class Probability(Domain):
+    ends = (0.0, 1.0)
+
+    def bound(self, free: np.ndarray, typical: float) -> tuple[np.ndarray, np.ndarray]:
+        return expit(free), log_expit(free) + log_expit(-free)
+
+    def folded(self, free: np.ndarray, typical: float) -> np.ndarray:
+        return (1 + np.sin(free)) / 2
+
+    def as_folded(self, free: float) -> float:
+        return np.arcsin(np.tanh(free / 2))
+
+
 class ClosedUnit(Unit):
     def folded(self, free: np.ndarray, typical: float) -> np.ndarray:
         return np.sin(free)
@@ -71,7 +83,9 @@ class Parameter:
     support: Domain
     prior: Any  # a float if the value is known
     typical: float = 1.0
-    block: Block | None = None  # for an sd: its coefficients, as if it were their only parameter
+    block: Any = (
+        None  # for an sd: the `Block` of its coefficients, as if it were their only parameter
+    )
 
     @property
     def known(self) -> bool:
@@ -95,12 +109,10 @@ class Component(ABC):
 
     def draw(self, rng: np.random.Generator, size: int) -> np.ndarray:
         """Return (size, own) values from the prior."""
-        return np.column_stack(
-            [
-                np.full(size, each.prior) if each.known else each.prior._draw(rng, size)
-                for each in self.parameters
-            ]
-        )
+        found = np.empty((size, len(self.parameters)))
+        for k, each in enumerate(self.parameters):
+            found[:, k] = each.prior if each.known else each.prior._draw(rng, size)
+        return found
 
     def starts(self) -> list[np.ndarray]:
         """Return unconstrained points to search from, if the origin may lie on a plateau."""
@@ -138,16 +150,38 @@ class Hypers:
         self.parameters = [owned[k] for k in order]
         self.places = dict(zip(parts, np.split(order.argsort(), stops), strict=False))
         self.estimated = {k: each.name for k, each in enumerate(self.parameters) if not each.known}
+        # Closed forms have no parts, and hold sigma before their other sds.
+        self._by_name = (
+            {each.name: k for k, each in enumerate(self.parameters)} if parts else {"sigma": 0}
+        )
+        self._additive = not parts or any(each.kind == "sigma" for each in owned)
 
     def __len__(self) -> int:
         return len(self.parameters)
 
+    def place(self, name: str) -> int:
+        return self._by_name[name]
+
+    def __contains__(self, name: str) -> bool:
+        return name in self._by_name
+
+    def value(self, name: str, values: np.ndarray) -> np.ndarray:
+        """Return one parameter's values, without the last axis."""
+        return values[..., self.place(name)]
+
+    def own(self, part: Component, values: np.ndarray) -> np.ndarray:
+        return values[..., self.places[part]]
+
+    def sigma(self, values: np.ndarray) -> np.ndarray:
+        """Return the scale of additive noise, which is 1 under a likelihood that has none."""
+        return self.value("sigma", values) if self._additive else np.ones(values.shape[:-1])
+
     def of_kind(self, kind: str) -> dict[int, str]:
-        """Return the learnt parameters' names, by place."""
+        """Return the estimated parameters' names, by place."""
         return {k: name for k, name in self.estimated.items() if self.parameters[k].kind == kind}
 
     def starts(self) -> np.ndarray:
-        """Return (S, learnt) unconstrained points to search for modes from, the origin first."""
+        """Return (S, estimated) unconstrained points to search for modes from, the origin first."""
         found = [np.zeros(len(self))]
         for part, at in self.places.items():
             for start in part.starts():
@@ -156,13 +190,13 @@ class Hypers:
         return np.array(found)[:, list(self.estimated)]
 
     def bound(self, free: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Take points on the line for the learnt parameters to values, and the log Jacobian."""
-        values, slope = self._known(len(free)), np.zeros(len(free))
+        """Take points on the line for the estimated parameters to values, and the log Jacobian."""
+        values, log_jacobian = self._known(len(free)), np.zeros(len(free))
         for k, column in zip(self.estimated, free.T, strict=True):
             each = self.parameters[k]
             values[:, k], own = each.support.bound(column, each.typical)
-            slope += own
-        return values, slope
+            log_jacobian += own
+        return values, log_jacobian
 
     def folded(self, free: np.ndarray) -> np.ndarray:
         values = self._known(len(free))
@@ -178,12 +212,12 @@ class Hypers:
 
     def reframed(self, free: np.ndarray, back: bool = False) -> tuple[np.ndarray, np.ndarray]:
         """Take points for what the priors are on to those for `bound`, with the log Jacobian."""
-        found, slope = free.copy(), np.zeros(len(free))
+        found, log_jacobian = free.copy(), np.zeros(len(free))
         for part in (each for each in self.places if each.restated):
             at = np.searchsorted(list(self.estimated), self.places[part])
             found[:, at], own = part.reframed(free[:, at], back)
-            slope += own
-        return found, slope
+            log_jacobian += own
+        return found, log_jacobian
 
     def as_folded(self, free: np.ndarray) -> np.ndarray:
         pairs = zip(self.estimated, free, strict=True)
