@@ -11,7 +11,7 @@ from bayeslin._engines import choose
 from bayeslin._engines.fitted import Fitted
 from bayeslin._model import Block
 from bayeslin._model.named_priors import per_row_sigma
-from bayeslin._posterior import FiniteMoments, Interval
+from bayeslin._posterior import Draws, FiniteMoments, Interval
 from bayeslin._posterior.diagnostics import COLUMNS
 from bayeslin._priors import AtMeans, Correlated, Directional, Foreign, MultivariateNormal, Normal
 from bayeslin._threads import blas_for
@@ -35,7 +35,9 @@ def cov(fitted: Fitted) -> pd.DataFrame:
             "`summary` for the sds, or `contrast` for a combination."
         )
     if fitted.problem.coordinates.sparse:
-        table = matrix @ (matrix @ fitted.posterior.covariance()).T
+        table = matrix @ fitted.posterior.covariance()
+        table = np.ascontiguousarray(table.T)  # step by step, so only two copies exist at once
+        table = matrix @ table
     else:
         table = (root := matrix @ fitted.posterior.moments()[1]) @ root.T
     order = np.broadcast_to(fitted.posterior.tails.order_of(matrix), count)
@@ -44,7 +46,7 @@ def cov(fitted: Fitted) -> pd.DataFrame:
     table[heavy, heavy] = np.where(order[heavy] > 1, np.inf, np.nan)
     unknown = fitted.posterior.undefined(matrix)
     table[unknown] = table[:, unknown] = np.nan
-    return pd.DataFrame(table, fitted.names, fitted.names)
+    return pd.DataFrame(table, fitted.names, fitted.names, copy=False)
 
 
 def of_kind(fitted: Fitted, kind: str) -> pd.Series:
@@ -77,7 +79,8 @@ def summary(fitted: Fitted, prob: float, at: Any = slice(None)) -> pd.DataFrame:
 
 
 def diagnostics(fitted: Fitted) -> pd.Series:
-    found = fitted.posterior.diagnostics
+    unrecorded = isinstance(fitted.posterior, Draws) and not fitted.posterior.stats
+    found = {} if unrecorded else fitted.posterior.diagnostics
     if fitted.diagnostics is not None:
         table = pd.DataFrame(fitted.diagnostics, columns=COLUMNS)
         found = {"r_hat": table["r_hat"].max(), **table[["ess_bulk", "ess_tail"]].min()} | found

@@ -124,9 +124,9 @@ class Fit:
         """What the method measured of its own accuracy; empty for a closed form or MAP.
 
         NUTS gives the worst ``r_hat``, ``ess_bulk`` and ``ess_tail``, and its ``divergences``. The
-        collapsed method gives its importance sample's ``ess`` and ``pareto_k``, and the ``error``:
-        the largest standard error of a posterior mean, in posterior sds. That method and the
-        exact method's quadrature also give their number of ``nodes``.
+        collapsed method gives its importance sample's ``pareto_k``, its least ``ess`` for any
+        hyperparameter, and the ``error``: the largest standard error of a posterior mean, in
+        posterior sds. It and the exact method's quadrature also give their number of ``nodes``.
         """
         return parameter_tables.diagnostics(self._fitted)
 

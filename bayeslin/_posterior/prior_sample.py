@@ -52,10 +52,6 @@ class PriorSample(Draws):
             problem=problem,
         )
 
-    @property
-    def diagnostics(self) -> dict[str, float]:
-        return {}
-
     def marginal(self, rows: Any, extra: np.ndarray | None = None) -> Mixed:
         return super().marginal(self.taken(rows), extra)
 
