@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import pandas as pd
 
@@ -20,6 +21,8 @@ _ATTRIBUTE = "bayeslin.rules"
 
 @dataclass(frozen=True)
 class Rule:
+    """Its field names are part of the format of a saved fit."""
+
     kind: str = ""  # "text" is a label kept as written; "" leaves the kind to each file
     styles: tuple[str, ...] = ()  # the decimal marks or date orders that files have shown
     unit: str = ""  # beside each number; "UTC" for times with a zone
@@ -52,10 +55,13 @@ def rules_to_json(rules: Rules) -> str:
 
 
 def rules_from_json(text: str) -> dict[str, Rule]:
+    def field(value: Any) -> Any:
+        return tuple(map(str, value)) if type(value) is list else value
+
     try:
         rules = {
-            name: Rule(**{k: tuple(map(str, v)) if type(v) is list else v for k, v in r.items()})
-            for name, r in json.loads(text).items()
+            name: Rule(**{key: field(value) for key, value in fields.items()})
+            for name, fields in json.loads(text).items()
         }
         if all(rule.kind in _KINDS for rule in rules.values()):
             return rules

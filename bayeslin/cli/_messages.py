@@ -37,13 +37,18 @@ _PHRASES = {
     r"Convert it with pandas\.to_timedelta\(.*?\)\.(?= |$)": "Write such times like 09:30:00.",
     r"Convert it[^.]*(pandas\.to_(numeric|datetime)|\.astype\(float\))`?": "Correct it in the file",
     r" or as None, then convert it with pandas\.to_numeric": ", or leave them empty",
-    r"make (the column a|it an ordered) Categorical[^.]*": "rename them in the file",
+    r"make the column a Categorical[^.]*": "give them clearly different names",
+    r", or make it an ordered Categorical": "",
+    r"convert it with pandas\.to_numeric or read the file with \S+table": "leave out --labels",
+    r"\bformula=(?=[\"'])": "the formula ",
+    r"data=data\.assign\((\w+)=lambda d: range\(len\(d\)\)\)": r"a column `\1` of row numbers",
+    r"For a cycle in clock time use .*": "Write the times with no zone, or in UTC.",
     r" with `\.str\.strip\(\)`| with `\.dt\.tz_localize\(zone\)`, or|, with `\.dt\.tz_conv.*`": "",
     r"set it to NaN, or give its text to `read_table` in `missing_marks`": "use --missing-marks",
     r"`keep_rows=True`": "--keep-rows",
     r"in one call, as a table, a list of tables or a path": "at once, as a pattern such as '*.csv'",
     r"convert it with pandas\.to_datetime": "let it be read as dates",
-    r"Call bl\.fit with all the rows[^.,]*": "Run `bayeslin fit` on all the rows",
+    r"Call bl\.fit with all the rows(?:(?!, or update)[^.])*": "Run `bayeslin fit` on all the rows",
     r" Pass one of your own as functions=\{.*?\}\.": "",
     r"Pass it again: load\(.*": "Use this fit from Python.",
     r"(; to judge the fit on other rows, use|, or) `score`[^.]*": "",
@@ -112,9 +117,10 @@ def _flags(found: re.Match[str]) -> str:
     flags = []
     for name, value in re.findall(_SETTING, found[0]):
         value = re.sub(r"^bl\.", "", value.strip("\"'"))
+        flag = f"--{name.replace('_', '-')}"
         if value == "None":
-            return found[0]
-        if value.endswith("()"):
+            flag, value = "no", flag
+        elif value.endswith("()"):
             value = re.sub(r"\B(?=[A-Z])", "_", value[:-2]).lower()
-        flags += [f"--{name.replace('_', '-')}", f"'{value}'" if "(" in value else value]
+        flags += [flag, f"'{value}'" if re.search("[(~]", value) else value]
     return " ".join(filter(None, flags))

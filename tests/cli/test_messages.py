@@ -16,6 +16,8 @@ from bayeslin.cli._messages import translate
         (f"Use {hint('labels', ['a (b)'])}.", 'Use --labels "a (b)".'),
         (f"Use {hint('skip_lines', [3])}.", "Use --skip-lines 3."),
         ("`weights` is constant in s(x, k=20).", "`weights` is constant in s(x, k=20)."),
+        ('Refit with formula="y ~ s(x)".', 'Refit with the formula "y ~ s(x)".'),
+        ("Refit with noise='~ g', likelihood=None.", "Refit with --noise '~ g' no --likelihood."),
         ("Level \x1b[2J", "Level \\x1b[2J"),
     ],
 )
