@@ -120,7 +120,7 @@ def assert_draws_follow(draws, distribution):
 def test_nuts_finds_the_posterior_of_a_gaussian_mean():
     prior = Normal(3, 0.5)
     fit = bl.fit("y ~ 1", {"y": X}, intercept_prior=prior, sigma=1.5, method="nuts", seed=0)
-    draws = fit.to_arviz().posterior["coef"].to_numpy()[..., 0]
+    draws = fit.to_arviz().posterior["Intercept"].to_numpy()
     assert_draws_follow(draws, normal_mean(X, 1.5, prior))
 
 

@@ -18,9 +18,9 @@ from tests.storage.editing import put_record, record_of
 from tests.storage.models import FUNCTIONS, MODELS, answers, new_rows, table
 
 
-def assert_same(one, other, new):
-    assert_frame_equal(one.summary(), other.summary(), rtol=1e-12, atol=0)
-    assert_frame_equal(one.predict(new), other.predict(new), rtol=1e-12, atol=0)
+def assert_same(one, other, new, rtol=1e-12, atol=0):
+    assert_frame_equal(one.summary(), other.summary(), rtol=rtol, atol=atol)
+    assert_frame_equal(one.predict(new), other.predict(new), rtol=rtol, atol=atol)
     assert one.priors == other.priors
     assert repr(one) == repr(other)
 
@@ -31,9 +31,11 @@ def test_a_loaded_fit_updates_and_refits_as_the_original(name, reloaded):
     fit = MODELS[name](table())
     more = pd.concat([new_rows(), new_rows().assign(y=9.0, g="a" if name == "bases" else "new")])
     loaded = reloaded(fit, functions=FUNCTIONS)
-    assert_same(loaded, fit, new_rows())
-    assert_same(loaded.update(more), fit.update(more), new_rows())
-    assert_same(loaded.refit(sigma=2), fit.refit(sigma=2), new_rows())
+    # Saving triangulates an exactly collinear factor anew, which changes its rounding.
+    tolerance = {"rtol": 1e-9, "atol": 1e-9} if name == "bases" else {}
+    assert_same(loaded, fit, new_rows(), **tolerance)
+    assert_same(loaded.update(more), fit.update(more), new_rows(), **tolerance)
+    assert_same(loaded.refit(sigma=2), fit.refit(sigma=2), new_rows(), **tolerance)
     assert_frame_equal(loaded.loo(table()), fit.loo(table()), rtol=1e-10)
 
 
@@ -134,7 +136,7 @@ def test_a_warning_about_the_data_is_not_repeated(reloaded):
 
 def test_a_long_seed_still_gives_its_draws(reloaded):
     fit = bl.fit("y ~ x", table(), seed=2**128 - 1, draws=4)
-    assert_array_equal(*(each.to_arviz().posterior["coef"] for each in (fit, reloaded(fit))))
+    assert_array_equal(*(each.to_arviz().posterior["x"] for each in (fit, reloaded(fit))))
 
 
 def test_a_big_state_and_a_big_prior(reloaded, tmp_path):
