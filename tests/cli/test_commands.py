@@ -210,7 +210,9 @@ def test_long_predictions_agree_between_formats_and_keep_their_text(shell, monke
 
 def test_predict_reads_levels_as_the_fit_did(shell, runs):
     shell("fit", "runs.csv", "y ~ x + g", *CLASSICAL, "--labels", "g", "--save", "f.nc")
-    rows = shell.json("predict", "f.nc", "-", input="x,g\n1,02\n2,n/a\n")
+    later = "x,g\n1,02\n2,n/a\n"
+    assert "level 'n/a'" in shell.error("predict", "f.nc", "-", input=later)  # kept as written
+    rows = shell.json("predict", "f.nc", "-", "--missing-marks", "n/a", input=later)
     expected = smf.ols("y ~ x + g", runs).fit().predict(pd.DataFrame({"x": [1], "g": ["02"]}))[0]
     assert [row["mean"] for row in rows] == [pytest.approx(expected), None]
 
