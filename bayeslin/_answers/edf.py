@@ -29,9 +29,8 @@ def edf(fitted: Fitted) -> pd.Series:
     with blas_for(problem.size):
         for weights, values, conditional in _nodes(fitted) if design.smooths else ():
             prior = _prior_sds(problem, values) ** 2
-            at_zero = (
-                prior < 1e-100 * problem.hypers.sigma(values)[:, None] ** 2
-            )  # a mode may lie at an sd of 0
+            sigma = problem.hypers.sigma(values)[:, None]
+            at_zero = prior < 1e-100 * sigma**2  # a mode may lie at an sd of 0
             removed = prior - conditional[:, : problem.size]
             each = weights @ (removed / np.where(at_zero, np.inf, prior))
             for term in design.smooths:

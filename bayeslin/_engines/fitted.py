@@ -207,11 +207,9 @@ class Fitted:
     def require_posterior(self, name: str) -> "Fitted":
         """Return the fit, unless it is of the prior alone."""
         if self.is_prior:
-            remedy = "Use `refit(prior_only=False)`."
-            if self.options.response_absent:
-                remedy = "Call bl.fit on data that have the response."
             raise ValueError(
-                f"`{name}` needs a posterior, and this fit has `prior_only=True`. {remedy}"
+                f"`{name}` needs a posterior, and this fit is of the prior. Call bl.fit without "
+                "`prior_only`, on data that have the response."
             )
         return self
 

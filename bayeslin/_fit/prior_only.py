@@ -23,8 +23,13 @@ def with_response(formula: str, data: Any, functions: Any) -> tuple[Any, bool]:
     data = list(data) if isinstance(data, Iterator) else data
     source = Source(data)
     parsed = parse_formula(formula, source.columns, functions or {})
-    needed = {*source.columns, *columns_in(parsed.atoms)}
-    if not (absent := [name for name in columns_in([parsed.response]) if name not in needed]):
+    predictors = columns_in(parsed.atoms)
+    response = [name for name in columns_in([parsed.response]) if name not in predictors]
+    absent = [name for name in response if name not in source.columns]
+    if not absent and source.rows is not None:  # a planned study may have a blank column, or zeros
+        table = next(source.frames(response))
+        absent = response if all(table[name].nunique() < 2 for name in response) else []
+    if not absent:
         return data, False
     source.categories = category_columns(parsed)
     frames = [
@@ -60,7 +65,7 @@ def check_stated(fitted: Fitted) -> Fitted:
     if unstated := from_the_response(fitted):
         listed = "; ".join(f"`{name}` ({option})" for name, option in list(unstated.items())[:8])
         raise ValueError(
-            f"The data have no response `{design.response}`, and these priors take their scale "
-            f"from it: {listed}. State them in the options in brackets, or add the response."
+            f"The response `{design.response}` is absent or constant, and these priors take their "
+            f"scale from it: {listed}. State them in the options in brackets, or add the response."
         )
     return fitted

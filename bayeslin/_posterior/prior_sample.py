@@ -101,9 +101,11 @@ def _finite_moments(problem: Problem) -> FiniteMoments:
             continue
         for k, own in zip(at, np.split(each.block.columns, each.effects), strict=False):
             columns[k].append(own)
+            if each.effects > 1 and not each.block.prior.stated:  # a reported sd mixes them all
+                orders[k] = min(orders[j] for j in at)
     for block in (block for block in problem.blocks if not block.estimated):
         if block.prior._with_sigma:
-            columns[0].append(block.columns)
+            columns[hypers.place("sigma")].append(block.columns)
         elif (order := _order(block.prior)) <= 2:
             orders, columns = [*orders, order], [*columns, [block.columns]]
     directions = np.zeros((problem.count, len(orders)))

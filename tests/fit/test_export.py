@@ -80,6 +80,21 @@ def test_the_log_prior_is_that_of_the_top_level(prior, density):
     assert_allclose(sum(each[0, 3] for each in found.log_prior.data_vars.values()), expected)
 
 
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore::bayeslin.ConvergenceWarning")
+def test_the_log_prior_of_a_horseshoe_under_student_noise():
+    options = {"prior": bl.Horseshoe(1), "likelihood": bl.StudentT(), "sigma": bl.HalfNormal(5)}
+    fit = bl.fit("y ~ x + f", DATA, draws=20, chains=2, seed=0, **options)
+    found = fit.to_arviz(DATA, prior=True)
+    sigma, df, scale = (found.posterior[k] for k in ("sigma", "df", "global_scale(coef)"))
+    median = sigma * (1 / 2) / len(DATA) ** 0.5  # one of three coefficients: odds of 1 to 2
+    expected = stats.halfnorm.logpdf(sigma, 0, 5) + stats.gamma.logpdf(df, 2, 2, 10)
+    assert_allclose(found.log_prior["noise"], expected)
+    assert_allclose(
+        found.log_prior["global_scale(coef)"], stats.halfcauchy.logpdf(scale, 0, median)
+    )
+
+
 def test_the_prior_predictive_is_joint_with_the_prior():
     found = bl.fit("y ~ x", DATA, seed=0, draws=50).to_arviz(DATA, prior=True)
     prior, x = found.prior, found.constant_data["x"]

@@ -37,10 +37,15 @@ def test_draws_and_predictions_are_the_priors():
     assert_frame_equal(bl.fit("y ~ x + (1 | g)", DATA, **options).summary(), fit.summary())
 
 
-@pytest.mark.parametrize("form", ["arrays", "file", "chunks"])
+@pytest.mark.parametrize("form", ["arrays", "file", "chunks", "blank", "zeros"])
 def test_any_source_may_lack_the_response(form, tmp_path):
     DATA[["x"]].to_csv(path := tmp_path / "x.csv", index=False)
-    data = {"file": path, "chunks": iter([DATA[["x"]][:9], DATA[["x"]][9:]])}.get(form)
+    data = {
+        "file": path,
+        "chunks": iter([DATA[["x"]][:9], DATA[["x"]][9:]]),
+        "blank": DATA.assign(y=np.nan),
+        "zeros": DATA.assign(y=0),
+    }.get(form)
     given = (DATA[["x"]],) if data is None else ("log(y) ~ x", data)
     fit = bl.fit(*given, prior_only=True, seed=0, **STATED)
     expected = bl.fit("y ~ x", DATA, prior_only=True, seed=0, **STATED)
