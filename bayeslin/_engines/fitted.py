@@ -214,6 +214,24 @@ class Fitted:
         return self
 
     @property
+    def from_user_draws(self) -> bool:
+        """Whether `Model.with_draws` made it, from a model that may differ from the formula's."""
+        return self.method == "draws"
+
+    def require_own_posterior(self, name: str) -> "Fitted":
+        """Return the fit, unless its draws are the user's own or the prior's."""
+        return self.require_posterior(name).require_refittable(name)
+
+    def require_refittable(self, name: str) -> "Fitted":
+        if self.from_user_draws:
+            raise ValueError(
+                f"`{name}` needs the model that was sampled, and this fit holds only draws from "
+                "`with_draws`. For the formula's own model, call bl.fit. For yours, keep its "
+                "draws, and pass `numpyro.infer.log_likelihood` to ArviZ for leave-one-out."
+            )
+        return self
+
+    @property
     def is_point(self) -> bool:
         """Whether the result is one estimate, not a distribution."""
         return self.posterior.is_point
@@ -249,13 +267,13 @@ class Fitted:
         return infer(problem, self.names, self.method, self.options.settings)[2]
 
 
-def run(
+def pose(
     dataset: Dataset,
     options: Options,
     observations: Observations | None = None,
     priors: Priors | None = None,
-) -> Fitted:
-    """Fit the model. ``observations`` are for a Student-t likelihood, and are not kept."""
+) -> tuple[Options, Priors, Problem]:
+    """Fill in the default priors, and return the problem to solve."""
     options = options.routed(dataset)
     if options.response_absent and not options.prior_only:
         raise ValueError("A posterior needs the response. Call bl.fit on data that have it.")
@@ -275,6 +293,18 @@ def run(
     names = dataset.design.coefficient_names
     for name in set(problem.hypers.estimated.values()).intersection(names):
         raise ValueError(f"The column `{name}` has the name of a parameter. Rename the column.")
+    return options, priors, problem
+
+
+def run(
+    dataset: Dataset,
+    options: Options,
+    observations: Observations | None = None,
+    priors: Priors | None = None,
+) -> Fitted:
+    """Fit the model. ``observations`` are for a Student-t likelihood, and are not kept."""
+    options, priors, problem = pose(dataset, options, observations, priors)
+    names = dataset.design.coefficient_names
     if options.prior_only:
         check_proper(problem, names)
         size = options.settings.chains * options.settings.draws

@@ -53,7 +53,7 @@ def compare(
     fitteds, all_rows, pointwise, table = {}, {}, {}, {}
     for name, fit in fits.items():
         try:
-            fitteds[name] = fit._fitted.require_posterior("compare")
+            fitteds[name] = fit._fitted.require_own_posterior("compare")
             all_rows[name] = training_rows(fit._fitted, data, y, **roles)
         except ValueError as error:
             raise ValueError(f"Cannot compare {name!r}. {error}") from None

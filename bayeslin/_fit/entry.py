@@ -16,8 +16,9 @@ from bayeslin._engines.unused_options import refuse_unused_priors, refuse_unused
 from bayeslin._fit.prior_only import check_stated, placeholder, with_response
 from bayeslin._fit.result import Fit
 from bayeslin._model.named_priors import sigma_column
+from bayeslin._model.problem import Observations
 from bayeslin._priors import Normal
-from bayeslin._sufficient import compress
+from bayeslin._sufficient import Dataset, compress
 from bayeslin._terms.hints import unknown_argument
 from bayeslin._terms.noise import with_noise
 from bayeslin._warnings import warn
@@ -108,16 +109,6 @@ def fit(
     >>> bl.fit("y ~ x", table, prior=bl.Flat()).coef.round(6).to_dict()
     {'Intercept': 1.4, 'x': 0.8}
     """
-    firsts, seconds = ([v for v in pair if v is not None] for pair in ((formula, X), (data, y)))
-    absent = bool(prior_only and firsts and not seconds and not isinstance(firsts[0], str))
-    if absent:
-        seconds = [placeholder(len(firsts[0]))]
-    if len(firsts) != 1 or len(seconds) != 1:
-        raise TypeError("Call it as fit('y ~ x', data) or as fit(X, y).")
-    (first,), (second,) = firsts, seconds
-    if prior_only and isinstance(first, str):
-        second, absent = with_response(first, second, functions)
-    sigma, row_sigma = split_sigma(sigma_column(prior) if sigma is None else sigma)
     options = Options(
         prior=prior,
         intercept_prior=intercept_prior,
@@ -129,17 +120,51 @@ def fit(
         method=method,
         settings=Settings(draws, chains, warmup, target_accept, seed, progress),
         prior_only=prior_only,
-        response_absent=absent,
     )
     refuse_method_of_prior(options, {"method": method})
+    dataset, options, observations = specify(
+        (formula, X), (data, y), options, noise, weights, counts, intercept, missing, functions
+    )
+    fitted = run(dataset, options, observations)
+    refuse_unused_tuning(fitted.method, vars(options.settings))
+    if not prior_only:
+        advise(fitted)
+    return Fit(checked(check_stated(fitted)))
+
+
+def specify(
+    formula_or_X: tuple[Any, Any],
+    data_or_y: tuple[Any, Any],
+    options: Options,
+    noise: str | None,
+    weights: Any,
+    counts: Any,
+    intercept: bool,
+    missing: str,
+    functions: Mapping[str, Callable[..., Any]] | None,
+) -> tuple[Dataset, Options, Observations | None]:
+    """Read the rows that `fit` was given, and check the options against them."""
+    prior, sigma, prior_only = options.prior, options.sigma, options.prior_only
+    firsts, seconds = ([v for v in pair if v is not None] for pair in (formula_or_X, data_or_y))
+    absent = bool(prior_only and firsts and not seconds and not isinstance(firsts[0], str))
+    if absent:
+        seconds = [placeholder(len(firsts[0]))]
+    if len(firsts) != 1 or len(seconds) != 1:
+        raise TypeError("Call it as fit('y ~ x', data) or as fit(X, y).")
+    (first,), (second,) = firsts, seconds
+    if prior_only and isinstance(first, str):
+        second, absent = with_response(first, second, functions)
+    sigma, row_sigma = split_sigma(sigma_column(prior) if sigma is None else sigma)
+    options = replace(options, sigma=sigma, response_absent=absent)
     if noise is not None:
         first = with_noise(first, noise)
     named = prior if isinstance(prior, Mapping) else {}
-    if (likelihood is not None or "likelihood" in named) and isinstance(second, Iterator):
+    if (options.likelihood is not None or "likelihood" in named) and isinstance(second, Iterator):
         second = list(second)  # it is read twice
     roles = {"weights": weights, "counts": counts, "sigma": row_sigma}
     reading: dict[str, Any] = {"intercept": intercept, "missing": missing, "functions": functions}
     reading["flat"] = not isinstance(prior, Normal | None)
+    progress = options.settings.progress
     dataset = compress(first, second, progress=progress, refined=True, **roles, **reading)
     if isinstance(name := getattr(second, "name", None), str) and not isinstance(first, str):
         dataset = replace(dataset, design=replace(dataset.design, response=name))
@@ -159,11 +184,7 @@ def fit(
     if options.likelihood is not None and not prior_only:
         source = (second,) if isinstance(first, str) else (first, second)
         observations = observations_of(dataset.rows(*source, **roles))
-    fitted = run(dataset, options, observations)
-    refuse_unused_tuning(fitted.method, vars(options.settings))
-    if not prior_only:
-        advise(fitted)
-    return Fit(checked(check_stated(fitted)))
+    return dataset, options, observations
 
 
 def load(

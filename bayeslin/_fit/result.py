@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -27,6 +27,10 @@ from bayeslin._fit.draws import draws_table
 from bayeslin._fit.prior_only import check_stated, rows_with_response
 from bayeslin._fit.prior_summary import prior_summary
 from bayeslin._scalars import check_count, check_prob
+from bayeslin._warnings import imported
+
+if TYPE_CHECKING:
+    from bayeslin._fit.numpyro_model import Model
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -116,7 +120,7 @@ class Fit:
     @property
     def log_evidence(self) -> float:
         """The log marginal likelihood, log p(y), for Bayes factors. It needs proper priors."""
-        fitted = self._fitted.require_posterior("log_evidence")
+        fitted = self._fitted.require_own_posterior("log_evidence")
         return log_evidence(fitted.problem, fitted.posterior)
 
     @property
@@ -423,7 +427,7 @@ class Fit:
         """
         data = list(data) if by is not None and isinstance(data, Iterator) else data  # read twice
         roles = {"weights": weights, "counts": counts, "sigma": sigma}
-        rows = training_rows(self._fitted.require_posterior("loo"), data, y, **roles)
+        rows = training_rows(self._fitted.require_own_posterior("loo"), data, y, **roles)
         if by is None:
             return loo.loo(self._fitted, rows)
         folds = loo_by_group.folds_of(self._fitted, rows, by, data, y, **roles)
@@ -442,7 +446,7 @@ class Fit:
 
         Each check is a row, with ``ok`` and a ``finding`` in plain words.
         """
-        fitted = self._fitted.require_posterior("check")
+        fitted = self._fitted.require_own_posterior("check")
         rows = training_rows(fitted, data, y, weights=weights, counts=counts, sigma=sigma)
         return checks.check(fitted, rows, data)
 
@@ -453,11 +457,12 @@ class Fit:
         Monte Carlo standard errors: beyond about 4, they disagree. A method that the model does
         not allow is NaN, with a warning.
         """
-        fitted = self._fitted.require_posterior("compare_methods")
+        fitted = self._fitted.require_own_posterior("compare_methods")
         return parameter_tables.compare_methods(fitted, check_seed(seed))
 
     def refit(self, **options: Any) -> "Fit":
         """Return a fit of the same rows with some of `fit`'s priors or sampler options changed."""
+        self._fitted.require_refittable("refit")
         if "sigma" in options:
             options["sigma"], per_row = split_sigma(options["sigma"])
             if per_row is not None or self._fitted.dataset.roles.sigma is not None:
@@ -480,7 +485,7 @@ class Fit:
 
         New levels are taken, and default priors are read again from all the rows.
         """
-        options = self._fitted.require_posterior("update").options
+        options = self._fitted.require_own_posterior("update").options
         roles = {"weights": weights, "counts": counts, "sigma": sigma}
         dataset = self._fitted.dataset.update(data, y, progress=options.settings.progress, **roles)
         return Fit(checked(run(dataset, options)))
@@ -513,6 +518,10 @@ class Fit:
         rng = np.random.default_rng(seed).spawn(1)[0]  # apart from the stream that a fit drew from
         return as_installed(to_tree(self._fitted, rng, prior, data, y, **roles))
 
+    def numpyro_model(self) -> "Model":
+        """Return the model as a NumPyro function, with this fit's knots, levels and priors."""
+        return imported("bayeslin._fit.numpyro_model").Model._of(self._fitted)  # it imports JAX
+
     def save(self, path: str | os.PathLike[str], *, keep_rows: bool = False) -> None:
         """Write one netCDF file, which `load` and ArviZ open. A failure changes nothing.
 
@@ -522,7 +531,7 @@ class Fit:
         from bayeslin._fit.export import file_tree
         from bayeslin._storage import write
 
-        fitted = self._fitted.require_posterior("save")
+        fitted = self._fitted.require_own_posterior("save")
         rng = np.random.default_rng(fitted.options.settings.seed or 0)
         write(path, fitted, file_tree(fitted, rng), keep_rows)
 

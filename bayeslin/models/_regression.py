@@ -13,6 +13,7 @@ from numpyro.distributions import constraints, transforms
 
 from bayeslin._model.defaults import Defaults
 from bayeslin._numerics.triangular import r_factor
+from bayeslin._numpyro.distributions import Density, normal_log_likelihood
 from bayeslin._priors import (
     AtMeans,
     Flat,
@@ -26,7 +27,6 @@ from bayeslin._priors import (
 from bayeslin._sufficient.array_pass import factor_of
 from bayeslin._sufficient.factor import Factor, positive
 from bayeslin._terms.design import array_design
-from bayeslin.models._distributions import Density, normal_log_likelihood
 
 
 def linear_regression(

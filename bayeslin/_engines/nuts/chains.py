@@ -4,7 +4,7 @@ import os
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import jax
 import jax.numpy as jnp
@@ -13,8 +13,6 @@ from jax.flatten_util import ravel_pytree
 
 from bayeslin._engines.nuts.compiled import compiled
 from bayeslin._engines.nuts.kernels import STATS, Kernel
-from bayeslin._engines.nuts.target import Target
-from bayeslin._engines.nuts.whiten import Whitened
 from bayeslin._engines.settings import Settings
 from bayeslin._jax import float64
 from bayeslin._progress import progress_bar
@@ -26,27 +24,45 @@ _FIRST_LEG_WORK = 2**24  # leapfrogs times the target's numbers
 _SHORT_BATCH, _LONGEST_BATCH, _BATCH_CELLS = 40, 1280, 2**17  # steps whose noise is drawn at once
 
 
+class Target(Protocol):
+    """A pytree, so that its numbers are arguments of the compiled sampler."""
+
+    def log_density(self, position: Any) -> Any: ...
+
+    def parameters(self, position: Any, noise: Any) -> tuple[Any, Any]:
+        """Return the coefficients and the hyperparameters."""
+
+
+class Sizes(NamedTuple):
+    position: int
+    coefficients: int
+    noise: int  # standard Normals, to draw any coefficients that were integrated out
+
+
 class Tuning(NamedTuple):
     warmup: int
     target_accept: float
     kernel: Kernel
 
+    def under(self, settings: Settings) -> "Tuning":
+        """Return the tuning with whatever the user chose."""
+        return self._replace(
+            warmup=self.warmup if settings.warmup is None else settings.warmup,
+            target_accept=settings.target_accept or self.target_accept,
+        )
+
 
 def run_chains(
-    whitened: Whitened, settings: Settings, tuning: Tuning
+    target: Target, sizes: Sizes, settings: Settings, tuning: Tuning
 ) -> tuple[np.ndarray, np.ndarray, dict[str, np.ndarray]]:
     """Return the two `Target.parameters`, (chains, draws, ·), and the sampler's statistics."""
-    size, dimension, steps = (
-        len(whitened.centre),
-        whitened.dimension,
-        tuning.warmup + settings.draws,
-    )
+    (dimension, size, extra_noise), steps = sizes, tuning.warmup + settings.draws
     # Once, or every leg would copy a large target.
-    target, accept = jax.device_put((whitened.target, tuning.target_accept))
-    batch = int(np.clip(_BATCH_CELLS // size, _SHORT_BATCH, _LONGEST_BATCH))
+    target, accept = jax.device_put((target, tuning.target_accept))
+    batch = int(np.clip(_BATCH_CELLS // (dimension + extra_noise), _SHORT_BATCH, _LONGEST_BATCH))
     first_leg = _FIRST_LEG_WORK / (1000 + sum(map(np.size, jax.tree.leaves(target))))
     # A step's noise is for its momentum, and for any coefficients that were integrated out.
-    noise_shape = (batch, dimension + size * (target.joint is None))
+    noise_shape = (batch, dimension + extra_noise)
     room = tuning.kernel.room(dimension)
     no_keys = np.zeros((batch, 1), np.uint32)
     shapes = (np.zeros(dimension), np.zeros(room), np.zeros(noise_shape), no_keys)
@@ -81,7 +97,12 @@ def run_chains(
         finally:
             stop.set()
             pool.shutdown(wait=False)
-    u, hyper, rest = np.split(record, [size, record.shape[2] - len(STATS)], axis=2)
+    u, hyper, rest = np.split(record, [size, -len(STATS)], axis=2)
+    if not (np.isfinite(u).all() and np.isfinite(rest[..., STATS.index("lp")]).all()):
+        raise ValueError(
+            "NUTS found no point where the density is finite. Check that the priors allow values "
+            "on the scale of the data."
+        )
     stats = {name: rest[..., k].copy() for k, name in enumerate(STATS)}
     stats |= {"diverging": stats["diverging"] > 0, "n_steps": stats["n_steps"].astype(int)}
     return u, hyper, stats

@@ -17,7 +17,8 @@ from bayeslin._engines.nuts.scales import Guess, Reader, density_of, is_bounded
 from bayeslin._hyperparameters import Parameter
 from bayeslin._model import Problem
 from bayeslin._model.covariances import Correlation, Covariance, Shrinkage, Tensor
-from bayeslin.models._distributions import Density, pytree
+from bayeslin._numpyro.distributions import Density, pytree
+from bayeslin._numpyro.random_effects import partial_correlations, transformed
 
 _NEAR = 10.0  # as a lever
 
@@ -124,7 +125,7 @@ class CorrelatedLaw:
         q, laws = len(self.sds), [law.distribution() for law in self.sds]
         sds = jnp.stack([reader.within(law.support) for law in laws])
         unit = reader.within(dist.constraints.corr_cholesky, (q, q))
-        stated_sds, stated_unit = _turned(self.to_prior, sds, unit)
+        stated_sds, stated_unit = transformed(self.to_prior, sds, unit)
         for law, sd in zip(laws, stated_sds, strict=True):
             reader.weigh(law, sd)
         reader.weigh(dist.LKJCholesky(q, self.concentration), stated_unit)
@@ -132,28 +133,13 @@ class CorrelatedLaw:
         reader.prior -= _stretch(stated_unit)
         # The two covariances are linear in each other, and each has the volume of its sds ** q.
         reader.jacobian += _stretch(unit) + q * jnp.log(sds / stated_sds).sum()
-        sds, unit = _turned(self.to_centred, sds, unit)
-        pairs = zip(*np.triu_indices(q, 1), strict=True)
-        partials = [unit[b, a] / jnp.linalg.norm(unit[b, a:]) for a, b in pairs]
-        return [*sds, *partials], (sds[:, None] * unit)[..., None]
+        sds, unit = transformed(self.to_centred, sds, unit)
+        return [*sds, *partial_correlations(unit)], (sds[:, None] * unit)[..., None]
 
 
 def _stretch(unit: Any) -> Any:
     """Return the log Jacobian from a correlation matrix's Cholesky factor to the matrix."""
     return (np.arange(len(unit))[::-1] * jnp.log(jnp.diag(unit))).sum()
-
-
-def _turned(matrix: Any, sds: Any, unit: Any) -> tuple[Any, Any]:
-    """Return the sds and the correlations' factor of ``matrix @ effects``, squaring nothing."""
-    if matrix is None:
-        return sds, unit
-    rows, columns = ((matrix * sds)[:, :, None] * unit).sum(axis=1), []
-    sds = jnp.linalg.norm(rows, axis=1)
-    for k in range(len(sds)):
-        axis = rows[k] / jnp.linalg.norm(rows[k])
-        columns.append((rows * axis).sum(axis=1))
-        rows -= columns[-1][:, None] * axis
-    return sds, jnp.tril(jnp.stack(columns, axis=1)) / sds[:, None]
 
 
 LAWS: dict[type[Covariance], Any] = {

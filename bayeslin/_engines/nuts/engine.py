@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from bayeslin._engines.nuts.chains import Tuning, run_chains
+from bayeslin._engines.nuts.chains import Sizes, Tuning, run_chains
 from bayeslin._engines.nuts.kernels import Kernel
 from bayeslin._engines.nuts.multimodality import survey
 from bayeslin._engines.nuts.whiten import Whitened, whiten
@@ -26,32 +26,24 @@ def infer(problem: Problem, settings: Settings) -> Draws:
         whitened = whiten(problem)
         found, target = survey(problem, whitened), whitened.target
         whitened = replace(whitened, target=replace(target, axes=found.centred(target.axes)))
-        u, values, stats = run_chains(whitened, settings, _tuning(problem, whitened, settings))
+        sizes = Sizes(whitened.dimension, problem.size, problem.size * (target.joint is None))
+        tuning = _tuning(problem, whitened).under(settings)
+        u, values, stats = run_chains(whitened.target, sizes, settings, tuning)
     phi = whitened.centre + u @ whitened.basis.T
-    if not (np.isfinite(phi).all() and np.isfinite(stats["lp"]).all()):
-        raise ValueError(
-            "NUTS found no point where the density is finite. Check that the priors allow values "
-            "on the scale of the data."
-        )
     hyper, free = np.split(values, [len(problem.hypers)], axis=2)
     found.check(np.vstack(list(free)), "NUTS")
     return Draws.of(problem, phi, hyper.copy(), stats)
 
 
-def _tuning(problem: Problem, whitened: Whitened, settings: Settings) -> Tuning:
+def _tuning(problem: Problem, whitened: Whitened) -> Tuning:
     """Spend on adaptation in proportion to how far the target may be from a standard Normal."""
     priors = [each.prior for each in (*problem.hypers.parameters, *problem.blocks)]
     few_rows = problem.n - problem.size < _FEW_ROWS and not problem.sigma_known
     if any(isinstance(prior, Foreign) for prior in priors):
         mass = "dense" if whitened.dimension <= _DENSE_MASS_LIMIT else "diagonal"
-        tuning = Tuning(1000, 0.95, Kernel(mass))
-    elif problem.gaussian and any(block.prior._local for block in problem.blocks):
-        tuning = Tuning(300, 0.85, Kernel("diagonal"))
-    elif few_rows or not problem.only_sigma:
-        tuning = Tuning(300, 0.95, Kernel("diagonal"))
-    else:
-        tuning = NEAR_NORMAL
-    return tuning._replace(
-        warmup=tuning.warmup if settings.warmup is None else settings.warmup,
-        target_accept=settings.target_accept or tuning.target_accept,
-    )
+        return Tuning(1000, 0.95, Kernel(mass))
+    if problem.gaussian and any(block.prior._local for block in problem.blocks):
+        return Tuning(300, 0.85, Kernel("diagonal"))
+    if few_rows or not problem.only_sigma:
+        return Tuning(300, 0.95, Kernel("diagonal"))
+    return NEAR_NORMAL

@@ -13,8 +13,8 @@ import numpyro.distributions as dist
 from bayeslin._engines.nuts.levels import log_volume, standardised
 from bayeslin._engines.nuts.marginal import Span
 from bayeslin._engines.nuts.scales import Scales
-from bayeslin.models import _distributions
-from bayeslin.models._distributions import Density, log_prob, pytree, static
+from bayeslin._numpyro import distributions
+from bayeslin._numpyro.distributions import Density, log_prob, pytree, static
 
 _SMALL, _SPARSE = 20_000, 0.1
 
@@ -78,7 +78,7 @@ class Joint:
 
     def log_density(self, scales: Scales, u: Any) -> Any:
         """The density of u and the data given the scales, up to a constant."""
-        total = _distributions.normal_log_likelihood(self.scaled.at(u), self.count, scales.sigma)
+        total = distributions.normal_log_likelihood(self.scaled.at(u), self.count, scales.sigma)
         total -= 0.5 * self.fixed.at(u)
         for span in self.estimated:
             root = scales.roots[span.block]

@@ -11,6 +11,8 @@ import jax
 import jax.numpy as jnp
 from jax.scipy.linalg import solve_triangular
 
+from bayeslin._numpyro.autoregression import inner
+
 # Up to this size, inline arithmetic beats calling BLAS or LAPACK from the sampler's loop.
 INLINE = 6
 
@@ -117,11 +119,6 @@ def _through_rows_slopes(primals: Any, tangents: Any) -> tuple[Any, Any]:
     cross, change = dense.T @ own, 2 * sds * tangents[1]
     slopes = -(cross * change) @ cross.T, ((own**2).sum(axis=0) * change).sum()
     return (dense.T @ dense, 2 * jnp.log(jnp.diag(lower)).sum()), slopes
-
-
-def inner(a: Any, b: Any) -> Any:
-    """Return aᵀb at each level."""
-    return (a[:, :, None] * b[:, None]).sum(axis=0)
 
 
 def times(matrices: Any, vectors: Any) -> Any:

@@ -15,8 +15,8 @@ from jax.scipy.linalg import solve_triangular
 
 from bayeslin._engines.nuts.levels import INLINE, Wave, Wide, inner, log_volume
 from bayeslin._engines.nuts.scales import Scales
-from bayeslin.models import _distributions
-from bayeslin.models._distributions import pytree, static
+from bayeslin._numpyro import distributions
+from bayeslin._numpyro.distributions import pytree, static
 
 
 class Span(NamedTuple):
@@ -81,7 +81,7 @@ class Integrated:
         squares = jnp.abs(squares) + 1e-15 * self.scaled[-1, -1]
         estimated = self.spans[-1].stop if self.spans else 0
         unlearnt = self.first_dense + len(dense) - 1 - estimated
-        fit = _distributions.normal_log_likelihood(squares, self.count - unlearnt, scales.sigma)
+        fit = distributions.normal_log_likelihood(squares, self.count - unlearnt, scales.sigma)
         return fit - 0.5 * sum((wave.log_determinant for wave in solved), log_determinant)
 
     def coefficients(self, scales: Scales, z: Any) -> tuple[Any, Any]:

@@ -9,10 +9,10 @@ import numpyro.distributions as dist
 from numpyro.distributions import constraints
 
 from bayeslin._engines.nuts.scales import Guess, Reader, density_of, is_bounded
-from bayeslin._engines.nuts.series import Recursion
 from bayeslin._likelihoods import Gaussian, Likelihood, Student
 from bayeslin._model.noise import Structured
-from bayeslin.models._distributions import Density, pytree, static
+from bayeslin._numpyro.autoregression import Recursion
+from bayeslin._numpyro.distributions import Density, pytree, static
 
 
 @pytree

@@ -14,8 +14,8 @@ from numpyro.distributions import biject_to
 from scipy.special import logit
 
 from bayeslin._hyperparameters import Parameter
+from bayeslin._numpyro.distributions import Density, log_prob, pytree, static
 from bayeslin._priors import Foreign
-from bayeslin.models._distributions import Density, log_prob, pytree, static
 
 NO_KNEE = -1e4
 

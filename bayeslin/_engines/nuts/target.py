@@ -14,7 +14,7 @@ from bayeslin._engines.nuts.joint import Joint
 from bayeslin._engines.nuts.marginal import Integrated
 from bayeslin._engines.nuts.scales import Reader, ScaleLaws, Scales
 from bayeslin._engines.nuts.varying import Decorrelated
-from bayeslin.models._distributions import pytree
+from bayeslin._numpyro.distributions import pytree
 
 # How fast a log sd falls below its knee. From 0.3 to 1 mix alike, and less takes fewer steps.
 _BEND = 0.3

@@ -11,11 +11,11 @@ from bayeslin._engines.nuts.levels import Wave, inner
 from bayeslin._engines.nuts.marginal import Integrated
 from bayeslin._engines.nuts.ordering import arrange
 from bayeslin._engines.nuts.scales import Scales
-from bayeslin._engines.nuts.series import Lanes
 from bayeslin._model import Problem
+from bayeslin._numpyro.autoregression import Segments
+from bayeslin._numpyro.distributions import pytree
 from bayeslin._sufficient.lagged import Lagged, Slab
 from bayeslin._terms.groups import level_columns
-from bayeslin.models._distributions import pytree
 
 _MOST_CELLS = 5e7
 
@@ -30,7 +30,7 @@ class Decorrelated:
     packed_z: Any  # (p + 1, k, m), less its centre
     held: Any  # (w, n): rows in order, for the filter
     held_z: Any
-    lanes: Lanes | None
+    lanes: Segments | None
     codes: tuple[Any, ...]  # each wave's level in the packed rows, then in the filter's
     total_z: Any  # over all the rows
     unbroken: Any  # how many rows the packed ones stand for
@@ -107,7 +107,7 @@ def varying(problem: Problem, sigma: float) -> tuple[Decorrelated, np.ndarray, n
         packed_z=summary.packed.z - centred,
         held=in_basis(spelled[-1], count + series),
         held_z=summary.held.z - centred,
-        lanes=Lanes.of(summary.gaps, wanted, summary.p) if len(wanted) else None,
+        lanes=Segments.of(summary.gaps, wanted, summary.p) if len(wanted) else None,
         codes=tuple(np.append(own[:count], own[count + series[wanted]]) for own in codes),
         total_z=summary.moments.n * (summary.moments.means[:-1] - model.centre),
         unbroken=float(summary.moments.n - len(wanted)),

@@ -15,10 +15,10 @@ from bayeslin._engines.nuts.scales import NO_KNEE, Guess, ScaleLaws
 from bayeslin._engines.nuts.target import Axes, Diagonal, Target, Wall
 from bayeslin._engines.nuts.varying import Decorrelated, varying
 from bayeslin._model import Block, Problem
+from bayeslin._numpyro.distributions import Density
 from bayeslin._priors import Foreign
 from bayeslin._solve.decompose import residuals
 from bayeslin._solve.few_scales import Pencil
-from bayeslin.models._distributions import Density
 
 # In whitened coordinates, a curvature this small changes no probability.
 _NEGLIGIBLE = 1e-10

@@ -14,7 +14,7 @@ from tqdm import tqdm
 
 import bayeslin as bl
 from bayeslin._engines.nuts import chains, compiled, whiten
-from bayeslin.models import _distributions
+from bayeslin._numpyro import distributions
 from tests.engines.test_exact import rows
 from tests.oracles import (
     DenseMixture,
@@ -161,9 +161,9 @@ def test_a_wrong_whitening_costs_only_speed(monkeypatch):
 
 
 def test_a_wrong_likelihood_shows_in_the_comparison(monkeypatch):
-    fit, right = bl.fit(*rows(60, 3)[:2]), _distributions.normal_log_likelihood
+    fit, right = bl.fit(*rows(60, 3)[:2]), distributions.normal_log_likelihood
     assert fit.compare_methods(seed=0)[["z_mean", "z_sd"]].abs().max().max() < 4
-    monkeypatch.setattr(_distributions, "normal_log_likelihood", lambda *given: 2 * right(*given))
+    monkeypatch.setattr(distributions, "normal_log_likelihood", lambda *given: 2 * right(*given))
     monkeypatch.setattr(compiled, "_compile", compiled._compile.__wrapped__)
     assert fit.compare_methods(seed=0)["z_sd"].max() < -8
 
