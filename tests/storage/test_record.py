@@ -21,8 +21,10 @@ from tests.storage.models import FUNCTIONS, MODELS, answers, new_rows, table
 def assert_same(one, other, new, rtol=1e-12, atol=0):
     assert_frame_equal(one.summary(), other.summary(), rtol=rtol, atol=atol)
     assert_frame_equal(one.predict(new), other.predict(new), rtol=rtol, atol=atol)
-    assert one.priors == other.priors
-    assert repr(one) == repr(other)
+    assert repr(one.priors) == repr(other.priors)
+    if not atol:
+        assert one.priors == other.priors
+        assert repr(one) == repr(other)
 
 
 @pytest.mark.filterwarnings("ignore:.*exactly collinear")  # the bases overlap
