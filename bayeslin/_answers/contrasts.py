@@ -77,8 +77,8 @@ def contrast(
     change = difference(groups)
     if fitted.dataset.roles.counts is True and any(each is None for each in counts):
         other = difference(groups, arbitrary=True)
-        rows = (fitted.problem.padded(row[None]) for row in (change.row, other.row - change.row))
-        check_counts(fitted, *rows, np.array([other.offset - change.offset]))
+        row, moved = (fitted.problem.padded(r[None]) for r in (change.row, other.row - change.row))
+        check_counts(fitted, row, moved, np.array([other.offset - change.offset]))
     problem, extra = fitted.problem, np.zeros((1, len(fitted.problem.hypers)))
     for (k, _), multipliers in change.new.items():
         covariance = problem.covariances[k]

@@ -54,7 +54,7 @@ def to_tree(
         check_proper(problem, fitted.names)
     read = None if data is None else _read(fitted, size, data, y, **roles)
     phi, hyper = _sample(fitted, rng, size)
-    groups = {}
+    groups: dict[str, xr.Dataset] = {}
     if fitted.is_prior:
         groups |= _drawn(fitted, "prior", 1, phi, hyper, read, rng)
     else:

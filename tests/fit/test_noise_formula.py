@@ -65,7 +65,7 @@ def test_new_series_and_levels_may_come_later(route):
 )
 def test_a_saved_fit_answers_as_it_did(formula, method, noise, tmp_path):
     fit = bl.fit(formula, rows := table(), noise=noise, method=method, draws=100)
-    fit.save(tmp_path / "fit.nc", keep_rows=noise == BOTH)  # its short series give rows away
+    fit.save(tmp_path / "fit.nc", keep_rows="g" in noise)  # some rows are alone in their cells
     new = rows.assign(t=rows.t + 8)
     for again in (bl.load(tmp_path / "fit.nc"), pickle.loads(pickle.dumps(fit))):
         assert_frame_equal(again.summary(), fit.summary())
