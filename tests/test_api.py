@@ -1,6 +1,6 @@
 """Public names and signatures are promises. Every call in `api.txt` must still mean the same.
 
-A new name needs a line there, which ``python -m tests.test_api`` adds. A new keyword does not.
+``python -m tests.test_api`` pins new names and keywords, and leaves a broken promise as it is.
 """
 
 import ast
@@ -133,5 +133,8 @@ def test_every_function_has_an_example():
 
 
 if __name__ == "__main__":
-    lines = by_name(public_api()) | by_name(pinned())
+    lines = by_name(public_api())
+    for name, released in by_name(pinned()).items():
+        if name not in lines or not still_binds(released, lines[name]):
+            lines[name] = released
     PINNED.write_text("".join(f"{name}{call or ''}\n" for name, call in lines.items()), "utf-8")

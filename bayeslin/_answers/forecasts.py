@@ -9,7 +9,6 @@ from bayeslin._answers.queries import Query
 from bayeslin._engines.fitted import Fitted
 from bayeslin._model.noise import Structured
 from bayeslin._posterior import FiniteMoments, Interval, Posterior
-from bayeslin._posterior.base import draw_blocks
 from bayeslin._posterior.marginals import Marginal, Mixed
 from bayeslin._terms.groups import level_columns
 from bayeslin._terms.noise import NoiseRows
@@ -169,10 +168,10 @@ class Forecaster:
     ) -> np.ndarray:
         """Return the log density of independent rows' y, given (draws, rows) linear predictors."""
         found = np.empty_like(means)
-        for at in draw_blocks(*means.shape):
-            values = self.fitted.problem.likelihood_values(hyper[at]) | {
-                "sigma": self.sds(hyper[at], query)
-            }
+        step = max(_BLOCK_CELLS // means.shape[1], 1)
+        for at in (slice(start, start + step) for start in range(0, len(hyper), step)):
+            values = self.fitted.problem.likelihood_values(hyper[at])
+            values |= {"sigma": self.sds(hyper[at], query)}
             found[at] = self.noise.log_density(y, means[at], values)
         return found
 

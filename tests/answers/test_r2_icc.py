@@ -146,7 +146,7 @@ def test_answers_under_a_noise_formula(data):
     plain = (fit.coef["x"] * rows["x"]).var()
     assert_allclose(fit.r2(rows)["mean"].iloc[0], plain / (plain + fit.scales.iloc[0] ** 2 + noise))
     assert_allclose(fit.slopes("x", rows[["x"]]).loc["x"], fit.summary().loc["x"], rtol=1e-6)
-    with pytest.raises(ValueError, match="no one ICC"):
+    with pytest.raises(ValueError, match="its own ICC"):
         fit.icc()
     with pytest.raises(ValueError, match="must name a predictor"):
         fit.means("z", rows, at=[0, 1])

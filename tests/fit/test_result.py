@@ -181,7 +181,7 @@ def test_repr_keeps_names_as_text():
         ({"sigma": bl.Normal()}, TypeError, "positive number"),
         ({"sigma": -1}, ValueError, "above 0"),
         ({"scale_prior": bl.Flat()}, ValueError, "has none"),
-        ({"likelihood": "t"}, TypeError, "StudentT"),
+        ({"likelihood": "t"}, ValueError, "StudentT"),
         ({"draws": 0}, ValueError, "draws"),
         ({"seed": -1}, ValueError, "seed"),
         ({"target_accept": 95}, ValueError, "between 0 and 1"),
