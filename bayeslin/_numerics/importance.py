@@ -15,19 +15,29 @@ from bayeslin._numerics import lattice, mode_search, newton, pareto
 from bayeslin._numerics.newton import LogDensity
 from bayeslin._numerics.proposal import Proposal
 from bayeslin._numerics.surrogate import Surrogate
-from bayeslin._numerics.weighted_sample import effective_size, quantiles, systematic
+from bayeslin._numerics.weighted_sample import (
+    effective_size,
+    least_effective_size,
+    quantiles,
+    systematic,
+)
 
 Natural = Callable[[np.ndarray], np.ndarray]  # (N, d) -> (N, m)
 
 _TOLERANCE = np.array([0.05, 0.05, 0.15, 0.15])  # in sds: of a mean, an sd and an interval's ends
-# Standard errors as fractions of the tolerance: at which to stop, and above which to warn.
-_TARGET, _ACCEPTABLE = 0.3, 0.5
+_TARGET = 0.3  # the standard error at which to stop, as a fraction of the tolerance
+# Effective sample sizes: one that is enough once time is short, and the least that NUTS accepts.
+_ENOUGH_ESS, _MIN_ESS = 1000, 400
+_DEFAULT_SIZE = 4000  # a larger `size` raises those sought, and the budgets, in proportion
 _TAIL_EMPHASIS = 0.35  # times a squared z score: the best proposal for a variance has longer tails
 _REPLICATES = 8  # few, since a larger lattice is more uniform
 _RADIUS = 40.0  # from the main mode, in log sds: mass that far out means an improper posterior
 _EXPENSIVE = 5e-5  # seconds a point, from which a surrogate pays for its regression
-_SECONDS = 6.0  # the budget: about what NUTS takes to start
-_MIN_POINTS, _MAX_POINTS = 4000, 300_000  # bounds on that budget, for accuracy and for memory
+# The seconds spent on `_TARGET`. Beyond ten dimensions its worst case is seldom within reach.
+_SECONDS, _SECONDS_IF_MANY, _MANY = 6.0, 1.0, 10
+_OVERHEAD = 2e-6  # seconds for each point and dimension, in the proposals and the diagnostics
+_MAX_SECONDS = 60.0  # spent on `_ENOUGH_ESS`: NUTS would need far more points than these
+_MIN_POINTS, _MAX_POINTS = 8000, 300_000  # bounds on that budget, for accuracy and for memory
 _DEGENERATE_POINTS, _DEGENERATE_ESS = 40_000, 50  # a sample this degenerate never recovers
 _MAX_FITTED = 6000  # points that EM sees, which bounds its cost
 # The error allowed in a surrogate's log density, by round: few points can hide a large one.
@@ -38,11 +48,25 @@ class Integral(NamedTuple):
     points: np.ndarray  # (N, d); under a surrogate, the density was not evaluated at them
     weights: np.ndarray  # (N,): positive, and summing to 1
     log_total: float
-    ess: float
+    ess: float  # the smallest of any coordinate
     pareto_k: float
     error: float  # the largest standard error of a mean, in sds; a third of an interval end's
     reliable: bool
     reason: str  # why not, as a clause; else empty
+
+
+class _Budget(NamedTuple):
+    size: float  # Kish's effective size that is sought
+    enough: float  # the `least_effective_size` that will do after `patience` points
+    patience: float
+    limit: float  # points
+
+    @classmethod
+    def of(cls, size: float, d: int, cost: float) -> "_Budget":
+        scale = max(size / _DEFAULT_SIZE, 1)
+        limit = min(scale * max(_MAX_SECONDS / cost, _MIN_POINTS), _MAX_POINTS)
+        patience = _SECONDS / cost if d <= _MANY else _SECONDS_IF_MANY / (cost + _OVERHEAD * d)
+        return cls(size, scale * _ENOUGH_ESS, 0.8 * min(scale * patience, limit), limit)
 
 
 def integrate(
@@ -55,7 +79,7 @@ def integrate(
     step: Callable[[int], object] = lambda count: None,
     natural: Natural = np.asarray,
 ) -> Integral:
-    """Return a weighted sample of the density, worth at least ``size`` draws if that is affordable.
+    """Return a weighted sample of the density, of effective size ``size`` if that is affordable.
 
     ``start`` is (d,), or (S, d) to search from several places. ``cost`` is the seconds that a point
     takes, and ``step`` is told the size of each batch evaluated. The errors are judged on
@@ -76,13 +100,10 @@ def integrate(
         return Integral(starts[:1], np.ones(1), -np.inf, 1, np.inf, np.inf, False, reason)
     sample = _Sample(logp, modes[0].at, natural, rng)
     proposals = [mode_search.initial_proposal(sample.evaluate, mode) for mode in modes]
-    if (
-        cost > _EXPENSIVE
-        and len(modes) == 1
-        and (found := _by_surrogate(sample, proposals[0], size))
-    ):
-        return found
-    return _refine(sample, proposals, size, np.clip(_SECONDS / cost, _MIN_POINTS, _MAX_POINTS))
+    budget = _Budget.of(size, starts.shape[1], cost)
+    emulate = cost > _EXPENSIVE and len(modes) == 1
+    found = _by_surrogate(sample, proposals[0], budget) if emulate else None
+    return found or _refine(sample, proposals, budget)
 
 
 class _Sample:
@@ -125,8 +146,8 @@ class _Sample:
         self.weights = softmax(self.log_weights)
         self.ess = effective_size(self.weights)
 
-    def refit(self, own: np.ndarray) -> Proposal:
-        """Return a proposal for the points at these indices."""
+    def refit(self, initial: Proposal, own: np.ndarray) -> Proposal:
+        """Return a mode's initial proposal, refitted to the points at these indices."""
         d, weights = len(self.centre), self.weights[own] + 1e-300
         weights = weights * self._tail_emphasis(own)
         # Truncating the largest weights keeps the proposal from collapsing onto their points.
@@ -137,7 +158,7 @@ class _Sample:
         weights = weights / weights.sum()
         parts = int(np.clip(effective_size(weights) / (25 * d), 1, 8))
         even = self.ess > 0.7 * len(self.points)
-        return Proposal.fitted(self.points[own], weights, 1 if even else parts)
+        return initial.refitted(self.points[own], weights, 1 if even else parts)
 
     @np.errstate(all="ignore")
     def _tail_emphasis(self, own: np.ndarray) -> np.ndarray:
@@ -171,69 +192,90 @@ class _Sample:
         errors = np.sqrt((sums**2).sum(axis=1) * _REPLICATES / (_REPLICATES - 1))
         return float(np.nan_to_num(errors / _TOLERANCE[:, None]).max())
 
+    def least_ess(self) -> float:
+        return least_effective_size(self.points, self.weights)
+
     def pareto_k(self) -> float:
         return float(pareto.smooth(self.log_weights)[1])
 
     def result(self, reason: str, error: float) -> Integral:
         kept = self.weights > 1e-14
         weights, total = self.weights[kept], float(logsumexp(self.log_weights))
-        quality = self.ess, self.pareto_k(), error * _TOLERANCE[0], not reason, reason
+        quality = self.least_ess(), self.pareto_k(), error * _TOLERANCE[0], not reason, reason
         return Integral(self.points[kept], weights / weights.sum(), total, *quality)
 
 
-def _refine(sample: _Sample, proposals: list[Proposal], size: float, budget: float) -> Integral:
-    """Add rounds until the errors are small, or ``budget`` points are spent."""
-    d = len(sample.centre)
-    for initial in proposals:
-        sample.add(initial, min(max(1000, 150 * d), budget / 8))
+def _refine(sample: _Sample, proposals: list[Proposal], budget: _Budget) -> Integral:
+    """Add rounds until the errors are small or, once time is short, the effective size will do."""
+    d, size = len(sample.centre), budget.size
+    for initial in proposals if not sample.rounds else ():
+        sample.add(initial, min(max(1000, 150 * d), max(budget.patience, 8000) / 8, budget.limit))
     while True:
         count = len(sample.points)
-        error = sample.error() if sample.ess > min(size, budget) / 4 else np.inf
-        if (
-            error < _TARGET and sample.ess > size and not _heavy_tailed(sample)
-        ) or count > 0.8 * budget:
-            break
-        if count > _DEGENERATE_POINTS and sample.ess < _DEGENERATE_ESS:
-            break
+        error = sample.error() if sample.ess > min(size, budget.enough) / 4 else np.inf
+        if error < _TARGET and sample.ess > size and not _heavy_tailed(sample):
+            return sample.result(_failure(sample), error)
+        degenerate = count > _DEGENERATE_POINTS and sample.ess < _DEGENERATE_ESS
+        if degenerate or count > 0.8 * budget.limit or _is_enough(sample, budget):
+            return sample.result(_failure(sample) or _too_small(sample), sample.error())
         short = max(size / sample.ess, (error / _TARGET) ** 2 if np.isfinite(error) else 0)
         # While the proposal is poor, adaptation gains more than points do: keep the rounds small.
         # So too when only the error falls short, which means that a long tail is undersampled.
         room = min(8 * sample.ess / count, 1.3 * size / sample.ess)
-        growth = np.clip(1.3 * short - 1, 0.5, max(room, 1))
-        wanted = min(growth * count, budget - count)
+        wanted = count * np.clip(1.3 * short - 1, 0.5, max(room, 1))
+        if count + wanted > budget.patience:
+            # A few large weights can hide how near the goal is, so these rounds are small too.
+            needed = count * np.clip(1.1 * budget.enough / sample.least_ess() - 1, 0.25, 0.5)
+            wanted = min(wanted, max(needed, 1.25 * budget.patience - count), budget.limit - count)
         if len(proposals) == 1:
-            sample.add(sample.refit(np.arange(count)), wanted)
+            # A proposal has about d² / 2 parameters, and too few points would spoil a good one.
+            kept = 0.4 * count < sample.ess < 5 * d * d
+            proposal = (
+                sample.rounds[-1][0] if kept else sample.refit(proposals[0], np.arange(count))
+            )
+            sample.add(proposal, wanted)
             continue
         basin = np.argmax([initial.log_density(sample.points) for initial in proposals], axis=0)
         masses = np.bincount(basin, sample.weights) ** 0.5
         for k in np.flatnonzero(masses > 1e-4):
-            sample.add(sample.refit(np.flatnonzero(basin == k)), wanted * masses[k] / masses.sum())
-    return sample.result(_failure(sample, error), error)
+            proposal = sample.refit(proposals[k], np.flatnonzero(basin == k))
+            sample.add(proposal, wanted * masses[k] / masses.sum())
+
+
+def _is_enough(sample: _Sample, budget: _Budget) -> bool:
+    late = len(sample.points) > budget.patience
+    return late and sample.least_ess() > budget.enough and not _heavy_tailed(sample)
 
 
 def _heavy_tailed(sample: _Sample) -> bool:
     """Say whether the weights have a heavy tail. Among small weights, k means nothing."""
-    large = sample.weights.max() * min(sample.ess, _MIN_POINTS) > 10
+    large = sample.weights.max() * min(sample.ess, _DEFAULT_SIZE) > 10
     return large and sample.pareto_k() > pareto.MAX_K
 
 
-def _failure(sample: _Sample, error: float) -> str:
+def _too_small(sample: _Sample) -> str:
+    if (ess := sample.least_ess()) < _MIN_ESS:
+        return f"{len(sample.points):,} points gave an effective sample size of {ess:,.0f}"
+    return ""
+
+
+def _failure(sample: _Sample) -> str:
     if sample.weights @ (sample.distance(sample.points) > 0.75 * _RADIUS) > 1e-3:
         return "the density does not decay, so it may be improper"
-    if not np.isfinite(error):
-        return f"{len(sample.points):,} points gave an effective sample size of {sample.ess:,.0f}"
-    if error > _ACCEPTABLE:
-        return f"its error is {error / _ACCEPTABLE:.1f} times what is allowed"
     if _heavy_tailed(sample):
         return f"the weights have a heavy tail (Pareto k {sample.pareto_k():.2f})"
     return ""
 
 
-def _by_surrogate(sample: _Sample, initial: Proposal, size: int) -> Integral | None:
+def _by_surrogate(sample: _Sample, initial: Proposal, budget: _Budget) -> Integral | None:
     """Integrate a surrogate, if a few hundred points give one that predicts those left out."""
     d, proposal = len(sample.centre), initial
+    if (first := 60 + 3 * d * d) > budget.enough:
+        return None  # the regression would take more points than the integral
     for allowed in _SURROGATE_ERRORS:
-        sample.add(proposal, max(len(sample.points), 60 + 3 * d * d))
+        sample.add(proposal, max(len(sample.points), first))
+        if _is_enough(sample, budget):
+            return None
         points, logps = (np.concatenate(each) for each in zip(*sample.seen, strict=True))
         if not (known := np.isfinite(logps)).any():
             return None
@@ -245,12 +287,12 @@ def _by_surrogate(sample: _Sample, initial: Proposal, size: int) -> Integral | N
         rms_error = np.sqrt(sample.weights @ (2 * np.expm1(-loo_errors / 2)) ** 2)
         emulated = _Sample(surrogate.log_density, sample.centre, sample.natural, sample.rng)
         if rms_error < allowed:
-            found = _refine(emulated, [proposal], size, _MAX_POINTS / 5)
+            found = _refine(emulated, [proposal], _Budget.of(budget.size, d, 2 * _EXPENSIVE))
             # The errors are of single points left out, and a moment averages over them all.
             error = np.hypot(found.error, rms_error * np.sqrt(d / sample.ess))
             return found._replace(error=error) if found.reliable else None
         if sample.ess > 0.3 * len(sample.points):
             emulated.add(proposal, 2000)
         source = emulated if emulated.rounds and rms_error < 0.5 else sample
-        proposal = source.refit(np.arange(len(source.points)))
+        proposal = source.refit(initial, np.arange(len(source.points)))
     return None

@@ -14,6 +14,7 @@ _MAX_MODES = 4
 _NEGLIGIBLE = 14.0  # in log mass: under a millionth
 _BETWEEN = np.array([0.02, 0.1, 0.25, 0.5, 0.75, 0.9])[:, None]  # where to look for an antimode
 _STRIDE, _MAX_ROOT = 1.2, 4.2  # in Normal scores: a profile's spacing, and its end (a tail of 10⁻⁵)
+_CORRELATED = 0.3  # below this, moving the other coordinates changes a profile by under a tenth
 
 
 def find_modes(
@@ -93,14 +94,19 @@ def initial_proposal(logp: LogDensity, mode: Maximum) -> Proposal:
     # `root` is the root deviance: the Normal score at which the density falls as far.
     offset, root, stride = np.zeros(2 * d), np.zeros(2 * d), np.minimum(_STRIDE * sd[axis], 0.8)
     slope, seen = 1 / sd[axis], [[(0.0, 0.0)] for _ in range(d)]
+    # The others move along their regression on the axis, by `moved` of its sds.
+    regression = sign[:, None] * ((correlation - np.eye(d)) * sd)[axis]
+    moved, correlated = np.zeros(2 * d), np.abs(regression / sd).max(axis=1) > _CORRELATED
     for _ in range(8):
         own = np.flatnonzero((root < _MAX_ROOT) & (offset < 25))
         offset[own] += stride[own]
-        # The others move with the root, not the offset: an sd near 0 no longer affects them.
-        expected = np.minimum(root + slope * stride, offset / sd[axis])
-        shifts = (correlation * sd)[axis] * expected[:, None]
-        shifts[range(2 * d), axis] = offset
-        drops = mode.value - logp(mode.at + (sign[:, None] * shifts)[own])
+        origins = mode.at + (sign * offset)[own, None] * np.eye(d)[axis[own]]
+        # They follow the root, not the offset: an sd near 0 no longer affects them.
+        expected = np.minimum(slope * stride, stride / sd[axis])[own]
+        moved[own], values = _along_ridge(
+            logp, origins, regression[own], moved[own] + expected, expected, correlated[own]
+        )
+        drops = mode.value - values
         found = np.sqrt(2 * drops.clip(0, 200))
         slope[own], root[own] = np.maximum((found - root[own]) / stride[own], 1e-3), found
         stride[own] = np.minimum(_STRIDE / slope[own], 2 * stride[own])
@@ -110,6 +116,33 @@ def initial_proposal(logp: LogDensity, mode: Maximum) -> Proposal:
     return Proposal(
         MarginalTransform.through(values), np.ones(1), np.zeros((1, d)), correlation[None]
     )
+
+
+@np.errstate(all="ignore")
+def _along_ridge(
+    logp: LogDensity,
+    origins: np.ndarray,
+    directions: np.ndarray,
+    lengths: np.ndarray,
+    steps: np.ndarray,
+    search: np.ndarray,
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return the lengths along some lines, and the log densities there.
+
+    Where ``search`` holds, a parabolic line search improves them. A straight profile would fall off
+    a curved ridge, as where two variance components trade off, and so miss a long tail.
+    """
+    values = logp(origins + lengths[:, None] * directions)
+    origins, directions, middle, steps = (a[search] for a in (origins, directions, lengths, steps))
+    steps = np.maximum(steps, 0.2)
+    tried = middle + np.array([[-0.5], [0.5]]) * steps
+    low, high = (logp(origins + each[:, None] * directions) for each in tried)
+    shift = (high - low) / np.maximum(2 * values[search] - low - high, 1e-9) / 4
+    vertex = middle + np.nan_to_num(shift).clip(-2, 2) * steps
+    found = np.array([values[search], low, high, logp(origins + vertex[:, None] * directions)])
+    lengths[search] = np.choose(found.argmax(axis=0), [middle, *tried, vertex])
+    values[search] = found.max(axis=0)
+    return lengths, values
 
 
 def _marginal_quantiles(offsets: np.ndarray, roots: np.ndarray) -> np.ndarray:

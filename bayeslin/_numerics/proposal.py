@@ -33,8 +33,7 @@ class MarginalTransform:
         return cls(np.hstack([ends[0], inner, ends[1]]))
 
     @classmethod
-    def fitted(cls, points: np.ndarray, weights: np.ndarray) -> Self:
-        """Match a weighted sample's marginal quantiles, as far out as it can estimate them."""
+    def _fitted(cls, points: np.ndarray, weights: np.ndarray) -> Self:
         reach = np.clip(-ndtri(min(5 / effective_size(weights), 0.5)), 1, 3.5)
         scores = np.linspace(-reach, reach, 2 * int(1.6 * reach + 0.5) + 1)
         found = quantiles(points, weights, ndtr(scores)).T
@@ -43,6 +42,11 @@ class MarginalTransform:
         steps = np.exp([np.interp(wanted, middles, row) for row in slopes]) * np.diff(SCORES)
         sums = np.cumsum(np.hstack([0 * steps[:, :1], steps]), axis=1)
         return cls.through(sums - sums[:, [len(SCORES) // 2]] + found[:, [len(scores) // 2]])
+
+    def refitted(self, points: np.ndarray, weights: np.ndarray) -> Self:
+        """Match a weighted sample's marginal quantiles, and keep these tails' shape beyond them."""
+        scores = self._fitted(self.to_scores(points)[0], weights).values[:, 1:-1]
+        return self.through(self.to_values(scores.T).T)
 
     def to_values(self, scores: np.ndarray) -> np.ndarray:
         pairs = zip(scores.T, self.values, strict=True)
@@ -66,10 +70,9 @@ class Proposal:
     means: np.ndarray  # (C, d), of the scores
     covariances: np.ndarray  # (C, d, d)
 
-    @classmethod
-    def fitted(cls, points: np.ndarray, weights: np.ndarray, components: int) -> Self:
+    def refitted(self, points: np.ndarray, weights: np.ndarray, components: int) -> Self:
         """Fit up to ``components`` Normals to a weighted sample, by splitting and EM."""
-        transform = MarginalTransform.fitted(points, weights)
+        transform = self.transform.refitted(points, weights)
         scores = transform.to_scores(points)[0].clip(-5, 5)
         size, d = effective_size(weights), points.shape[1]
         whole = (size * _moments(scores, weights)[1] + 2 * d * np.eye(d)) / (size + 2 * d)
@@ -84,7 +87,7 @@ class Proposal:
             logs = (np.log(proportions) - log_scales)[:, None] - distances / 2
             responsibilities = np.exp(logs - logs.max(axis=0))
             responsibilities /= responsibilities.sum(axis=0)
-        return cls(transform, proportions / proportions.sum(), means, covariances)
+        return type(self)(transform, proportions / proportions.sum(), means, covariances)
 
     def draw(self, uniform: np.ndarray) -> np.ndarray:
         """Take (N, d + 2) points of the unit cube to (N, d) draws."""

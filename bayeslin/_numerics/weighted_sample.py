@@ -1,10 +1,28 @@
 """Summaries of a weighted sample, and their errors. Weights are (N,) and sum to 1."""
 
 import numpy as np
+from scipy.special import ndtri
 
 
 def effective_size(weights: np.ndarray) -> float:
+    """Kish's effective sample size."""
     return float(1 / (weights @ weights))
+
+
+def least_effective_size(values: np.ndarray, weights: np.ndarray) -> float:
+    """Return the smallest bulk or tail effective sample size of (N, m) values, at most Kish's.
+
+    As for Markov chains, they are those of the Normal scores and of the 5% and 95% quantiles.
+    Large weights in one parameter's tail lower them far more than they do Kish's.
+    """
+    least = effective_size(weights)
+    for column in values.T:
+        ordered = weights[column.argsort()]
+        ranks = (np.cumsum(ordered) - ordered / 2).clip(1e-12, 1 - 1e-12)
+        functions = np.array([ndtri(ranks), ranks < 0.05, ranks > 0.95])
+        squares = (functions - (functions @ ordered)[:, None]) ** 2 + 1e-300
+        least = min(least, float((squares @ ordered / (squares @ ordered**2)).min()))
+    return least
 
 
 def quantiles(values: np.ndarray, weights: np.ndarray, probs: np.ndarray) -> np.ndarray:

@@ -115,7 +115,8 @@ class Weighted(Posterior):
     def diagnostics(self) -> dict[str, float]:
         if not self.hypers.estimated:
             return {}
-        ess = weighted_sample.effective_size(self.weights)
+        values = self._reported[:, list(self.hypers.estimated)]
+        ess = weighted_sample.least_effective_size(values, self.weights)
         return {"ess": ess, **self.accuracy._asdict(), "nodes": self.nodes}
 
     def summarise(self, rows: Any, prob: float) -> dict[str, np.ndarray]:
