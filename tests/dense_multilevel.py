@@ -17,6 +17,22 @@ PRIORS = {
     "scale_prior": bl.HalfNormal(SD),
     "correlation_prior": bl.LKJ(ETA),
 }
+
+
+def priors_for(formula):
+    """Return those of `PRIORS` that the model uses, since a fit refuses the others."""
+    fixed, *random = formula.partition("~")[2].replace("s(", "S[").split("(")
+    effects = [term.partition("|")[0].split("+") for term in random if "||" not in term]
+    effects = [{name.strip() for name in names} - {"1"} for names in effects]
+    used = {
+        "prior": "s(" in formula
+        or any(re.fullmatch(r"[a-z]+", term.strip()) for term in re.split(r"[+*]", fixed)),
+        "intercept_prior": "~ 0" not in formula,
+        "correlation_prior": any(len(each) > 2 * ("0" in each) or "f" in each for each in effects),
+    }
+    return {name: prior for name, prior in PRIORS.items() if used.get(name, True)}
+
+
 REML = {
     "prior": bl.Flat(),
     "sigma": bl.Flat(),

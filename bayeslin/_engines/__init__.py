@@ -1,6 +1,7 @@
 """The inference methods and the choice among them. Each takes a problem to its posterior."""
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 
 from bayeslin._engines import collapsed, exact, mode
 from bayeslin._engines.settings import Settings, check_seed
@@ -8,7 +9,7 @@ from bayeslin._model import Problem
 from bayeslin._model.propriety import check_problem
 from bayeslin._posterior import Posterior
 from bayeslin._threads import blas_for
-from bayeslin._warnings import DataWarning, imported, silenced
+from bayeslin._warnings import ConvergenceWarning, DataWarning, imported, silenced, warn
 
 __all__ = ["METHODS", "Settings", "check_method", "check_seed", "choose", "infer", "log_evidence"]
 
@@ -51,10 +52,18 @@ def infer(
         if chosen != "collapsed" or method == chosen or problem.count > _MAX_FOR_NUTS:
             return chosen, *_ENGINES[chosen](checked, settings)
         posterior, failure = collapsed.attempt(checked, settings)
-    if not failure:
-        return chosen, checked, posterior
-    with silenced(DataWarning):  # said already
-        return infer(problem, names, "nuts", settings)
+    if failure:
+        with suppress(ValueError):  # NUTS refuses some models that the collapsed method takes
+            with silenced(DataWarning):  # said already
+                found = infer(problem, names, "nuts", settings)
+            warn(
+                f"The collapsed method failed its diagnostics ({failure}), so this fit is by NUTS. "
+                'Pass `method="nuts"` to go straight there.',
+                ConvergenceWarning,
+            )
+            return found
+        collapsed.warn_of(failure)
+    return chosen, checked, posterior
 
 
 def choose(problem: Problem) -> str:

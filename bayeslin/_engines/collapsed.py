@@ -159,12 +159,16 @@ def attempt(problem: Problem, settings: Settings) -> tuple[Weighted, str]:
     return Weighted(find_finite_moments(problem), solved, *sample, accuracy, hypers=hypers), failure
 
 
+def warn_of(failure: str) -> None:
+    warn(
+        f"The integral over the hyperparameters may be inexact: {failure}. Allow it more points "
+        "with a larger `draws`, or use fewer correlated effects or firmer priors on their sds.",
+        ConvergenceWarning,
+    )
+
+
 def infer(problem: Problem, settings: Settings) -> tuple[Problem, Weighted]:
     posterior, failure = attempt(problem, settings)
     if failure:
-        warn(
-            f"The integral over the hyperparameters may be inexact: {failure}. Compare it with "
-            '`method="nuts"`, or use fewer correlated effects or firmer priors on their sds.',
-            ConvergenceWarning,
-        )
+        warn_of(failure)
     return problem, posterior

@@ -42,6 +42,7 @@ _DEGENERATE_POINTS, _DEGENERATE_ESS = 40_000, 50  # a sample this degenerate nev
 _MAX_FITTED = 6000  # points that EM sees, which bounds its cost
 # The error allowed in a surrogate's log density, by round: few points can hide a large one.
 _SURROGATE_ERRORS = (0.05, 0.06, 0.08, 0.1, 0.12)
+_POOR = 0.5  # an error at which a surrogate is no guide even to the next proposal
 
 
 class Integral(NamedTuple):
@@ -221,8 +222,8 @@ def _refine(sample: _Sample, proposals: list[Proposal], budget: _Budget) -> Inte
         short = max(size / sample.ess, (error / _TARGET) ** 2 if np.isfinite(error) else 0)
         # While the proposal is poor, adaptation gains more than points do: keep the rounds small.
         # So too when only the error falls short, which means that a long tail is undersampled.
-        room = min(8 * sample.ess / count, 1.3 * size / sample.ess)
-        wanted = count * np.clip(1.3 * short - 1, 0.5, max(room, 1))
+        room = min(max(8 * sample.ess / count, 0.5), max(1.3 * size / sample.ess, 1))
+        wanted = count * np.clip(1.3 * short - 1, 0.5, room)
         if count + wanted > budget.patience:
             # A few large weights can hide how near the goal is, so these rounds are small too.
             needed = count * np.clip(1.1 * budget.enough / sample.least_ess() - 1, 0.25, 0.5)
@@ -291,8 +292,10 @@ def _by_surrogate(sample: _Sample, initial: Proposal, budget: _Budget) -> Integr
             # The errors are of single points left out, and a moment averages over them all.
             error = np.hypot(found.error, rms_error * np.sqrt(d / sample.ess))
             return found._replace(error=error) if found.reliable else None
+        if rms_error > _POOR and len(sample.points) > budget.enough:
+            return None
         if sample.ess > 0.3 * len(sample.points):
             emulated.add(proposal, 2000)
-        source = emulated if emulated.rounds and rms_error < 0.5 else sample
+        source = emulated if emulated.rounds and rms_error < _POOR else sample
         proposal = source.refit(initial, np.arange(len(source.points)))
     return None

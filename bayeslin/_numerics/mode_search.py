@@ -113,9 +113,14 @@ def initial_proposal(logp: LogDensity, mode: Maximum) -> Proposal:
         for k in own:
             seen[axis[k]].append((sign[k] * offset[k], sign[k] * root[k]))
     values = mode.at[:, None] + [_marginal_quantiles(*np.array(sorted(each)).T) for each in seen]
-    return Proposal(
-        MarginalTransform.through(values), np.ones(1), np.zeros((1, d)), correlation[None]
-    )
+    # The Hessian's correlations hold near the mode alone, so a skewed axis keeps less of them.
+    low, middle, high = values[:, np.searchsorted(SCORES, [-2.01, -0.01, 1.99])].T
+    kept = np.sqrt(1 - ((high + low - 2 * middle) / (high - low)) ** 2)
+    correlation = np.where(np.eye(d), 1, correlation * np.outer(kept, kept))
+    transform = MarginalTransform.through(values)
+    # This mean puts the copula's mode at the density's, which skewed marginals would move.
+    mean = transform.to_scores(mode.at[None])[0] @ (np.eye(d) - correlation)
+    return Proposal(transform, np.ones(1), mean, correlation[None])
 
 
 @np.errstate(all="ignore")

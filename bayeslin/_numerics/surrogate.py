@@ -51,6 +51,7 @@ def _basis(base: Proposal, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     They are radial functions and bounded Hermite polynomials, each times its coefficient's scale.
     """
     scores, log_jacobian = base.transform.to_scores(points)
+    scores = scores - base.means[0]
     precision = np.linalg.inv(base.covariances[0])
     offset = log_jacobian - np.einsum("ij,ij->i", scores @ precision, scores) / 2
     d = scores.shape[1]

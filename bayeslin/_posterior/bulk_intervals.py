@@ -12,7 +12,7 @@ import numpy as np
 
 from bayeslin._numerics.thinning import cubature
 from bayeslin._posterior.base import FiniteMoments, Interval, Posterior
-from bayeslin._posterior.marginals import NEWTON_TOLERANCE, Mixed
+from bayeslin._posterior.marginals import QUANTILE_TOLERANCE, Mixed
 from bayeslin._posterior.mixture import Mixture
 from bayeslin._posterior.mixture_quantiles import (
     Extras,
@@ -109,7 +109,7 @@ class Bands:
         for extra in extras:
             more = 0 if extra is None else extra[at] @ whole.hypers.variances(whole.node_values).T
             variances = curve.variances + np.maximum(more, 0)
-            parts.append(replace(curve, variances=variances, tolerance=NEWTON_TOLERANCE))
+            parts.append(replace(curve, variances=variances, tolerance=QUANTILE_TOLERANCE))
         tables = np.array([[each.mean, each.sd, *each.interval(self._prob)] for each in parts])
         return _Reference(tables, parts, curve.variances)
 

@@ -23,7 +23,7 @@ from bayeslin._posterior.leave_out_weights import (
     reintegrate,
     with_more_nodes,
 )
-from bayeslin._posterior.marginals import NEWTON_TOLERANCE, Mixed, standard_log_density
+from bayeslin._posterior.marginals import QUANTILE_TOLERANCE, Mixed, standard_log_density
 from bayeslin._posterior.weighted import Weighted
 from bayeslin._sufficient import Rows
 from bayeslin._terms.series import in_order
@@ -142,7 +142,7 @@ class Neighbours:
             self.y[row] - residual / one_minus_leverage,
             1 / (precision * one_minus_leverage),
         )
-        return Mixed(np.ones(len(hyper)), means[None], variances[None], NEWTON_TOLERANCE)
+        return Mixed(np.ones(len(hyper)), means[None], variances[None], QUANTILE_TOLERANCE)
 
     def _reweighted(self, posterior: Any) -> tuple[np.ndarray, np.ndarray]:
         """Take each row out at each node, and weigh the nodes as the other rows would.

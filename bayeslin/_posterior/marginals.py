@@ -8,7 +8,9 @@ import numpy as np
 from scipy.special import betaln, logsumexp, ndtr, ndtri, stdtr, stdtrit
 
 _MAX_STEPS = 200
-NEWTON_TOLERANCE = 1e-4  # up to this, quantiles never rest on the Cornish-Fisher expansion
+QUANTILE_TOLERANCE = 1e-4  # in sds: far below the error of any importance sample
+# Beyond so many rows, an expansion this accurate is not worth the time of refining it.
+_FEW_ROWS, _EXPANSION_TOLERANCE = 100, 2e-5
 
 
 class Marginal(Protocol):
@@ -120,9 +122,9 @@ class Mixed:
             ends[:, atoms] = _sorted_quantiles(np.sort(self._offsets[atoms]), (tail, 1 - tail))
         unsettled = ~atoms
         if not atoms.all():
-            guess, error = self._cornish_fisher(tail)
+            guess, accurate = self._cornish_fisher(tail)
             ends[:, unsettled] = guess[:, unsettled]
-            unsettled &= ~(error < self.tolerance)
+            unsettled &= ~accurate
         if unsettled.any():
             offsets, scales = self._offsets[unsettled], np.sqrt(self.variances[unsettled])
             ends[0, unsettled] = self._lower_quantile(offsets, scales, tail, ends[0, unsettled])
@@ -130,12 +132,12 @@ class Mixed:
         return self.mean + ends[0], self.mean + ends[1]
 
     def _cornish_fisher(self, tail: float) -> tuple[np.ndarray, np.ndarray]:
-        """Return both ends by Cornish and Fisher's expansion, and the size of the terms left out.
+        """Return both ends by Cornish and Fisher's expansion, and whether they are accurate enough.
 
         The ends are NaN where the mixture is too far from Normal for it.
         """
         if self.df is not None:
-            return np.full((2, len(self.mean)), np.nan), np.full(len(self.mean), np.inf)
+            return np.full((2, len(self.mean)), np.nan), np.zeros(len(self.mean), bool)
         z = ndtri(tail) * np.array([[1], [-1]])
         with np.errstate(all="ignore"):
             shift, own = self._offsets / self.sd[:, None], self.variances / self.sd[:, None] ** 2
@@ -146,8 +148,13 @@ class Mixed:
             ends = z + skew / 6 * (z * z - 1) + excess / 24 * (z**3 - 3 * z)
             ends -= skew**2 / 36 * (2 * z**3 - 5 * z)
             error = (np.abs(skew) + np.abs(excess)) ** 2 * (1 + z[0] ** 4) / 200
-        # Only Monte Carlo error is large enough to hide cumulants that these two say nothing of.
-        return np.where(error < 0.1, ends * self.sd, np.nan), np.maximum(error, NEWTON_TOLERANCE)
+            tolerance = max(self.tolerance, _EXPANSION_TOLERANCE * (len(error) > _FEW_ROWS))
+            # Skewness and kurtosis can cancel where higher moments do not, which only Monte Carlo
+            # error is large enough to hide.
+            if tolerance <= QUANTILE_TOLERANCE and (close := error < tolerance).any():
+                omitted = _omitted_terms(shift[close], own[close] - 1) @ self.weights
+                error[close] += np.abs(omitted).sum(axis=0) * np.exp(z[0] ** 2 / 4)
+        return np.where(error < 0.1, ends * self.sd, np.nan), error < tolerance
 
     def _lower_quantile(
         self, offsets: np.ndarray, scales: np.ndarray, tail: float, guess: np.ndarray
@@ -176,6 +183,17 @@ class Mixed:
             if not active.size:
                 break
         return x
+
+
+def _omitted_terms(means: np.ndarray, excess: np.ndarray) -> np.ndarray:
+    """Return the Gram-Charlier terms of orders 5 and 6 of Normals with variances 1 + ``excess``.
+
+    Times exp(z² / 4), they bound those terms' effect on a quantile, by Cramér's inequality.
+    """
+    lower, moment = means, means * means + excess
+    for order in range(2, 6):
+        lower, moment = moment, means * moment + order * excess * lower
+    return np.array([lower / 22, moment / 60])
 
 
 def _sorted_quantiles(ordered: np.ndarray, probs: tuple[float, ...]) -> np.ndarray:

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import logsumexp
 
+from bayeslin._numerics.triangular import covariance_root
 from bayeslin._posterior.base import AtNodes, Interval, Posterior
 from bayeslin._posterior.grid import Grid, grid_points
 from bayeslin._posterior.marginals import Mixed
@@ -85,10 +86,9 @@ class Mixture(Posterior):
     def _moments(self) -> tuple[np.ndarray, np.ndarray]:
         weights, _, nodes, _ = self.support
         covariance = nodes.covariance(weights)
-        covariance[np.diag_indices_from(covariance)] *= 1 + 1e-14  # rounding must not stop Cholesky
         basis = self.family.basis
         mean = self.family.centre + basis @ (weights @ nodes.means)
-        return mean, basis @ np.linalg.cholesky(covariance)
+        return mean, basis @ covariance_root(covariance)
 
     def centred_on(self, phi: np.ndarray) -> Posterior:
         centre = self.family.centre + (phi - self.moments()[0])

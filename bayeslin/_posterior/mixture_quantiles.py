@@ -10,7 +10,7 @@ from typing import Self
 import numpy as np
 from scipy.special import ndtri
 
-from bayeslin._posterior.marginals import NEWTON_TOLERANCE, Mixed
+from bayeslin._posterior.marginals import QUANTILE_TOLERANCE, Mixed
 from bayeslin._terms.groups import Parted
 from bayeslin._threads import on_all_cores
 
@@ -74,7 +74,7 @@ class ReducedMixture:
                 ends[0] = sd * _lower_end(weights, shifts, inverse_sds, tail)
                 ends[1] = -sd * _lower_end(weights, -shifts, inverse_sds, tail)
         if (left := np.isnan(ends).any(axis=0)).any():
-            rest = Mixed(self.weights, offsets[:, left].T, variances[:, left].T, NEWTON_TOLERANCE)
+            rest = Mixed(self.weights, offsets[:, left].T, variances[:, left].T, QUANTILE_TOLERANCE)
             ends[:, left] = rest.interval(prob)
         return ends
 

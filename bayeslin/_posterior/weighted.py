@@ -9,13 +9,13 @@ import numpy as np
 from scipy.sparse import issparse
 
 from bayeslin._numerics import weighted_sample
-from bayeslin._numerics.triangular import r_factor
+from bayeslin._numerics.triangular import covariance_root, r_factor
 from bayeslin._posterior.base import AtNodes, Interval, Posterior, draw_blocks
-from bayeslin._posterior.marginals import NEWTON_TOLERANCE, Mixed
+from bayeslin._posterior.covariance import mixture_covariance
+from bayeslin._posterior.marginals import QUANTILE_TOLERANCE, Mixed
 from bayeslin._solve.conditional_gaussian import ConditionalGaussian
 from bayeslin._solve.nested import Nested
 
-_QUANTILE_TOLERANCE = NEWTON_TOLERANCE  # the expansion can miss a far row's end by 0.03 sd
 _ERRORS = ("mcse_mean", "mcse_sd")
 # Estimated seconds of solving, for draws that are exported and for those behind a summary.
 _EXPORT_SECONDS, _SUMMARY_SECONDS = 60.0, 2.0
@@ -56,28 +56,17 @@ class Weighted(Posterior):
         return self.node_weights @ self.conditional.means
 
     def covariance(self) -> np.ndarray:
-        offsets = (self.conditional.means - self.mean) * np.sqrt(self.node_weights)[:, None]
-        return sum(
-            (weight * self._covariance_at(k) for k, weight in enumerate(self.node_weights)),
-            offsets.T @ offsets,
-        )
-
-    def _covariance_at(self, k: int) -> np.ndarray:
-        root = self.conditional.at(k).deviations(np.eye(self.solver.count)[None])[0]
-        return root.T @ root
+        return mixture_covariance(self.conditional, self.node_weights)
 
     def at_nodes(self, chosen: np.ndarray) -> AtNodes:
         few = self.conditional.at(chosen)
-        return few.means, lambda k: self._covariance_at(int(chosen[k])), few.variance_of
+        return few.means, lambda k: mixture_covariance(few.at(k), np.ones(1)), few.variance_of
 
     def taken(self, rows: Any) -> Any:
         return rows
 
     def moments(self) -> tuple[np.ndarray, np.ndarray]:
-        covariance = self.covariance()
-        sizes = np.sqrt(covariance.diagonal())
-        values, axes = np.linalg.eigh(covariance / np.outer(*[np.where(sizes > 0, sizes, 1)] * 2))
-        return self.mean, sizes[:, None] * axes * np.sqrt(values.clip(0))
+        return self.mean, covariance_root(self.covariance())
 
     def variance_of(self, rows: Any) -> np.ndarray:
         return np.concatenate(
@@ -95,7 +84,7 @@ class Weighted(Posterior):
         variances = self._variance_of(rows)
         if extra is not None:
             variances = variances + np.maximum(extra @ self.hypers.variances(self.node_values).T, 0)
-        return Mixed(self.node_weights, rows @ self._means, variances, _QUANTILE_TOLERANCE)
+        return Mixed(self.node_weights, rows @ self._means, variances, QUANTILE_TOLERANCE)
 
     @cached_property
     def _means(self) -> np.ndarray:

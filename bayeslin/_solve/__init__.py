@@ -9,7 +9,7 @@ from bayeslin._solve.noise_formula import Snapshots, Varying
 __all__ = ["Nested", "solver"]
 
 MAX_CROSSED = 5000  # effects outside the largest grouping; 200 MB for each dense matrix
-_FEW_CROSSED, _MOST_CELLS, _SMALL = 40, 5e7, 2e6
+_FEW_CROSSED, _MOST_CELLS, _SMALL = 40, 5e7, 1e7
 
 
 def solver(problem: Problem, kept: Snapshots | None = None) -> Nested:

@@ -15,6 +15,7 @@ from bayeslin._solve.nested import Nested
 from bayeslin._solve.nested_levels import Effects, Grams, products, whitened
 
 _MOST_PAIRS = 12_000_000
+_PAIR_COST = 40  # in terms of the dense product, as `Crossed.cost` has it
 _BLOCK_CELLS = 1 << 20
 
 
@@ -126,7 +127,7 @@ def _pairs(heads: csr_array, q: int, width: int, whole: bool) -> csc_array | Non
     a, b, level = np.indices((q, q, levels)).reshape(3, -1)
     first, second = a * levels + level, b * levels + level
     counts = lengths[first] * lengths[second]
-    if counts.sum() > _MOST_PAIRS:
+    if counts.sum() > min(_MOST_PAIRS, heads.shape[0] * width**2 / _PAIR_COST):
         return None
     owner = np.repeat(np.arange(len(counts), dtype=np.int32), counts)
     i, j = np.divmod(

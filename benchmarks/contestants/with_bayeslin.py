@@ -23,10 +23,8 @@ def nuts(problem: Problem, draws: int, copies: int = 1, as_arrays: bool = False)
         return fit
 
     def read(fit):
-        posterior = fit.to_arviz().posterior
-        found = [
-            posterior[name].to_numpy() for name in ("coef", "sigma", "scales") if name in posterior
-        ]
+        draws = np.dstack(list(fit.to_arviz().posterior.data_vars.values()))
+        found = np.split(draws, [len(fit.coef)], axis=2)
         if problem.kind == "smooth":
             # `sample_predictive` shuffles the draws, which would flatter their ESS.
             design = fit._fitted.dataset.rows(table).x[::CURVE_STEP]

@@ -49,7 +49,11 @@ def fitted_by(method, **settings):
         others = [each for each in caught if each.category is not bl.ConvergenceWarning]
         for each in others:
             warnings.warn(each.message, stacklevel=1)
-        draws = {name: _thin(each.to_numpy()) for name, each in tree["posterior"].data_vars.items()}
+        table = _thin(np.dstack(list(tree["posterior"].data_vars.values())))
+        table = pd.DataFrame(table, columns=fit.summary().index)
+        names = {"coef": fit.coef, "scales": fit.scales, "correlations": fit.correlations}
+        draws = {kind: table[each.index].to_numpy() for kind, each in names.items() if len(each)}
+        draws |= {name: table[name].to_numpy() for name in ("sigma", "df") if name in table}
         diverged = method == "nuts" and tree["sample_stats"]["diverging"].to_numpy().any()
         return Posterior(draws, len(caught) > len(others), bool(diverged))
 

@@ -10,7 +10,7 @@ from scipy import special, stats
 
 import bayeslin as bl
 from tests.calibration.families import FAMILIES
-from tests.dense_multilevel import PRIORS, Dense, LongRun, errors, table
+from tests.dense_multilevel import PRIORS, Dense, LongRun, errors, priors_for, table
 from tests.oracles import slow
 
 SLOPES = "y ~ x + (x | g)"
@@ -19,7 +19,7 @@ SLOPES = "y ~ x + (x | g)"
 @cache
 def case(formula, n=30, g=6, size=60_000):
     data = table(n, g=g)
-    fit = bl.fit(formula, data, **PRIORS)
+    fit = bl.fit(formula, data, **priors_for(formula))
     return data, fit, LongRun(Dense(fit, data), size)
 
 
@@ -48,7 +48,7 @@ def test_summary_and_evidence(formula):
 )
 def test_summary_and_evidence_in_hard_cases(formula):
     data = table(30)
-    fit = bl.fit(formula, data, **PRIORS)
+    fit = bl.fit(formula, data, **priors_for(formula))
     assert_close(fit, LongRun(Dense(fit, data), 400_000, kept=20_000))
 
 
@@ -67,9 +67,9 @@ def test_the_stated_axes_hold_the_same_evidence_as_the_centred_ones(monkeypatch)
 
 @pytest.mark.parametrize("cost", [1e-4, slow(1e-2)])
 def test_a_costly_model_is_integrated_through_a_surrogate(cost, monkeypatch):
-    data, _, run = case("y ~ x + (1 | g) + (1 | h)")
+    data, fit, run = case("y ~ x + (1 | g) + (1 | h)")
     monkeypatch.setattr("bayeslin._solve.Nested.cost", cost)
-    fit = bl.fit("y ~ x + (1 | g) + (1 | h)", data, **PRIORS)
+    fit = bl.fit(fit.formula, data, **priors_for(fit.formula))
     assert errors(fit.summary(), run.summary()).max() < (1 if cost < 1e-3 else 2)
 
 

@@ -7,6 +7,7 @@ from numpy.testing import assert_allclose
 from scipy import stats
 
 import bayeslin as bl
+from bayeslin._posterior.leave_out_series import Neighbours
 from tests.dense_noise import WIDTH, Joint, table
 
 NORMAL = {"prior": bl.Normal(0, WIDTH), "intercept_prior": bl.Normal(0, WIDTH), "weights": "w"}
@@ -28,20 +29,28 @@ def mode(right, noise, rows):
     return fit, fit.summary()["mean"].iloc[len(fit.coef) :]
 
 
+def left_out_at_the_mode(fit, table):
+    """Return each row's mean and log density given the others, at fixed hyperparameters."""
+    rows = fit._fitted.dataset.rows(table)
+    fitted = fit._fitted.with_rows(rows)
+    found = Neighbours(fitted.problem, rows).leave_out(fitted.posterior)
+    return found.mean + fitted.problem.coordinates.level, found.log_density
+
+
 @pytest.mark.parametrize(("right", "noise"), MODELS)
 def test_the_mode_and_leave_one_out(right, noise):
     fit, values = mode(right, noise, rows := table())
     top = Joint(rows, values)
     for step in np.vstack([np.eye(len(values)), -np.eye(len(values))]):
         assert Joint(rows, values + 1e-4 * step).log_density() < top.log_density() + 1e-11
-    assert_allclose(fit.loo(rows)[["mean", "elpd"]].T, top.left_out(), atol=1e-7)
+    assert_allclose(left_out_at_the_mode(fit, rows), top.left_out(), atol=1e-7)
 
 
 @pytest.mark.parametrize("p", [1, 2])
 def test_a_series_with_every_other_time_lost(p):
     rows = table(1, series=1, length=200, lost=0).query("t % 2 == 0 or t > 180")
     fit, values = mode("x", f"ar(t, p={p}, by=id, step=1)", rows)
-    assert_allclose(fit.loo(rows)[["mean", "elpd"]].T, Joint(rows, values).left_out(), atol=1e-7)
+    assert_allclose(left_out_at_the_mode(fit, rows), Joint(rows, values).left_out(), atol=1e-7)
 
 
 @pytest.mark.parametrize(("noise", "p"), [("", 2), ("g + ", 3), ("", 5)])
@@ -51,7 +60,7 @@ def test_series_with_no_weekends(noise, p):
     top = Joint(rows, values)
     for step in np.vstack([np.eye(len(values)), -np.eye(len(values))]):
         assert Joint(rows, values + 1e-4 * step).log_density() < top.log_density() + 1e-11
-    assert_allclose(fit.loo(rows)[["mean", "elpd"]].T, top.left_out(), atol=1e-7)
+    assert_allclose(left_out_at_the_mode(fit, rows), top.left_out(), atol=1e-7)
 
 
 def test_uneven_times_take_the_correlation_to_the_power_of_the_gap():
@@ -61,7 +70,7 @@ def test_uneven_times_take_the_correlation_to_the_power_of_the_gap():
     top = Joint(rows, values)
     for step in ([0, 1e-4], [0, -1e-4]):
         assert Joint(rows, values + step).log_density() < top.log_density()
-    assert_allclose(fit.loo(rows)[["mean", "elpd"]].T, top.left_out(), atol=1e-7)
+    assert_allclose(left_out_at_the_mode(fit, rows), top.left_out(), atol=1e-7)
 
 
 @pytest.fixture(scope="module")
@@ -131,8 +140,8 @@ def test_rows_within_a_series_get_the_marginal_interval(gridded):
 def test_arviz_gets_each_row_given_the_others(gridded):
     fit, rows, *_ = gridded
     tree = fit.to_arviz(rows, seed=0)
-    coef, ar = (tree.posterior[name].values[0, 0] for name in ("coef", "noise"))
-    precision = np.linalg.inv(Joint(rows, {"sigma": 2.5, "ar[1]": ar[0], "ar[2]": ar[1]}).noise)
-    news = precision @ (rows.y - coef[0] - coef[1] * rows.x) / precision.diagonal()
-    expected = stats.norm.logpdf(news, 0, precision.diagonal() ** -0.5)
+    *coef, first, second = np.dstack(list(tree.posterior.data_vars.values()))[0, 0]
+    precision = np.linalg.inv(Joint(rows, {"sigma": 2.5, "ar[1]": first, "ar[2]": second}).noise)
+    residuals = precision @ (rows.y - coef[0] - coef[1] * rows.x) / precision.diagonal()
+    expected = stats.norm.logpdf(residuals, 0, precision.diagonal() ** -0.5)
     assert_allclose(tree.log_likelihood["y"].values[0, 0], expected, atol=1e-8)

@@ -214,12 +214,16 @@ def test_where_its_diagnostics_fail_collapsed_warns_and_auto_goes_on_to_nuts(mon
     with pytest.warns(bl.ConvergenceWarning, match="may be inexact"):
         bl.fit(FORMULA, DATA, method="collapsed")
 
-    def nuts(problem, settings):
-        raise NotImplementedError(problem.size)
+    def refusal(problem, settings):
+        raise ValueError("too large")
 
-    monkeypatch.setitem(_engines._ENGINES, "nuts", nuts)
-    with pytest.raises(NotImplementedError):
-        bl.fit(FORMULA, DATA)
+    monkeypatch.setitem(_engines._ENGINES, "nuts", refusal)
+    with pytest.warns(bl.ConvergenceWarning, match="may be inexact") as caught:
+        assert bl.fit(FORMULA, DATA).method == "collapsed"
+    assert "nuts" not in str(caught[0].message).lower()
+    monkeypatch.setitem(_engines._ENGINES, "nuts", _engines._ENGINES["map"])  # compiles nothing
+    with pytest.warns(bl.ConvergenceWarning, match="failed its diagnostics.*by NUTS"):
+        assert bl.fit(FORMULA, DATA).method == "nuts"
 
 
 @pytest.mark.parametrize(("method", "label"), [("auto", "Integrating"), ("map", "Optimising")])

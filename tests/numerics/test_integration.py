@@ -98,6 +98,39 @@ def test_integral_of_a_funnel():
     assert found.log_total == pytest.approx(0, abs=0.02)
 
 
+@pytest.mark.parametrize("d", [15, 40])
+def test_many_dimensions_stop_at_an_effective_size_that_is_true(d):
+    shapes, calls = np.geomspace(1, 50, d), []
+    found = integrate(lambda at: log_gammas(at, shapes), d, 1e-3, step=calls.append)
+    errors = (found.weights @ found.points - special.digamma(shapes)) / stats.loggamma.std(shapes)
+    assert found.reliable
+    assert np.sqrt(np.mean(errors**2)) < 1.5 / np.sqrt(found.ess) < 0.05
+    assert sum(calls) < 20_000
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_two_variances_that_trade_off_keep_their_long_tails(seed):
+    """The data settle a² + b² alone, so the angle between two half-Normal sds is uniform."""
+
+    def log_density(points):
+        total = np.exp(2 * points).sum(axis=1)
+        return points.sum(axis=1) - total / 2 - (total - 1) ** 2 / (2 * 0.1**2)
+
+    found = integrate(log_density, 2, seed=seed)
+    angles = np.arctan(np.exp(np.diff(found.points)))
+    assert_margins(found._replace(points=angles), [stats.uniform(0, np.pi / 2)])
+
+
+def test_the_least_effective_size_is_that_of_the_worst_tail_over_repeats():
+    rng, below, stated = np.random.default_rng(0), [], []
+    for _ in range(300):
+        values = rng.normal(0.5, 1, (2000, 1))
+        weights = special.softmax(-0.5 * values[:, 0])  # back to the standard Normal
+        below.append(weights @ (values[:, 0] < special.ndtri(0.05)))
+        stated.append(weighted_sample.least_effective_size(values, weights))
+    assert np.mean(stated) == pytest.approx(0.05 * 0.95 / np.var(below), rel=0.25)
+
+
 def test_a_second_mode_is_found_and_weighed():
     modes = mode_search.find_modes(newton.guarded(two_modes), np.zeros((1, 2)), 1e-6)
     assert_allclose([mode.at for mode in modes], [[0, 0], [-4, 2]], atol=0.01)

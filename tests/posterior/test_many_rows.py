@@ -75,6 +75,18 @@ def test_a_smooth_that_may_be_straight_keeps_to_few_nodes():
     assert 1e-6 < errors_in_bulk(fit, new) < 0.01
 
 
+@pytest.mark.filterwarnings("ignore::bayeslin.ExtrapolationWarning")
+@pytest.mark.parametrize(("n", "rows"), [(12, 3000), (40, 3000), (1000, 500), (1000, 3000)])
+@pytest.mark.parametrize("prob", [0.5, 0.95, 0.999])
+def test_plain_regression_is_within_a_ten_thousandth_of_an_sd(n, rows, prob):
+    fit, new = bl.fit("y ~ x + z", table(n)), table(rows, seed=1)
+    new.loc[:20, ["x", "z"]] *= 8
+    found, exact = fit.predict(new, prob)[:100], fit.predict(new[:100], prob)
+    assert (abs(found - exact) / exact[["mean_sd"] * 4 + ["obs_sd"] * 3].to_numpy() < 1e-4).all(
+        axis=None
+    )
+
+
 def peak_and_result(work):
     tracemalloc.start()
     try:

@@ -8,8 +8,9 @@ from scipy.sparse import csr_array
 import bayeslin as bl
 from bayeslin import _solve
 from bayeslin._numerics import importance
+from bayeslin._posterior.covariance import mixture_covariance
 from bayeslin._solve import crossed
-from tests.dense_multilevel import LOC, PRIORS, SCALE, Dense, table
+from tests.dense_multilevel import LOC, SCALE, Dense, priors_for, table
 
 RIDGE = bl.Ridge(SCALE**-2, loc=LOC)
 CHAINS = {
@@ -22,12 +23,12 @@ CHAINS = {
     "cell means": ("y ~ f + (0 + f | g)", {}),
     "two sets": ("y ~ x + (x | g) + (0 + z | g)", {}),
     "slash": ("y ~ x + (x | k/g)", {}),
-    "three tiers": ("y ~ x + (x | g) + (z | top) + (1 | all)", {}),
+    "three nested levels": ("y ~ x + (x | g) + (z | top) + (1 | all)", {}),
     "wider above": ("y ~ x + (1 | g) + (x + z | top)", {}),
     "smooth": ("y ~ s(z, k=6) + x + (x | g) + (1 | top)", {}),
     "smooths alone": ("y ~ s(z, k=6) + s(x, k=5)", {}),
     "no intercept": ("y ~ 0 + x + (x | g)", {}),
-    "no plain terms": ("y ~ 0 + (x | g) + (1 | top)", {}),
+    "no fixed effects": ("y ~ 0 + (x | g) + (1 | top)", {}),
     "weights": ("y ~ x + (x | g) + (1 | top)", {"weights": "w"}),
 }
 CROSSED = {
@@ -39,7 +40,7 @@ CROSSED = {
     "factor slopes": ("y ~ f + (f | g) + (0 + f | h)", {}),
     "and nested": ("y ~ x + (x | g) + (1 | top) + (z | h)", {}),
     "and a smooth": ("y ~ s(z, k=6) + (x | g) + (1 | h)", {}),
-    "no plain terms": ("y ~ 0 + (1 | g) + (1 | h)", {}),
+    "no fixed effects": ("y ~ 0 + (1 | g) + (1 | h)", {}),
     "counts": ("y ~ x + (x | g) + (1 | h)", {"weights": "w", "counts": "c"}),
     "known sigma": ("y ~ x + (x | g) + (1 | h)", {"sigma": 0.8}),
     "sigma by row": ("y ~ x + (x | g) + (1 | h)", {"sigma": "s"}),
@@ -52,16 +53,14 @@ def no_integral(monkeypatch):
     """Only the problem and its names are wanted of a fit."""
 
     def one_point(log_density, start, **options):
-        return importance.Integral(start[:1], np.ones(1), 0, 1, 0, True, "")
+        return importance.Integral(start[:1], np.ones(1), 0, 1, 0, 0, True, "")
 
     monkeypatch.setattr(importance, "integrate", one_point)
 
 
 def assert_solved(formula, options, data):
     data = data.assign(s=data["w"] ** -0.5)
-    if "~ 0" in formula:
-        options = options | {"intercept_prior": None}
-    fit = bl.fit(formula, data, **PRIORS | options, method="collapsed")
+    fit = bl.fit(formula, data, **priors_for(formula) | options, method="collapsed")
     if "counts" in options:
         data = data.loc[data.index.repeat(data["c"])]
     weighted = "weights" in options or options.get("sigma") == "s"
@@ -80,6 +79,10 @@ def assert_solved(formula, options, data):
     assert_allclose(conditional.means @ matrix.T + shift, means, **close)
     roots = conditional.deviations(np.tile(np.eye(len(shift)), (4, 1, 1))) @ matrix.T.toarray()
     assert_allclose(roots.mT @ roots, covs, **close)
+    weights = np.array([0.1, 0.2, 0.3, 0.4])
+    expected = np.tensordot(weights, covs, 1) + np.cov(means.T, aweights=weights, ddof=0)
+    found = matrix @ mixture_covariance(conditional, weights) @ matrix.T
+    assert_allclose(found, expected, **close)
     mixes = np.random.default_rng(1).normal(size=(5, len(shift)))
     rows = np.vstack([np.eye(len(shift)), dense.X, mixes, 0 * shift])
     taken = csr_array(rows @ matrix) if problem.coordinates.sparse else rows @ matrix
@@ -99,14 +102,13 @@ def test_nested_groupings(case):
 def test_crossed_groupings(case, route, monkeypatch):
     if route != "few":
         monkeypatch.setattr(_solve, "_MOST_CELLS", 0)
-    if route == "unplanned":
-        monkeypatch.setattr(crossed, "_MOST_PAIRS", 0)
+    monkeypatch.setattr(crossed, "_PAIR_COST", 1e9 if route == "unplanned" else 1e-9)
     solver = assert_solved(*CROSSED[case], table())
     assert isinstance(solver, crossed.Crossed) == (route != "few")
     assert route == "few" or (solver._plan is None) == (route == "unplanned")
 
 
-def test_a_tail_too_wide_for_one_batched_call(monkeypatch):
+def test_a_dense_block_too_wide_for_one_batched_call(monkeypatch):
     monkeypatch.setattr(_solve, "_MOST_CELLS", 0)
     assert assert_solved("y ~ x + (x | g) + (z | h)", {}, table(120, g=40, h=30)).width > 60
 
