@@ -104,12 +104,12 @@ class Bands:
         self._training.append(reference)
 
     def _reference(self, rows: Parted, extras: Extras, at: np.ndarray) -> _Reference:
-        whole, parts = self._mixture, []
+        whole, parts, tolerance = self._mixture, [], self._scale * QUANTILE_TOLERANCE
         curve = whole.marginal(whole.taken(rows[at].whole()))
         for extra in extras:
             more = 0 if extra is None else extra[at] @ whole.hypers.variances(whole.node_values).T
             variances = curve.variances + np.maximum(more, 0)
-            parts.append(replace(curve, variances=variances, tolerance=QUANTILE_TOLERANCE))
+            parts.append(replace(curve, variances=variances, tolerance=tolerance))
         tables = np.array([[each.mean, each.sd, *each.interval(self._prob)] for each in parts])
         return _Reference(tables, parts, curve.variances)
 
