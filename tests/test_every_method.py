@@ -48,7 +48,7 @@ class Model(NamedTuple):
 FIXED, NO_EXACT = "x + z + h", METHODS[1:]
 MODELS = {
     "interaction": Model("x * h + offset(z / 4)", {}),
-    "flat": Model("poly(x, 2) + z + h", {"prior": bl.Flat(), "sigma": bl.Jeffreys()}),
+    "flat": Model("x + poly(z, 2) + h", {"prior": bl.Flat(), "sigma": bl.Jeffreys()}),
     "ridge": Model(FIXED, {"prior": bl.Ridge(0.5)}),
     "joint prior": Model(FIXED, {"prior": bl.MultivariateNormal(0, np.eye(3) + 1)}),
     "shared sd": Model(FIXED, {"prior": bl.Normal(0, bl.HalfNormal(2))}),
@@ -88,7 +88,7 @@ THRESHOLDS = [
     "bayeslin._solve._SMALL",
     "bayeslin._solve.dense_block._BATCHED",
     "bayeslin._solve.downdate.MOST_ROWS",
-    "bayeslin._sufficient.lagged._FEW_KINDS",
+    "bayeslin._sufficient.lagged._FEW_PATTERNS",
     "bayeslin._sufficient.qr_accumulator._SPARSE_COLUMNS",
 ]
 MANY_ROWS = 2001  # from which `predict` approximates its quantiles
@@ -135,7 +135,9 @@ def refusals(name, method):
     """Return what each call that has no answer for this model must say."""
     model, found = MODELS[name], {}
     if "|" not in model.right:
-        found |= {"icc": "group", "group_effects": "group"}
+        found |= {"icc": "random intercepts", "group_effects": "group"}
+    if name.startswith("noise"):
+        found["icc"] = "its own ICC"
     if name == "flat" or model.methods[0] == "nuts":
         found["log_evidence"] = "evidence"
     if name == "Student-t noise":
@@ -154,16 +156,16 @@ def fit_of(name, method, rows=DATA, **changes):
 
 
 def answers_of(fit, name):
-    found, refused = {}, refusals(name, fit.method)
+    """Return each call's answer, and under "refused" the messages of those that have none."""
+    found = {"refused": {}}
     for key, call in CALLS.items():
-        if key in refused:
-            with pytest.raises(ValueError, match=refused[key]):
-                call(fit, name)
-            continue
         with warnings.catch_warnings():
             if key == "loo by" and MODELS[name].methods[0] == "nuts":
                 warnings.filterwarnings("ignore", "Leave-one-out is unreliable")
-            found[key] = call(fit, name)
+            try:
+                found[key] = call(fit, name)
+            except ValueError as error:
+                found["refused"][key] = str(error)
     return found
 
 
@@ -226,6 +228,13 @@ def test_a_method_that_does_not_apply_names_one_that_does(name, method):
 
 
 @cases()
+def test_only_the_listed_calls_are_refused(name, method):
+    found, expected = case(name, method)[1]["refused"], refusals(name, method)
+    assert found.keys() == expected.keys(), found
+    assert all(re.search(expected[key], found[key]) for key in found), found
+
+
+@cases()
 def test_the_answers_are_finite_and_agree_with_each_other(name, method):
     fit, found = case(name, method)
     for key, value in estimates(found):
@@ -237,8 +246,8 @@ def test_the_answers_are_finite_and_agree_with_each_other(name, method):
     sds = summary["sd"][found["coef"].index]
     assert_allclose(np.sqrt(np.diag(found["cov"])), sds, rtol=error_of(fit))
 
-    gap = (found["predict many"] - predicted).abs().div(predicted["obs_sd"], axis=0)
-    assert gap.max(axis=None) < 0.01
+    shift = (found["predict many"] - predicted).abs().div(predicted["obs_sd"], axis=0)
+    assert shift.max(axis=None) < 0.01
     assert_allclose(np.log(found["predict_response"]["obs_upper"]), predicted["obs_upper"])
     draws = found["sample_predictive"]
     assert (np.abs(draws.mean(axis=0) - predicted["mean"]) < 4 * stats.sem(draws)).all()
@@ -272,7 +281,7 @@ def test_saving_changes_no_answer(name, method, tmp_path):
     assert_agree(found, expected, error_of(fit))
     assert_allclose(found["predict"], expected["predict"], rtol=1e-7)
     assert found["check"].equals(expected["check"])
-    assert all(found[key] == expected[key] for key in ("formula", "n", "method"))
+    assert all(found[key] == expected[key] for key in ("formula", "n", "method", "refused"))
 
 
 @cases(lambda name, method: method != "nuts")
@@ -281,7 +290,8 @@ def test_the_algorithms_for_large_models_agree(name, method, monkeypatch, tmp_pa
     for threshold in THRESHOLDS:
         monkeypatch.setattr(threshold, 0)
     large = fit_of(name, method)
-    assert_agree(answers_of(large, name), expected, 2 * error_of(fit))
+    assert_agree(found := answers_of(large, name), expected, 2 * error_of(fit))
+    assert found["refused"] == expected["refused"]
     large.save(tmp_path / "fit.nc")
     assert_allclose(bl.load(tmp_path / "fit.nc").predict(NEW), large.predict(NEW), rtol=1e-7)
 
@@ -292,8 +302,8 @@ def test_update_equals_one_fit(name, method):
     both = fit_of(name, method, pd.concat([DATA, DATA.assign(t=DATA.t + 8)]))
     # `poly` and smooths keep the first rows' basis, so only the other coefficients compare.
     at = ["h[T.b]"]
-    gap = (found["update"] - both.summary()).loc[at, "mean"] / found["update"]["sd"][at]
-    assert gap.abs().max() < error_of(fit) + error_of(both) + 0.05 * ("(x," in fit.formula)
+    shift = (found["update"] - both.summary()).loc[at, "mean"] / found["update"]["sd"][at]
+    assert shift.abs().max() < error_of(fit) + error_of(both) + 0.05 * ("(x," in fit.formula)
 
 
 @cases(lambda name, method: "loo" not in refusals(name, method) and name != "series")
@@ -309,12 +319,12 @@ def test_loo_is_near_a_fit_without_the_row(name, method):
 
 @cases(lambda name, _: not {"sigma", "weights", "noise"} & MODELS[name].options.keys())
 def test_equal_weights_only_rescale_sigma(name, method):
-    plain = fit_of(name, method, sigma=bl.HalfNormal(2))
+    unweighted = fit_of(name, method, sigma=bl.HalfNormal(2))
     ridge = {"prior": bl.Ridge(0.5 / 4)} if name == "ridge" else {}  # its sd follows sigma
     weighted = fit_of(name, method, sigma=bl.HalfNormal(1), weights="w", **ridge)
-    found, expected = ({"predict": fit.predict(NEW)} for fit in (weighted, plain))
-    assert_agree(found, expected, error_of(plain) + error_of(weighted))
-    assert_allclose(found["predict"]["obs_sd"], expected["predict"]["obs_sd"], error_of(plain))
+    found, expected = ({"predict": fit.predict(NEW)} for fit in (weighted, unweighted))
+    assert_agree(found, expected, error_of(unweighted) + error_of(weighted))
+    assert_allclose(found["predict"]["obs_sd"], expected["predict"]["obs_sd"], error_of(unweighted))
 
 
 @cases()
