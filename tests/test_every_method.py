@@ -108,6 +108,9 @@ PROPERTIES = "formula n method coef cov sigma scales edf correlations noise prio
 CALLS = {
     **{p: lambda fit, _, p=p: getattr(fit, p) for p in [*PROPERTIES.split(), "diagnostics"]},
     "summary": lambda fit, _: fit.summary(),
+    "prior_summary": lambda fit, _: fit.prior_summary(),
+    "draws": lambda fit, _: fit.draws(4000, seed=0),
+    "design_matrix": lambda fit, _: fit.design_matrix(NEW),
     "predict": lambda fit, _: fit.predict(NEW),
     "predict many": lambda fit, _: fit.predict(NEW.iloc[np.arange(MANY_ROWS) % 4])[:4],
     "predict_response": lambda fit, _: fit.predict_response(NEW),
@@ -145,6 +148,8 @@ def refusals(name, method):
     if name in ("noise by number", "noise smooth"):
         found |= dict.fromkeys(["refit", "update"], "rows")
         found |= {"log_evidence": "needs the rows"} if method != "collapsed" else {}
+    if (name, method) == ("series", "map"):
+        found["loo"] = "not offered for MAP"
     if method == "map" and name in ("Student-t noise", "noise smooth"):
         found |= dict.fromkeys(["loo", "loo by"], "not offered for MAP")
     return found
@@ -196,8 +201,9 @@ def assert_agree(found, expected, tolerance):
     """``tolerance`` is in posterior sds, and for log densities in nats a row."""
     ours = dict(estimates(found))
     for key, theirs in estimates(expected):
-        errors = (ours[key] - theirs).abs().div(theirs["sd"], axis=0)
-        assert errors.max(axis=None) < tolerance, key  # MAP has no sd for a hyperparameter
+        # MAP has no sd for a hyperparameter or an R², and the tolerance is then absolute.
+        errors = (ours[key] - theirs).abs().div(theirs["sd"].fillna(1), axis=0)
+        assert errors.max(axis=None) < tolerance, key
     for key in found.keys() & expected.keys() & {"loo", "loo by"}:
         assert (
             abs(found[key]["elpd"].sum() - expected[key]["elpd"].sum()) < tolerance * len(DATA) / 10
@@ -249,12 +255,16 @@ def test_the_answers_are_finite_and_agree_with_each_other(name, method):
     shift = (found["predict many"] - predicted).abs().div(predicted["obs_sd"], axis=0)
     assert shift.max(axis=None) < 0.01
     assert_allclose(np.log(found["predict_response"]["obs_upper"]), predicted["obs_upper"])
-    draws = found["sample_predictive"]
-    assert (np.abs(draws.mean(axis=0) - predicted["mean"]) < 4 * stats.sem(draws)).all()
+    draws, forecast = found["sample_predictive"], predicted.get("obs_mean", predicted["mean"])
+    assert (np.abs(draws.mean(axis=0) - forecast) < 4 * stats.sem(draws)).all()
     below = (draws < predicted["obs_lower"].to_numpy()).mean(axis=0)
     assert_allclose(below, 0.025, atol=4 * np.sqrt(0.025 / len(draws)))
-    error = np.log(NEW["y"]) - predicted["mean"]
+    error = np.log(NEW["y"]) - forecast
     assert_allclose(found["score"]["rmse"] ** 2, np.average(error**2, weights=counts(name, NEW)))
+    offset = NEW["z"] / 4 * ("offset" in fit.formula)
+    assert_allclose(found["design_matrix"] @ found["coef"] + offset, predicted["mean"], atol=1e-7)
+    draws = found["draws"][found["coef"].index]
+    assert ((draws.mean() - found["coef"]).abs() < 5 * draws.sem()).all()
     assert_allclose(found["differences"]["mean"], np.diff(found["means"]["mean"]))
     if "refit" in found:
         assert_allclose(found["refit"]["mean"], summary["mean"], atol=1e-7)

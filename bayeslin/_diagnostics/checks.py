@@ -334,12 +334,14 @@ def _prior(fitted: Fitted, rows: Rows, residuals: Residuals, suggest: Suggestion
     if fitted.is_point:
         # The joint mode's sigma divides by n, and not by the residual df. That is not the prior.
         joint = problem.only_sigma and not problem.sigma_known and residuals.df >= 1
-        scales[0] = residuals.hyper[0] * (np.sqrt(residuals.n / residuals.df) if joint else 1)
+        correction = np.sqrt(residuals.n / residuals.df) if joint else 1
+        scales[problem.hypers.place("sigma")] = problem.hypers.sigma(residuals.hyper) * correction
     if not problem.noise.constant:
         problem = replace(problem, lagged=lagged_of(fitted.dataset.design, rows))
     if not problem.noise.gaussian:
         # Student-t noise is Gaussian with these weights, so outliers do not look like a conflict.
-        weight = (scales[-1] + 1) / (scales[-1] / rows.precision + (residual / scales[0]) ** 2)
+        df, sigma = problem.hypers.value("df", scales), problem.hypers.sigma(scales)
+        weight = (df + 1) / (df / rows.precision + (residual / sigma) ** 2)
         seen = observations_of(rows).as_dense(problem.coordinates)
         problem = problem.with_rows(factor_of(seen.x, seen.y, weight, seen.counts))
     for p_value, name, evidence in conflicts_of(problem, fitted.names, fitted.posterior, scales):
