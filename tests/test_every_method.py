@@ -15,6 +15,7 @@ import numpyro.distributions as dist
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
+from numpyro import handlers
 from scipy import stats
 from scipy.signal import lfilter
 
@@ -131,7 +132,7 @@ CALLS = {
     "update": lambda fit, _: fit.update(DATA.assign(t=DATA.t + 8)).summary(),
     "to_arviz": lambda fit, _: log_likelihood(fit),
 }
-TESTED_APART = {"save", "compare_methods"}
+TESTED_APART = {"save", "compare_methods", "numpyro_model"}
 
 
 def refusals(name, method):
@@ -351,3 +352,17 @@ def test_the_plots_draw(name, method):
 def test_compare_methods_finds_no_difference(name):
     found = case(name, MODELS[name].methods[0])[0].compare_methods(seed=0)
     assert found[["z_mean", "z_sd"]].abs().max(axis=None) < 4.5
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", [name for name in MODELS if name != "flat"])
+def test_the_numpyro_model_has_the_same_density_after_saving(name, tmp_path):
+    fit = case(name, MODELS[name].methods[0])[0]
+    fit.save(tmp_path / "fit.nc")
+    before, after = (
+        handlers.trace(handlers.seed(each.numpyro_model(), 0)).get_trace(DATA)["log(y)"]
+        for each in (fit, bl.load(tmp_path / "fit.nc"))
+    )
+    assert_allclose(before["value"], np.log(DATA["y"]), rtol=1e-5)
+    assert np.isfinite(density := before["fn"].log_prob(before["value"])).all()
+    assert_allclose(after["fn"].log_prob(after["value"]), density, rtol=1e-5)

@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 from scipy.special import chdtrc
 
+from bayeslin._likelihoods import Gaussian
 from bayeslin._model import Problem
 from bayeslin._model.prior_conflict import Conflict, conflicts, log_prior_ratio
 from bayeslin._numerics import newton
@@ -77,7 +78,7 @@ def _with_vague_priors(problem: Problem) -> Problem:
     ]
     if problem.coordinates.intercept:
         blocks[0] = replace(blocks[0], prior=Normal(problem.coordinates.level, widths[0]))
-    return replace(problem, blocks=tuple(blocks), likelihood=None)
+    return replace(problem, blocks=tuple(blocks), likelihood=Gaussian())
 
 
 def _fixed_part(
@@ -101,6 +102,6 @@ def _fixed_part(
         ),
         overall={place[k]: loadings[slopes] for k, loadings in problem.overall.items()},
         sigma=float(sigma),
-        likelihood=None,
+        likelihood=Gaussian(),
         noise_priors=None,
     )

@@ -152,7 +152,7 @@ def test_compare():
     [
         ("y ~ x", 11, "not the same rows"),
         ("y ~ incomplete", 12, "different rows"),
-        ("exp(y) ~ x", 12, "different responses"),
+        ("w ~ x", 12, "different responses"),
     ],
 )
 def test_compare_refuses_different_rows(formula, rows, reason):
