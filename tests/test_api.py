@@ -38,13 +38,17 @@ def describe(name, value):
         for key in value.__all__:
             yield from describe(f"{name}.{key}", getattr(value, key))
     elif inspect.isclass(value):
-        made_by_users = value is not bl.Fit and not issubclass(value, Warning)
+        made_by_users = value not in (bl.Fit, bl.models.Model) and not issubclass(value, Warning)
         yield name + (signature(value) if made_by_users else "")
         yield from members(name, value)
     else:
         yield name + signature(value)
         result = inspect.signature(value, eval_str=False).return_annotation
-        if inspect.isclass(result) and "bayeslin" in result.__module__ and result is not bl.Fit:
+        if (
+            inspect.isclass(result)
+            and "bayeslin" in result.__module__
+            and result not in (bl.Fit, bl.models.Model)
+        ):
             yield from members(f"{name}()", result)
 
 
