@@ -11,7 +11,7 @@ from bayeslin._engines import choose
 from bayeslin._engines.fitted import Fitted
 from bayeslin._model import Block
 from bayeslin._model.named_priors import per_row_sigma
-from bayeslin._posterior import Draws, FiniteMoments, Interval
+from bayeslin._posterior import FiniteMoments, Interval
 from bayeslin._posterior.diagnostics import COLUMNS
 from bayeslin._priors import AtMeans, Correlated, Directional, Foreign, MultivariateNormal, Normal
 from bayeslin._threads import blas_for
@@ -79,8 +79,7 @@ def summary(fitted: Fitted, prob: float, at: Any = slice(None)) -> pd.DataFrame:
 
 
 def diagnostics(fitted: Fitted) -> pd.Series:
-    unrecorded = isinstance(fitted.posterior, Draws) and not fitted.posterior.stats
-    found = {} if unrecorded else fitted.posterior.diagnostics
+    found = fitted.posterior.diagnostics
     if fitted.diagnostics is not None:
         table = pd.DataFrame(fitted.diagnostics, columns=COLUMNS)
         found = {"r_hat": table["r_hat"].max(), **table[["ess_bulk", "ess_tail"]].min()} | found

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 
-from bayeslin._engines import collapsed, exact, mode
+from bayeslin._engines import collapsed, exact, generalised, mode
 from bayeslin._engines.settings import Settings, check_seed
 from bayeslin._model import Problem
 from bayeslin._model.propriety import check_problem
@@ -42,6 +42,8 @@ def infer(
     problem: Problem, names: Sequence[str], method: str, settings: Settings
 ) -> tuple[str, Problem, Posterior]:
     """Return the method that ran, the problem as checked, and its posterior."""
+    if not problem.noise.additive:
+        return generalised.infer(problem, names, method, settings, _nuts)
     chosen = choose(problem) if method == "auto" else method
     if chosen == "exact":
         exact.require(problem)
@@ -68,6 +70,8 @@ def infer(
 
 def choose(problem: Problem) -> str:
     """Return the first method that applies, and whose cost does not grow as levels cubed."""
+    if not problem.noise.additive:
+        return "nuts" if collapsed.prior_obstacle(problem) else "collapsed"
     if not exact.obstacle(problem) and problem.count <= max(mode.SMALL, problem.size):
         return "exact"
     return "nuts" if collapsed.obstacle(problem) else "collapsed"
@@ -83,8 +87,16 @@ def log_evidence(problem: Problem, posterior: Posterior) -> float:
             f"The evidence is undefined under an improper prior, and the model has {what}. "
             "Use proper priors, or compare fits by leave-one-out with bl.compare."
         )
-    if reason := collapsed.obstacle(problem):
+    additive = problem.noise.additive
+    if reason := (collapsed.obstacle if additive else collapsed.prior_obstacle)(problem):
         raise ValueError(f"The evidence needs an exact posterior, but {reason}. Use `loo` instead.")
+    if not additive and not hasattr(posterior, "log_evidence"):
+        if problem.rows is None:
+            raise ValueError(
+                "The evidence needs the rows, and a saved fit has none. Save a fit with "
+                'method="collapsed", which keeps its evidence.'
+            )
+        posterior = generalised.infer(problem, (), "collapsed", Settings(), _nuts)[2]
     if posterior.is_point or not hasattr(posterior, "log_evidence"):
         if problem.lagged and problem.lagged.spent:
             raise ValueError(

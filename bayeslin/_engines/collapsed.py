@@ -2,10 +2,12 @@
 
 from dataclasses import dataclass
 from functools import partial
+from typing import Protocol
 
 import numpy as np
 
 from bayeslin._engines.settings import Settings
+from bayeslin._hyperparameters import Positive
 from bayeslin._model import Problem
 from bayeslin._model.propriety import find_finite_moments
 from bayeslin._numerics import importance, thinning
@@ -23,10 +25,22 @@ _NODE_ERROR, _WORST_NODE_ERROR = 2e-3, 6e-3  # in sds: to aim for, and to accept
 _MAX_SD_RATIO = 3e6  # of an sd to sigma: its square leaves three of a float's 16 digits
 
 
+class Marginal(Protocol):
+    """Gives log p(y | hyper) for (K, H) values, at about ``cost`` seconds each."""
+
+    @property
+    def cost(self) -> float: ...
+    def log_likelihood(self, hyper: np.ndarray) -> np.ndarray: ...
+
+
 def obstacle(problem: Problem) -> str | None:
     """Return why the coefficients cannot be integrated out in NumPy, if they cannot."""
     if not problem.noise.gaussian:
         return f"a {problem.noise.title} likelihood has no closed form"
+    return prior_obstacle(problem)
+
+
+def prior_obstacle(problem: Problem) -> str | None:
     for block in problem.blocks:
         if not block.gaussian or block.prior._local:
             return f"the prior {block.prior} on `{block.name}` has no closed form"
@@ -36,7 +50,7 @@ def obstacle(problem: Problem) -> str | None:
     return None
 
 
-def log_density(problem: Problem, solved: Nested, points: np.ndarray) -> np.ndarray:
+def log_density(problem: Problem, solved: Marginal, points: np.ndarray) -> np.ndarray:
     """Return the log density of y and the hyperparameters, at unconstrained points."""
     values, log_jacobian = problem.hypers.bound(points)
     return solved.log_likelihood(values) + problem.hypers.log_prior(values) + log_jacobian
@@ -75,7 +89,7 @@ class _Parameterisation:
         first = points[:, 0] - np.log(np.maximum(fraction, 1e-100)) / 2
         return np.column_stack([first, points[:, 1:]])
 
-    def log_density(self, solved: Nested, points: np.ndarray) -> np.ndarray:
+    def log_density(self, solved: Marginal, points: np.ndarray) -> np.ndarray:
         placed, log_jacobian = self.placed(points)
         return log_density(self.problem, solved, placed) + log_jacobian
 
@@ -87,16 +101,24 @@ class _Parameterisation:
         if self.problem.noise.additive:
             sigma = hypers.sigma(values)
             found[:, hypers.place("sigma")] = np.log(sigma) if self.problem.noise.order else sigma
+        for k in hypers.of_kind("likelihood"):  # a shape has as long a tail
+            if (
+                isinstance(hypers.parameters[k].support, Positive)
+                and not self.problem.noise.absorbs_intercept
+            ):
+                found[:, k] = np.log(values[:, k])
         return found[:, list(hypers.estimated)]
 
 
-def _integral(problem: Problem, solved: Nested, settings: Settings) -> importance.Integral:
+def integral(
+    problem: Problem, solved: Marginal, settings: Settings, noise: float = 0.0
+) -> importance.Integral:
     """Return the first integral that passes its diagnostics, or else that of the largest ESS."""
     found = []
     with progress_bar(settings.progress, "Integrating", " nodes") as bar:
         for stated in (True, False) if problem.hypers.restated else (False,):
             axes = _Parameterisation(problem, stated)
-            integral = importance.integrate(
+            result = importance.integrate(
                 partial(axes.log_density, solved),
                 axes.starts(),
                 cost=solved.cost,
@@ -104,9 +126,10 @@ def _integral(problem: Problem, solved: Nested, settings: Settings) -> importanc
                 size=min(settings.chains * settings.draws, 50_000),
                 step=bar.update,
                 natural=axes.natural,
+                noise=noise,
             )
-            found.append(integral._replace(points=axes.placed(integral.points)[0]))
-            if integral.reliable:
+            found.append(result._replace(points=axes.placed(result.points)[0]))
+            if result.reliable:
                 break
     return max(found, key=lambda each: (each.reliable, each.ess))
 
@@ -143,7 +166,7 @@ def attempt(problem: Problem, settings: Settings) -> tuple[Weighted, str]:
         raise ValueError(f'The collapsed method does not apply: {reason}. Use `method="nuts"`.')
     hypers, solved = problem.hypers, solver(problem)
     if hypers.estimated:
-        found = _integral(problem, solved, settings)
+        found = integral(problem, solved, settings)
     else:
         total = float(log_density(problem, solved, np.empty((1, 0)))[0])
         found = importance.Integral(np.empty((1, 0)), np.ones(1), total, 1, np.nan, 0, True, "")

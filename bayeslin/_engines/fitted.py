@@ -10,6 +10,7 @@ from scipy.sparse import csr_array
 
 from bayeslin._engines import Settings, check_method, infer, refined
 from bayeslin._engines.unused_options import refuse_unused_priors, refuse_unused_tuning
+from bayeslin._likelihoods.resolve import resolve_likelihood
 from bayeslin._model import Priors, Problem, build_problem, resolve_priors
 from bayeslin._model.named_priors import route_priors
 from bayeslin._model.noise_priors import term_name
@@ -36,9 +37,11 @@ PRIOR_OPTIONS = (
     "likelihood",
     "correlation_prior",
     "noise_prior",
+    "link",
+    "likelihood_prior",
 )
 _MAX_CELLS = 2.5e8  # in one result: 2 GB
-_BY_NAME = ("prior", "scale_prior", "correlation_prior", "noise_prior")
+_BY_NAME = ("prior", "scale_prior", "correlation_prior", "noise_prior", "likelihood_prior")
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,6 +57,8 @@ class Options:
     settings: Settings = field(default_factory=Settings)
     correlation_prior: Any = None
     noise_prior: Any = None
+    link: str | None = None
+    likelihood_prior: Any = None
     prior_only: bool = False
     response_absent: bool = False  # so the sufficient statistics are of a placeholder
 
@@ -80,7 +85,7 @@ class Options:
                     f"`noise` needs coefficients that integrate out, and under {prior} they do "
                     "not. Use Normal, MultivariateNormal, Ridge or Flat, or leave `noise` out."
                 )
-        if self.likelihood is not None:
+        if not resolve_likelihood(self.likelihood).gaussian:
             raise ValueError(
                 "`noise` is for Gaussian noise, and cannot go with a Student-t `likelihood`. Keep "
                 "one: noise that varies in size often explains what looked like outliers."
@@ -106,6 +111,8 @@ class Options:
             old = replace(self, prior=slopes, intercept_prior=self.prior[INTERCEPT])
         if isinstance(new := changes.get("prior"), Mapping) and INTERCEPT in new:
             changes.setdefault("intercept_prior", None)
+        if changes.get("likelihood", self.likelihood) != self.likelihood:
+            old = replace(old, link=None, likelihood_prior=None)  # which were the old one's
         for name in changes.keys() & _BY_NAME:
             changes[name] = _merged(getattr(old, name), changes[name], name == "noise_prior")
         return replace(old, settings=replace(self.settings, **sampling), **changes)
@@ -283,13 +290,18 @@ def pose(
         options.check_for_noise()
     given = {name: getattr(options, name) for name in PRIOR_OPTIONS}
     priors = priors or resolve_priors(dataset.design, dataset.factor, **given)
-    if not priors.likelihood.gaussian and observations is None and not options.prior_only:
+    likelihood = priors.likelihood
+    if likelihood.additive and not (likelihood.gaussian or observations or options.prior_only):
         raise ValueError(
             "A Student-t likelihood needs the rows themselves, and a fit keeps only sufficient "
             "statistics. Call bl.fit with all the rows, or pass likelihood=None to `refit` for "
             "Gaussian noise."
         )
     problem = build_problem(dataset.design, dataset.factor, priors, observations)
+    if not likelihood.additive and not options.prior_only:
+        rows = dataset.require_rows("fitting again")
+        likelihood.check(dataset.design.response, rows)
+        problem = replace(problem, rows=rows)
     names = dataset.design.coefficient_names
     for name in set(problem.hypers.estimated.values()).intersection(names):
         raise ValueError(f"The column `{name}` has the name of a parameter. Rename the column.")

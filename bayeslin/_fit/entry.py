@@ -14,11 +14,13 @@ from bayeslin._engines import Settings
 from bayeslin._engines.fitted import Options, refuse_method_of_prior, run
 from bayeslin._engines.unused_options import refuse_unused_priors, refuse_unused_tuning
 from bayeslin._fit.prior_only import check_stated, placeholder, with_response
+from bayeslin._fit.response_kind import check_options, likelihood_of, refuse_binary
 from bayeslin._fit.result import Fit
 from bayeslin._model.named_priors import sigma_column
 from bayeslin._model.problem import Observations
 from bayeslin._priors import Normal
 from bayeslin._sufficient import Dataset, compress
+from bayeslin._sufficient.dataset import hold
 from bayeslin._terms.hints import unknown_argument
 from bayeslin._terms.noise import with_noise
 from bayeslin._warnings import warn
@@ -54,6 +56,8 @@ def fit(
     noise: str | None = None,
     noise_prior: Any = None,
     likelihood: Any = None,
+    link: str | None = None,
+    likelihood_prior: Any = None,
     weights: Any = None,
     counts: Any = None,
     intercept: bool = True,
@@ -88,7 +92,12 @@ def fit(
         noise: A formula for heteroscedastic or autocorrelated noise, on the log of its sd, as in
             ``"~ g"``, ``"~ s(x)"`` or ``"~ ar(t, p=2, by=id)"``.
         noise_prior: For its coefficients and partial autocorrelations, or a dict by term.
-        likelihood: None for Gaussian noise, or ``StudentT(df)``.
+        likelihood: ``"gaussian"`` (the default), ``StudentT(df)``, ``"binomial"``, ``"poisson"``,
+            ``"negative_binomial"``, ``"gamma"``, ``"beta"``, ``"ordinal"``, ``"weibull"``,
+            ``"lognormal"``, ``"zero_inflated_poisson"`` or ``"zero_inflated_negative_binomial"``.
+        link: In place of the logit, ``"probit"`` or, for the binomial, ``"cloglog"``.
+        likelihood_prior: For the likelihood's own parameters, such as ``shape``: a dict of priors
+            or known values.
         weights: Relative precisions: row i has variance sigma² / wᵢ. A column name or (n,).
         counts: How many times each row occurred. A column name or (n,).
         intercept: Whether to add one to ``X``. A formula says ``0 +`` instead.
@@ -117,6 +126,8 @@ def fit(
         correlation_prior=correlation_prior,
         noise_prior=noise_prior,
         likelihood=likelihood,
+        link=link,
+        likelihood_prior=likelihood_prior,
         method=method,
         settings=Settings(draws, chains, warmup, target_accept, seed, progress),
         prior_only=prior_only,
@@ -156,16 +167,23 @@ def specify(
         second, absent = with_response(first, second, functions)
     sigma, row_sigma = split_sigma(sigma_column(prior) if sigma is None else sigma)
     options = replace(options, sigma=sigma, response_absent=absent)
+    named = prior if isinstance(prior, Mapping) else {}
+    chosen = named.get("likelihood") if options.likelihood is None else options.likelihood
+    kind = likelihood_of(first, chosen, options.link, functions)
+    check_options(kind, {"weights": weights, "sigma": row_sigma, "noise": noise})
     if noise is not None:
         first = with_noise(first, noise)
-    named = prior if isinstance(prior, Mapping) else {}
-    if (options.likelihood is not None or "likelihood" in named) and isinstance(second, Iterator):
+    if kind.additive and not kind.gaussian and isinstance(second, Iterator):
         second = list(second)  # it is read twice
     roles = {"weights": weights, "counts": counts, "sigma": row_sigma}
     reading: dict[str, Any] = {"intercept": intercept, "missing": missing, "functions": functions}
-    reading["flat"] = not isinstance(prior, Normal | None)
-    progress = options.settings.progress
-    dataset = compress(first, second, progress=progress, refined=True, **roles, **reading)
+    if kind.additive:
+        reading |= {"flat": not isinstance(prior, Normal | None), "refined": True}
+        dataset = compress(first, second, progress=options.settings.progress, **roles, **reading)
+    else:
+        dataset = hold(first, second, kind.categories, counts=counts, **reading)
+    if chosen is None:
+        refuse_binary(dataset)
     if isinstance(name := getattr(second, "name", None), str) and not isinstance(first, str):
         dataset = replace(dataset, design=replace(dataset.design, response=name))
     if empty := [term.name for term in dataset.design.terms if not term.columns]:
@@ -181,7 +199,7 @@ def specify(
     options = options.routed(dataset)
     refuse_unused_priors(dataset.design, vars(options))
     observations = None
-    if options.likelihood is not None and not prior_only:
+    if kind.additive and not kind.gaussian and not prior_only:
         source = (second,) if isinstance(first, str) else (first, second)
         observations = observations_of(dataset.rows(*source, **roles))
     return dataset, options, observations

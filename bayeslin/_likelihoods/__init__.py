@@ -7,6 +7,7 @@ from bayeslin._likelihoods.gamma import Gamma
 from bayeslin._likelihoods.gaussian import CensoredGaussian, Gaussian
 from bayeslin._likelihoods.lognormal import Lognormal
 from bayeslin._likelihoods.negative_binomial import NegativeBinomial
+from bayeslin._likelihoods.ordinal import Ordinal
 from bayeslin._likelihoods.poisson import Poisson
 from bayeslin._likelihoods.student import Student
 from bayeslin._likelihoods.weibull import Weibull
@@ -23,6 +24,7 @@ LIKELIHOODS: dict[str, type[Likelihood]] = {
         NegativeBinomial,
         Gamma,
         Beta,
+        Ordinal,
         Weibull,
         Lognormal,
         ZeroInflatedPoisson,

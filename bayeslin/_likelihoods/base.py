@@ -10,7 +10,8 @@ import numpy as np
 
 from bayeslin._hyperparameters import Component, Parameter, Positive
 from bayeslin._likelihoods.links import Link, Log
-from bayeslin._priors import LogNormal
+from bayeslin._priors import LogNormal, Normal
+from bayeslin._terms.response import Categories, Outcome
 
 # By name: the likelihood's parameters, and a response's auxiliary columns such as `trials`.
 Values = Mapping[str, Any]
@@ -47,11 +48,13 @@ class Likelihood(Component):
     defaults: ClassVar[tuple[Parameter, ...]] = ()  # the parameters, with their default priors
     support: ClassVar[tuple[float, float]] = (0.0, np.inf)
     discrete: ClassVar[bool] = False
-    categorical: ClassVar[bool] = False  # whether the response may be labels
     auxiliary: ClassVar[tuple[str, ...]] = ()  # the auxiliary columns that it can use
 
     additive: ClassVar[bool] = False  # whether y is eta plus noise of scale sigma
     gaussian: ClassVar[bool] = False  # whether the rows' sufficient statistics are enough
+    absorbs_intercept: ClassVar[bool] = (
+        False  # whether its first parameter takes the intercept's place
+    )
     constant: ClassVar[bool] = True  # whether rows are independent, and alike but for weights
 
     @abstractmethod
@@ -101,11 +104,48 @@ class Likelihood(Component):
         """Return a finite linear predictor at which each y is about as expected."""
         return self.link(y + 0.5 * self.discrete)
 
-    def centre(self, mean: float, n: float) -> float:
-        """Return the link of the mean of n responses, finite even if they are all at a limit."""
-        low, high = self.support
-        margin = self.discrete * 0.5 / (n + 1)
-        return float(self.link(np.clip(mean, low + margin, high - margin)))
+    def default_intercept_prior(self, outcome: Outcome, width: float) -> Normal:
+        """Centred on the link of the mean, which is kept finite if every y is at a limit."""
+        (low, high), margin = self.support, self.discrete * 0.5 / (outcome.trials + 1)
+        centre = self.link(np.clip(outcome.mean, low + margin, high - margin))
+        return Normal(centre - outcome.mean_offset, width)
+
+    def with_intercept_prior(self, prior: Any) -> tuple[Self, Any]:
+        """Return it with its part of `intercept_prior`, and the intercept's part."""
+        return self, prior
+
+    def identified(self) -> Self:
+        """Return it as inference takes it, with no parameter that duplicates the intercept."""
+        return self
+
+    def encoded(self, y: np.ndarray) -> np.ndarray:
+        """Return y as `distribution` takes it."""
+        return y
+
+    def resolution(self, at: Values) -> Any:
+        """Return the change in eta over which a row's log likelihood can bend sharply."""
+        return 1.0
+
+    def categories(self, name: str, found: Categories) -> dict[str, float]:
+        """Return the y that stands for each of the response's labels, if it may have any."""
+        if found.text:
+            raise ValueError(
+                f"`{name}` holds labels, such as {found.used[0]!r}, and the {self.title} "
+                "likelihood "
+                'needs numbers. For two labels use likelihood="binomial", and for ordered ones '
+                '"ordinal". If they are numbers, convert them with pandas.to_numeric.'
+            )
+        return {}
+
+    def check(self, name: str, rows: Any) -> None:
+        """Refuse a response that the likelihood cannot have made."""
+        for bad, what, remedy in self.faults(rows.y, rows.auxiliary):
+            if bad.any():
+                at = bad.argmax()
+                raise ValueError(
+                    f"`{name}` is {what} in {bad.sum():,} row(s), first in row {rows.index[at]} "
+                    f"({rows.y[at]:g}), which the {self.title} likelihood cannot give. {remedy}"
+                )
 
     @property
     def unit(self) -> float:
@@ -133,7 +173,7 @@ class Likelihood(Component):
         """Return it with this prior on sigma, if its noise is additive."""
         return self
 
-    def for_response(self, outcome: Any) -> Self:
+    def for_response(self, outcome: Outcome) -> Self:
         """Return it with whatever it takes from the training response's summary."""
         return self
 

@@ -7,6 +7,7 @@ from scipy.special import betainc, betaln
 
 from bayeslin._likelihoods.base import Faults, Likelihood, Values, distributions
 from bayeslin._likelihoods.links import ComplementaryLogLog, Logit, Probit
+from bayeslin._terms.response import Categories
 
 _CBIND = "Give the trials, as in cbind(successes, failures) ~ x"
 
@@ -15,7 +16,18 @@ class Binomial(Likelihood):
     link: Logit
 
     name, links = "binomial", (Logit(), Probit(), ComplementaryLogLog())
-    support, discrete, categorical, auxiliary = (0.0, 1.0), True, True, ("trials",)
+    support, discrete, auxiliary = (0.0, 1.0), True, ("trials",)
+
+    def categories(self, name: str, found: Categories) -> dict[str, float]:
+        labels = found.declared if len(found.declared) == 2 else found.used if found.text else ()
+        if labels and len(labels) != 2:
+            third = f", the third first in row {found.first_rows()[2]}" if len(labels) > 2 else ""
+            raise ValueError(
+                f"`{name}` has {len(labels)} label(s), {list(labels[:6])}{third}, and the binomial "
+                f"likelihood needs two. Say which is success, as in I({name} == {labels[-1]!r}), "
+                'or for ordered categories use likelihood="ordinal".'
+            )
+        return dict(zip(labels, (0.0, 1.0), strict=False))
 
     def faults(self, y: np.ndarray, at: Values) -> Faults:
         if "trials" in at:

@@ -80,5 +80,9 @@ class CensoredGaussian(Gaussian):
         prior = self.stated.get("sigma", Exponential(1 / self.unit))
         return (positive("sigma", prior, self.unit),)
 
+    def resolution(self, at: Values) -> Any:
+        return at["sigma"]
+
     def for_response(self, outcome: Any) -> Self:
-        return replace(self, typical=outcome.uncensored_sd())
+        # Censoring hides a share of the spread.
+        return replace(self, typical=outcome.sd / (1 - outcome.censored / outcome.trials) or 1.0)

@@ -44,5 +44,8 @@ class Lognormal(Likelihood):
     def draw_response(self, rng: np.random.Generator, eta: Any, at: Values) -> Any:
         return rng.lognormal(eta, at["sigma"])
 
+    def resolution(self, at: Values) -> Any:
+        return at["sigma"]
+
     def distribution(self, eta: Any, at: Values) -> Any:
         return distributions().LogNormal(eta, at["sigma"])

@@ -2,7 +2,7 @@
 
 import difflib
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from numbers import Real
 from typing import Any
@@ -12,6 +12,7 @@ import numpy as np
 from bayeslin._hyperparameters import Parameter
 from bayeslin._likelihoods import LIKELIHOODS, CensoredGaussian, Likelihood, Student
 from bayeslin._priors import Beta, Flat, Foreign, StudentT, as_scale_prior
+from bayeslin._terms import Design
 
 # What other packages call them, in lower case and without punctuation.
 _ELSEWHERE = {
@@ -24,19 +25,72 @@ _ELSEWHERE = {
 }
 
 
-def resolve_likelihood(
-    likelihood: Any, link: Any = None, priors: Any = None, censored: bool = False
-) -> Likelihood:
+def resolve_likelihood(likelihood: Any, censored: bool = False) -> Likelihood:
+    """Return it with its default link and priors."""
     found = _student(likelihood) if isinstance(likelihood, StudentT) else _named(likelihood)()
-    if censored and found.gaussian:
-        found = CensoredGaussian()
-    links = {each.name: each for each in found.links}
+    found = CensoredGaussian() if censored and found.gaussian else found
+    return replace(found, link=found.links[0])
+
+
+def likelihood_for(
+    design: Design, likelihood: Any, link: Any = None, priors: Any = None, sigma: Any = None
+) -> Likelihood:
+    outcome = design.outcome
+    found = resolve_likelihood(likelihood, outcome is not None and "censored" in outcome.auxiliary)
+    if found.additive != (outcome is None):
+        raise ValueError(
+            f"This fit's rows were read for another kind of response, so it cannot take the "
+            f"{found.title} likelihood. Call bl.fit again."
+        )
+    if found.absorbs_intercept and not design.intercept:
+        raise ValueError(
+            f"In an {found.title} model the thresholds take the intercept's place already. Leave "
+            "out `0 +`, `- 1` or `intercept=False`."
+        )
+    if outcome is not None:
+        check_auxiliary(found, outcome.auxiliary[:1])
+        if found.absorbs_intercept and not outcome.levels:
+            raise ValueError(
+                f"This fit's response was not read for the {found.title} likelihood. Call bl.fit "
+                "again."
+            )
+        if outcome.censored == outcome.trials > 0:
+            raise ValueError(
+                f"Every row of `{design.response}` is censored, so the data only bound it. Check "
+                "the limits, or that an event is coded 1 and a censored time 0."
+            )
+        found = found.for_response(outcome)
+    if sigma is not None and not found.additive:
+        if all(each.name != "sigma" for each in found.parameters):
+            raise ValueError(
+                f"The {found.title} likelihood has no `sigma`. Leave it out; any parameters that "
+                "it "
+                "has take `likelihood_prior`."
+            )
+        if isinstance(priors, Mapping) and priors.get("sigma", sigma) != sigma:
+            raise ValueError("Sigma has a prior in both `sigma` and `likelihood_prior`.")
+        priors = {**(priors or {}), "sigma": sigma}
+    return replace(with_link(found, link), stated=_stated(found, priors))
+
+
+def with_link(likelihood: Likelihood, link: Any) -> Likelihood:
+    links = {each.name: each for each in likelihood.links}
     if link is not None and (not isinstance(link, str) or link not in links):
         raise ValueError(
-            f"The {found.title} likelihood takes `link` {' or '.join(map(repr, links))}, but it "
-            f"is {link!r}."
+            f"The {likelihood.title} likelihood takes `link` {' or '.join(map(repr, links))}, but "
+            f"it is {link!r}."
         )
-    return replace(found, link=links.get(link, found.links[0]), stated=_stated(found, priors))
+    return replace(likelihood, link=links.get(link, likelihood.link))
+
+
+def check_auxiliary(likelihood: Likelihood, needed: Iterable[str]) -> None:
+    for name in set(needed) - set(likelihood.auxiliary):
+        able = [repr(own) for own, each in LIKELIHOODS.items() if name in each.auxiliary]
+        what = "`cbind(successes, failures)`" if name == "trials" else "A censored response"
+        raise ValueError(
+            f"{what} does not go with the {likelihood.title} likelihood. Pass `likelihood=` "
+            f"{' or '.join(able + [repr('gaussian')] * (name == 'censored'))}."
+        )
 
 
 def _named(name: Any) -> type[Likelihood]:
@@ -68,7 +122,11 @@ def _student(given: StudentT) -> Student:
 def _stated(likelihood: Likelihood, given: Any) -> dict[str, Any]:
     if given is None:
         return {}
-    own = {} if likelihood.additive else {each.name: each for each in likelihood.parameters}
+    own = (
+        {}
+        if likelihood.additive or likelihood.absorbs_intercept
+        else {each.name: each for each in likelihood.parameters}
+    )
     if not isinstance(given, Mapping):
         raise TypeError(
             "`likelihood_prior` is a dict by parameter, such as {'shape': bl.Exponential(0.1)}; "
@@ -76,6 +134,7 @@ def _stated(likelihood: Likelihood, given: Any) -> dict[str, Any]:
         )
     for name in given.keys() - own.keys():
         instead = " For the noise, use `sigma=` or bl.StudentT(df)." * likelihood.additive
+        instead += " The thresholds take `intercept_prior`." * likelihood.absorbs_intercept
         raise ValueError(
             f"`likelihood_prior` names {name!r}, but the {likelihood.title} likelihood has "
             f"{', '.join(map(repr, own)) or 'no parameter for it'}.{instead}"

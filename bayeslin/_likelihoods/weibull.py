@@ -57,6 +57,9 @@ class Weibull(Likelihood):
 
         return distributions().Weibull(jnp.exp(eta), at["shape"])
 
+    def resolution(self, at: Values) -> Any:
+        return 1 / at["shape"]
+
     def latent_variance(self, eta: Any, at: Values) -> Any:
         return np.pi**2 / 6 / at["shape"] ** 2 + 0 * eta
 

@@ -87,6 +87,8 @@ def _dense(
             columns = list(term.columns)
             means[columns], spread[columns] = 0, rms[columns]
     spread = np.where(spread > 0, spread, np.where(rms > 0, rms, 1))
+    if not priors.likelihood.additive:
+        spread[-1] = priors.likelihood.unit
     at = centre = np.zeros_like(means)
     if design.intercept:
         if priors.at_means or isinstance(blocks[0].prior, Flat):

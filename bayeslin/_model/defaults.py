@@ -63,15 +63,18 @@ class Defaults:
         if (at := self._fixed).size:
             pooled = self._fit(self._pooled)
             widths[at] *= pooled.widening()[-len(at) :]
-            inverse_sds = np.append([0.0] * self.design.intercept, 1 / widths[at])
-            fits = (self._fit(rows) for rows in self._gls_rows(pooled))
-            shrinkage = max(
-                self._null_sigma(pooled) * pooled.shrinkage(inverse_sds),
-                max((each.shrinkage(inverse_sds) for each in fits), default=0.0),
-            )
-            # VIFs miss a dependence spread over many columns, and a predictor with few groups.
-            widths[at] *= np.sqrt(max(1.0, pooled.reliability * shrinkage / _MAX_SHRINKAGE))
+            widths[at] *= self._widening(pooled, widths[at])
         return Normal(0, widths[columns])
+
+    def _widening(self, pooled: LeastSquares, widths: np.ndarray) -> float:
+        """VIFs miss a dependence spread over many columns, and a predictor with few groups."""
+        inverse_sds = np.append([0.0] * self.design.intercept, 1 / widths)
+        fits = (self._fit(rows) for rows in self._gls_rows(pooled))
+        shrinkage = max(
+            self._null_sigma(pooled) * pooled.shrinkage(inverse_sds),
+            max((each.shrinkage(inverse_sds) for each in fits), default=0.0),
+        )
+        return float(np.sqrt(max(1.0, pooled.reliability * shrinkage / _MAX_SHRINKAGE)))
 
     @cached_property
     def hierarchy(self) -> Hierarchy:

@@ -68,7 +68,8 @@ class Multilevel(Problem):
         if block.columns[0] < self.size:
             return super().typical_sd(block)
         size = np.linalg.norm(self._effects[block.columns[0]][1]) or np.sqrt(self.total_weight)
-        return float(0.4 * self.typical_sigma() * np.sqrt(self.n) / size)
+        noise = 0.4 * self.typical_sigma() if self.likelihood.additive else 0.7 * self.spread[-1]
+        return float(noise * np.sqrt(self.n) / size)
 
     def holding(self, block: Block) -> tuple[Problem, Block, np.ndarray] | None:
         if block.columns[0] < self.size:

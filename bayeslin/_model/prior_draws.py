@@ -63,6 +63,7 @@ def draw_prior(
             values[:, block.columns] = block.loc + noise[..., 0]
     dense = values[:, : problem.size]
     dense[:] = problem.phi_of((dense - problem.prior_map[1]).T).T
+    problem.without_intercept(values, hyper)
     return values, hyper
 
 

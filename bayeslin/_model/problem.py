@@ -17,6 +17,7 @@ from bayeslin._priors import ScalePrior
 from bayeslin._sufficient import Factor
 from bayeslin._sufficient.lagged import Lagged
 from bayeslin._terms.groups import Members, level_columns
+from bayeslin._terms.rows import Rows
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,6 +56,7 @@ class Problem:
     observations: Observations | None = None
     noise_priors: NoisePriors | None = None
     lagged: Lagged | None = None
+    rows: Rows | None = None  # for a likelihood that is not additive
 
     @property
     def size(self) -> int:
@@ -75,6 +77,14 @@ class Problem:
         if self.noise_priors is not None and self.lagged is not None:
             return Structured(*sigma, model=self.noise_priors, summary=self.lagged)
         return self.likelihood.with_sigma(*sigma)
+
+    def without_intercept(self, phi: np.ndarray, hyper: np.ndarray) -> None:
+        """Make the reported intercept 0 in place, if the likelihood has a parameter to take it."""
+        if self.noise.absorbs_intercept:
+            matrix, shift = self.coordinates.at_origin()
+            intercept = phi[..., : self.size] @ matrix[0] + shift[0]
+            phi[..., 0] -= intercept
+            hyper[..., self.hypers.places[self.noise][0]] -= intercept
 
     def likelihood_values(self, hyper: np.ndarray) -> dict[str, Any]:
         """Return the likelihood's parameters by name, each (K, 1)."""

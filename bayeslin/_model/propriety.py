@@ -62,7 +62,8 @@ def fits_any_response(problem: Problem) -> bool:
 
 def find_finite_moments(problem: Problem) -> FiniteMoments:
     """Return the order below which each scale has moments, and the coefficients that share it."""
-    orders, directions = [np.inf], [np.empty((problem.count, 0))]
+    sigma = int(problem.noise.additive)
+    orders, directions = [np.inf] * sigma, [np.empty((problem.count, 0))] * sigma
     if not problem.sigma_known and (order := _sigma_order(problem)) <= 2:
         ridges = [problem.directions(b) for b in problem.blocks if isinstance(b.prior, Ridge)]
         along = np.hstack([problem.flat_directions, *ridges])

@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 
 from bayeslin._likelihoods import Likelihood
-from bayeslin._likelihoods.resolve import resolve_likelihood
+from bayeslin._likelihoods.resolve import likelihood_for
 from bayeslin._model.defaults import Defaults
+from bayeslin._model.link_defaults import LinkDefaults
 from bayeslin._model.noise import NoisePriors
 from bayeslin._model.noise_priors import as_noise_prior, noise_priors, term_name
 from bayeslin._model.problem import Block
@@ -56,6 +57,8 @@ def resolve_priors(
     likelihood: Any = None,
     correlation_prior: Any = None,
     noise_prior: Any = None,
+    link: Any = None,
+    likelihood_prior: Any = None,
 ) -> Priors:
     """Check the options against the design and compute the defaults from the data."""
     if isinstance(prior, Mapping) and INTERCEPT in prior and design.intercept:
@@ -71,9 +74,16 @@ def resolve_priors(
     _check_range(design, factor.fixed_part(design))
     sigma_at_means = isinstance(sigma, AtMeans)
     stated = sigma is not None and not sigma_at_means  # so that its prior is at the origin
-    sigma = _resolve_sigma(sigma.prior if sigma_at_means else sigma, Defaults(design, factor))
-    defaults = Defaults(design, factor, sigma if isinstance(sigma, float) else 0.0)
+    noise_model = likelihood_for(design, likelihood, link, likelihood_prior, sigma)
+    if noise_model.additive:
+        sigma = _resolve_sigma(sigma.prior if sigma_at_means else sigma, Defaults(design, factor))
+        defaults = Defaults(design, factor, sigma if isinstance(sigma, float) else 0.0)
+    else:
+        sigma, defaults = 1.0, LinkDefaults(design, factor, likelihood=noise_model)
     first, at_means = _intercept_block(design, intercept_prior, defaults)
+    if first:
+        noise_model, own = noise_model.with_intercept_prior(first[0].prior)
+        first = [replace(first[0], prior=own)]
     slopes, overall = _slope_blocks(design, named, rest, defaults)
     estimated = _variance_components(design, factor, scale_prior, correlation_prior, defaults)
     blocks, names = (*first, *slopes, *estimated), design.coefficient_names
@@ -92,7 +102,7 @@ def resolve_priors(
         noise = _noise_priors(design, factor, noise_prior, stated, not tied)
     elif isinstance(noise_prior, Mapping) or noise_prior not in (None, Flat()):
         raise ValueError("`noise_prior` is for a `noise` formula, and the model has none.")
-    return Priors(blocks, at_means, sigma, resolve_likelihood(likelihood), overall, noise)
+    return Priors(blocks, at_means, sigma, noise_model, overall, noise)
 
 
 def _split_at_means(given: Any, normalised: Callable[[Any], str]) -> tuple[dict[str, Any], Any]:

@@ -39,6 +39,7 @@ _OVERHEAD = 2e-6  # seconds for each point and dimension, in the proposals and t
 _MAX_SECONDS = 60.0  # spent on `_ENOUGH_ESS`: NUTS would need far more points than these
 _MIN_POINTS, _MAX_POINTS = 8000, 300_000  # bounds on that budget, for accuracy and for memory
 _DEGENERATE_POINTS, _DEGENERATE_ESS = 40_000, 50  # a sample this degenerate never recovers
+_FIRST_SECONDS = 0.03  # on the first points of a noisy density, beyond the fewest that can serve
 _MAX_FITTED = 6000  # points that EM sees, which bounds its cost
 # The error allowed in a surrogate's log density, by round: few points can hide a large one.
 _SURROGATE_ERRORS = (0.05, 0.06, 0.08, 0.1, 0.12)
@@ -61,13 +62,18 @@ class _Budget(NamedTuple):
     enough: float  # the `least_effective_size` that will do after `patience` points
     patience: float
     limit: float  # points
+    first: float  # points for a surrogate's first fit
 
     @classmethod
-    def of(cls, size: float, d: int, cost: float) -> "_Budget":
+    def of(cls, size: float, d: int, cost: float, noisy: bool = False) -> "_Budget":
         scale = max(size / _DEFAULT_SIZE, 1)
-        limit = min(scale * max(_MAX_SECONDS / cost, _MIN_POINTS), _MAX_POINTS)
+        first, fewest = 60.0 + 3 * d * d, float(_MIN_POINTS)
+        if noisy:
+            first = np.clip(_FIRST_SECONDS / cost, 8 * d, 30 * d) + 2 * d * d
+            fewest = min(fewest, 32 * first)
+        limit = min(scale * max(_MAX_SECONDS / cost, fewest), _MAX_POINTS)
         patience = _SECONDS / cost if d <= _MANY else _SECONDS_IF_MANY / (cost + _OVERHEAD * d)
-        return cls(size, scale * _ENOUGH_ESS, 0.8 * min(scale * patience, limit), limit)
+        return cls(size, scale * _ENOUGH_ESS, 0.8 * min(scale * patience, limit), limit, first)
 
 
 def integrate(
@@ -79,12 +85,14 @@ def integrate(
     size: int = 4000,
     step: Callable[[int], object] = lambda count: None,
     natural: Natural = np.asarray,
+    noise: float = 0.0,
 ) -> Integral:
     """Return a weighted sample of the density, of effective size ``size`` if that is affordable.
 
     ``start`` is (d,), or (S, d) to search from several places. ``cost`` is the seconds that a point
     takes, and ``step`` is told the size of each batch evaluated. The errors are judged on
-    ``natural(points)``, the values that will be reported.
+    ``natural(points)``, the values that will be reported. A density that is itself approximate has
+    ``noise``: it is taken to have one mode, and is integrated from fewer points.
     """
 
     def counted(points: np.ndarray) -> np.ndarray:
@@ -96,13 +104,18 @@ def integrate(
 
     logp, starts = newton.guarded(counted), np.array(start, float, ndmin=2)
     cost = max(cost, 1e-6)
-    if not (modes := mode_search.find_modes(logp, starts, cost)):
+    if noise:
+        found_modes = newton.ascend(logp, starts[:1], cost=cost, tolerance=0.1, noise=noise)
+        modes = [mode for mode in found_modes if np.isfinite(mode.value)]
+    else:
+        modes = mode_search.find_modes(logp, starts, cost)
+    if not modes:
         reason = "the density is not finite at the start"
         return Integral(starts[:1], np.ones(1), -np.inf, 1, np.inf, np.inf, False, reason)
     sample = _Sample(logp, modes[0].at, natural, rng)
     proposals = [mode_search.initial_proposal(sample.evaluate, mode) for mode in modes]
-    budget = _Budget.of(size, starts.shape[1], cost)
-    emulate = cost > _EXPENSIVE and len(modes) == 1
+    budget = _Budget.of(size, starts.shape[1], cost, noise > 0)
+    emulate = (cost > _EXPENSIVE or noise > 0) and len(modes) == 1
     found = _by_surrogate(sample, proposals[0], budget) if emulate else None
     return found or _refine(sample, proposals, budget)
 
@@ -271,7 +284,7 @@ def _failure(sample: _Sample) -> str:
 def _by_surrogate(sample: _Sample, initial: Proposal, budget: _Budget) -> Integral | None:
     """Integrate a surrogate, if a few hundred points give one that predicts those left out."""
     d, proposal = len(sample.centre), initial
-    if (first := 60 + 3 * d * d) > budget.enough:
+    if (first := budget.first) > budget.enough:
         return None  # the regression would take more points than the integral
     for allowed in _SURROGATE_ERRORS:
         sample.add(proposal, max(len(sample.points), first))

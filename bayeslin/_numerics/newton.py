@@ -72,11 +72,13 @@ def ascend(
     tolerance: float = 2e-3,
     diagonal_steps: int = 0,
     held: np.ndarray | None = None,
+    noise: float = 0.0,
 ) -> list[Maximum]:
     """Run from all ``starts`` (S, d) at once, until the predicted increase is under ``tolerance``.
 
     Or take only so many ``diagonal_steps``, with the Hessian's diagonal alone; in those, each start
-    may have a coordinate that is ``held`` fixed (S,).
+    may have a coordinate that is ``held`` fixed (S,). ``noise`` is any error in the density
+    beyond rounding.
     """
     at, value = starts.copy(), logp(starts)
     count, d = at.shape
@@ -86,7 +88,7 @@ def ascend(
     for iteration in range(diagonal_steps or _MAX_ITERATIONS):
         if not (own := np.flatnonzero(active)).size:
             break
-        steps = widths[own] * _relative_step(value[own])[:, None]
+        steps = widths[own] * _relative_step(value[own], noise)[:, None]
         gradient, diagonal, high = _central_differences(logp, at[own], value[own], steps)
         # Mixed partials take the most points: skip them far out, and reuse them after a short step.
         stale = (cost < EXPENSIVE) | ((iteration > 0) & ((iteration == 1) | (moved[own] > 0.3)))
@@ -102,23 +104,23 @@ def ascend(
         if held is not None:
             gradient[range(len(own)), held[own]] = curvature[own, held[own], held[own]] = 0
         step, predicted = _newton_step(gradient, curvature[own], widths[own])
-        enough = tolerance + 100 * _EPS * np.abs(value[own])
+        enough = tolerance + noise + 100 * _EPS * np.abs(value[own])
         search = _batched_line_search if cost < EXPENSIVE else _sequential_line_search
         length, reached = search(logp, at[own], value[own], step, predicted)
         at[own] += length[:, None] * step
         moved[own], value[own] = reached - value[own], reached
         stalls[own] = np.where(moved[own] <= enough, stalls[own] + 1, 0)
         stuck = stalls[own] >= 4
-        converged[own] = (well_scaled & (predicted < enough) & (stalls[own] > 0)) | (
-            stuck & (predicted < 0.01) & well_scaled
-        )
+        converged[own] = (
+            well_scaled & (predicted < enough) & ((stalls[own] > 0) | (noise > 0))
+        ) | (stuck & (predicted < 0.01 + 20 * noise) & well_scaled)
         active[own] = ~converged[own] & ~stuck
     return [Maximum(at[k], float(value[k]), curvature[k], bool(converged[k])) for k in range(count)]
 
 
-def _relative_step(value: np.ndarray) -> np.ndarray:
+def _relative_step(value: np.ndarray, noise: float = 0.0) -> np.ndarray:
     """Return the finite-difference step, in sds, that stands clear of rounding error."""
-    return np.clip(1000 * np.sqrt(_EPS * np.abs(value)), 0.01, 0.3)
+    return np.clip(1000 * np.sqrt(_EPS * np.abs(value)), 0.01, 0.3) + 6 * np.sqrt(noise)
 
 
 def _central_differences(

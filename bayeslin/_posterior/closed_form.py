@@ -83,6 +83,9 @@ class Mode(_Elliptical):
     def moments(self) -> tuple[np.ndarray, np.ndarray]:
         return self.centre, self.root
 
+    def taken(self, rows: Any) -> Any:
+        return rows
+
     def marginal(self, rows: np.ndarray, extra: np.ndarray | None = None) -> Scaled:
         noisy = "df" in self.hypers and extra is not None and self.hypers.sigma(extra).any()
         variance = np.where(self.undefined(rows), np.nan, self._variance(rows, extra, self.hyper))

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from scipy.special import ndtri
@@ -51,6 +52,18 @@ class Draws(Posterior):
         """Phi and the hyperparameters with the chains end to end."""
         return self.phi.reshape(self.nodes, -1), self.hyper.reshape(self.nodes, -1)
 
+    @cached_property
+    def by_coefficient(self) -> np.ndarray:
+        """Phi as (p, draws), which sparse rows multiply without a copy."""
+        return np.ascontiguousarray(self.pooled[0].T)
+
+    @property
+    def mean(self) -> np.ndarray:
+        return self.pooled[0].mean(axis=0)
+
+    def taken(self, rows: Any) -> Any:
+        return rows
+
     @property
     def node_values(self) -> np.ndarray:
         return self.pooled[1]
@@ -87,8 +100,8 @@ class Draws(Posterior):
         return mean, (phi - mean).T / np.sqrt(self.nodes)
 
     def marginal(self, rows: np.ndarray, extra: np.ndarray | None = None) -> Mixed:
-        phi, hyper = self.pooled
-        means, variances, df = rows @ phi.T, np.zeros((len(rows), 1)), None
+        hyper = self.pooled[1]
+        means, variances, df = rows @ self.by_coefficient, np.zeros((rows.shape[0], 1)), None
         if extra is not None:
             squares = self.hypers.variances(hyper).T
             if "df" in self.hypers and (noise := self.hypers.sigma(extra)).any():

@@ -9,13 +9,9 @@ from scipy.sparse import issparse
 from bayeslin._model import Problem
 from bayeslin._model.finite_moments import FiniteMoments
 from bayeslin._model.prior_draws import draw_prior
-from bayeslin._numerics import weighted_sample
-from bayeslin._posterior.base import draw_blocks, projected
-from bayeslin._posterior.draws import Draws
-from bayeslin._posterior.marginals import Mixed
+from bayeslin._posterior.base import draw_blocks
+from bayeslin._posterior.independent_draws import IndependentDraws
 from bayeslin._priors import Foreign, Prior, ScalePrior, StudentT
-
-_ERRORS = ("mcse_mean", "mcse_sd")
 
 
 def project_prior(
@@ -33,7 +29,7 @@ def project_prior(
 
 
 @dataclass(frozen=True, eq=False)
-class PriorSample(Draws):
+class PriorSample(IndependentDraws):
     """Summaries come from the stored draws, and further draws are made afresh."""
 
     problem: Problem = field(kw_only=True)
@@ -51,22 +47,6 @@ class PriorSample(Draws):
             hypers=problem.hypers,
             problem=problem,
         )
-
-    def marginal(self, rows: Any, extra: np.ndarray | None = None) -> Mixed:
-        return super().marginal(self.taken(rows), extra)
-
-    def variance_of(self, rows: Any) -> np.ndarray:
-        return projected(self.pooled[0], rows).var(axis=0)
-
-    def summarise(self, rows: Any, prob: float) -> dict[str, np.ndarray]:
-        return super().summarise(rows, prob) | self._errors(projected(self.pooled[0], rows))
-
-    def hyper_errors(self) -> dict[str, np.ndarray]:
-        return self._errors(self.hypers.reported(self.pooled[1]))
-
-    def _errors(self, values: np.ndarray) -> dict[str, np.ndarray]:
-        errors = weighted_sample.errors(values, np.full(self.nodes, 1 / self.nodes))
-        return dict(zip(_ERRORS, errors.T, strict=True))
 
     def sample(self, rng: np.random.Generator, size: int) -> tuple[np.ndarray, np.ndarray]:
         return draw_prior(self.problem, rng, size)

@@ -1,12 +1,17 @@
 """The Gaussian part of a model, given its hyperparameters. NumPy and SciPy only."""
 
+from collections.abc import Sequence
+
 from bayeslin._model import Problem
 from bayeslin._solve.crossed import Crossed
 from bayeslin._solve.nested import Nested
 from bayeslin._solve.nested_levels import Effects, NestedLevel, nest
 from bayeslin._solve.noise_formula import Snapshots, Varying
+from bayeslin._solve.reweighted import Reweighted
+from bayeslin._terms.groups import Members
+from bayeslin._terms.rows import Rows
 
-__all__ = ["Nested", "solver"]
+__all__ = ["Nested", "reweighted_solver", "solver"]
 
 MAX_CROSSED = 5000  # effects outside the largest grouping; 200 MB for each dense matrix
 _FEW_CROSSED, _MOST_CELLS, _SMALL = 40, 5e7, 1e7
@@ -14,7 +19,7 @@ _FEW_CROSSED, _MOST_CELLS, _SMALL = 40, 5e7, 1e7
 
 def solver(problem: Problem, kept: Snapshots | None = None) -> Nested:
     """Return the solver that suits how the problem's groupings meet."""
-    groups = _effects(problem)
+    groups = _effects(problem, problem.members)
     if not problem.noise.constant:
         return Varying(problem, groups, kept)
     nested_levels, crossed = nest(groups)
@@ -33,10 +38,15 @@ def solver(problem: Problem, kept: Snapshots | None = None) -> Nested:
     return Crossed(problem, [NestedLevel(lead, ())], crossed)
 
 
-def _effects(problem: Problem) -> list[Effects]:
+def reweighted_solver(problem: Problem, rows: Rows) -> Reweighted:
+    """Return the solver for these rows under any weights and responses."""
+    return Reweighted(problem, _effects(problem, problem.coordinates.framed(rows.groups)), rows)
+
+
+def _effects(problem: Problem, groups: Sequence[Members]) -> list[Effects]:
     where, found = problem.coordinates, []
     sets = {each.block.columns[0]: each for each in problem.covariances}
-    for grouping, members in zip(where.groupings, problem.members, strict=False):
+    for grouping, members in zip(where.groupings, groups, strict=False):
         places = grouping.columns + where.intercept
         own = tuple(sets[places[each[0], 0]] for each in grouping.sets)
         found.append(

@@ -12,6 +12,7 @@ from bayeslin._io.roles import Given, Roles, named_columns
 from bayeslin._io.rules import Rule, Rules, later_rule
 from bayeslin._io.sources import is_dask, is_dask_frame
 from bayeslin._io.tables import is_table
+from bayeslin._sufficient import held
 from bayeslin._sufficient.arrays import (
     Arrays,
     Part,
@@ -53,6 +54,7 @@ class Dataset:
     roles: Roles
     solution: Solution | None = None  # of these rows only, so `update` drops it
     rules: Rules = field(default_factory=dict)  # for the columns that came from files
+    held: Rows | None = None  # for a likelihood with no sufficient statistics; never saved
 
     def update(
         self,
@@ -68,6 +70,14 @@ class Dataset:
         self._check_form(y)
         given = self.roles.require(weights=weights, counts=counts, sigma=sigma)
         design, missing, rules = self.design, self.roles.missing, self.rules
+        if design.outcome is not None:
+            old = self.require_rows("`update`")
+            if design.formula is None:
+                more = held.more_arrays(design, old, data, y, given, missing)
+            else:
+                more = held.more_tables(design, old, tables := self.tables(data, given), missing)
+                rules = _rules_for(design, given, {**rules, **tables.source.found})
+            return replace(_finish(*more[:3], self.roles, rules), held=more[3])
         self.require_summary()
         # A file of the first format has a column for each level, and its cells are lost.
         one_hot = len(self.factor.shift) - 1 > design.width
@@ -104,6 +114,8 @@ class Dataset:
         """Return the usable rows, in memory; with ``warn``, say how many had a missing value."""
         self._check_form(y)
         given = self.roles.require(weights=weights, counts=counts, sigma=sigma)
+        if self.design.formula is None and self.design.outcome is not None:
+            return held.ArrayResponse(data, y, given).rows(self.design, self.roles.missing, warn)
         if self.design.formula is None:
             return rows_of_arrays(self.design, Arrays(data, y, given), self.roles.missing, warn)
         return rows_of_tables(self.design, self.tables(data, given), self.roles.missing, warn)
@@ -134,6 +146,14 @@ class Dataset:
             )
             for name, v in self.design.variables.items()
         }
+
+    def require_rows(self, what: str) -> Rows:
+        if self.held is None:
+            raise ValueError(
+                f"Under this likelihood {what} needs the rows themselves, and a saved fit has "
+                "none. Call bl.fit with all the rows."
+            )
+        return self.held
 
     def require_summary(self) -> None:
         if self.factor.lagged and self.factor.lagged.spent:
@@ -206,6 +226,31 @@ def compress(
     if not refined or (held := tables.held) is None:
         return dataset
     return _with_solution(dataset, lambda: chunks_of_tables(dataset.design, held), flat)
+
+
+def hold(
+    first: Any,
+    second: Any,
+    coding: held.Coding,
+    *,
+    counts: Any = None,
+    intercept: bool = True,
+    missing: str = "drop",
+    functions: Mapping[str, Callable[..., Any]] | None = None,
+) -> Dataset:
+    """Read rows as `compress` does, and keep them. ``coding`` takes labels to numbers."""
+    roles, rules = Roles(missing=missing).including(counts=counts), None
+    given = roles.require(counts=counts)
+    _check_call(first, second, intercept, functions)
+    if isinstance(first, str):
+        tables = Tables(second, given)
+        design, factor, dropped, rows = held.hold_tables(first, tables, missing, functions, coding)
+        rules = _rules_for(design, given, tables.source.found)
+    else:
+        design, factor, dropped, rows = held.hold_arrays(
+            first, second, given, missing, intercept, coding
+        )
+    return replace(_finish(design, factor, dropped, roles, rules), held=rows)
 
 
 def _rules_for(design: Design, given: Given, rules: Rules) -> Rules:

@@ -51,10 +51,9 @@ class Batch:
             precision, counts = (
                 np.ones(n) if v is None else v[rows] for v in (self.precision, self.counts)
             )
-            y, offset = design.observe(frame), filled(encoded.offset, n, 0.0)
-            yield Rows(
-                encoded.x, y, offset, precision, counts, frame.index, encoded.groups, encoded.noise
-            )
+            (y, auxiliary), offset = design.observe_all(frame), filled(encoded.offset, n, 0.0)
+            parts = frame.index, encoded.groups, encoded.noise, auxiliary
+            yield Rows(encoded.x, y, offset, precision, counts, *parts)
 
     def add_to(
         self, accumulator: QRAccumulator, design: Design, done: Callable[[int], object] = int

@@ -19,10 +19,12 @@ from bayeslin._terms.limits import MAX_COLUMNS, check_width
 from bayeslin._terms.marginality import Order
 from bayeslin._terms.noise import NoiseRows, split_noise, with_noise
 from bayeslin._terms.noise_design import NoiseDesign
+from bayeslin._terms.response import Auxiliary, Outcome, ResponseForm
 from bayeslin._terms.series import Autoregression
 from bayeslin._terms.summaries import LevelCounts
 from bayeslin._terms.support import Cover, check_support
 from bayeslin._terms.values import (
+    Labels,
     Variable,
     as_numbers,
     column_of,
@@ -52,6 +54,7 @@ class Design:
     terms: tuple[Term, ...]
     variables: Mapping[str, Variable]  # the predictors
     columns: tuple[str, ...]  # every column of a table that is read, the response's too
+    outcome: Outcome | None = field(default=None, kw_only=True)  # None under additive noise
 
     @property
     def coefficient_names(self) -> list[str]:
@@ -119,6 +122,10 @@ class Design:
 
     def observe(self, frame: pd.DataFrame) -> np.ndarray:
         """Return the response of rows with no missing values."""
+        raise NotImplementedError
+
+    def observe_all(self, frame: pd.DataFrame) -> tuple[np.ndarray, Auxiliary]:
+        """Return that, and its auxiliary columns."""
         raise NotImplementedError
 
     def extend(self, frame: pd.DataFrame) -> "Design":
@@ -264,7 +271,23 @@ class FormulaDesign(Design):
         return Encoded(x, offset, missing, groups, noise)
 
     def observe(self, frame: pd.DataFrame) -> np.ndarray:
-        return self._evaluator(frame).number(self.parsed.response)
+        return self.observe_all(frame)[0]
+
+    def observe_all(self, frame: pd.DataFrame) -> tuple[np.ndarray, Auxiliary]:
+        if self.outcome is None:
+            return self._evaluator(frame).number(self.parsed.response), {}
+        raw, auxiliary = self.raw_response(frame)
+        return self.outcome.coded(self.response, raw, frame.index), auxiliary
+
+    def raw_response(self, frame: pd.DataFrame) -> tuple[np.ndarray | Labels, Auxiliary]:
+        """Return the response's numbers or labels, and its auxiliary columns."""
+        node: Any = self.parsed.response
+        values = self._evaluator(frame)
+        if isinstance(getattr(node, "what", None), ResponseForm):
+            columns = [values.number(each) + np.zeros(len(frame)) for each in node.inputs]
+            names = [getattr(each, "text", "") for each in node.inputs]
+            return node.what.read(columns, names, frame.index)
+        return (raw if isinstance(raw := values.value(node), Labels) else values.number(node)), {}
 
     def with_levels(self, frame: pd.DataFrame) -> "Design":
         values, variables, state = self._evaluator(frame), dict(self.variables), dict(self.state)
@@ -288,7 +311,8 @@ class FormulaDesign(Design):
                 grown = with_levels(levels, seen) if atom in labels else None
                 state[atom.text] = {"levels": grown or atom.what.grown(name, levels, seen)}
         assert self.formula is not None
-        return formula_design(self.formula, self.parsed, variables, state, self.functions)
+        grown = formula_design(self.formula, self.parsed, variables, state, self.functions)
+        return replace(grown, outcome=self.outcome)
 
     @property
     def _bounded(self) -> dict[str, Call]:

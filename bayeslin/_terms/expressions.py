@@ -8,6 +8,7 @@ from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import reduce
 from itertools import takewhile
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,7 @@ import numpy as np
 from bayeslin._terms import bases, smooths, splines
 from bayeslin._terms.categories import CODINGS, Category, Coding
 from bayeslin._terms.hints import unknown_function, unknown_smooth_option
+from bayeslin._terms.response import FORMS, ResponseForm
 from bayeslin._terms.values import Variable
 
 _MAX_DEPTH = 100  # keeps recursion over a tree well within Python's limit
@@ -249,6 +251,8 @@ class _Parser:
 
     def _call(self, tree: ast.Call) -> Node:
         name, text = self.text(tree.func), self.text(tree)
+        if name in FORMS and name not in self.functions:
+            return self._response(tree, FORMS[name])
         bare = re.sub(r"^(np|numpy)\.", "", name)
         known = name in self.functions or name in _BASES or name in CODINGS or name in _SMOOTHS
         if not known and bare not in ELEMENTWISE and name not in ("c", "Q", OFFSET):
@@ -281,6 +285,25 @@ class _Parser:
         return (
             Call(text, OFFSET, node.inputs) if name == OFFSET and isinstance(node, Call) else node
         )
+
+    def _response(self, tree: ast.Call, form: ResponseForm) -> Call:
+        named = {self.text(ast.Name(k.arg or "")): k.value for k in tree.keywords}
+        given = dict(zip(form.arguments, tree.args, strict=False)) | named
+        inputs = tuple(
+            self.node(given[name]) if name in given else Constant(default)
+            for name, default in form.arguments.items()
+        )
+        constants = [node.value for node in inputs if isinstance(node, Constant)]
+        once = (
+            len(given) == len(tree.args) + len(named) > 1 and given.keys() <= form.arguments.keys()
+        )
+        if (
+            not once
+            or isinstance(inputs[0], Constant)
+            or not all(isinstance(c, Real) for c in constants)
+        ):
+            raise ValueError(f"Write `{self.text(tree):.200}` as {form.usage}.")
+        return Call(self.text(tree), form, inputs)
 
     def _smooth(self, tree: ast.Call, named: dict[str, ast.expr]) -> Call:
         text = self.text(tree)

@@ -15,6 +15,7 @@ from bayeslin._terms.categories import Category
 from bayeslin._terms.expressions import OFFSET, Atom, Call, Column, parse_expression, walk
 from bayeslin._terms.limits import check_width
 from bayeslin._terms.noise import Noise, read_noise, split_noise
+from bayeslin._terms.response import ResponseForm
 from bayeslin._terms.smooths import Smooth
 
 _MAX_LENGTH = 200_000  # 40 characters for each of the most columns allowed
@@ -244,6 +245,8 @@ def _check_placement(formula: Formula) -> None:
     for atom in (formula.response, *formula.atoms):
         for node in walk(atom):
             what = getattr(node, "what", None)
+            if isinstance(what, ResponseForm) and node is not formula.response:
+                raise ValueError(f"{what.usage} can only be the whole left side of a formula.")
             alone = node is atom and node in formula.smooths
             crossed = alone and any(node in term for term in _products(formula))
             if what is OFFSET or (isinstance(what, Smooth) and (crossed or not alone)):

@@ -3,10 +3,6 @@
 import difflib
 from collections.abc import Collection
 
-_GAUSSIAN = (
-    "Only a continuous response is supported: the noise is Gaussian, or heavy-tailed with "
-    "likelihood=bl.StudentT(). For a binary or count response, use a GLM package such as Bambi."
-)
 _FUNCTIONS = {
     "ln": "Did you mean `log`?",
     "ns rcs nsk pspline": "For a natural spline write cr(x, df=4, constraints='center'), or s(x).",
@@ -32,8 +28,10 @@ _FUNCTIONS = {
     ),
     "ar ar1 corAR1 corCAR1": "Autocorrelation goes in its own formula: noise='~ ar(t, p=1, by=g)'.",
     "ma arma cosy car sar": "Of correlated noise, only noise='~ ar(t)' is supported.",
-    "cens trunc Surv": "Censored and truncated responses are not supported.",
-    "trials cbind mvbind": f"A formula has one response. {_GAUSSIAN}",
+    "cens": "For censoring write Surv(time, event), where 1 is an event, or censored(y, low=0).",
+    "trunc": "Truncated responses are not supported.",
+    "trials": "Write cbind(successes, failures) ~ x, and pass likelihood='binomial'.",
+    "mvbind": "A formula has one response.",
     "se": "Pass known standard errors as an argument: sigma='column'.",
     "weights": "Pass weights='column' for precisions, or counts='column' for repeated rows.",
     "me mi": "Predictors measured with error, and imputation, are not supported.",
@@ -49,7 +47,7 @@ _SMOOTH_OPTIONS = {
     "fx sp": "For a fixed smoothness write cr(x, df=4, constraints='center').",
 }
 _ARGUMENTS = {
-    "family link": f"Leave it out for an ordinary regression. {_GAUSSIAN}",
+    "family": "Pass `likelihood`, such as 'binomial' or 'poisson'.",
     "priors prior_coef": "Pass prior=bl.Normal(0, 1), or a dict of priors by term.",
     "prior_intercept": "Pass `intercept_prior`.",
     "prior_aux prior_sigma sigma_prior": "Pass the noise's prior as `sigma`.",

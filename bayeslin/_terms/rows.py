@@ -1,7 +1,7 @@
 """Rows held in memory, for what the sufficient statistics cannot answer."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 import pandas as pd
@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 
 from bayeslin._terms.groups import Members
 from bayeslin._terms.noise import NoiseRows
+from bayeslin._terms.response import Auxiliary
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,12 +24,17 @@ class Rows:
     index: pd.Index
     groups: tuple[Members, ...]
     noise: NoiseRows | None = None
+    auxiliary: Auxiliary = field(default_factory=dict)
 
-    def take(self, at: np.ndarray) -> "Rows":
+    def take(self, at: np.ndarray | slice) -> "Rows":
         arrays = (self.x, self.y, self.offset, self.precision, self.counts, self.index)
         x, y, offset, precision, counts, index = (part[at] for part in arrays)
         groups = tuple(members[at] for members in self.groups)
-        return Rows(x, y, offset, precision, counts, index, groups, self.noise and self.noise[at])
+        noise, auxiliary = (
+            self.noise and self.noise[at],
+            {k: v[at] for k, v in self.auxiliary.items()},
+        )
+        return Rows(x, y, offset, precision, counts, index, groups, noise, auxiliary)
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,7 +71,9 @@ def joined(parts: Sequence[Rows]) -> Rows:
     )
     groups = tuple(map(Members.joined, zip(*(part.groups for part in parts), strict=True)))
     index = parts[0].index.append([part.index for part in parts[1:]])
-    noise = [part.noise for part in parts if part.noise]
-    return Rows(
-        x, y, offset, precision, counts, index, groups, NoiseRows.joined(noise) if noise else None
-    )
+    noises = [part.noise for part in parts if part.noise]
+    noise = NoiseRows.joined(noises) if noises else None
+    auxiliary = {
+        k: np.concatenate([part.auxiliary[k] for part in parts]) for k in parts[0].auxiliary
+    }
+    return Rows(x, y, offset, precision, counts, index, groups, noise, auxiliary)

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from bayeslin._engines.exact import locate
+from bayeslin._likelihoods import Gaussian
 from bayeslin._model import Block, Problem
 from bayeslin._model.covariances import Covariance
 from bayeslin._priors import Flat, Foreign, HalfCauchy, Laplace, Normal
@@ -57,7 +58,7 @@ def _wide(problem: Problem, part: Covariance) -> Normal:
 
 def _with_normals(problem: Problem, normals: dict[Block, Normal], data: np.ndarray) -> Problem:
     blocks = (replace(b, prior=normals[b]) if b in normals else b for b in problem.blocks)
-    return replace(problem, blocks=tuple(blocks), data=data, likelihood=None)
+    return replace(problem, blocks=tuple(blocks), data=data, likelihood=Gaussian())
 
 
 def _heavy_tail(block: Block) -> tuple[np.ndarray | float, np.ndarray, np.ndarray]:

@@ -1,0 +1,1 @@
+"""The collapsed method and MAP for any likelihood, by expectation propagation (EP)."""

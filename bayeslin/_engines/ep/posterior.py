@@ -1,0 +1,73 @@
+"""The full posterior: integrate EP's marginal likelihood over the hyperparameters, then draw."""
+
+import numpy as np
+
+from bayeslin._engines import collapsed
+from bayeslin._engines.ep.draws import Node, draw, nodes_at
+from bayeslin._engines.ep.nodes import Cells, cells_of
+from bayeslin._engines.ep.propagate import TOLERANCE, Propagator
+from bayeslin._engines.settings import Settings
+from bayeslin._model import Problem
+from bayeslin._model.propriety import find_finite_moments
+from bayeslin._numerics import importance, weighted_sample
+from bayeslin._posterior.independent_draws import IndependentDraws
+
+MAX_ERROR = 0.1  # in posterior sds, of a mean or a third of an interval's end
+_MIN_NODES, _MAX_NODES, _NODE_SECONDS = 6, 48, 0.05
+_MIN_DRAWS, _DRAWN_CELLS = 1000, 2e7  # beyond 160 MB of draws there are fewer, down to a floor
+# What is left of an error after the correction by level, as a share of that correction: with one
+# random effect, and with more, whose remainders are less independent than it takes them to be.
+_REMAINING = (0.04, 0.12)
+_SKEWNESS_ERROR = 0.16  # (z² − 1) / 6 at 95%, over 3
+
+
+def attempt(propagator: Propagator, settings: Settings) -> tuple[IndependentDraws, str]:
+    """Return the posterior, and why it fails its diagnostics if it does."""
+    problem, rng = propagator.rows.problem, np.random.default_rng(settings.seed or 0)
+    hypers, size = problem.hypers, settings.chains * settings.draws
+    size = min(size, max(int(_DRAWN_CELLS / problem.count), _MIN_DRAWS))
+    if hypers.estimated:
+        found = collapsed.integral(problem, propagator, settings, noise=TOLERANCE)
+    else:
+        total = float(collapsed.log_density(problem, propagator, np.empty((1, 0)))[0])
+        found = importance.Integral(np.empty((1, 0)), np.ones(1), total, size, np.nan, 0, True, "")
+    points = found.points[weighted_sample.resample(found.weights, size, rng)]
+    count = np.clip(_NODE_SECONDS / propagator.cost, _MIN_NODES, _MAX_NODES) + 2 * points.shape[1]
+    cells = cells_of(hypers, points, int(count))
+    main = int((cells.means**2).sum(axis=1).argmin())
+    nodes, checked = nodes_at(propagator, hypers.bound(cells.centres)[0], main)
+    drawn = draw(nodes, checked, cells, rng)
+    if not np.isfinite(drawn.phi).all():
+        raise ValueError(
+            "Expectation propagation did not converge, as when a prior is far wider than the data "
+            'need. Use the default priors, or `method="nuts"`.'
+        )
+    of_levels = _remaining(problem, nodes, cells, drawn.phi) if drawn.error is None else drawn.error
+    error = float(np.linalg.norm([found.error, of_levels, _SKEWNESS_ERROR * drawn.skewness]))
+    failure = found.reason
+    if np.mean([not nodes[k].converged for k in cells.owners]) > 0.01:
+        failure = "expectation propagation did not converge"
+    elif not failure and not error < MAX_ERROR:
+        failure = f"its estimated error is {error:.2g} posterior sds"
+    accuracy = {"ess": min(found.ess, drawn.ess), "error": error, "nodes": len(nodes)}
+    posterior = IndependentDraws(
+        find_finite_moments(problem),
+        drawn.phi.T[None],
+        hypers.bound(points[drawn.chosen])[0][None],
+        False,
+        {},
+        hypers=hypers,
+        log_evidence=found.log_total + drawn.log_factor,
+        accuracy=accuracy,
+    )
+    return posterior, failure
+
+
+def _remaining(problem: Problem, nodes: list[Node], cells: Cells, phi: np.ndarray) -> float:
+    """Estimate the error from how far the correction by level moved the means."""
+    corrections, shares = np.array([each.correction for each in nodes]), np.bincount(cells.owners)
+    shares = shares / shares.sum()
+    of_hypers = np.abs(cells.shifts(corrections[:, :1])[1]).max(initial=0)
+    of_means = np.abs(shares @ corrections[:, 1:]) / phi[: problem.size].std(axis=1)
+    effects = sum(len(each.effects) for each in problem.coordinates.groupings)
+    return float(_REMAINING[effects > 1] * max(of_hypers, of_means.max(initial=0)))

@@ -1,0 +1,31 @@
+"""Gauss-Hermite rules for expectations under a standard Normal."""
+
+from functools import cache
+from typing import NamedTuple
+
+import numpy as np
+from numpy.polynomial.hermite_e import hermegauss
+
+_REACH = 7.5  # sds, beyond which the weights are under 1e-12
+
+
+class Rule(NamedTuple):
+    nodes: np.ndarray
+    weights: np.ndarray  # which sum to 1
+
+
+@cache
+def rule(count: int) -> Rule:
+    """Return the rule of ``count`` nodes, less those too far out to matter."""
+    nodes, weights = hermegauss(count)
+    kept = np.abs(nodes) < _REACH
+    return Rule(nodes[kept], weights[kept] / weights[kept].sum())
+
+
+def rule_for(spread: float, fewest: int, most: int) -> Rule:
+    """Return a rule for a function that bends over 1 / ``spread`` sds, as a logistic does over 1.
+
+    The middle nodes of n are π / √n apart, so n grows as the spread squared.
+    """
+    wanted = 2 + 8 * spread + 2.5 * spread**2 if np.isfinite(spread) else most
+    return rule(int(min(max(wanted, fewest), most)) | 1)

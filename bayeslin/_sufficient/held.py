@@ -1,0 +1,200 @@
+"""Rows kept in memory, for a likelihood that has no sufficient statistics.
+
+Their factor is of the predictors alone, with zeros for the response.
+"""
+
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+from functools import reduce
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bayeslin._io.missing_values import MissingCounts
+from bayeslin._io.numbers import as_array, as_column
+from bayeslin._io.roles import Given, named_columns
+from bayeslin._io.sources import paired
+from bayeslin._sufficient.arrays import Arrays, Part, design_for, rows_of_arrays, with_ranges
+from bayeslin._sufficient.blocks import Ranges
+from bayeslin._sufficient.cells import check_cells
+from bayeslin._sufficient.factor import Factor, positions
+from bayeslin._sufficient.qr_accumulator import QRAccumulator, design_chunks
+from bayeslin._sufficient.tables import Batch, Tables, category_columns, learn
+from bayeslin._terms import Design, used_columns
+from bayeslin._terms.design import FormulaDesign
+from bayeslin._terms.expressions import Column
+from bayeslin._terms.formula import parse_formula
+from bayeslin._terms.groups import Members
+from bayeslin._terms.response import FORMS, Auxiliary, Categories, Outcome
+from bayeslin._terms.rows import Rows, joined
+from bayeslin._terms.values import as_labels, as_numbers, kind_of
+
+Coding = Callable[[str, Categories], dict[str, float]]  # a likelihood's `categories`
+Held = tuple[Design, Factor, MissingCounts, Rows]
+
+MAX_CELLS = 4e8  # rows times columns; fitting takes about three times their 3.2 GB
+
+
+def hold_tables(formula: str, tables: Tables, missing: str, functions: Any, coding: Coding) -> Held:
+    columns, exclude = tables.source.columns, (*named_columns(tables.given), *tables.source.index)
+    used = used_columns(formula, columns, functions, exclude)
+    parsed = parse_formula(formula, columns, functions or {}, exclude)
+    if tables.source.rows is None:
+        tables.source.categories = category_columns(parsed)
+    batches, dropped = _read(tables.batches(used, missing))
+
+    def gather(summarise: Callable[[pd.DataFrame], Any]) -> Any:
+        return reduce(lambda a, b: a.merge(b), (summarise(each.for_learning()) for each in batches))
+
+    design = learn(formula, columns, tables.given, functions, gather, tables.source.index)
+    assert isinstance(design, FormulaDesign)
+    _check_size(sum(len(each.frame) for each in batches) * design.width)
+    frames = [each.frame[list(used)] if len(batches) > 1 else each.frame for each in batches]
+    frame = pd.concat(frames) if len(frames) > 1 else frames[0]
+    boolean = isinstance(node := parsed.response, Column) and _is_boolean(frame[node.text])
+    found = Categories(design.raw_response(frame)[0], frame.index, boolean)
+    design = replace(design, outcome=_outcome(coding(design.response, found)))
+    return _held(
+        design, joined([rows for each in batches for rows in each.encoded(design)]), dropped
+    )
+
+
+def more_tables(design: Design, old: Rows, tables: Tables, missing: str) -> Held:
+    batches, dropped = _read(tables.batches(design.columns, missing))
+    grown = reduce(lambda so_far, batch: so_far.extend(batch.frame), batches, design)
+    grown.check_bases()
+    new = [rows for each in batches for rows in each.encoded(grown)]
+    return _held(grown, joined([_regrown(old, design, grown), *new]), dropped)
+
+
+def hold_arrays(
+    X: Any, y: Any, given: Given, missing: str, intercept: bool, coding: Coding
+) -> Held:
+    name = getattr(y, "name", None)
+    response = ArrayResponse(X, y, given)
+    design = design_for(response.arrays.x, given, intercept)
+    design = replace(design, response=name if isinstance(name, str) else "y")
+    design = replace(design, outcome=_outcome(coding(design.response, response.categories())))
+    rows = response.rows(design, missing, warn=True)
+    # A copy, as the caller may change theirs before a refit.
+    return _held(design, replace(rows, x=rows.x.copy("K")), MissingCounts())
+
+
+def more_arrays(design: Design, old: Rows, X: Any, y: Any, given: Given, missing: str) -> Held:
+    new = ArrayResponse(X, y, given).rows(design, missing, warn=True)
+    return _held(design, joined([old, new]), MissingCounts())
+
+
+class ArrayResponse:
+    """y as numbers, labels, or two columns of successes and failures."""
+
+    def __init__(self, X: Any, y: Any, given: Given) -> None:
+        given = paired(X=X, y=y, **given)
+        X, y = given.pop("X"), given.pop("y")
+        y = (
+            y.to_pandas()
+            if hasattr(y, "to_pandas")
+            else y.compute()
+            if hasattr(y, "compute")
+            else y
+        )
+        if np.ma.isMaskedArray(y):
+            y = as_array("`y`", y).astype(float).filled(np.nan)  # type: ignore[attr-defined]
+        if np.ndim(y) not in (1, 2) or np.shape(y)[1:] > (2,):
+            as_column("`y`", np.zeros(np.shape(y)))  # names the shape
+        self._table = pd.DataFrame(y)
+        self._complete = self._table.notna().all(axis=1).to_numpy()
+        # The rows' numbers go through the arrays' own checks, and say which rows were kept.
+        numbers: Any = np.where(self._complete, np.arange(len(self._table)), np.nan)
+        numbers = (
+            pd.Series(numbers, y.index) if isinstance(y, pd.Series | pd.DataFrame) else numbers
+        )
+        self.arrays = Arrays(X, numbers, given)
+
+    def _raw(self, at: np.ndarray) -> tuple[Any, Auxiliary]:
+        table = self._table if len(at) == len(self._table) else self._table.iloc[at]
+        columns = [column for _, column in table.items()]
+        if len(columns) == 1 and kind_of(columns[0]) == "category":
+            return as_labels("y", columns[0]), {}
+        numbers = [as_numbers("y", column).copy() for column in columns]
+        return (
+            (numbers[0], {}) if len(numbers) == 1 else FORMS["cbind"].read(numbers, [], table.index)
+        )
+
+    def categories(self) -> Categories:
+        at = np.flatnonzero(self._complete)
+        return Categories(
+            self._raw(at)[0], self.arrays.index[at], _is_boolean(self._table.iloc[:, 0])
+        )
+
+    def rows(self, design: Design, missing: str, warn: bool) -> Rows:
+        assert design.outcome is not None
+        rows = rows_of_arrays(design, self.arrays, missing, warn)
+        raw, auxiliary = self._raw(rows.y.astype(np.intp))
+        return replace(
+            rows, y=design.outcome.coded(design.response, raw, rows.index), auxiliary=auxiliary
+        )
+
+
+def _is_boolean(column: pd.Series) -> bool:
+    return pd.api.types.infer_dtype(column) == "boolean"
+
+
+def _outcome(scores: dict[str, float]) -> Outcome:
+    return Outcome(tuple(scores), tuple(scores.values()))
+
+
+def _check_size(cells: float) -> None:
+    if cells > MAX_CELLS:
+        raise ValueError(
+            f"This likelihood needs the rows in memory, and the limit is {MAX_CELLS:.0e} numbers. "
+            "Fit a sample of the rows, or merge equal rows and pass `counts=`."
+        )
+
+
+def _read(batches: Iterable[Batch]) -> tuple[list[Batch], MissingCounts]:
+    kept, dropped, cells = [], MissingCounts(), 0
+    for batch in batches:
+        _check_size(cells := cells + batch.frame.size)
+        dropped += batch.gaps
+        kept += [batch] * bool(len(batch.frame))
+    if not kept:
+        raise dropped.nothing_usable()
+    return kept, dropped
+
+
+def _held(design: Design, rows: Rows, dropped: MissingCounts) -> Held:
+    assert design.outcome is not None
+    rows = replace(rows, y=rows.y.copy(), counts=rows.counts.copy())
+    accumulator, ranges = QRAccumulator(Factor.empty(design.width)), Ranges(design.width)
+    chunks = [rows.take(at) for at in design_chunks(len(rows.y), design)] if rows.groups else [rows]
+    check_cells(design, len(rows.y), (each.groups for each in chunks))
+    for each in chunks:
+        counts = each.counts if (each.counts != 1).any() else None
+        seen = ranges if design.formula is None else None
+        accumulator.add(each.x, np.zeros(len(each.y)), None, counts, seen, groups=each.groups)
+    factor = replace(accumulator.factor(), ends=None)
+    if design.formula is None:
+        design = with_ranges(design, Part(factor, dropped, ranges), old=False)
+    return replace(design, outcome=design.outcome.summarising(rows)), factor, dropped, rows  # type: ignore[union-attr]
+
+
+def _regrown(rows: Rows, old: Design, new: Design) -> Rows:
+    """Return the rows in the columns and levels of a design that has more of them."""
+
+    def widened(values: np.ndarray, before: Any, after: Any) -> np.ndarray:
+        found = np.zeros((len(values), len(after)))
+        found[:, positions(before, after)] = values
+        return found
+
+    groups = tuple(
+        Members(
+            np.array(positions(a.levels, b.levels))[each.codes],
+            widened(each.values, a.effects, b.effects),
+        )
+        for each, a, b in zip(rows.groups, old.groupings, new.groupings, strict=True)
+    )
+    return replace(
+        rows, x=widened(rows.x, old.names[: old.width], new.names[: new.width]), groups=groups
+    )
