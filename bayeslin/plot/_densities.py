@@ -15,11 +15,11 @@ from bayeslin._engines.fitted import Fitted
 from bayeslin._fit import fitted_of
 from bayeslin._model.prior_draws import draw_prior
 from bayeslin._posterior import Draws, Weighted
-from bayeslin.plot import _look as look
+from bayeslin.plot import _theme as theme
 from bayeslin.plot._results import check_names, fixed_effects
 
-_DEFAULT_PANELS, _MOST_PANELS = 16, 64
-_PRIOR_DRAWS, _FEWEST_DRAWS, _PRIOR_CELLS = 40_000, 1000, 2**23
+_DEFAULT_PANELS, _MAX_PANELS = 16, 64
+_PRIOR_DRAWS, _MIN_DRAWS, _PRIOR_CELLS = 40_000, 1000, 2**23
 _LABELS = {"exact": "closed form", "collapsed": "collapsed"}
 _TAIL = 0.002
 
@@ -33,14 +33,19 @@ def methods(
 
     Where there is no closed form, the collapsed method's density stands in for it.
     It refits by the methods that ``fit`` did not use, and says which the model does not
-    allow. There is a panel for each of ``parameters``: by default the plain coefficients and the
+    allow. There is a panel for each of ``parameters``: by default the fixed coefficients and the
     learnt sds, 16 at most. Returns the axes, shape (panels,); ``ax`` may supply them.
 
     >>> fit = bl.fit("y ~ x", bl.datasets.sine())
     >>> [ax.get_xlabel() for ax in bl.plot.methods(fit, seed=0)]
     ['Intercept', 'x', 'sigma']
     """
-    names, note = _chosen(fitted_of(fit), parameters)
+    names, note = _chosen(fitted_of(fit).require_posterior("plot.methods"), parameters)
+    if fit.method == "draws":
+        raise ValueError(
+            "`plot.methods` refits the formula, and these draws may be of another model. Fit it "
+            "with bl.fit, and pass both fits to plot.predictive in a dict."
+        )
     by, seed = {fit.method: fitted_of(fit)}, check_seed(seed)
     best = "collapsed" if choose(fitted_of(fit).problem) == "collapsed" else "exact"
     labels = {best: _LABELS[best], "map": "MAP", "nuts": "NUTS"}
@@ -52,16 +57,16 @@ def methods(
     absent = ", ".join(text for method, text in labels.items() if method not in by)
     notes = [note, absent and f"Not available from this fit: {absent}."]
 
-    axes, key = look.panels(ax, len(names)), {}
+    axes, entries = theme.panels(ax, len(names)), {}
     for each, name in zip(axes, names, strict=True):
         if best in by:
-            (key[best],) = each.plot(*_density(by[best], name), color=look.INK, gid="exact")
+            (entries[best],) = each.plot(*_density(by[best], name), color=theme.INK, gid="exact")
         if "map" in by:
             mode = _estimate(by["map"], name)
-            key["map"] = each.axvline(mode, color=look.ORANGE, ls="--", lw=1.5, gid="map")
+            entries["map"] = each.axvline(mode, color=theme.ORANGE, ls="--", lw=1.5, gid="map")
         if "nuts" in by:
-            key["nuts"] = _histogram(each, _draws(by["nuts"], name), gid="nuts")
-    _finish(axes, names, [(artist, labels[m]) for m, artist in key.items()], notes, ax is None)
+            entries["nuts"] = _histogram(each, _draws(by["nuts"], name), gid="nuts")
+    _finish(axes, names, [(artist, labels[m]) for m, artist in entries.items()], notes, ax is None)
     return axes
 
 
@@ -77,29 +82,34 @@ def prior_posterior(
     >>> bl.plot.prior_posterior(fit, "x").shape
     (1,)
     """
-    fitted = fitted_of(fit)
+    fitted = fitted_of(fit).require_posterior("plot.prior_posterior")
     names, note = _chosen(fitted, parameters)
     problem, levels = fitted.problem, fitted.names[fitted.problem.size :]
     of_levels = not set(names).isdisjoint(levels)
     size = min(_PRIOR_DRAWS, _PRIOR_CELLS // (problem.count if of_levels else problem.size))
-    if size < _FEWEST_DRAWS and of_levels:
+    if size < _MIN_DRAWS and of_levels:
         raise ValueError("There are too many levels to draw one's prior. Name its sd instead.")
     drawn = draw_prior(problem, np.random.default_rng(0), size, of_levels)
 
-    axes = look.panels(ax, len(names))
+    axes = theme.panels(ax, len(names))
     for each, name in zip(axes, names, strict=True):
         if fitted.is_point:
             at = np.array([_estimate(fitted, name)])
-            after = each.axvline(at[0], color=look.BLUE, lw=2, gid="posterior")
+            after = each.axvline(at[0], color=theme.BLUE, lw=2, gid="posterior")
         else:
-            at, height = _density(fitted, name)
-            each.fill_between(at, height / height.max(), color=look.BLUE, alpha=0.25, linewidth=0)
-            (after,) = each.plot(at, height / height.max(), color=look.BLUE, gid="posterior")
+            at, density = _density(fitted, name)
+            each.fill_between(
+                at, density / density.max(), color=theme.BLUE, alpha=0.25, linewidth=0
+            )
+            (after,) = each.plot(at, density / density.max(), color=theme.BLUE, gid="posterior")
         curve = _prior_near(_pick(fitted, name, *drawn), at[0], at[-1], _ends(fitted, name))
-        (before,) = each.plot(*curve, color=look.ORANGE, ls="--", gid="prior")
+        (before,) = each.plot(*curve, color=theme.ORANGE, ls="--", gid="prior")
         each.set_ylim(0, 1.08)
-    key = [(before, "prior"), (after, "MAP" if fitted.is_point else "posterior")]
-    _finish(axes, names, key, [note, "Each density is scaled to its own peak."], ax is None)
+    entries = [(before, "prior"), (after, "MAP" if fitted.is_point else "posterior")]
+    notes = [note, "Each density is scaled to a maximum of 1."]
+    if fitted.method == "draws":
+        notes.append("The priors are the formula's.")
+    _finish(axes, names, entries, notes, ax is None)
     return axes
 
 
@@ -108,27 +118,25 @@ def _chosen(fitted: Fitted, parameters: Any) -> tuple[list[str], str]:
     hyper = list(fitted.hyper_names.values())
     if parameters is not None:
         names = check_names(parameters, [*fitted.names, *hyper])
-        if len(names) > _MOST_PANELS:
-            raise ValueError(
-                f"`parameters` takes {_MOST_PANELS} names at most; found {len(names)}."
-            )
+        if len(names) > _MAX_PANELS:
+            raise ValueError(f"`parameters` takes {_MAX_PANELS} names at most; found {len(names)}.")
         return names, ""
     hyper = [name for name in hyper if name not in noise_smooth_sds(fitted)]
-    plain = ["Intercept"] * fitted.dataset.design.intercept + fixed_effects(fitted)
+    fixed = ["Intercept"] * fitted.dataset.design.intercept + fixed_effects(fitted)
     room = max(_DEFAULT_PANELS - len(hyper), 0)
-    note = f"The first {room} of {len(plain)} coefficients." * (len(plain) > room)
-    return plain[:room] + hyper[:_DEFAULT_PANELS], note
+    note = f"The first {room} of {len(fixed)} coefficients." * (len(fixed) > room)
+    return fixed[:room] + hyper[:_DEFAULT_PANELS], note
 
 
 def _pick(fitted: Fitted, name: str, phi: np.ndarray, hyper: np.ndarray) -> np.ndarray:
     """Return one parameter's values from draws of all."""
     if name not in fitted.names:
-        return fitted.problem.hypers.reported(hyper)[:, _place(fitted, name)]
+        return fitted.problem.hypers.reported(hyper)[:, _position(fitted, name)]
     (matrix, shift), k = fitted.reported, fitted.names.index(name)
     return (matrix[[k]][:, : phi.shape[1]] @ phi.T)[0] + shift[k]
 
 
-def _place(fitted: Fitted, name: str) -> int:
+def _position(fitted: Fitted, name: str) -> int:
     return next(k for k, known in fitted.hyper_names.items() if known == name)
 
 
@@ -136,7 +144,7 @@ def _ends(fitted: Fitted, name: str) -> tuple[float, float]:
     """Return the range that a parameter is confined to."""
     if name in fitted.names or (name == "ar[1]" and "ar[2]" in fitted.hyper_names.values()):
         return -np.inf, np.inf
-    return fitted.problem.hypers.parameters[_place(fitted, name)].support.ends
+    return fitted.problem.hypers.parameters[_position(fitted, name)].support.ends
 
 
 def _draws(fitted: Fitted, name: str) -> np.ndarray:
@@ -148,7 +156,7 @@ def _draws(fitted: Fitted, name: str) -> np.ndarray:
 def _estimate(fitted: Fitted, name: str) -> float:
     if name in fitted.names:
         return float(fitted.coefficients(fitted.posterior.mean)[fitted.names.index(name)])
-    return float(fitted.posterior.hyper_interval(0.5).mean[_place(fitted, name)])
+    return float(fitted.posterior.hyper_interval(0.5).mean[_position(fitted, name)])
 
 
 def _density(fitted: Fitted, name: str) -> _Curve:
@@ -164,11 +172,11 @@ def _density(fitted: Fitted, name: str) -> _Curve:
         # A scale is known by its quantiles: density is probability over the distance between them.
         probs = 2 * ndtr(np.arange(0.05, 3.2, 0.1)) - 1
         ends = np.array([posterior.hyper_interval(prob)[2:] for prob in probs])
-        lower, upper = ends[:, :, _place(fitted, name)].T
+        lower, upper = ends[:, :, _position(fitted, name)].T
         edges, mass = np.append(lower[::-1], upper), np.diff(np.append(-probs[::-1], probs)) / 2
-        at, gaps = (edges[1:] + edges[:-1]) / 2, np.diff(edges)
-        kept = (gaps > 0) & (at <= upper[0] + 8 * (upper[7] - lower[7]))
-        return at[kept], mass[kept] / gaps[kept]
+        at, widths = (edges[1:] + edges[:-1]) / 2, np.diff(edges)
+        kept = (widths > 0) & (at <= upper[0] + 8 * (upper[7] - lower[7]))
+        return at[kept], mass[kept] / widths[kept]
     shift, k = fitted.reported[1], fitted.names.index(name)
     marginal = posterior.marginal(fitted.rows_of([k]))
     at = np.linspace(*_clipped(*np.ravel([marginal.interval(p) for p in (0.999, 0.5)])), 200)
@@ -189,13 +197,13 @@ def _smoothed(draws: np.ndarray, at: np.ndarray, ends: tuple[float, float]) -> n
     width = np.ptp(np.quantile(draws, [0.25, 0.75])) * len(draws) ** -0.2
     # Mirrored, so that the smoothing spills no mass beyond an end.
     mirrored = [2 * end - draws for end in ends if np.isfinite(end)]
-    return np.sum([look.bumps(each, at, width) for each in (draws, *mirrored)], axis=0)
+    return np.sum([theme.kernel_density(each, at, width) for each in (draws, *mirrored)], axis=0)
 
 
 def _histogram(ax: Axes, draws: np.ndarray, **style: Any) -> Any:
     counts, edges = np.histogram(draws, 36, _bulk(draws))
-    heights = counts / len(draws) / np.diff(edges)
-    return ax.stairs(heights, edges, fill=True, color=look.BLUE, alpha=0.35, linewidth=0, **style)
+    density = counts / len(draws) / np.diff(edges)
+    return ax.stairs(density, edges, fill=True, color=theme.BLUE, alpha=0.35, linewidth=0, **style)
 
 
 def _prior_near(draws: np.ndarray, low: float, high: float, ends: tuple[float, float]) -> _Curve:
@@ -205,21 +213,21 @@ def _prior_near(draws: np.ndarray, low: float, high: float, ends: tuple[float, f
     low, high = min(low, max(first, low - reach)), max(high, min(last, high + reach))
     at = np.linspace(low, high, 120)
     around = np.quantile(draws, np.linspace(0.001, 0.9, 30))
-    heights = _smoothed(draws, np.append(at, around), ends)
-    return at, heights[: len(at)] / heights.max()
+    density = _smoothed(draws, np.append(at, around), ends)
+    return at, density[: len(at)] / density.max()
 
 
-def _finish(axes: np.ndarray, names: list[str], key: list, notes: list[str], own: bool) -> None:
+def _finish(axes: np.ndarray, names: list[str], entries: list, notes: list[str], own: bool) -> None:
     for each, name in zip(axes, names, strict=True):
-        look.label(each, look.short(name, 36))
+        theme.label(each, theme.short(name, 36))
         each.set(yticks=[], ylim=(0, None))
         each.spines["left"].set_visible(False)
         each.xaxis.set_major_locator(MaxNLocator(4))
     note = " ".join(filter(None, notes))
     if own:
-        look.legend(axes[0].figure, key, loc="outside upper center", ncols=len(key))
+        theme.legend(axes[0].figure, entries, loc="outside upper center", ncols=len(entries))
         if note:
-            axes[0].figure.supxlabel(note, fontsize=9, color=look.INK)
+            axes[0].figure.supxlabel(note, fontsize=9, color=theme.INK)
     else:
-        look.legend(axes[0], key)
-        look.label(axes[0], note=note)
+        theme.legend(axes[0], entries)
+        theme.label(axes[0], note=note)

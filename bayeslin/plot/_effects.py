@@ -15,11 +15,11 @@ from bayeslin._fit import fitted_of
 from bayeslin._scalars import check_prob
 from bayeslin._terms.values import as_numbers
 from bayeslin.plot import _grid as grid
-from bayeslin.plot import _look as look
+from bayeslin.plot import _theme as theme
 from bayeslin.plot._results import check_names, fixed_effects
 
 _INNER = 0.5
-_MOST_LEVELS = 400
+_MAX_LEVELS = 400
 
 
 def coefficients(
@@ -43,12 +43,12 @@ def coefficients(
     if parameters is not None:
         names = check_names(parameters, [*fitted.names, *hyper])
     else:
-        others = list(design.names) if len(design.names) <= _MOST_LEVELS else hyper
+        others = list(design.names) if len(design.names) <= _MAX_LEVELS else hyper
         names = fixed_effects(fitted) or others or fitted.names
     at = np.flatnonzero(pd.Index(fitted.names).isin(names))
     ax = _intervals(fitted, at, names, prob, ax)
-    look.name_ticks(ax, "y", names)
-    look.label(ax, f"coefficient, for {design.response}")
+    theme.name_ticks(ax, "y", names)
+    theme.label(ax, f"coefficient, for {design.response}")
     return ax
 
 
@@ -77,23 +77,26 @@ def group_effects(
     (effect,) = check_names(
         own.effects[0] if effect is None else str(effect), own.effects, "effect"
     )
-    places, count = own.columns[k := own.effects.index(effect)] + design.intercept, len(own.levels)
-    order = np.argsort(-fitted.coefficients(fitted.posterior.mean)[places])
-    order = order[np.linspace(0, count - 1, min(count, _MOST_LEVELS)).round().astype(int)]
-    height = None if count <= look.MOST_TICKS else 5
-    ax = _intervals(
-        fitted, places[order], [fitted.names[j] for j in places[order]], prob, ax, height
+    positions, count = (
+        own.columns[k := own.effects.index(effect)] + design.intercept,
+        len(own.levels),
     )
-    look.name_ticks(ax, "y", [own.levels[j] for j in order])
+    order = np.argsort(-fitted.coefficients(fitted.posterior.mean)[positions])
+    order = order[np.linspace(0, count - 1, min(count, _MAX_LEVELS)).round().astype(int)]
+    height = None if count <= theme.MAX_TICKS else 5
+    ax = _intervals(
+        fitted, positions[order], [fitted.names[j] for j in positions[order]], prob, ax, height
+    )
+    theme.name_ticks(ax, "y", [own.levels[j] for j in order])
     side = own.name
     if count > min(
-        look.MOST_TICKS, 7.5 * ax.get_position().height * ax.figure.bbox.height / ax.figure.dpi
+        theme.MAX_TICKS, 7.5 * ax.get_position().height * ax.figure.bbox.height / ax.figure.dpi
     ):
         ax.set_yticks([])
         side = (
             f"{len(order)} of " * (len(order) < count) + f"{count:,} levels of {own.name}, by rank"
         )
-    look.label(ax, f"effect of {own.term([k])} on {design.response}", side)
+    theme.label(ax, f"effect of {own.term([k])} on {design.response}", side)
     return ax
 
 
@@ -104,17 +107,17 @@ def _intervals(
     outer, inner = (summary(fitted, p, at).loc[names] for p in (prob, _INNER))
     # A mean need not exist, while the middle of an interval always does.
     centre = outer["mean"].where(np.isfinite(outer["mean"]), (inner["lower"] + inner["upper"]) / 2)
-    ax = look.axes(ax, height=height or np.clip(1.3 + 0.26 * len(names), 2, 11))
-    room = look.MOST_TICKS if height is None else 30
+    ax = theme.axes(ax, height=height or np.clip(1.3 + 0.26 * len(names), 2, 11))
+    room = theme.MAX_TICKS if height is None else 30
     at, size = np.arange(len(names)), float(np.clip(room / len(names), 0.2, 1))
-    ax.axvline(0, color=look.GREY, lw=0.8, zorder=1)
-    key = []
+    ax.axvline(0, color=theme.GREY, lw=0.8, zorder=1)
+    entries = []
     for table, p, width, gid in ((inner, _INNER, 4, "inner"), (outer, prob, 1.3, "outer")):
-        ax.hlines(at, table["lower"], table["upper"], look.BLUE, lw=width * size, gid=gid)
-        key.append((Line2D([], [], color=look.BLUE, lw=width), look.percent(p)))
-    (dots,) = ax.plot(centre, at, "o", color=look.INK, mfc="white", ms=5.5 * size, gid="estimate")
-    key.insert(0, (dots, "MAP" if fitted.is_point else "mean"))
-    look.legend(ax, key, loc="lower right", bbox_to_anchor=(1, 1), ncols=3, borderaxespad=0)
+        ax.hlines(at, table["lower"], table["upper"], theme.BLUE, lw=width * size, gid=gid)
+        entries.append((Line2D([], [], color=theme.BLUE, lw=width), theme.percent(p)))
+    (dots,) = ax.plot(centre, at, "o", color=theme.INK, mfc="white", ms=5.5 * size, gid="estimate")
+    entries.insert(0, (dots, "MAP" if fitted.is_point else "prior " * fitted.is_prior + "mean"))
+    theme.legend(ax, entries, loc="lower right", bbox_to_anchor=(1, 1), ncols=3, borderaxespad=0)
     return ax
 
 
@@ -140,41 +143,44 @@ def means(
     design, table = fitted_of(fit).dataset.design, fit.means(variable, data, by, **options)
     others = [name for name in table.index.names if name != variable]
     parts = list(table.groupby(others, sort=False)) if others else [((), table)]
-    if len(parts) > len(look.COLORS):
+    if len(parts) > len(theme.COLORS):
         raise ValueError(
-            f"The means come in {len(parts)} sets, and a picture has room for {len(look.COLORS)}. "
+            f"The means come in {len(parts)} sets, and a picture has room for {len(theme.COLORS)}. "
             "Swap `variable` and `by`, or pass the rows of fewer levels."
         )
     values, kind = parts[0][1].index.get_level_values(variable), design.variables[variable]
-    ax, key = look.axes(ax), []
+    ax, entries = theme.axes(ax), []
     for k, (labels, part) in enumerate(parts):
-        shift, color = 0.4 * ((k + 0.5) / len(parts) - 0.5), look.COLORS[k]
+        shift, color = 0.4 * ((k + 0.5) / len(parts) - 0.5), theme.COLORS[k]
         if kind.levels:
             at = np.arange(len(values)) + shift
         else:
             at = as_numbers(variable, pd.Series(values), kind.kind)
             at = kind.column(at + 0.3 * shift * np.ptp(at) / len(at))
         ax.vlines(at, part["lower"], part["upper"], color, lw=2, gid="interval")
-        style: Any = {"marker": look.MARKERS[k], "ms": 8, "mec": "white", "lw": 0.8 * bool(others)}
+        style: Any = {"marker": theme.MARKERS[k], "ms": 8, "mec": "white", "lw": 0.8 * bool(others)}
         (line,) = ax.plot(at, part["mean"], color=color, gid="estimate", **style)
-        key.append((line, grid.describe(dict(zip(others, labels, strict=True)))))
+        entries.append((line, grid.describe(dict(zip(others, labels, strict=True)))))
     if kind.levels:
-        look.name_ticks(ax, "x", [grid.show(value) for value in values])
+        theme.name_ticks(ax, "x", [grid.show(value) for value in values])
     elif kind.kind == "date":
-        look.date_ticks(ax, None)
+        theme.date_ticks(ax, None)
     if others:
-        look.legend(ax, key, loc="upper left", bbox_to_anchor=(1, 1))
+        theme.legend(ax, entries, loc="upper left", bbox_to_anchor=(1, 1))
     split = [by] if isinstance(by, str) else list(by or ())
     fixed = design.for_population(label_columns(design)).variables if options.get("equal") else {}
     own = [name for name in split if not (name in fixed and fixed[name].levels)]
-    note = f"{look.percent(options.get('prob', 0.95))} intervals, averaged over "
+    kind_of_interval = "prior" if fitted_of(fit).is_prior else "credible"
+    note = (
+        f"{theme.percent(options.get('prob', 0.95))} {kind_of_interval} intervals, averaged over "
+    )
     if own:
-        note += f"each {' and '.join(map(look.short, own))}'s own rows"
+        note += f"each {' and '.join(map(theme.short, own))}'s own rows"
     else:
         note += "the other categories' levels alike" if options.get("equal") else "the rows"
     groups, labels = options.get("groups"), label_columns(design).values()
     named = groups is None and any(set(split).issuperset(columns) for columns in labels)
     if design.groupings and not named and (groups is None or np.array_equal(groups, "population")):
         note += ", for the population"
-    look.label(ax, variable, f"mean {design.response}", note)
+    theme.label(ax, variable, f"mean {design.response}", note)
     return ax

@@ -13,12 +13,12 @@ from bayeslin._terms.expressions import Atom, Column
 from bayeslin._terms.formula import columns_in, name_of
 from bayeslin._terms.rows import quantiles
 from bayeslin._terms.values import as_labels, as_numbers, label_of
-from bayeslin.plot._look import short
-from bayeslin.plot._rows import Shown
+from bayeslin.plot._rows import PlottedRows
+from bayeslin.plot._theme import short
 
 NEW_GROUP = "(a new one)"
 _FINEST, _COARSEST_STEP = 4801, 16
-_FEW_VALUES, _MOST_SPLITS = 5, 100
+_FEW_VALUES, _MAX_SPLITS = 5, 100
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,7 +31,7 @@ class Split:
 
 
 @dataclass(frozen=True, eq=False)
-class OwnValues:
+class LevelValues:
     """The typical values of the levels whose rows never have a predictor's held value."""
 
     keys: tuple[str, ...] = ()
@@ -40,8 +40,13 @@ class OwnValues:
 
     @classmethod
     def of(
-        cls, design: Design, rows: Shown, keys: list[str], held: Mapping[str, Any], groups: bool
-    ) -> "OwnValues":
+        cls,
+        design: Design,
+        rows: PlottedRows,
+        keys: list[str],
+        held: Mapping[str, Any],
+        groups: bool,
+    ) -> "LevelValues":
         """Unless the levels are ``groups``, a number that varies within them is still held alike:
         comparing them at one value is the point of adjusting for it.
         """
@@ -49,7 +54,7 @@ class OwnValues:
         for name, value in held.items() if keys else ():
             if name not in rows.table or value is NEW_GROUP:
                 continue
-            variable, found = design.variables[name], places(design, name, rows)
+            variable, found = design.variables[name], positions(design, name, rows)
             table = pd.DataFrame({"level": _levels(keys, rows.table), "x": found, "n": rows.counts})
             table = table[found >= 0] if variable.levels else table
             low, high = (table.groupby("level")["x"].agg(end) for end in ("min", "max"))
@@ -169,7 +174,7 @@ def describe(held: Mapping[str, Any]) -> str:
     return ", ".join(parts[:4]) + rest
 
 
-def places(design: Design, name: Any, rows: Shown | None) -> np.ndarray:
+def positions(design: Design, name: Any, rows: PlottedRows | None) -> np.ndarray:
     """Return each row's number, or the place of its level (-1 if the fit has not seen it)."""
     if rows is None or name is None:
         return np.zeros(0 if rows is None else len(rows.y), int)
@@ -179,13 +184,13 @@ def places(design: Design, name: Any, rows: Shown | None) -> np.ndarray:
     return as_numbers(name, rows.table[name], variable.kind)
 
 
-def split_by(design: Design, name: Any, rows: Shown | None) -> Split:
+def split_by(design: Design, name: Any, rows: PlottedRows | None) -> Split:
     """Split by levels, by a number's few values, or else at a low, middle and high value."""
-    found = places(design, name, rows)
+    found = positions(design, name, rows)
     if name is None:
         return Split([None], [""], found)
     variable = design.variables[name]
-    if len(variable.levels) > _MOST_SPLITS:
+    if len(variable.levels) > _MAX_SPLITS:
         raise ValueError(
             f"`{name}` has {len(variable.levels)} levels, too many for a curve each. Use "
             f"plot.panels, or draw one with at={{{name!r}: {variable.levels[0]!r}}}."

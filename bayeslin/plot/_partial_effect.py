@@ -16,28 +16,28 @@ from bayeslin._terms.expressions import Call, Column, Constant, Node
 from bayeslin._terms.formula import columns_in
 from bayeslin._terms.layout import SmoothTerm
 from bayeslin.plot import _grid as grid
-from bayeslin.plot import _look as look
-from bayeslin.plot._rows import Shown
+from bayeslin.plot import _theme as theme
+from bayeslin.plot._rows import PlottedRows
 
 
 @dataclass(frozen=True, eq=False)
-class Share:
+class PartialEffect:
     fitted: Fitted
     chosen: Term
     level: str | None  # of a smooth's `by`, if only one was asked for
     whole: bool  # whether a predictor was named, and so all that it does alone
 
     @classmethod
-    def named(cls, fitted: Fitted, name: Any) -> "Share":
+    def named(cls, fitted: Fitted, name: Any) -> "PartialEffect":
         design = fitted.dataset.design
-        reads, wanted = grid.variables_of(design), _plain(name)
+        reads, wanted = grid.variables_of(design), _normalised(name)
         if found := [term for term in design.terms if reads[term.name] == (name,)]:
             return cls(fitted, found[0], None, True)
         found = [term for term in design.terms if term.name == name]
-        if found := found or [term for term in design.terms if _plain(term.name) == wanted]:
+        if found := found or [term for term in design.terms if _normalised(term.name) == wanted]:
             return cls(fitted, found[0], getattr(found[0], "level", None), False)
         for term in design.smooths:
-            if wanted in (_plain(term.call.text), *map(_plain, reads[term.name][:1])):
+            if wanted in (_normalised(term.call.text), *map(_normalised, reads[term.name][:1])):
                 return cls(fitted, term, None, False)
         raise ValueError(f"`name` must be one of the terms {list(reads)[:30]}; found {name!r:.60}.")
 
@@ -80,22 +80,22 @@ class Share:
             held[self._by] = grid.cell(self.design.variables[self._by], self.level)
         return held
 
-    def includes(self, shown: Shown | None) -> np.ndarray:
+    def includes(self, shown: PlottedRows | None) -> np.ndarray:
         """Say which rows are at the level that was asked for, if one was."""
         if self.level is None or self._by is None:
             return np.ones(0 if shown is None else len(shown.y), bool)
         levels = self.design.variables[self._by].levels
-        return grid.places(self.design, self._by, shown) == levels.index(self.level)
+        return grid.positions(self.design, self._by, shown) == levels.index(self.level)
 
     @cached_property
     def terms(self) -> list[Term]:
         """The chosen term, with those whose coefficients it cannot be read without."""
         atoms, chosen = grid.atoms_of(self.design), self.chosen
-        views = {name: {v for atom in each for v in _views(atom)} for name, each in atoms.items()}
+        inputs = {name: {v for atom in each for v in _inputs(atom)} for name, each in atoms.items()}
         terms = [term for term in self.design.terms if term.kind != "group"]
         if self.whole:
-            return [t for t in terms if {name for name, _ in views[t.name]} <= {*self.predictors}]
-        terms = [term for term in terms if views[term.name] <= views[chosen.name]]
+            return [t for t in terms if {name for name, _ in inputs[t.name]} <= {*self.predictors}]
+        terms = [term for term in terms if inputs[term.name] <= inputs[chosen.name]]
         if isinstance(chosen, SmoothTerm):
             own = {*chosen.call.inputs, chosen.call.by}
             return [t for t in terms if t.kind == "smooth" or set(atoms[t.name]) <= own]
@@ -107,14 +107,14 @@ class Share:
         atoms, x = grid.atoms_of(self.design), self.predictors[0]
         reading = [a for term in self.terms for a in atoms[term.name] if x in columns_in([a])]
         direct = all(getattr(atom, "inputs", None) == (Column(x),) for atom in reading)
-        periods = {period for atom in reading for name, period in _views(atom) if name == x}
+        periods = {period for atom in reading for name, period in _inputs(atom) if name == x}
         return periods.pop() if direct and len(periods) == 1 else None
 
     @property
     def description(self) -> str:
         terms = self.terms if self.slope_on is None else [self.chosen]
         names = dict.fromkeys(t.call.text if isinstance(t, SmoothTerm) else t.name for t in terms)
-        text = " + ".join(map(look.short, names)) + ", less its mean" * (self.slope_on is None)
+        text = " + ".join(map(theme.short, names)) + ", less its mean" * (self.slope_on is None)
         return (
             text
             if self.level is None
@@ -146,15 +146,15 @@ class Share:
         return self.rows(table) @ self.fitted.posterior.mean
 
 
-def _plain(text: Any) -> str:
+def _normalised(text: Any) -> str:
     return re.sub(r"^\((.*\|.*)\)$", r"\1", re.sub(r"[\s`]", "", str(text))).replace('"', "'")
 
 
-def _views(node: Node, period: float | None = None) -> Iterator[tuple[str, float | None]]:
+def _inputs(node: Node, period: float | None = None) -> Iterator[tuple[str, float | None]]:
     """Yield each column that is read, with the period of the cycle that it is read through."""
     if isinstance(node, Column):
         yield node.text, period
     elif not isinstance(node, Constant):
         for child in node.inputs:
-            yield from _views(child, getattr(node.what, "length", period))
-        yield from _views(node.by) if node.by else ()
+            yield from _inputs(child, getattr(node.what, "length", period))
+        yield from _inputs(node.by) if node.by else ()

@@ -12,10 +12,22 @@ from bayeslin._engines.fitted import Fitted
 from bayeslin._fit import Fit, fitted_of
 from bayeslin._sufficient import Dataset
 from bayeslin._terms import Design
+from bayeslin._terms.values import label_of
+from bayeslin.plot._theme import short
+
+_DEFAULT_PANELS, _MAX_PANELS = 24, 100  # what a page shows legibly, and what a poster does
 
 
 def is_fit(result: Any) -> bool:
     return isinstance(result, Fit)
+
+
+def is_prior(result: Any) -> bool:
+    return is_fit(result) and fitted_of(result).is_prior
+
+
+def is_plug_in(result: Any) -> bool:
+    return is_fit(result) and fitted_of(result).is_point
 
 
 def dataset_of(fit: Any, smoothers: bool = False) -> Dataset:
@@ -51,3 +63,17 @@ def check_names(given: Any, known: Sequence[Any], option: str = "parameters") ->
         close = difflib.get_close_matches(str(name), list(map(str, known)), 10, cutoff=0)
         raise ValueError(f"`{option}` names {name!r}, which is not among {close}.")
     return names
+
+
+def panel_levels(by: Any, known: Sequence[str], levels: Any) -> tuple[list[str], str]:
+    """Return the levels that get a panel, and a note if others do not."""
+    if levels is None:
+        even = np.linspace(0, len(known) - 1, min(len(known), _DEFAULT_PANELS)).round()
+        names = [known[k] for k in even.astype(int)]
+    else:
+        names = check_names(map(label_of, pd.Series(levels)), known, "levels")
+    if len(names) > _MAX_PANELS:
+        raise ValueError(f"`levels` takes {_MAX_PANELS} at most; found {len(names)}.")
+    return names, f"{len(names)} of {len(known):,} levels of {short(by)}" * (
+        len(names) < len(known)
+    )

@@ -7,21 +7,24 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from bayeslin._fit import fitted_of
+from bayeslin._fit.prior_only import rows_with_response
 from bayeslin._io.roles import Given
 from bayeslin._sufficient import Dataset
 from bayeslin._sufficient.arrays import Arrays
 from bayeslin._terms.categories import codes_among
 from bayeslin._terms.rows import filled
 from bayeslin._terms.values import as_labels
+from bayeslin.plot._results import is_prior
 
-MOST_ROWS = 5000
+MAX_ROWS = 5000
 SEED = 0x5A3B1E_D07  # not one that the data may have been simulated with
 
 _Block = tuple[pd.DataFrame, np.ndarray, np.ndarray, np.ndarray]  # table, y, precision, counts
 
 
 @dataclass(frozen=True, eq=False)
-class Shown:
+class PlottedRows:
     """Rows in their first order. All arrays are (n,)."""
 
     table: pd.DataFrame  # holds the predictors, by name
@@ -30,6 +33,7 @@ class Shown:
     counts: np.ndarray  # in a sample, also of the rows that each stands for
     total: int  # usable rows in the data, each as often as its count
     sampled: bool
+    observed: bool = True  # or else y is a placeholder, for a fit of the prior
 
     @property
     def description(self) -> str:
@@ -45,19 +49,37 @@ def split_y(dataset: Dataset, third: Any, y: Any) -> tuple[Any, Any]:
     )
 
 
-def read_rows(dataset: Dataset, data: Any, y: Any, only: Any = None, **roles: Any) -> Shown:
+def with_placeholder(fit: Any, data: Any, y: Any) -> tuple[Any, Any, bool]:
+    """Return the rows, and whether a fit of the prior needed a placeholder for their response."""
+    if not is_prior(fit):
+        return data, y, False
+    fitted = fitted_of(fit)
+    return rows_with_response(fitted, *_unpaired(fitted.dataset, data, y))
+
+
+def _unpaired(dataset: Dataset, data: Any, y: Any) -> tuple[Any, Any]:
+    paired = isinstance(data, tuple) and len(data) == 2
+    return data if paired and dataset.design.formula is None and y is None else (data, y)
+
+
+def read_rows(
+    dataset: Dataset, data: Any, y: Any, only: Any = None, extra: Any = (), **roles: Any
+) -> PlottedRows:
     """Read the rows as the fit did, keeping a random sample, by count, as they stream past.
 
-    ``only`` maps a column to the labels of the rows that are wanted.
+    ``only`` maps a column to the labels of the rows that are wanted. ``extra`` names columns to
+    keep besides the formula's.
     """
-    if dataset.design.formula is None and y is None and isinstance(data, tuple) and len(data) == 2:
-        data, y = data
+    data, y = _unpaired(dataset, data, y)
     dataset._check_form(y)
     given = dataset.roles.require(**roles)
-    blocks = _of_arrays if dataset.design.formula is None else _of_tables
-    rng, total, bar = np.random.default_rng(SEED), 0, np.inf
+    if dataset.design.formula is None:
+        blocks = _of_arrays(dataset, data, y, given)
+    else:
+        blocks = _of_tables(dataset, data, given, extra)
+    rng, total, threshold = np.random.default_rng(SEED), 0, np.inf
     table, numbers = pd.DataFrame(), np.empty((0, 4))
-    for frame, *columns in blocks(dataset, data, y, given):
+    for frame, *columns in blocks:
         for name, labels in (only or {}).items():
             wanted = codes_among(labels, as_labels(name, frame[name])) >= 0
             frame, columns = frame[wanted], [column[wanted] for column in columns]
@@ -65,19 +87,23 @@ def read_rows(dataset: Dataset, data: Any, y: Any, only: Any = None, **roles: An
         table = pd.concat([table, frame]) if len(table) else frame
         keys = rng.random(len(frame)) / columns[-1]
         numbers = np.vstack([numbers, np.column_stack([*columns, keys])])
-        if len(numbers) > MOST_ROWS:
-            order = np.argpartition(numbers[:, 3], MOST_ROWS)
-            kept, bar = np.sort(order[:MOST_ROWS]), min(bar, numbers[order[MOST_ROWS], 3])
+        if len(numbers) > MAX_ROWS:
+            order = np.argpartition(numbers[:, 3], MAX_ROWS)
+            kept, threshold = np.sort(order[:MAX_ROWS]), min(threshold, numbers[order[MAX_ROWS], 3])
             table, numbers = table.iloc[kept], numbers[kept]
     if not total:
         raise ValueError("The data have no usable rows. Fill in the columns that the model uses.")
     response, precision, counts = numbers.T[:3]
-    counts = np.maximum(counts, 1 / bar)  # priority sampling: sums over the sample are unbiased
-    return Shown(table.reset_index(drop=True), response, precision, counts, total, bar < np.inf)
+    counts = np.maximum(
+        counts, 1 / threshold
+    )  # priority sampling: sums over the sample are unbiased
+    return PlottedRows(
+        table.reset_index(drop=True), response, precision, counts, total, threshold < np.inf
+    )
 
 
-def read_places(dataset: Dataset, data: Any, y: Any, counts: Any, only: Any = None) -> Shown:
-    """Read rows whose places alone are drawn, so that arrays of weights need not be passed."""
+def read_points(dataset: Dataset, data: Any, y: Any, counts: Any, only: Any = None) -> PlottedRows:
+    """Read rows whose positions alone are drawn, so that arrays of weights need not be passed."""
     roles = {
         role: 1.0 if getattr(dataset.roles, role) is True else None
         for role in ("weights", "counts", "sigma")
@@ -95,12 +121,12 @@ def noise_options(dataset: Dataset, precision: Any) -> dict[str, Any]:
     return {} if roles.weights is None else {"weights": precision}
 
 
-def _of_tables(dataset: Dataset, data: Any, _: None, given: Given) -> Iterator[_Block]:
-    design = dataset.design
-    for batch in dataset.tables(data, given).batches(design.columns, "drop"):
+def _of_tables(dataset: Dataset, data: Any, given: Given, extra: Any) -> Iterator[_Block]:
+    design, columns = dataset.design, list(dict.fromkeys([*dataset.design.columns, *extra]))
+    for batch in dataset.tables(data, given).batches(columns, "drop"):
         if n := len(batch.frame):
             precision, counts = filled(batch.precision, n, 1.0), filled(batch.counts, n, 1.0)
-            yield batch.frame[list(design.columns)], design.observe(batch.frame), precision, counts
+            yield batch.frame[columns], design.observe(batch.frame), precision, counts
 
 
 def _of_arrays(dataset: Dataset, X: Any, y: Any, given: Given) -> Iterator[_Block]:

@@ -9,12 +9,12 @@ from matplotlib.axes import Axes
 from bayeslin._fit import fitted_of
 from bayeslin._scalars import check_prob
 from bayeslin.plot import _grid as grid
-from bayeslin.plot import _look as look
+from bayeslin.plot import _theme as theme
+from bayeslin.plot._curves import Curve, CurvePlot
 from bayeslin.plot._effects import group_effects
-from bayeslin.plot._partial_effect import Share
-from bayeslin.plot._picture import Picture
+from bayeslin.plot._partial_effect import PartialEffect
 from bayeslin.plot._results import mean_response
-from bayeslin.plot._rows import Shown, read_places, split_y
+from bayeslin.plot._rows import PlottedRows, read_points, split_y, with_placeholder
 from bayeslin.plot._surface import draw_map
 
 
@@ -46,48 +46,52 @@ def term(
     """
     fitted, prob = fitted_of(fit), check_prob(prob)
     design, (ax, y) = fitted.dataset.design, split_y(fitted.dataset, ax, y)
-    share = Share.named(fitted, name)
-    if (chosen := share.chosen).kind == "group":
+    effect = PartialEffect.named(fitted, name)
+    if (chosen := effect.chosen).kind == "group":
         own = {g.term([k]): (g.name, e) for g in design.groupings for k, e in enumerate(g.effects)}
         return group_effects(fit, *own[chosen.name], ax, prob=prob)
 
-    if len(share.predictors) > 2:
-        one = f"Draw one level, as `{chosen.name}`, or use" if share.has_levels else "Use"
+    if len(effect.predictors) > 2:
+        one = f"Draw one level, as `{chosen.name}`, or use" if effect.has_levels else "Use"
         raise ValueError(
-            f"`{name}` reads {len(share.predictors)} predictors, and a picture has room for 2. "
+            f"`{name}` reads {len(effect.predictors)} predictors, and a picture has room for 2. "
             f"{one} plot.predictive, with `x`, `by` and `at`."
         )
-    shown = None if data is None else read_places(fitted.dataset, data, y, counts)
-    ax = look.axes(ax)
-    if share.is_surface:
-        draw_map(ax, share, shown)
+    shown = None
+    if data is not None:
+        shown = read_points(fitted.dataset, *with_placeholder(fit, data, y)[:2], counts)
+    ax = theme.axes(ax)
+    if effect.is_surface:
+        draw_map(ax, effect, shown)
     else:
-        _draw_curves(ax, share, shown, prob)
+        _draw_curves(ax, effect, shown, prob)
     return ax
 
 
-def _draw_curves(ax: Axes, share: Share, shown: Shown | None, prob: float) -> None:
-    design, note, (x, *others) = share.design, share.description, share.predictors
+def _draw_curves(ax: Axes, effect: PartialEffect, shown: PlottedRows | None, prob: float) -> None:
+    design, note, (x, *others) = effect.design, effect.description, effect.predictors
     by = others[0] if others else None
-    split, places = grid.split_by(design, by, shown), grid.places(design, x, shown)
-    variable, period, own = design.variables[x], share.period, share.includes(shown)
+    split, positions = grid.split_by(design, by, shown), grid.positions(design, x, shown)
+    variable, period, own = design.variables[x], effect.period, effect.includes(shown)
     if folded := period is not None and variable.high - variable.low > period:
-        places = variable.low + (places - variable.low) % period
+        positions = variable.low + (positions - variable.low) % period
         note += "; one cycle"
-    picture = Picture(ax, design, x, len(split.values), shown)
-    ax.axhline(0, color=look.FAINT, lw=1, zorder=0)
+    plot = CurvePlot(ax, design, x, len(split.values), shown)
+    ax.axhline(0, color=theme.FAINT, lw=1, zorder=0)
     for k, value in enumerate(split.values):
-        held = share.held | ({} if by is None else {by: value})
-        among = variable.low + np.r_[0, period] if folded else places[own & (split.of_row == k)]
+        held = effect.held | ({} if by is None else {by: value})
+        among = variable.low + np.r_[0, period] if folded else positions[own & (split.of_row == k)]
         steps = grid.steps(design, held, x, among)
-        found = share.fitted.posterior.interval(
-            share.rows(grid.along(design, held, x, steps)), prob
+        found = effect.fitted.posterior.interval(
+            effect.rows(grid.along(design, held, x, steps)), prob
         )
         table = {"mean": found.mean, "mean_lower": found.lower, "mean_upper": found.upper}
-        picture.model(k, steps, pd.DataFrame(table), None)
-    if shown is not None and share.slope_on is None:
-        partial = share.mean(shown.table) + shown.y - mean_response(share.fitted, shown.table)
-        picture.rows(places[own], partial[own], split.of_row[own], np.ones(own.sum()))
+        plot.model(k, Curve(steps, pd.DataFrame(table)))
+    if effect.fitted.is_prior:  # which has no residuals
+        note += "; under the prior"
+    elif shown is not None and effect.slope_on is None:
+        partial = effect.mean(shown.table) + shown.y - mean_response(effect.fitted, shown.table)
+        plot.rows(positions[own], partial[own], split.of_row[own], np.ones(own.sum()))
         note += f"; dots add the residuals of {shown.description if own.all() else 'its rows'}"
-    picture.finish(by, split.names, prob, "effect" if share.slope_on is None else "slope")
-    look.label(ax, x, share.meaning, note)
+    plot.finish(by, split.names, prob, "effect" if effect.slope_on is None else "slope")
+    theme.label(ax, x, effect.meaning, note)

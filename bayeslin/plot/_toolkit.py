@@ -9,10 +9,11 @@ from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter
 
 from bayeslin._classic.descent import Descent
 from bayeslin._classic.ridge_path import RidgePath
-from bayeslin.plot import _look as look
+from bayeslin._fit import fitted_of
+from bayeslin.plot import _theme as theme
 from bayeslin.plot._results import check_names, dataset_of, is_fit
 
-_MOST_MARKS = 200
+_MAX_MARKS = 200
 
 
 def descent(run: Descent, parameters: Sequence[str] | None = None, ax: Axes | None = None) -> Axes:
@@ -36,7 +37,7 @@ def descent(run: Descent, parameters: Sequence[str] | None = None, ax: Axes | No
     mesh = np.meshgrid(*np.linspace(low - margin, high + margin, 121).T)
     loss = _loss_on(run, [known.index(name) for name in names], np.stack(mesh, axis=-1))
 
-    ax = look.axes(ax)
+    ax = theme.axes(ax)
     if len(names) == 2:
         # Even steps in the root of the loss give evenly spaced ellipses.
         levels = loss.min() + np.ptp(loss) * np.linspace(0.02, 1, 16) ** 2
@@ -44,15 +45,15 @@ def descent(run: Descent, parameters: Sequence[str] | None = None, ax: Axes | No
     else:
         ax.plot(mesh[0], loss, color="#BBBBBB")
         path = np.column_stack([path, _loss_on(run, [known.index(names[0])], path)])
-    marked = slice(0, _MOST_MARKS)
-    (line,) = ax.plot(*path.T, "o-", color=look.BLUE, lw=1, ms=3, markevery=marked, gid="path")
-    (start,) = ax.plot(*path[0], "s", color=look.INK, ms=6)
-    (end,) = ax.plot(*path[-1], "*", color=look.ORANGE, ms=13, mec="white", mew=0.5)
-    look.legend(ax, [(start, "start"), (line, "after each epoch"), (end, "end")])
+    marked = slice(0, _MAX_MARKS)
+    (line,) = ax.plot(*path.T, "o-", color=theme.BLUE, lw=1, ms=3, markevery=marked, gid="path")
+    (start,) = ax.plot(*path[0], "s", color=theme.INK, ms=6)
+    (end,) = ax.plot(*path[-1], "*", color=theme.ORANGE, ms=13, mec="white", mew=0.5)
+    theme.legend(ax, [(start, "start"), (line, "after each epoch"), (end, "end")])
     note = f"{'Converged' if run.converged else 'Not converged'} after {len(path) - 1:,} epochs"
     if len(known) > len(names):
         note += "; the loss is drawn with the other coefficients at their final values"
-    look.label(ax, names[0], [*names, "loss"][1], note)
+    theme.label(ax, names[0], [*names, "loss"][1], note)
     return ax
 
 
@@ -79,29 +80,29 @@ def ridge_path(path: RidgePath, ax: Axes | None = None, *, show: str = "coef") -
     _check_type("path", path, RidgePath, "ridge_path")
     if show not in ("coef", "error"):
         raise ValueError(f'`show` must be "coef" or "error"; found {show!r}.')
-    ax, order = look.axes(ax), np.argsort(path.penalties)
+    ax, order = theme.axes(ax), np.argsort(path.penalties)
     at, key = path.penalties[order], []
     style: dict[str, Any] = {"marker": "o" if len(at) < 20 else "", "ms": 4}
     if show == "error":
-        ax.plot(at, path.loo_rmse.iloc[order], color=look.BLUE, gid="curve", **style)
+        ax.plot(at, path.loo_rmse.iloc[order], color=theme.BLUE, gid="curve", **style)
         _log_if_wide(ax, path.loo_rmse.to_numpy())
     else:
         coef = path.coef.drop(columns="Intercept", errors="ignore")
         sizes = np.abs(coef.to_numpy()[path.loo_rmse.argmin()])
-        named = sorted(np.argsort(-sizes)[: len(look.COLORS)])
-        ax.axhline(0, color=look.FAINT, lw=1, zorder=0)
+        named = sorted(np.argsort(-sizes)[: len(theme.COLORS)])
+        ax.axhline(0, color=theme.FAINT, lw=1, zorder=0)
         lines = ax.plot(at, coef.to_numpy()[order], color="#C8C8C8", lw=0.8, gid="curve", **style)
-        for k, color in zip(named, look.COLORS, strict=False):
+        for k, color in zip(named, theme.COLORS, strict=False):
             lines[k].set(color=color, lw=1.6, zorder=3)
             key.append((lines[k], coef.columns[k]))
-    best = ax.axvline(path.best_penalty, color=look.GREY, ls="--", lw=1, gid="best")
+    best = ax.axvline(path.best_penalty, color=theme.GREY, ls="--", lw=1, gid="best")
     if at[0] > 0:
         _log_scale(ax, "x")
     elif at[-1] > 0:
         ax.set_xscale("symlog", linthresh=at[at > 0][0])
-    look.legend(ax, [*key, (best, f"best penalty, {path.best_penalty:.3g}")])
+    theme.legend(ax, [*key, (best, f"best penalty, {path.best_penalty:.3g}")])
     error = f"leave-one-out RMS error of {path.response}"
-    look.label(ax, "penalty", error if show == "error" else "coefficient")
+    theme.label(ax, "penalty", error if show == "error" else "coefficient")
     return ax
 
 
@@ -129,20 +130,20 @@ def complexity(
     keys = sorted(fits) if numeric else list(fits)
     errors = np.array([[_rmse(fits[key], rows) for key in keys] for rows in (train, test)])
 
-    ax, at = look.axes(ax), np.array(keys if numeric else range(len(keys)), float)
-    (first,) = ax.plot(at, errors[0], "o-", color=look.BLUE, ms=5, gid="train")
-    (second,) = ax.plot(at, errors[1], "s-", color=look.ORANGE, ms=5, gid="test")
+    ax, at = theme.axes(ax), np.array(keys if numeric else range(len(keys)), float)
+    (first,) = ax.plot(at, errors[0], "o-", color=theme.BLUE, ms=5, gid="train")
+    (second,) = ax.plot(at, errors[1], "s-", color=theme.ORANGE, ms=5, gid="test")
     if not numeric:
-        look.name_ticks(ax, "x", keys)
+        theme.name_ticks(ax, "x", keys)
     elif at[0] > 0 and np.median(at) < at[-1] / 5:
         _log_scale(ax, "x")
     elif (at % 1 == 0).all():
         ax.xaxis.set_major_locator(MaxNLocator(integer=True))
     _log_if_wide(ax, errors[1])
-    look.legend(ax, [(first, "training rows"), (second, "test rows")])
+    theme.legend(ax, [(first, "training rows"), (second, "test rows")])
     best = keys[errors[1].argmin()]
-    note = f"The test error is least at {f'{best:.4g}' if numeric else look.short(best, 30)}"
-    look.label(ax, label or "complexity", f"RMS error of {responses.pop()}", note)
+    note = f"The test error is least at {f'{best:.4g}' if numeric else theme.short(best, 30)}"
+    theme.label(ax, label or "complexity", f"RMS error of {responses.pop()}", note)
     return ax
 
 
@@ -150,6 +151,7 @@ def _rmse(fit: Any, rows: Any) -> float:
     dataset = dataset_of(fit, smoothers=True)
     given = rows if isinstance(rows, tuple) and dataset.design.formula is None else (rows,)
     if is_fit(fit):
+        fitted_of(fit).require_posterior("plot.complexity")
         return float(fit.score(*given)["rmse"])
     found = dataset.rows(*given, warn=True)
     mean = fit._curve(found.x)[0]

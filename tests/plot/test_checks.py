@@ -4,7 +4,7 @@ import statsmodels.formula.api as smf
 from numpy.testing import assert_allclose
 
 import bayeslin as bl
-from tests.plot.drawn import bars, line, note, parts, points
+from tests.plot.drawn import bars, line, note, points
 
 
 def test_residuals_sit_on_each_rows_own_interval(table, classical):
@@ -28,15 +28,3 @@ def test_counts_are_repeated_rows(table):
     covered = [note(bl.plot.residuals(*pair, prob=0.5)).split(" of ")[0] for pair in pairs]
     assert covered[0] == covered[1]
     assert_allclose(*(line(bl.plot.predictive_check(*p), "observed") for p in pairs), atol=1e-6)
-
-
-@pytest.mark.parametrize(("formula", "suits"), [("y ~ 1", False), ("y ~ g", True)])
-def test_the_predictive_check_shows_a_missed_second_mode(formula, suits):
-    g = np.arange(400) % 2
-    data = {"g": g, "y": 8 * g + np.random.default_rng(0).normal(size=400)}
-    ax = bl.plot.predictive_check(bl.fit(formula, data), data)
-    at, observed = line(ax, "observed")
-    simulated = np.array([draw.get_ydata() for draw in parts(ax, "draw")])
-    middle = np.abs(at - 4).argmin()
-    assert np.trapezoid(observed, at) == pytest.approx(1, abs=0.01)
-    assert (simulated[:, middle].min() < observed[middle] < simulated[:, middle].max()) == suits

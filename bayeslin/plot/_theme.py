@@ -16,7 +16,7 @@ BLUE, ORANGE = COLORS[:2]
 MARKERS = "os^DvPX"
 INK, GREY, FAINT = "#333333", "#8A8A8A", "#E8E8E8"
 
-MOST_TICKS = 60
+MAX_TICKS = 60
 _LONGEST = 64
 
 
@@ -54,8 +54,8 @@ def panels(ax: Any, count: int) -> np.ndarray:
     return np.array([axes(each) for each in given[:count]])
 
 
-def shared_panels(ax: Any, count: int) -> np.ndarray:
-    """Return `panels` that, if they are new, share their scales."""
+def shared_panels(ax: Any, count: int, y: bool = True) -> np.ndarray:
+    """Return `panels` that, if they are new, have one x axis, and with ``y`` one y axis."""
     if ax is not None:
         return panels(ax, count)
     from matplotlib import pyplot
@@ -63,9 +63,7 @@ def shared_panels(ax: Any, count: int) -> np.ndarray:
     rows = math.ceil(count / max(math.ceil(math.sqrt(1.6 * count)), 4))
     columns = math.ceil(count / rows)
     size = max(1.6 * columns, 7.2), max(1.5 * rows + 1.2, 3.6)
-    made = pyplot.subplots(
-        rows, columns, sharex=True, sharey=True, figsize=size, layout="constrained"
-    )
+    made = pyplot.subplots(rows, columns, sharex=True, sharey=y, figsize=size, layout="constrained")
     grid = np.ravel(made[1])
     for k in range(count, len(grid)):
         grid[k].remove()
@@ -73,7 +71,7 @@ def shared_panels(ax: Any, count: int) -> np.ndarray:
     return panels(grid, count)
 
 
-def around(each: np.ndarray, x: Any, y: Any, key: list, note: str, own: bool) -> None:
+def label_panels(each: np.ndarray, x: Any, y: Any, key: list, note: str, own: bool) -> None:
     """Label some panels: once for all, if the figure is our ``own``."""
     if not own:
         for ax in each:
@@ -86,6 +84,17 @@ def around(each: np.ndarray, x: Any, y: Any, key: list, note: str, own: bool) ->
     figure.supylabel(short(y), **style)
     fits = sum(len(name) + 8 for _, name in key) < 14 * figure.get_figwidth()
     legend(figure, key, loc="outside upper center", ncols=len(key) if fits else 2)
+
+
+def panel_title(ax: Axes, by: Any, level: str, more: str = "") -> None:
+    title = f"{by} = {level}" if len(f"{by}{level}") < 20 else short(level, 24)
+    title = "\n".join(filter(None, [title, more]))
+    ax.set_title(title, fontsize=9, color=INK, parse_math=False, pad=3)
+
+
+def line_alpha(count: int) -> float:
+    """Return an opacity at which this many overlapping lines still show their density."""
+    return float(np.clip(2 / np.sqrt(count), 0.05, 0.6))
 
 
 def short(name: Any, longest: int = _LONGEST) -> str:
@@ -123,7 +132,7 @@ def legend(on: Any, entries: Sequence[tuple[Any, Any]], **options: Any) -> None:
 
 def name_ticks(ax: Axes, side: str, names: Sequence[Any], room: int = 70) -> None:
     """Put the names at 0, 1, ...; if they are too many to read, an even choice of them."""
-    most = MOST_TICKS if side == "y" else MOST_TICKS // 2
+    most = MAX_TICKS if side == "y" else MAX_TICKS // 2
     at = range(0, len(names), math.ceil(len(names) / most))
     texts = [short(names[k], 44 if side == "y" else 24) for k in at]
     style: Mapping[str, Any] = {}
@@ -144,15 +153,15 @@ def date_ticks(ax: Axes, zone: Any, side: str = "x", few: bool = False) -> None:
     axis.set_major_formatter(dates.ConciseDateFormatter(locator, zone))
 
 
-def dots(ax: Axes, x: Any, y: Any, among: int, fade: Any = 1.0, **style: Any) -> Any:
-    """Scatter rows; the more there are in the whole picture, the smaller and paler."""
+def dots(ax: Axes, x: Any, y: Any, among: int, opacity: Any = 1.0, **style: Any) -> Any:
+    """Scatter rows; the more there are in the whole plot, the smaller and paler."""
     crowd = np.clip(np.log10(max(among, 1)), 1.5, 3.7)
     size, alpha = np.interp(crowd, [1.5, 3.7], [22, 4]), np.interp(crowd, [1.5, 3.7], [0.85, 0.3])
     style.setdefault("color", INK)
-    return ax.scatter(x, y, s=size, alpha=alpha * fade, linewidths=0, **style)
+    return ax.scatter(x, y, s=size, alpha=alpha * opacity, linewidths=0, **style)
 
 
-def bumps(values: np.ndarray, at: np.ndarray, width: float) -> np.ndarray:
+def kernel_density(values: np.ndarray, at: np.ndarray, width: float) -> np.ndarray:
     """Return the Gaussian kernel density of ``values`` at the points ``at``."""
     z = np.clip((at[:, None] - values) / width, -30, 30)
     return np.exp(-z * z / 2).mean(axis=1) / (width * np.sqrt(2 * np.pi))
