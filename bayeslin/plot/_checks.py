@@ -80,7 +80,7 @@ def qq(
     >>> bl.plot.qq(bl.fit("y ~ poly(x, 3)", data), data).get_xlabel()
     'expected Normal score'
     """
-    fitted, prob = fitted_of(fit).require_posterior("plot.qq"), check_prob(prob)
+    fitted, prob = fitted_of(fit).require_own_posterior("plot.qq"), check_prob(prob)
     ax, y = split_y(fitted.dataset, ax, y)
     rows = training_rows(fitted, data, y, weights=weights, counts=counts, sigma=sigma)
     cdf = left_out(fitted, rows).cdf

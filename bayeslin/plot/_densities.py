@@ -40,12 +40,7 @@ def methods(
     >>> [ax.get_xlabel() for ax in bl.plot.methods(fit, seed=0)]
     ['Intercept', 'x', 'sigma']
     """
-    names, note = _chosen(fitted_of(fit).require_posterior("plot.methods"), parameters)
-    if fit.method == "draws":
-        raise ValueError(
-            "`plot.methods` refits the formula, and these draws may be of another model. Fit it "
-            "with bl.fit, and pass both fits to plot.predictive in a dict."
-        )
+    names, note = _chosen(fitted_of(fit).require_own_posterior("plot.methods"), parameters)
     by, seed = {fit.method: fitted_of(fit)}, check_seed(seed)
     best = "collapsed" if choose(fitted_of(fit).problem) == "collapsed" else "exact"
     labels = {best: _LABELS[best], "map": "MAP", "nuts": "NUTS"}
@@ -107,7 +102,7 @@ def prior_posterior(
         each.set_ylim(0, 1.08)
     entries = [(before, "prior"), (after, "MAP" if fitted.is_point else "posterior")]
     notes = [note, "Each density is scaled to a maximum of 1."]
-    if fitted.method == "draws":
+    if fitted.from_user_draws:
         notes.append("The priors are the formula's.")
     _finish(axes, names, entries, notes, ax is None)
     return axes

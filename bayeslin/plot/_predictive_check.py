@@ -24,8 +24,8 @@ from bayeslin.plot._rows import (
     with_placeholder,
 )
 
-_CURVES, _MAX_CURVES = 50, 1000
-_REPLICATES, _MAX_REPLICATES = 1000, 10_000  # a p-value's Monte Carlo error is 0.016 at most
+_MAX_CURVES, _MAX_REPLICATES = 1000, 10_000  # of 5,000 rows each, those take 400 MB
+_MIN_REPLICATES = 1000  # so that a p-value's Monte Carlo error is 0.016 at most
 _MAX_INTEGERS = 60  # a discrete response with a wider range is drawn as a density
 _STATISTICS: dict[str, Callable[[np.ndarray], Any]] = {
     "mean": np.mean,
@@ -48,7 +48,7 @@ def predictive_check(
     by: str | None = None,
     levels: Any = None,
     y: Any = None,
-    draws: int | None = None,
+    draws: int = 50,
     seed: int | None = 0,
     weights: Any = None,
     counts: Any = None,
@@ -68,7 +68,7 @@ def predictive_check(
         by: A column of ``data``, in the formula or not, with a panel for each level. The result
             is then an array of axes, and so is any ``ax``.
         levels: Those to draw; of more than 24, the default is an even choice.
-        draws: How many data sets to simulate: by default 50, or 1,000 for a statistic.
+        draws: How many data sets to simulate. A statistic gets 1,000 at least, for its p-value.
 
     >>> data = bl.datasets.sine(100)
     >>> len(bl.plot.predictive_check(bl.fit("y ~ x", data), data, draws=20).lines)
@@ -141,10 +141,10 @@ def _statistic(stat: Any, response: str) -> tuple[Callable[[np.ndarray], Any] | 
 
 
 def _check_draws(draws: Any, stat: Any) -> int:
-    default, most = (_CURVES, _MAX_CURVES) if stat is None else (_REPLICATES, _MAX_REPLICATES)
-    if (count := default if draws is None else check_count("draws", draws)) > most:
+    least, most = (1, _MAX_CURVES) if stat is None else (_MIN_REPLICATES, _MAX_REPLICATES)
+    if (count := check_count("draws", draws)) > most:
         raise ValueError(f"`draws` can be {most} at most; found {count}.")
-    return count
+    return max(count, least)
 
 
 def _read(

@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 import statsmodels.formula.api as smf
 from numpy.testing import assert_allclose
@@ -12,7 +13,7 @@ def test_each_fit_has_its_own_curve_and_bands(table, classical):
     ax = bl.plot.predictive(fits, iter([table]), at={"z": 9}, prob=0.8)
     at = line(ax, "curve")[0]
     first, second = (
-        smf.ols(fit.formula, table).fit().get_prediction({"x": at, "z": 9 + 0 * at})
+        smf.ols(fit.formula, table).fit().get_prediction(pd.DataFrame({"x": at, "z": 9}))
         for fit in fits.values()
     )
     assert_allclose(line(ax, "curve", 0)[1], first.predicted_mean)

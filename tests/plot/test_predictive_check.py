@@ -43,8 +43,8 @@ def test_panels_show_a_column_that_the_formula_leaves_out(table):
 def test_a_prior_needs_no_response(table, stat):
     planned, prior = table[["x"]], bl.Normal(0, 1)
     fit = bl.fit("y ~ x", planned, prior=prior, intercept_prior=prior, sigma=1.0, prior_only=True)
-    ax = bl.plot.predictive_check(fit, planned, stat=stat, draws=20)
-    assert (key(ax), parts(ax, "observed")) == (["20 replicated from the prior"], [])
+    ax = bl.plot.predictive_check(fit, planned, stat=stat, draws=1000)
+    assert (key(ax), parts(ax, "observed")) == (["1,000 replicated from the prior"], [])
 
 
 @pytest.mark.parametrize(
