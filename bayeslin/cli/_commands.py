@@ -16,7 +16,7 @@ from bayeslin._io.rules import Rule
 from bayeslin._terms.noise import with_noise
 from bayeslin._warnings import warn
 from bayeslin.cli._answers import ANSWERS
-from bayeslin.cli._files import check_outputs, write_file, write_plot
+from bayeslin.cli._files import check_outputs, new_figure, write_file, write_plot
 from bayeslin.cli._inputs import ROLES, InputRows, dataset_of, load_fit, role_columns
 from bayeslin.cli._messages import say
 from bayeslin.cli._options import (
@@ -92,7 +92,9 @@ def fit(file: str, formula: str, **options: Any) -> None:
     result = bl.fit(formula, data, **model, **given(options, INFERENCE))
     _finish(result, options)
     if options["plot"]:
-        write_plot(options["plot"], result, data, x=x, by=by, prob=options["prob"])
+        figure = new_figure()
+        bl.plot.predictive(result, data, x, by, ax=figure.axes[0], prob=options["prob"])
+        write_plot(options["plot"], figure)
     if options["report"]:
         from bayeslin.cli._report import render
 
@@ -215,7 +217,16 @@ def demo(out: Path) -> None:
     say("Fitting the Palmer penguins by closed form, MAP and NUTS...")
     result = bl.fit(_DEMO_FORMULA, data)
     _print_methods(result, 0, "table")
-    write_plot(plot, result, data, x="flipper_length_mm", by="species")
+    figure = new_figure(panels=2)
+    left, right = figure.axes
+    bl.plot.predictive(result, data, "flipper_length_mm", "species", ax=left)
+    # MAP's plug-in band omits the coefficients' uncertainty, which shows only with few rows.
+    few = data.sample(12, random_state=0)
+    exact = bl.fit("body_mass_g ~ flipper_length_mm", few)
+    fits = {"MAP": exact.refit(method="map"), "NUTS": exact.refit(method="nuts", seed=0)}
+    bl.plot.predictive({"closed form": exact, **fits}, few, ax=right)
+    figure.suptitle(f"All {result.n} penguins by species, and {exact.n} of them by three methods")
+    write_plot(plot, figure)
 
 
 def _check_keep_rows(options: dict[str, Any]) -> None:

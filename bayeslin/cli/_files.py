@@ -6,9 +6,6 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
-import pandas as pd
-
-import bayeslin as bl
 from bayeslin._storage.atomic import write_whole
 from bayeslin._storage.files import check_replaceable, is_fit
 from bayeslin.cli._messages import say
@@ -65,10 +62,15 @@ def write_file(path: Path, what: str, content: bytes) -> None:
     say(f"Saved the {what} to {path}")
 
 
-def write_plot(path: Path, fit: Any, data: pd.DataFrame, **options: Any) -> None:
+def new_figure(panels: int = 1) -> Any:
+    """Return a figure with a row of axes. Matplotlib is loaded only by the commands that draw."""
     from matplotlib.figure import Figure
 
-    figure = Figure(figsize=(8, 5), layout="constrained")
-    bl.plot.predictive(fit, data, ax=figure.add_subplot(), **options)
+    figure = Figure(figsize=(4 + 4 * panels, 5), layout="constrained")
+    figure.subplots(1, panels)
+    return figure
+
+
+def write_plot(path: Path, figure: Any) -> None:
     figure.savefig(image := io.BytesIO(), format=path.suffix[1:].lower(), dpi=150)
     write_file(path, "plot", image.getvalue())
