@@ -66,7 +66,7 @@ def test_the_gaussian_mode_equals_the_numpyro_models(n, p, options):
 
 def test_with_no_joint_mode_sigma_may_end_at_zero():
     X, y, _ = rows(8, 20)
-    with pytest.warns(bl.DataWarning, match="no peak above sigma = 0"):
+    with pytest.warns(bl.DataWarning, match="no mode above sigma = 0"):
         fit = bl.fit(X, y, intercept=False, prior=bl.Normal(0, 100), method="map")
     assert fit.sigma < 1e-5
     assert_allclose(fit.coef, np.linalg.pinv(X) @ y, atol=1e-9)
