@@ -82,6 +82,11 @@ class Posterior(ABC):
         root = self.moments()[1]
         return root @ root.T
 
+    def covariance_of(self, reported: Any) -> np.ndarray:
+        """Return the covariance of the coefficients as reported, ``reported @ phi``."""
+        root = reported @ self.moments()[1]
+        return root @ root.T
+
     def variance_of(self, rows: Any) -> np.ndarray:
         """Return the variance of ``rows @ phi``, without regard to `FiniteMoments`."""
         root = r_factor(self.moments()[1].T).T

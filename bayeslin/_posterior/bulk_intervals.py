@@ -170,7 +170,7 @@ def _moment_conditions(tables: np.ndarray, parts: list[Mixed]) -> np.ndarray:
         shifts = (found.means - mean) / sd
         own = [shifts, (shifts**2 + found.variances / sd**2) / 2]
         for end in ends:
-            density = np.exp(found.log_density(end[:, 0]))[:, None] * sd
+            density = (np.exp(found.log_densities(end[:, 0])) @ found.weights)[:, None] * sd
             own.append(found.cdfs(end[:, 0]) / density)
         conditions.append(own)
     stacked = np.concatenate(conditions, axis=1)

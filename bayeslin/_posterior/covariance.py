@@ -5,38 +5,52 @@ each nested grouping. Neither needs a full matrix at each node.
 """
 
 import numpy as np
+from scipy.linalg.blas import dgemm
+from scipy.sparse import csr_array
 
 from bayeslin._solve.conditional_gaussian import ConditionalGaussian
 
 _BATCH_CELLS = 1 << 23  # 64 MB of loadings for each matrix product
 
 
-def mixture_covariance(nodes: ConditionalGaussian, weights: np.ndarray) -> np.ndarray:
-    """Return (count, count), in at most twice that much memory beyond a fixed allowance."""
+def mixture_covariance(
+    nodes: ConditionalGaussian, weights: np.ndarray, matrix: csr_array | None = None
+) -> np.ndarray:
+    """Return the covariance of phi, or of ``matrix @ phi`` if that mixes no two levels' effects."""
     count, dense = nodes.count, nodes.root.shape[1]
-    between = (nodes.means - weights @ nodes.means) * np.sqrt(weights)[:, None]
-    total = between.T @ between
-    batches = min(len(weights), 1 + len(weights) * dense * count // _BATCH_CELLS)
-    for at in np.array_split(np.arange(len(weights)), batches):
-        loadings = _loadings(nodes.at(at), weights[at], np.eye(dense, count))
-        total += loadings.T @ loadings
+
+    def weighted(at: np.ndarray, deviations: np.ndarray) -> np.ndarray:
+        """Take (K, S, count) deviations of phi to (count, K·S) loadings."""
+        found = (deviations * np.sqrt(weights[at])[:, None, None]).reshape(-1, count).T
+        return np.ascontiguousarray(found if matrix is None else matrix @ found)
+
+    def loadings(at: np.ndarray, normals: np.ndarray) -> np.ndarray:
+        normals = np.broadcast_to(normals, (len(at), *normals.shape))
+        return weighted(at, nodes.at(at).deviations(normals))
+
+    every, total = np.arange(len(weights)), np.zeros((count, count))
+    _add_product(total, weighted(every, (nodes.means - weights @ nodes.means)[:, None]))
+    for at in np.array_split(
+        every, min(len(every), 1 + len(every) * dense * count // _BATCH_CELLS)
+    ):
+        _add_product(total, loadings(at, np.eye(dense, count)))
     start = dense
     for depth, step in reversed(list(enumerate(nodes.steps))):
         q, levels = step.nested_level.effects.places.shape
         # No coefficient depends on two of a grouping's levels, so one probe serves for all.
         probes = np.zeros((q, count))
         probes[:, start : (start := start + q * levels)] = np.repeat(np.eye(q), levels, axis=1)
-        loadings = _loadings(nodes, weights, probes).T.copy()
+        by_level = loadings(every, probes)
         for members in _members(nodes, depth):
-            own = loadings[members]
+            own = by_level[members]
             total[np.ix_(members, members)] += own @ own.T
     return total
 
 
-def _loadings(nodes: ConditionalGaussian, weights: np.ndarray, probes: np.ndarray) -> np.ndarray:
-    """Return phi's weighted deviations at (S, count) standard Normal values, (K·S, count)."""
-    found = nodes.deviations(np.broadcast_to(probes, (len(weights), *probes.shape)))
-    return (found * np.sqrt(weights)[:, None, None]).reshape(-1, nodes.count)
+def _add_product(total: np.ndarray, root: np.ndarray) -> None:
+    """Add ``root @ root.T`` in place."""
+    if root.size:
+        dgemm(1.0, root.T, root.T, 1.0, total.T, trans_a=True, overwrite_c=True)
 
 
 def _members(nodes: ConditionalGaussian, depth: int) -> list[np.ndarray]:

@@ -58,6 +58,9 @@ class Weighted(Posterior):
     def covariance(self) -> np.ndarray:
         return mixture_covariance(self.conditional, self.node_weights)
 
+    def covariance_of(self, reported: Any) -> np.ndarray:
+        return mixture_covariance(self.conditional, self.node_weights, reported)
+
     def at_nodes(self, chosen: np.ndarray) -> AtNodes:
         few = self.conditional.at(chosen)
         return few.means, lambda k: mixture_covariance(few.at(k), np.ones(1)), few.variance_of

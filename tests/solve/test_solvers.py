@@ -81,8 +81,7 @@ def assert_solved(formula, options, data):
     assert_allclose(roots.mT @ roots, covs, **close)
     weights = np.array([0.1, 0.2, 0.3, 0.4])
     expected = np.tensordot(weights, covs, 1) + np.cov(means.T, aweights=weights, ddof=0)
-    found = matrix @ mixture_covariance(conditional, weights) @ matrix.T
-    assert_allclose(found, expected, **close)
+    assert_allclose(mixture_covariance(conditional, weights, matrix), expected, **close)
     mixes = np.random.default_rng(1).normal(size=(5, len(shift)))
     rows = np.vstack([np.eye(len(shift)), dense.X, mixes, 0 * shift])
     taken = csr_array(rows @ matrix) if problem.coordinates.sparse else rows @ matrix
