@@ -3,18 +3,21 @@
 import jax
 import jax.numpy as jnp
 import numpy as np
+import numpyro.distributions as dist
 import pytest
 from jax.flatten_util import ravel_pytree
 from numpy.testing import assert_allclose
-from numpyro.infer.util import constrain_fn, potential_energy
+from numpyro.infer.util import constrain_fn, log_density, potential_energy
 from scipy import stats
 
 import bayeslin as bl
+from bayeslin._engines.nuts.rowwise import Conditioned
+from bayeslin._engines.nuts.whiten import whiten
 from bayeslin._jax import float64
 from bayeslin._numpyro.design import phi_of
 from bayeslin._numpyro.primitives import Substituted
 from bayeslin._solve import solver
-from tests.engines.nuts.test_density import series
+from tests.engines.nuts.test_density import problem_of, series
 from tests.oracles import slow
 
 
@@ -120,3 +123,78 @@ def test_the_collapsed_methods_density_under_a_noise_formula(right, noise, optio
     data = table().sample(frac=1, random_state=0)
     model = bl.models.from_formula(f"y ~ {right}", data, noise=noise, **options)
     assert_equals_the_collapsed_method(model, data)
+
+
+def test_the_closed_form_is_the_density_over_the_evidence():
+    data, priors = table(), {"intercept_prior": bl.Normal(30, 9), "prior": bl.Normal(1, 2)}
+    fit = bl.fit("y ~ x + f", data, sigma=4, weights="w", **priors)
+    posterior = stats.multivariate_normal(fit.coef, fit.cov)
+    for coef in posterior.rvs(3, random_state=0):
+        with float64():
+            found = float(log_density(fit.numpyro_model(), (data,), {}, {"fixed_effects": coef})[0])
+        assert_allclose(found - fit.log_evidence, posterior.logpdf(coef), atol=1e-8)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"prior": bl.Laplace(0, 2), "likelihood": bl.StudentT(), "weights": "w", "counts": "k"},
+        slow({"prior": bl.StudentT(3, 1, 2), "sigma": dist.Gamma(2.0, 0.5)}),
+        slow({"prior": {"x": dist.Uniform(0.0, 9.0), "z": dist.Cauchy(0.0, 1.0)}}),
+    ],
+    ids=str,
+)
+def test_the_density_of_map_and_nuts_with_no_closed_form(options):
+    data, options = table(), options | {"intercept_prior": bl.Normal(30, 9)}
+    model = bl.models.from_formula("y ~ x + z", data, **options)
+    problem, gaps = problem_of("x + z", data, **options), []
+    matrix, shift = problem.coordinates.reported()
+    with float64():
+        whitened = whiten(problem)
+        target = whitened.target
+        evaluate = jax.jit(lambda at: (target.log_density(at, False), *target.parameters(at, at)))
+        for position in np.random.default_rng(0).normal(size=(3, whitened.dimension)):
+            density, u, hyper = jax.device_get(evaluate(position))
+            coef = matrix @ (whitened.centre + whitened.basis @ u) + shift
+            sites = {name: hyper[k] for k, name in problem.hypers.estimated.items()}
+            sites["fixed_effects"] = coef
+            if "fixed_effects[x]" in model.sites:
+                sites |= {"fixed_effects": coef[[0, 2]], "fixed_effects[x]": coef[[1]]}
+            gaps.append(float(log_density(model, (data,), {}, sites)[0]) - density)
+    assert np.ptp(gaps) < 1e-8
+
+
+def test_the_horseshoe_has_scipys_density():
+    data = table()
+    x, options = data[["x", "z", "w"]].to_numpy(), {"intercept": False, "sigma": 4}
+    model = bl.models.from_formula(x, data.y, prior=bl.Horseshoe(1), **options)
+    shared, local, slab = 0.3, np.array([0.5, 2, 7]), 1.4
+    sites = {"global_scale(coef)": shared, "local_scales(coef)": local, "slab(coef)": slab}
+    sites["z(coef)"] = z = np.array([30.0, -1, 2])
+    with float64():
+        found, coef = jax.device_get(_density_and_coef(model, (x, data.y), sites))
+    rms, largest = (np.sqrt(np.mean(each**2, axis=0)) for each in (x, data.y))
+    sds = ((shared * local) ** -2 + 1 / (slab * (2 * largest) ** 2)) ** -0.5 / rms
+    expected = stats.norm.logpdf(data.y, x @ coef, 4).sum() + stats.norm.logpdf(coef, 0, sds).sum()
+    expected += stats.halfcauchy.logpdf(shared, scale=4 / 2 / np.sqrt(len(x)))
+    expected += stats.halfcauchy.logpdf(local).sum() + stats.invgamma.logpdf(slab, 2, scale=2)
+    assert_allclose(found, expected + np.log(coef / z).sum(), rtol=1e-10)
+
+
+def _density_and_coef(model, arguments, sites):
+    density, trace = log_density(model, arguments, {}, sites)
+    return density, trace["coef"]["value"]
+
+
+def test_the_samplers_own_reading_of_the_model_is_numpyros():
+    data = table()
+    model = bl.models.from_formula("y ~ x + (1 | h)", data, likelihood=bl.StudentT(), counts="k")
+    rng = np.random.default_rng(0)
+    free = {name: rng.normal(size=shape) for name, shape in model.sites.items()}
+    position = np.concatenate([each.ravel() for each in free.values()])
+    with float64():
+        found = jax.jit(Conditioned.log_density)(
+            Conditioned(model._model, model.encode(data)), position
+        )
+        expected = jax.jit(lambda at: -potential_energy(model, (data,), {}, at))(free)
+    assert_allclose(found, expected, rtol=1e-12)

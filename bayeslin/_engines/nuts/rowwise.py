@@ -24,6 +24,8 @@ from bayeslin._numpyro.primitives import Unhandled
 from bayeslin._posterior import Draws
 from bayeslin._terms.rows import Rows
 
+_MOST_FOR_DENSE_MASS = 100  # the last adaptation window has 500 draws to estimate it from
+
 
 class Unconstrained(Unhandled):
     """Reads each site from the next entries of a position, and sums the log density."""
@@ -66,14 +68,17 @@ def sample(problem: Problem, rows: Rows, settings: Settings) -> Draws:
     with float64():
         model = build.build(problem, "y", spread=(2 * problem.n) ** -0.5)
         model = build.partially_centred(model, data, build.Approximation(problem).sigma)
-        tuning = (
-            Tuning(500, 0.9, Kernel("diagonal"))
-            if problem.estimated
-            else Tuning(300, 0.85, Kernel("diagonal"))
-        )
         target, sizes = Conditioned(model, data), Sizes(_dimension(model), problem.count, 0)
-        coefficients, hyper, stats = run_chains(target, sizes, settings, tuning.under(settings))
+        tuning = _tuning(model, sizes.position).under(settings)
+        coefficients, hyper, stats = run_chains(target, sizes, settings, tuning)
     return Draws.of(problem, design.phi_of(problem, coefficients), hyper.copy(), stats)
+
+
+def _tuning(model: Regression, dimension: int) -> Tuning:
+    if model.random and dimension <= _MOST_FOR_DENSE_MASS:
+        # The intercept and the mean of the random effects lie along a narrow ridge.
+        return Tuning(1000, 0.85, Kernel("dense"))
+    return Tuning(500 if model.random or model.penalised else 300, 0.9, Kernel("diagonal"))
 
 
 def _dimension(model: Regression) -> int:
