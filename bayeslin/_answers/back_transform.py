@@ -12,6 +12,7 @@ from bayeslin._terms.design import FormulaDesign
 from bayeslin._terms.evaluate import Evaluator
 from bayeslin._terms.expressions import Call, Node
 from bayeslin._terms.formula import columns_in
+from bayeslin._terms.response import ResponseForm
 
 Undo = Callable[[np.ndarray], np.ndarray]  # of (rows, 5) values, with the median first
 
@@ -42,6 +43,9 @@ def on_own_scale(design: Design, predicted: pd.DataFrame) -> pd.DataFrame:
     z = predicted[_FROM].to_numpy(copy=True)
     node: Node | None = design.parsed.response if isinstance(design, FormulaDesign) else None
     while isinstance(node, Call):
+        if isinstance(node.what, ResponseForm):
+            node = node.inputs[0]  # type: ignore[assignment]
+            continue
         assert isinstance(design, FormulaDesign)
         undo, node = _inverse(design, node)
         with np.errstate(divide="ignore", over="ignore"):

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from bayeslin._answers import generalised
 from bayeslin._answers.forecasts import Forecaster
 from bayeslin._answers.queries import query_of
 from bayeslin._engines.fitted import Fitted, check_size
@@ -22,6 +23,9 @@ COLUMNS = ["mean", "mean_sd", "mean_lower", "mean_upper", "obs_sd", "obs_lower",
 
 
 def predict(fitted: Fitted, blocks: Iterable[NewRows], prob: float) -> pd.DataFrame:
+    if not fitted.problem.noise.additive:
+        table, index = generalised.predict(fitted, blocks, prob)
+        return pd.DataFrame(table.T, index, COLUMNS, copy=False)
     posterior, tables, indexes, unknown = fitted.posterior.predictive(), [], [], 0
     forecaster, columns = Forecaster(fitted, posterior), COLUMNS.copy()
     # MAP's observations are plug-in, so they do not share the curve's posterior.
@@ -46,6 +50,19 @@ def predict(fitted: Fitted, blocks: Iterable[NewRows], prob: float) -> pd.DataFr
     _warn_unknown_noise(fitted, unknown, "`obs_*` is")
     table = tables[0] if len(tables) == 1 else np.hstack(tables)
     return pd.DataFrame(table.T, indexes[0].append(indexes[1:]), columns, copy=False)
+
+
+def linear_predictor(fitted: Fitted, blocks: Iterable[NewRows], prob: float) -> pd.DataFrame:
+    if not fitted.problem.noise.additive:
+        table, index = generalised.linear_predictor(fitted, blocks, prob)
+        return pd.DataFrame(table.T, index, COLUMNS[:4], copy=False)
+    bands, tables = Bands(fitted.posterior, prob), []
+    for block in blocks:
+        query = query_of(fitted, block)
+        table = np.array(bands(query.parts, [query.curve])[0]).T
+        table += np.outer(query.level, [1, 0, 1, 1])
+        tables.append(pd.DataFrame(table, block.index, COLUMNS[:4]))
+    return pd.concat(tables)
 
 
 def design_matrix(fitted: Fitted, blocks: Iterable[NewRows]) -> pd.DataFrame:
@@ -110,7 +127,13 @@ def sample_predictive(
         if noise:
             for k, multipliers in query.marginalised.items():  # all rows are of one new group
                 values += levels.effects(k, None) @ multipliers.T
-    if noise:
+    if not fitted.problem.noise.additive:
+        for block, query, values in zip(blocks, queries, parts, strict=True):
+            if noise:
+                generalised.to_response(fitted, values, hyper, block.auxiliary, rng)
+            else:
+                generalised.to_mean(fitted, values, hyper, query.members)
+    elif noise:
         forecaster.add_noise(parts, queries, hyper, rng, at_ends)
         _warn_unknown_noise(fitted, sum(map(_count_unknown_noise, blocks)), "The draws are")
     return found[:, : stops[-1]]
@@ -132,7 +155,7 @@ class _NewLevels:
         return self._drawn[k, label]
 
 
-def score(fitted: Fitted, rows: Rows, prob: float) -> pd.Series:
+def _score_additive(fitted: Fitted, rows: Rows, prob: float) -> np.ndarray:
     posterior, query = fitted.posterior.predictive(), query_of(fitted, rows)
     y, table = rows.y - query.level, np.empty((3, len(rows.y)))
     forecaster = Forecaster(fitted, posterior)
@@ -141,5 +164,11 @@ def score(fitted: Fitted, rows: Rows, prob: float) -> pd.Series:
         inside = np.abs(marginal.cdf(y[at]) - 0.5) <= prob / 2
         density = forecaster.log_density(query, at, y[at])
         table[:, at] = (y[at] - marginal.mean) ** 2, density, inside
+    return table
+
+
+def score(fitted: Fitted, rows: Rows, prob: float) -> pd.Series:
+    by_row = _score_additive if fitted.problem.noise.additive else generalised.score
+    table = by_row(fitted, rows, prob)
     squares, density, coverage = np.average(table, axis=1, weights=rows.counts)
     return pd.Series({"rmse": np.sqrt(squares), "log_density": density, "coverage": coverage})

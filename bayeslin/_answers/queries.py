@@ -16,6 +16,8 @@ from bayeslin._model.problem import Observations, Problem
 from bayeslin._sufficient import Dataset, NewRows, Rows
 from bayeslin._sufficient.lagged import lagged_of
 from bayeslin._sufficient.new_rows import _of_arrays, _of_tables
+from bayeslin._sufficient.qr_accumulator import design_chunks
+from bayeslin._sufficient.tables import Tables
 from bayeslin._terms import Design
 from bayeslin._terms.design import FormulaDesign
 from bayeslin._terms.formula import columns_in
@@ -66,8 +68,9 @@ def reader(fitted: Fitted, groups: Any) -> Dataset:
         return fitted.dataset
     design = fitted.dataset.design
     listed = isinstance(groups, list | tuple | set | frozenset | pd.Index | np.ndarray)
-    asked = groups if listed else [] if groups == "population" else [groups]
-    kept = {grouping_named(design, name, "`groups`", '"population" or ').name for name in asked}
+    asked = groups if listed else [] if groups in ("population", "typical") else [groups]
+    also = '"population", "typical" or '
+    kept = {grouping_named(design, name, "`groups`", also).name for name in asked}
     others = [each.name for each in design.groupings if each.name not in kept]
     if (clock := design.noise and design.noise.clock) and clock.by and not kept:
         others.append(clock.by)  # a member of a new group is in a new series
@@ -89,7 +92,56 @@ def new_rows(
     """Encode rows to predict, with or without what a noise formula reads."""
     dataset = reader(fitted, groups)
     dataset = dataset if noise else replace(dataset, design=dataset.design.without_noise())
-    return dataset.new_rows(as_table(dataset.design, new), **roles)
+    design, new = dataset.design, as_table(dataset.design, new)
+    outcome = design.outcome
+    for role in (role for role, value in roles.items() if outcome and value is not None):
+        raise ValueError(f"`{role}` is for additive noise, and this fit has none. Leave it out.")
+    if noise and outcome and "trials" in outcome.auxiliary and isinstance(design, FormulaDesign):
+        blocks = _with_trials(design, dataset.tables(new, {}))
+    else:
+        blocks = dataset.new_rows(new, **roles)
+    return (at_typical(block, groups) for block in blocks)
+
+
+def at_typical(rows: Any, groups: Any) -> Any:
+    """Return population-level rows with random effects of 0, if ``groups`` is "typical"."""
+    if not (isinstance(groups, str) and groups == "typical"):
+        return rows
+    return replace(rows, groups=tuple(replace(each, population=False) for each in rows.groups))
+
+
+def _with_trials(design: FormulaDesign, tables: Tables) -> Iterator[NewRows]:
+    """The successes need not be known, as in ``cbind(cases, size - cases)`` with `size` alone."""
+    names, tables.source.empty_rows = list(columns_in([design.parsed.response])), True
+    present = [name for name in names if name in tables.source.columns]
+    for whole, _ in tables.frames(tuple(dict.fromkeys([*design.variables, *present]))):
+        for frame in (whole.iloc[at] for at in design_chunks(len(whole), design)):
+            # The trials are known if two ways of filling in the rest give the same.
+            known = frame.reindex(columns=names).astype(float)
+            fills = (pd.Series(np.arange(1, len(names) + 1) ** k + k, names) for k in (1, 2))
+            trials, other = (design.raw_response(known.fillna(k))[1]["trials"] for k in fills)
+            unknown = np.nan if present == names else 1.0
+            trials = np.where(np.isclose(trials, other, 1e-12), trials.round(6), unknown)
+            if (bad := (trials < 0) | (trials % 1 > 0)).any():
+                raise ValueError(
+                    f"`{design.response}` has {trials[bad.argmax()]:g} trials in row "
+                    f"{frame.index[bad.argmax()]}. They must be a whole number, 0 or more."
+                )
+            found, given = design.encode(frame), {"trials": trials}
+            yield NewRows(
+                found.x, found.offset, found.missing, found.groups, frame.index, None, None, given
+            )
+
+
+def scored_rows(fitted: Fitted, groups: Any, data: Any, y: Any, **roles: Any) -> Rows:
+    """Return rows with their response, which the likelihood must be able to give."""
+    rows = reader(fitted, groups).rows(data, y, **roles)
+    if (outcome := fitted.dataset.design.outcome) is not None:
+        if tuple(rows.auxiliary) != outcome.auxiliary:
+            shape = "two columns, successes and failures" if outcome.auxiliary else "one column"
+            raise ValueError(f"`y` must have {shape}, as it had in the fit.")
+        fitted.problem.noise.check(fitted.dataset.design.response, rows)
+    return at_typical(rows, groups)
 
 
 def counted_rows(
@@ -107,7 +159,7 @@ def counted_rows(
         times = weigh({} if absent else share, block, index).counts
         found = design.encode(block)
         rows = NewRows(found.x, found.offset, found.missing, found.groups, index, None)
-        yield rows, np.ones(len(index)) if times is None else times
+        yield at_typical(rows, groups), np.ones(len(index)) if times is None else times
 
 
 def usable_table(fitted: Fitted, data: Any, **roles: Any) -> pd.DataFrame:
@@ -238,8 +290,8 @@ def _same_noise(fitted: Fitted, rows: Rows) -> bool:
 
 def training_rows(fitted: Fitted, data: Any, y: Any, **roles: Any) -> Rows:
     """Return the rows, after checking that they have the fit's sufficient statistics."""
-    rows, factor = fitted.dataset.rows(data, y, **roles), fitted.dataset.factor
-    design = fitted.dataset.design
+    rows, factor = scored_rows(fitted, None, data, y, **roles), fitted.dataset.factor
+    design, outcome = fitted.dataset.design, fitted.dataset.design.outcome
     found = f"{rows.counts.sum():.0f} usable rows, not {factor.n}"
     if rows.counts.sum() == factor.n:
         # Equal rows give equal sums of squares along any direction.
@@ -248,12 +300,13 @@ def training_rows(fitted: Fitted, data: Any, y: Any, **roles: Any) -> Rows:
         probes = np.random.default_rng(0).normal(size=(len(sizes), _PROBES))
         probes /= np.where(sizes > 0, sizes, 1)[:, None]
         along = probes[0] + (rows.x - factor.shift[:-1]) @ probes[1:-1]
-        along += np.outer(rows.y - rows.offset - factor.shift[-1], probes[-1])
+        if outcome is None:  # or else the factor is of the predictors alone
+            along += np.outer(rows.y - rows.offset - factor.shift[-1], probes[-1])
         lengths = (rows.precision * rows.counts) @ along**2
         expected = ((factor.r @ probes) ** 2).sum(axis=0)
         if (
             np.allclose(lengths, expected, rtol=1e-7, atol=0)
-            and _same_groups(fitted, rows)
+            and (outcome.describes(rows) if outcome else _same_groups(fitted, rows))
             and _same_noise(fitted, rows)
         ):
             return rows

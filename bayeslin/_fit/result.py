@@ -12,12 +12,13 @@ from bayeslin._answers import (
     back_transform,
     contrasts,
     edf,
+    generalised,
     inverse_prediction,
     marginal_effects,
     predictions,
     r2_icc,
 )
-from bayeslin._answers.queries import new_rows, reader, split_sigma, training_rows
+from bayeslin._answers.queries import new_rows, reader, scored_rows, split_sigma, training_rows
 from bayeslin._diagnostics import checks, loo, loo_by_group, parameter_tables
 from bayeslin._diagnostics.convergence import checked, within_bounds
 from bayeslin._engines import check_seed, log_evidence
@@ -40,9 +41,9 @@ class Fit:
     Methods take rows as the fit did: a table, or ``X`` (and ``y``). Their ``weights``, ``counts``
     and ``sigma`` are column names or arrays for those rows, and default to the fit's columns.
 
-    ``groups="population"`` sets the random effects to 0, so that rows need no labels: the mean
-    is the population's, and an observation is of a member of a new group. A list of groupings
-    keeps the random effects of just those.
+    With ``groups="population"`` rows need no labels: the mean is averaged over new groups, and an
+    observation is of a member of one. ``"typical"`` sets the random effects to 0 instead. A list
+    of groupings keeps the random effects of just those, and averages over the others.
 
     >>> table = {"x": [0, 1, 2, 3, 4], "y": [1, 3, 2, 5, 4]}
     >>> fit = bl.fit("y ~ x", table, prior=bl.Flat(), sigma=bl.Jeffreys())
@@ -84,9 +85,12 @@ class Fit:
         return parameter_tables.cov(self._fitted)
 
     @property
-    def sigma(self) -> float:
-        """The noise sd at weight 1, in the response's units; 1 if it is known for each row."""
-        return float(self._fitted.problem.hypers.sigma(parameter_tables.hyper(self._fitted).mean))
+    def sigma(self) -> float | None:
+        """The noise sd at weight 1; 1 if it is known for each row, and None if there is a link."""
+        problem = self._fitted.problem
+        if problem.noise.link.name != "identity":
+            return None
+        return float(problem.hypers.value("sigma", parameter_tables.hyper(self._fitted).mean))
 
     @property
     def scales(self) -> pd.Series:
@@ -171,6 +175,7 @@ class Fit:
         prob: float = 0.95,
         *,
         groups: Any = None,
+        scale: str = "response",
         weights: Any = None,
         sigma: Any = None,
     ) -> pd.DataFrame:
@@ -181,8 +186,16 @@ class Fit:
         value is NaN. For MAP, ``mean_*`` comes from the curvature at the mode, and ``obs_*`` is the
         plug-in predictive, without the coefficients' uncertainty. Autoregressive noise adds
         ``obs_mean``: the mean response plus the forecast of the noise.
+
+        A binomial ``mean`` is a probability, and ``obs_*`` counts successes in the row's trials,
+        or in one. Censoring is left out. ``scale="link"`` gives ``mean*`` of the linear predictor.
         """
         prob = check_prob(prob)
+        if not isinstance(scale, str) or scale not in ("response", "link"):
+            raise ValueError(f'`scale` must be "response" or "link"; found {scale!r}.')
+        if scale == "link":
+            blocks = new_rows(self._fitted, new, groups, False)
+            return predictions.linear_predictor(self._fitted, blocks, prob)
         blocks = new_rows(self._fitted, new, groups, weights=weights, sigma=sigma)
         return predictions.predict(self._fitted, blocks, prob)
 
@@ -198,10 +211,27 @@ class Fit:
         """Return `predict` on y's own scale, for a left side such as ``log(y)`` or ``sqrt(y)``.
 
         The curve there is y's median, not its mean, so the columns are ``median, median_lower,
-        median_upper, obs_lower, obs_upper``.
+        median_upper, obs_lower, obs_upper``. A Weibull, lognormal or gamma fit gives its median
+        too, such as the median survival time.
         """
-        predicted = self.predict(new, prob, groups=groups, weights=weights, sigma=sigma)
+        if self.sigma is None:
+            blocks = new_rows(self._fitted, new, groups, weights=weights, sigma=sigma)
+            table, index = generalised.predict(self._fitted, blocks, check_prob(prob), median=True)
+            predicted = pd.DataFrame(table.T, index, predictions.COLUMNS)
+        else:
+            predicted = self.predict(new, prob, groups=groups, weights=weights, sigma=sigma)
         return back_transform.on_own_scale(self._fitted.dataset.design, predicted)
+
+    def probabilities(self, new: Any, *, groups: Any = None) -> pd.DataFrame:
+        """Return each row's predictive probability of each category of an ordinal response."""
+        return generalised.probabilities(self._fitted, new_rows(self._fitted, new, groups, False))
+
+    def survival(
+        self, new: Any, times: Any, prob: float = 0.95, *, groups: Any = None
+    ) -> pd.DataFrame:
+        """Return ``mean, sd, lower, upper`` of P(y > t), indexed by ``row`` and ``time``."""
+        blocks = new_rows(self._fitted, new, groups, False)
+        return generalised.survival(self._fitted, blocks, times, check_prob(prob))
 
     def sample_predictive(
         self,
@@ -400,10 +430,12 @@ class Fit:
     ) -> pd.Series:
         """Return ``rmse``, mean ``log_density`` and interval ``coverage`` on these rows.
 
-        Those with a missing value are dropped, with a warning.
+        Those with a missing value are dropped, with a warning. A discrete or censored response
+        counts as covered by the chance that its randomised quantile is, so that ``coverage`` is
+        near ``prob`` for a right model.
         """
-        dataset = reader(self._fitted.require_posterior("score"), groups)
-        rows = dataset.rows(data, y, weights=weights, counts=counts, sigma=sigma, warn=True)
+        roles = {"weights": weights, "counts": counts, "sigma": sigma, "warn": True}
+        rows = scored_rows(self._fitted.require_posterior("score"), groups, data, y, **roles)
         return predictions.score(self._fitted, rows, check_prob(prob))
 
     def loo(

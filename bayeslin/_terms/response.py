@@ -138,6 +138,7 @@ class Outcome:
     mean_offset: float = 0.0
     trials: float = 0.0  # in all; the number of rows if each is one
     censored: float = 0.0  # rows
+    checksum: int = -1  # 16 bits in all: enough to tell other rows from these, not to hold them
 
     def coded(self, name: str, raw: np.ndarray | Labels, index: pd.Index) -> np.ndarray:
         """Return labels as their scores, and numbers as they are."""
@@ -153,6 +154,10 @@ class Outcome:
             )
         return y
 
+    def describes(self, rows: Any) -> bool:
+        """Whether these rows, in any order, have the responses that were summarised."""
+        return self.checksum in (-1, _checksum(rows))
+
     def summarising(self, rows: Any) -> "Outcome":
         counts, given = rows.counts, rows.auxiliary
         n, trials = counts.sum(), (counts * given.get("trials", 1)).sum()
@@ -160,9 +165,23 @@ class Outcome:
         return replace(
             self,
             auxiliary=tuple(given),
+            checksum=_checksum(rows),
             mean=float(counts @ rows.y / max(trials, 1)),
             sd=float(np.sqrt(counts @ centred**2 / n)),
             mean_offset=float(counts @ rows.offset / n),
             trials=float(trials),
             censored=float(counts @ np.abs(given["censored"])) if "censored" in given else 0.0,
         )
+
+
+def _checksum(rows: Any) -> int:
+    """Hash each response with its row, to 15 bits of precision so that rounding does not count."""
+    total = np.zeros(len(rows.y), np.uint64)
+    columns = [rows.y, rows.offset, *rows.auxiliary.values()]
+    columns.append(rows.x @ np.sqrt(np.arange(rows.x.shape[1]) + np.pi) + np.pi)
+    with np.errstate(over="ignore"):
+        words = [(each + 0.0).astype(np.float32).view(np.uint32) >> 8 for each in columns]
+    for word in [*words, *(members.codes.astype(np.uint32) for members in rows.groups)]:
+        total = (total + word) * np.uint64(0x9E3779B97F4A7C15)  # Fibonacci hashing
+        total ^= total >> np.uint64(29)
+    return int((total * rows.counts.astype(np.uint64)).sum() % np.uint64(65521))

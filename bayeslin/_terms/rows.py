@@ -48,6 +48,7 @@ class NewRows:
     index: pd.Index
     precision: np.ndarray | None  # None: the fit has no weights; NaN: needed but absent
     noise: NoiseRows | None = None
+    auxiliary: Auxiliary = field(default_factory=dict)  # `trials`, if the rows have them
 
 
 def filled(values: np.ndarray | None, n: int, default: float) -> np.ndarray:

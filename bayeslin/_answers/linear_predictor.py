@@ -1,0 +1,333 @@
+"""Each row's marginal posterior of the linear predictor, jointly with the hyperparameters.
+
+A few rows use every draw. Many rows use the draws' first three cumulants, whose cost does not
+grow with the draws, except where the distribution is too skewed for a Cornish-Fisher expansion.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import combinations, combinations_with_replacement
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.optimize import nnls
+from scipy.special import ndtr, ndtri
+
+from bayeslin._answers.queries import Query, covariances_of
+from bayeslin._answers.response_draws import (
+    STEP,
+    Quantity,
+    ResponseDraws,
+    blocks,
+    normal_rules,
+)
+from bayeslin._likelihoods.links import Link
+from bayeslin._terms.groups import Parted
+
+_MAX_SKEWNESS = 0.6  # the expansion's next term is then about 0.05 sd at a 95% interval's end
+# A linear predictor's skewness is at most about its sd, in the likelihood's resolution.
+_NORMAL_SD = 0.1
+_MAX_TENSOR = 48  # columns; beyond that, third moments cost more than the draws do
+# Relative sds of hyperparameters: below these, one node is enough, and then second moments are.
+_NEGLIGIBLE, _QUADRATIC = 0.03, 0.1
+
+
+class HyperRule(NamedTuple):
+    """A quadrature rule over some hyperparameters, whose J nodes are draws."""
+
+    hyper: np.ndarray  # (J, H)
+    scores: np.ndarray  # (J, d): the nodes along `Predictor.basis`
+    weights: np.ndarray
+    spread: float  # the largest relative sd among them
+
+
+class Predictor:
+    """Takes queries to their rows' marginals."""
+
+    def __init__(self, draws: ResponseDraws, many: bool) -> None:
+        self.draws, self.many, problem = draws, many and not draws.is_point, draws.problem
+        hypers, self._rules = problem.hypers, dict[bool, HyperRule]()
+        sets = [k for g in problem.coordinates.groupings for k, _ in covariances_of(problem, g)]
+        parts = [draws.likelihood, *(problem.covariances[k] for k in sets)]
+        varying = np.flatnonzero(np.ptp(draws.hyper, axis=0))
+        self._places = [k for part in parts for k in hypers.places[part] if k in varying]
+        self._own = len(np.intersect1d(hypers.places[draws.likelihood], varying))
+        # Normal scores, since a variance component's own distribution is far from Normal.
+        ranks = draws.hyper[:, self._places].argsort(axis=0).argsort(axis=0)
+        columns = [np.ones((draws.size, 1)), ndtri((ranks + 0.5) / draws.size)]
+        self._fixed = problem.coordinates.intercept + len(problem.coordinates.centre)
+        columns += [draws.phi[: self._fixed].T] * self.many
+        # (S, ·): uncorrelated scores of those hyperparameters, and then of the fixed effects.
+        self.basis = np.linalg.qr(np.hstack(columns))[0][:, 1:] * np.sqrt(draws.size)
+
+    def rule(self, with_groups: bool) -> HyperRule:
+        """Return a few weighted draws with the moments of all, by nonnegative least squares."""
+        if with_groups not in self._rules:
+            draws, d = self.draws, len(self._places) if with_groups else self._own
+            if not d:
+                return HyperRule(draws.centre, np.zeros((1, 0)), np.ones(1), 0.0)
+            z, own = self.basis[:, :d], draws.hyper[:, self._places[:d]]
+            spread = float((own.std(axis=0) / np.abs(own).mean(axis=0)).max())
+            moments = [np.ones(draws.size), *z.T]
+            moments += [a * b for a, b in combinations_with_replacement(z.T, 2)]
+            moments += [each**k for each in z.T for k in range(3, 7 if spread > _QUADRATIC else 0)]
+            matrix = np.array(moments) / np.linalg.norm(moments, axis=1)[:, None]
+            weights = nnls(matrix, matrix.mean(axis=1), maxiter=50 * draws.size)[0]
+            kept = weights > 0
+            self._rules[with_groups] = HyperRule(
+                draws.hyper[kept], z[kept], weights[kept] / weights.sum(), spread
+            )
+        return self._rules[with_groups]
+
+    def marginals(self, query: Query, sampled: bool = False) -> Iterator["Marginals"]:
+        """Yield the rows that have no missing value, in blocks. ``sampled`` uses every draw."""
+        usable = ~np.isnan(query.level)
+        grouped = np.zeros(len(usable), bool)
+        if query.unseen or query.marginalised:
+            grouped = query.new_effects.any(axis=1) | query.members.any(axis=1)
+        for with_groups in (False, True):
+            rows = np.flatnonzero(usable & (grouped == with_groups))
+            if not rows.size:
+                continue
+            rule = self.rule(with_groups)
+            if self.draws.is_point:
+                yield from (self._at_mode(query, rows[at], rule) for at in blocks(len(rows), 8))
+            elif sampled or not self.many:
+                yield from self.sampled(query, rows, rule)
+            else:
+                for at in blocks(len(rows), 8):
+                    found = self._by_cumulants(query, rows[at], rule)
+                    near = np.abs(found.skewness) < _MAX_SKEWNESS
+                    yield from [found] if near.all() else [found.take(near)] * bool(near.any())
+                    yield from self.sampled(query, found.rows[~near], rule)
+
+    def sampled(self, query: Query, rows: np.ndarray, rule: HyperRule) -> Iterator["Sampled"]:
+        for at in (rows[each] for each in blocks(len(rows), self.draws.size)):
+            eta = self.draws.linear_predictor(query.parts[at].whole(), query.level[at])
+            slopes = self.basis[:, : rule.scores.shape[1]].T @ eta / self.draws.size
+            sd = eta.std(axis=0)
+            yield Sampled(self, query, rule, at, eta.mean(axis=0), sd, slopes, 0 * sd, eta)
+
+    def _at_mode(self, query: Query, rows: np.ndarray, rule: HyperRule) -> "AtMode":
+        parts, (mode, root) = query.parts[rows], self._mode
+        mean, sd = parts.times(mode)[0] + query.level[rows], np.empty(len(rows))
+        for at in blocks(len(rows), root.shape[1]):
+            sd[at] = np.linalg.norm(parts[at].times(root), axis=0)
+        return AtMode(self, query, rule, rows, mean, sd, np.empty((0, len(rows))), 0 * sd)
+
+    @cached_property
+    def _mode(self) -> tuple[np.ndarray, np.ndarray]:
+        phi = self.draws.phi
+        return phi[:, :1].copy(), (phi[:, 1:] - phi[:, :1]) / STEP
+
+    @cached_property
+    def _regression(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Phi's mean and slopes on `basis`, its residuals, and their second and third moments."""
+        phi, basis = self.draws.phi, np.column_stack([np.ones(self.draws.size), self.basis])
+        slopes, moments = phi @ basis / len(basis), np.empty((2, len(phi)))
+        residuals = np.empty(phi.shape, np.float32)
+        for at in blocks(*phi.shape):
+            residuals[at] = own = phi[at] - slopes[at] @ basis.T
+            moments[:, at] = (own * own).mean(axis=1), (own * own * own).mean(axis=1)
+        return slopes, residuals, moments
+
+    @cached_property
+    def _third_moments(self) -> np.ndarray:
+        return np.hstack([self.basis.T * each @ self.basis for each in self.basis.T]) / len(
+            self.basis
+        )
+
+    def _by_cumulants(self, query: Query, rows: np.ndarray, rule: HyperRule) -> "Marginals":
+        parts: Parted = query.parts[rows]
+        coefficients, residuals, moments = self._regression
+        mean, slopes = np.split(parts.times(coefficients), [1])
+        variance, third, k = (slopes * slopes).sum(axis=0), np.zeros(len(rows)), len(slopes)
+        wide = np.flatnonzero(variance > (_NORMAL_SD * self.draws.resolution) ** 2)
+        for at in (wide[each] for each in blocks(len(wide), k * k)):
+            if k > _MAX_TENSOR:
+                third[at] = np.inf
+                continue
+            own = slopes[:, at].T
+            halves = (own @ self._third_moments).reshape(-1, k, k)
+            third[at] = np.einsum("nij,ni,nj->n", halves, own, own)
+        effects = list(zip(parts.values.T, parts.columns.T, strict=True))
+        for values, columns in effects:
+            variance += values * values * moments[0, columns]
+            third += values * values * values * moments[1, columns]
+        for (a, first), (b, second) in combinations(effects, 2):
+            pairs, which = np.unique(first * parts.width + second, return_inverse=True)
+            pairs, products = np.divmod(pairs, parts.width), np.empty(len(pairs))
+            for each in blocks(len(products), self.draws.size):
+                products[each] = np.vecdot(*(residuals[own[each]] for own in pairs))
+            variance += 2 * a * b * products[which] / self.draws.size
+        sd, slopes = np.sqrt(np.abs(variance)), slopes[: rule.scores.shape[1]]
+        level = mean[0] + query.level[rows]
+        return Marginals(self, query, rule, rows, level, sd, slopes, third / (sd**3 + 1e-300))
+
+
+class Mixture(NamedTuple):
+    """Some rows' linear predictors at Q Normal nodes within each of J nodes of a `HyperRule`."""
+
+    rows: np.ndarray  # their positions in the query
+    eta: np.ndarray  # (Q, J, n)
+    weights: np.ndarray  # (Q, J)
+    hyper: np.ndarray  # (J, H)
+
+    def expect(self, values: np.ndarray) -> np.ndarray:
+        return self.weights.ravel() @ values.reshape(*values.shape[:-3], self.weights.size, -1)
+
+
+@dataclass(frozen=True, eq=False)
+class Marginals:
+    """Some rows of a query, by the cumulants of their linear predictors."""
+
+    predictor: Predictor
+    query: Query
+    rule: HyperRule
+    rows: np.ndarray
+    mean: np.ndarray
+    sd: np.ndarray
+    slopes: np.ndarray  # (d, n), on the rule's scores
+    skewness: np.ndarray
+
+    @property
+    def draws(self) -> ResponseDraws:
+        return self.predictor.draws
+
+    @cached_property
+    def members(self) -> np.ndarray:
+        return self.query.members[self.rows]
+
+    @cached_property
+    def new_effects(self) -> np.ndarray:
+        return self.query.new_effects[self.rows]
+
+    def take(self, at: np.ndarray) -> "Marginals":
+        names = ("rows", "mean", "sd", "slopes", "skewness")
+        return replace(self, **{name: getattr(self, name)[..., at] for name in names})
+
+    def quantiles(self, z: np.ndarray, at: Any) -> np.ndarray:
+        """Return (Q, n) standardised quantiles, at those of a standard Normal."""
+        skewness = self.skewness[at]
+        return (z[:, None] + np.outer(z * z - 1, skewness / 6)) / np.sqrt(1 + skewness**2 / 18)
+
+    def total_sd(self, effects: np.ndarray) -> np.ndarray:
+        more = self.draws.variance(effects, self.draws.centre)
+        return self.sd if more is None else np.sqrt(self.sd**2 + more[0])
+
+    def _mixtures(
+        self, effects: np.ndarray, width: Any, levels: tuple[int, int]
+    ) -> Iterator[tuple[np.ndarray, Mixture]]:
+        rule, ratio = self.rule, self.total_sd(effects) / width
+        for at, z, weights in normal_rules(ratio, levels, len(rule.weights)):
+            slopes, shape = self.slopes[:, at], self.quantiles(z, at)[:, None]
+            sd = np.sqrt(np.abs(self.sd[at] ** 2 - (slopes**2).sum(axis=0)))
+            if (more := self.draws.variance(effects[at], rule.hyper)) is not None:
+                # A Normal effect adds nothing to the third cumulant.
+                own, sd, normal = sd, np.sqrt(sd**2 + more + 1e-300), z[:, None, None]
+                shape = normal + (shape - normal) * (own / sd) ** 3
+            eta = self.mean[at] + rule.scores @ slopes + sd * shape
+            yield at, Mixture(self.rows[at], eta, np.outer(weights, rule.weights), rule.hyper)
+
+    def predictive(self, given: dict[str, np.ndarray], finest: int) -> Iterator[Mixture]:
+        """Yield what a new observation mixes over, on a grid as fine as its own noise needs."""
+        draws, effects, own = self.draws, self.new_effects + self.members, self
+        if self.predictor.many and self.rule.spread < _NEGLIGIBLE:
+            one = HyperRule(draws.centre, np.zeros((1, 0)), np.ones(1), 0.0)
+            own = replace(self, rule=one, slopes=self.slopes[:0])
+        at = draws.values(draws.centre) | {name: each[self.rows] for name, each in given.items()}
+        eta = self.mean + np.multiply.outer([[0], [1.5]], self.total_sd(effects))
+        step, mean = 1e-3 * draws.resolution, draws.likelihood.mean
+        gradient = at.get("trials", 1) * (mean(eta + step, at) - mean(eta, at)) / step
+        noise = np.sqrt(draws.likelihood.variance(eta, at)) / gradient
+        width = np.fmin(np.fmin(*np.abs(noise[:, 0])), draws.resolution)
+        coarsest = -3 if self.predictor.many or draws.is_point else 1
+        yield from (each for _, each in own._mixtures(effects, width, (coarsest, finest)))
+
+    def expectation(self, quantity: Quantity) -> np.ndarray:
+        """Return the posterior mean of a quantity, which may have a first axis of its own."""
+        effects, resolution = self.new_effects + self.members, self.draws.resolution
+        places, found = [], []
+        for at, each in self._mixtures(effects, resolution / 2, (-2, 3)):
+            places.append(at)
+            found.append(each.expect(quantity(each.eta, self.draws.values(each.hyper))))
+        return np.concatenate(found, axis=-1)[..., np.concatenate(places).argsort()]
+
+    def summary(self, quantity: Quantity, link: Link, prob: float) -> np.ndarray:
+        """Return ``mean, sd, lower, upper`` of a rising quantity, about Normal on ``link``."""
+        draws, table = self.draws, np.empty((4, len(self.rows)))
+        z, skewness = ndtri([(1 - prob) / 2, (1 + prob) / 2]), np.zeros(len(self.rows))
+        for at, each in self._mixtures(self.new_effects, draws.resolution / 2, (-2, 2)):
+            values = draws.averaged(quantity, each.eta, self.members[at], each.hyper)
+            mean = each.expect(values)
+            table[:2, at] = mean, np.sqrt(each.expect((values - mean) ** 2))
+            if len(each.hyper) == 1:
+                ends = (self.mean[at] + self.sd[at] * self.quantiles(z, at))[:, None]
+                table[2:, at] = draws.averaged(quantity, ends, self.members[at], each.hyper)[:, 0]
+                continue
+            values = link(values).clip(-700, 700)
+            values -= (centre := each.expect(values))
+            sd = np.sqrt(each.expect(values * values))
+            skewness[at] = each.expect(values * values * values) / (sd**3 + 1e-300)
+            table[2:, at] = link.inverse(
+                centre + sd * replace(self, skewness=skewness).quantiles(z, at)
+            )
+        skewed = self.rows[~(np.abs(skewness) < _MAX_SKEWNESS)]
+        for part in self.predictor.sampled(self.query, skewed, self.rule):
+            table[:, self.rows.searchsorted(part.rows)] = part.summary(quantity, link, prob)
+        return table
+
+
+@dataclass(frozen=True, eq=False)
+class Sampled(Marginals):
+    """Some rows of a query, by every draw."""
+
+    eta: np.ndarray  # (S, n)
+
+    @cached_property
+    def _ordered(self) -> np.ndarray:
+        return np.sort(((self.eta - self.mean) / (self.sd + 1e-300)).T)
+
+    def quantiles(self, z: np.ndarray, at: Any) -> np.ndarray:
+        last = len(self.eta) - 1
+        below, part = np.divmod(np.minimum(ndtr(z) * last, last - 1e-6), 1)
+        low, high = (self._ordered[np.ix_(at, below.astype(int) + k)] for k in (0, 1))
+        return (low + part * (high - low)).T
+
+    def expectation(self, quantity: Quantity) -> np.ndarray:
+        effects = self.new_effects + self.members
+        return self.draws.averaged(quantity, self.eta, effects, self.draws.hyper).mean(axis=-2)
+
+    def summary(self, quantity: Quantity, link: Link, prob: float) -> np.ndarray:
+        draws, eta = self.draws, self.eta
+        if (new := draws.variance(self.new_effects, draws.hyper)) is not None:
+            # Evenly spread Normal values in a fixed order, so that predictions repeat.
+            order = np.random.default_rng(0).permutation(draws.size)
+            eta = eta + np.sqrt(new) * ndtri((order[:, None] + 0.5) / draws.size)
+        table = draws.summarise(
+            draws.averaged(quantity, eta, self.members, draws.hyper), prob, link
+        )
+        if new is not None:
+            table[0] = self.expectation(quantity)
+        return table
+
+
+class AtMode(Marginals):
+    """Some rows of a query under MAP: values are at the mode, and sds by the delta method."""
+
+    def predictive(self, given: dict[str, np.ndarray], finest: int) -> Iterator[Mixture]:
+        return Marginals.predictive(replace(self, sd=0 * self.sd), given, finest)
+
+    def expectation(self, quantity: Quantity) -> np.ndarray:
+        effects = self.new_effects + self.members
+        return self.draws.averaged(quantity, self.mean[None], effects, self.draws.centre)[..., 0, :]
+
+    def summary(self, quantity: Quantity, link: Link, prob: float) -> np.ndarray:
+        z = np.array([0, STEP, ndtri((1 - prob) / 2), ndtri((1 + prob) / 2)])
+        eta = self.mean + np.outer(z, self.total_sd(self.new_effects))
+        table = self.draws.averaged(quantity, eta[:, None], self.members, self.draws.centre)[:, 0]
+        table[1] = np.abs(table[1] - table[0]) / STEP
+        if self.new_effects.any():
+            table[0] = self.expectation(quantity)
+        return table
