@@ -74,17 +74,16 @@ def file_tree(fitted: Fitted, rng: np.random.Generator) -> xr.DataTree:
     """Return quicker draws, fewer if the model is wide, and no random effects if very wide."""
     posterior, hypers, names = fitted.posterior, fitted.problem.hypers, fitted.names
     chains, size = _counts(fitted)
-    if isinstance(posterior, Draws):
-        coef, hyper = _sample(fitted, rng, size)
-        as_reported(fitted, coef)
-    else:
+    if not fitted.has_chains:
         size = min(size, max(_FILE_CELLS // len(names), _MIN_FILE_DRAWS))
-        if len(names) > MAX_COLUMNS + 1:
-            names = names[: fitted.problem.size]
-        coef, hyper = posterior.project(
-            rng, size, sparse.csr_array(fitted.reported[0][: len(names)])
-        )
-        coef += fitted.reported[1][: len(names)]
+    if len(names) > MAX_COLUMNS + 1:
+        names = names[: fitted.problem.size]
+    rows = sparse.csr_array(fitted.reported[0][: len(names)])
+    if isinstance(posterior, Draws) and size == posterior.nodes:
+        coef, hyper = projected(posterior.pooled[0], rows), posterior.pooled[1]
+    else:
+        coef, hyper = posterior.project(rng, size, rows)
+    coef += fitted.reported[1][: len(names)]
     variables: _Variables = {"coef": (coef, {"coefficient": names})}
     reported = hypers.reported(hyper)
     for k, name in hypers.estimated.items():

@@ -41,6 +41,7 @@ _DEPTHS = {
     "recurrences": 3,
     "support": 3,
 }
+_AUXILIARY = {"trials", "censored", "low", "high"}
 
 
 def encode(design: Design, pack: Packer) -> dict[str, Any]:
@@ -60,6 +61,8 @@ def decode(saved: Any, unpack: Unpacker, functions: Functions) -> Design:
         take(saved["zoned"], name, bool)
     if take(saved, "formula", str, None) is not None:
         _check_formula_fields(saved, functions)
+    if "outcome" in saved:
+        _check_outcome(take(saved, "outcome", dict))
     design = Design.from_state(saved, functions)
     require(design.intercept == saved["intercept"], "the formula has another intercept")
     require(design.intercept or design.names, "there are no coefficients")
@@ -84,6 +87,17 @@ def _distinct(record: Any, key: str) -> list[str]:
     labels = take_list(record, key, str)
     require(len(set(labels)) == len(labels), f"`{key}` repeats a label")
     return labels
+
+
+def _check_outcome(saved: Any) -> None:
+    levels, scores = _distinct(saved, "levels"), take_list(saved, "scores", float)
+    rising = np.isfinite(scores).all() and (np.diff(scores) > 0).all()
+    require(len(levels) == len(scores) != 1 and rising, "the scores are not the categories'")
+    require(set(_distinct(saved, "auxiliary")) <= _AUXILIARY, "an auxiliary column is unknown")
+    for key in ("mean", "mean_offset"):
+        take_number(saved, key)
+    for key in ("sd", "trials", "censored"):
+        require(take_number(saved, key) >= 0, f"`{key}` is negative")
 
 
 def _check_variable(saved: Any) -> None:

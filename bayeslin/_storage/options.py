@@ -7,7 +7,8 @@ import numpy as np
 
 from bayeslin._engines import Settings
 from bayeslin._engines.fitted import Options
-from bayeslin._likelihoods.resolve import resolve_likelihood
+from bayeslin._likelihoods import Likelihood
+from bayeslin._likelihoods.resolve import likelihood_for, with_link
 from bayeslin._model import Block, Priors
 from bayeslin._priors import Correlated, Directional, as_coefficient_prior
 from bayeslin._storage import noise, priors
@@ -24,9 +25,10 @@ _PRIOR_OPTIONS: dict[str, Callable[[Any], Any]] = {
     "likelihood": priors.on_noise,
     "correlation_prior": priors.on_correlations,
     "noise_prior": priors.on_either,
+    "likelihood_prior": priors.on_sigma,
 }
 _ALWAYS = ("prior", "intercept_prior", "sigma", "scale_prior", "likelihood")
-_BY_NAME = ("prior", "scale_prior", "correlation_prior", "noise_prior")
+_BY_NAME = ("prior", "scale_prior", "correlation_prior", "noise_prior", "likelihood_prior")
 _SETTINGS: dict[str, tuple[type | None, ...]] = {
     "draws": (int,),
     "chains": (int,),
@@ -43,6 +45,8 @@ def encode_options(options: Options, pack: Packer) -> dict[str, Any]:
             saved[name] = {"by_name": named}
         elif given is not None or name in _ALWAYS:
             saved[name] = priors.encode(read(given), pack)
+    if options.link is not None:
+        saved["link"] = options.link
     settings = options.settings
     return saved | {
         "method": options.method,
@@ -61,6 +65,8 @@ def decode_options(saved: Any, unpack: Unpacker) -> Options:
             given[name] = {key: read(priors.decode(named, key, unpack)) for key in named}
         elif name in saved or name in _ALWAYS:
             given[name] = read(priors.decode(saved, name, unpack))
+    if "link" in saved:
+        given["link"] = take(saved, "link", str)
     seed = take(saved, "seed", str, None)
     settings = Settings(
         **{name: take(saved, name, *kinds) for name, kinds in _SETTINGS.items()},
@@ -77,10 +83,32 @@ def encode_priors(used: Priors, pack: Packer) -> dict[str, Any]:
         "blocks": [_encode_block(block, pack) for block in used.blocks],
         "at_means": used.at_means,
         "sigma": priors.encode(used.sigma, pack),
-        "likelihood": priors.encode(
-            None if used.likelihood.gaussian else used.likelihood.option, pack
-        ),
+        **_encode_likelihood(used.likelihood, pack),
     }
+
+
+def _encode_likelihood(used: Likelihood, pack: Packer) -> dict[str, Any]:
+    saved = {"likelihood": priors.encode(None if used.gaussian else used.option, pack)}
+    if used.additive:
+        return saved
+    saved["link"] = used.link.name
+    if used.absorbs_intercept:
+        return saved | {"thresholds": priors.encode(used.prior, pack)}  # type: ignore[attr-defined]
+    return saved | {"parameters": {p.name: priors.encode(p.prior, pack) for p in used.parameters}}
+
+
+def _decode_likelihood(saved: Any, unpack: Unpacker, design: Design) -> Likelihood:
+    option = priors.on_noise(priors.decode(saved, "likelihood", unpack))
+    found = likelihood_for(design, option)
+    if found.additive:
+        return found
+    found = with_link(found, take(saved, "link", str))
+    if found.absorbs_intercept:
+        return found.with_intercept_prior(priors.decode(saved, "thresholds", unpack))[0]
+    own = take(saved, "parameters", dict)
+    stated = {p.name: priors.decode(own, p.name, unpack) for p in found.parameters}
+    require(None not in stated.values(), "a parameter of the likelihood has no prior")
+    return likelihood_for(design, option, found.link.name, stated)
 
 
 def _encode_block(block: Block, pack: Packer) -> dict[str, Any]:
@@ -154,7 +182,7 @@ def decode_priors(saved: Any, unpack: Unpacker, design: Design) -> Priors:
         require(has_sd, f"`{name}` has no estimated sd")
     sigma = priors.on_sigma(priors.decode(saved, "sigma", unpack))
     require(sigma is not None, "sigma has no prior")
-    likelihood = resolve_likelihood(priors.on_noise(priors.decode(saved, "likelihood", unpack)))
+    likelihood = _decode_likelihood(saved, unpack, design)
     loadings = take(saved, "overall", dict) if "overall" in saved else {}
     overall = {int(k): unpack(loadings, k, (design.width,)) for k in loadings}
     require(

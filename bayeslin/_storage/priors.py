@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from bayeslin import _priors
+from bayeslin._likelihoods import LIKELIHOODS
 from bayeslin._priors import Foreign, Prior, StudentT, as_coefficient_prior, as_scale_prior
 from bayeslin._storage.arrays import Packer, Unpacker
 from bayeslin._storage.fields import require, take
@@ -32,13 +33,13 @@ _FAMILIES = {
 
 
 def encode(prior: Any, pack: Packer) -> Any:
-    """Return a prior, a known number or None as data."""
+    """Return a prior, a known number, a likelihood's name or None as data."""
     if isinstance(prior, Foreign):
         from bayeslin._storage import foreign
 
         return {"family": "NumPyro", "distribution": foreign.encode(prior.distribution, pack)}
     if not isinstance(prior, Prior):
-        return None if prior is None else pack(prior)
+        return prior if isinstance(prior, str | None) else pack(prior)
     family = type(prior).__name__
     if family not in _FAMILIES or type(prior) is not getattr(_priors, family):
         raise ValueError(
@@ -51,9 +52,9 @@ def encode(prior: Any, pack: Packer) -> Any:
 
 
 def decode(record: Any, key: str, unpack: Unpacker, depth: int = 0) -> Any:
-    saved = take(record, key, dict, list, int, float, None)
-    if saved is None:
-        return None
+    saved = take(record, key, dict, list, int, float, str, None)
+    if saved is None or (key == "likelihood" and isinstance(saved, str)):
+        return saved
     if not isinstance(saved, dict) or "variable" in saved:
         values = unpack(record, key)
         return values if values.ndim else float(values)
@@ -106,7 +107,7 @@ def on_either(prior: Any) -> Any:
 
 
 def on_noise(likelihood: Any) -> Any:
-    if likelihood is None:
-        return None
-    require(isinstance(likelihood, StudentT), "the likelihood is unknown")
+    if not isinstance(likelihood, StudentT):
+        require(likelihood in (None, *LIKELIHOODS), "the likelihood is unknown")
+        return likelihood
     return StudentT(on_sigma(likelihood.df))

@@ -10,7 +10,7 @@ from bayeslin._io.roles import Roles
 from bayeslin._io.rules import rules_from_json, rules_to_json
 from bayeslin._model import Priors, Problem, build_problem
 from bayeslin._model.propriety import check_problem
-from bayeslin._storage import design, factor, noise, options, results, solution
+from bayeslin._storage import design, factor, noise, options, results, rows, solution
 from bayeslin._storage.arrays import Packer, Unpacker, reference
 from bayeslin._storage.fields import require, take
 from bayeslin._storage.pooling import pooled
@@ -31,7 +31,7 @@ def encode(
     fitted: Fitted, groups: Mapping[str, Any], pack: Packer, keep_rows: bool
 ) -> dict[str, Any]:
     dataset, snapshots = fitted.dataset, results.snapshots_of(fitted.posterior)
-    if not keep_rows:
+    if not keep_rows and dataset.design.outcome is None:  # otherwise the factor has no response
         dataset, snapshots = pooled(dataset, snapshots)
     roles, level = dataset.roles, float(dataset.factor.shift[-1])
     draws = [
@@ -39,7 +39,7 @@ def encode(
         for name, group in groups.items()
         for key, variable in group.data_vars.items()
     ]
-    return {
+    saved = {
         "design": design.encode(dataset.design, pack),
         "roles": {role: getattr(roles, role) for role in (*_ROLES, "missing")},
         "reading": rules_to_json(dataset.rules),
@@ -49,7 +49,10 @@ def encode(
         "method": fitted.method,
         "result": results.encode(fitted, snapshots, level, pack),
         "draws": draws,
-    } | solution.encode(dataset.solution, pack)
+    }
+    if keep_rows and dataset.held is not None:
+        saved["rows"] = rows.encode(dataset.held, dataset.design, pack)
+    return saved | solution.encode(dataset.solution, pack)
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,18 +78,24 @@ class Decoded:
 
 def decode(saved: Any, unpack: Unpacker, functions: Functions) -> Decoded:
     terms = design.decode(take(saved, "design", dict), unpack, functions)
-    rows = factor.decode(take(saved, "factor", dict), unpack, terms)
+    sums = factor.decode(take(saved, "factor", dict), unpack, terms)
     if terms.noise is not None:
-        rows = replace(
-            rows, lagged=noise.decode_lagged(take(saved["factor"], "lagged", dict), unpack, terms)
-        )
+        lagged = noise.decode_lagged(take(saved["factor"], "lagged", dict), unpack, terms)
+        sums = replace(sums, lagged=lagged)
+    held = rows.decode(saved["rows"], unpack, terms, sums.n) if "rows" in saved else None
     roles, rules = _roles(take(saved, "roles", dict)), rules_from_json(take(saved, "reading", str))
-    dataset = Dataset(terms, rows, roles, solution.decode(saved, unpack, terms), rules)
+    dataset = Dataset(terms, sums, roles, solution.decode(saved, unpack, terms), rules, held)
     chosen = options.decode_options(take(saved, "options", dict), unpack)
     priors = options.decode_priors(take(saved, "priors", dict), unpack, terms)
-    problem, method = build_problem(terms, rows, priors), take(saved, "method", str)
+    problem, method = build_problem(terms, sums, priors), take(saved, "method", str)
     found = take(saved, "result", dict, None)
-    problem = problem if found and "nodes" in found else problem.one_hot()
+    if not priors.likelihood.additive:
+        require(method != "exact", "the likelihood has no exact posterior")
+        if held is not None:
+            priors.likelihood.check(terms.response, held)
+        problem = replace(problem, rows=held)
+    elif not (found and "nodes" in found):
+        problem = problem.one_hot()
     result = results.decode(method, found, unpack, problem, chosen)
     for each in take(saved, "draws", list):
         unpack.follow(each)  # for its checksum

@@ -54,7 +54,7 @@ class Dataset:
     roles: Roles
     solution: Solution | None = None  # of these rows only, so `update` drops it
     rules: Rules = field(default_factory=dict)  # for the columns that came from files
-    held: Rows | None = None  # for a likelihood with no sufficient statistics; never saved
+    held: Rows | None = None  # for a likelihood with no sufficient statistics
 
     def update(
         self,
@@ -150,8 +150,8 @@ class Dataset:
     def require_rows(self, what: str) -> Rows:
         if self.held is None:
             raise ValueError(
-                f"Under this likelihood {what} needs the rows themselves, and a saved fit has "
-                "none. Call bl.fit with all the rows."
+                f"Under this likelihood {what} needs the rows themselves, and this fit has none. "
+                "Call bl.fit with all the rows. A file keeps them if saved with `keep_rows=True`."
             )
         return self.held
 

@@ -158,12 +158,13 @@ class Design:
         for fields in variables.values():
             del fields["boolean"]
         zoned = {n: z for n, fields in variables.items() if (z := fields.pop("zoned")) is not None}
+        optional = {"zoned": zoned, "outcome": self.outcome and asdict(self.outcome)}
         return {
             "formula": self.formula,
             "intercept": self.intercept,
             "names": list(self._listed),
             "variables": variables,
-        } | ({"zoned": zoned} if zoned else {})
+        } | {key: value for key, value in optional.items() if value}
 
     @staticmethod
     def from_state(saved: Mapping[str, Any], functions: Functions | None = None) -> "Design":
@@ -176,9 +177,13 @@ class Design:
             )
             for name, fields in saved["variables"].items()
         }
+        outcome = None
+        if "outcome" in saved:
+            given = {k: tuple(v) if isinstance(v, list) else v for k, v in saved["outcome"].items()}
+            outcome = Outcome(**given)  # type: ignore[arg-type]
         if saved["formula"] is None:
             design = _matrix_design(tuple(saved["names"]), bool(saved["intercept"]))
-            return replace(design, variables=variables)
+            return replace(design, variables=variables, outcome=outcome)
         functions = {name: (functions or {})[name] for name in saved["functions"]}
         columns = (*saved["dot"], *saved["columns"])
         exclude = set(columns) - set(saved["dot"])
@@ -191,7 +196,7 @@ class Design:
         design = formula_design(saved["formula"], parsed, variables, state, functions)
         if list(design._listed) != saved["names"]:
             raise ValueError("Its formula does not give the coefficients that it lists.")
-        return design
+        return replace(design, outcome=outcome)
 
 
 @dataclass(frozen=True, eq=False)

@@ -22,7 +22,17 @@ def table(n=60, seed=0):
     rows["w"], rows["k"] = rng.uniform(0.5, 2, n), rng.integers(1, 4, n)
     effect = np.resize([0.6, -0.5, 0.1, 0.9, -1.0], n)
     rows["y"] = 4 + np.sin(2 * rows.x) + 0.5 * rows.z + effect + rng.normal(0, 0.3, n)
-    return rows
+    return with_responses(rows)
+
+
+def with_responses(rows):
+    """Add a response for each likelihood, all from y."""
+    grade = pd.cut(rows.y, [-np.inf, 3.5, 4.5, np.inf], labels=["poor", "fair", "good"])
+    count = np.maximum(np.round(3 * rows.y) - 9, 0) * (rows.w > 0.9)
+    won = np.minimum(count, 5)
+    others = {"share": 1 / (1 + np.exp(4 - rows.y)), "ended": rows.u < 1.8, "grade": grade}
+    answer = np.where(rows.y > 4, "yes", "no")
+    return rows.assign(answer=answer, visits=count, won=won, lost=5 - won, **others)
 
 
 def new_rows():
@@ -31,7 +41,7 @@ def new_rows():
     numbers |= {"w": [0.8, 1.0, 1.7], "k": [1, 3, 2], "y": [4.6, 3.9, 4.1]}
     days = pd.to_datetime(["2024-01-20", "2024-02-11", "2024-03-05"])
     labels = {"g": ["a", "b/c", "é"], "h": ["low", "high", "low"], "day": days}
-    return pd.DataFrame(numbers | labels | {"item": [0, 3, 7]})
+    return with_responses(pd.DataFrame(numbers | labels | {"item": [0, 3, 7]}))
 
 
 def answers(fit):
@@ -145,8 +155,35 @@ MODELS_2 = {
     "uneven_series": _formula("y ~ x + z", noise="~ ar(u, by=g)", method="map"),
 }
 
+
+def _likelihood(formula, likelihood, method="collapsed", **options):
+    return _formula(formula, likelihood=likelihood, method=method, **options)
+
+
+LIKELIHOODS = {
+    "binary": _likelihood("answer ~ x + (1 | g)", "binomial"),
+    "binary_map": _likelihood("answer ~ x + (1 | g) + (1 | h)", "binomial", "map", link="probit"),
+    "binary_arrays": lambda rows: bl.fit(
+        rows[["x", "z"]], rows.y > 4, likelihood="binomial", method="collapsed", **CHAINS
+    ),
+    "trials": _likelihood("cbind(won, lost) ~ s(x, k=5)", "binomial", link="cloglog", counts="k"),
+    "poisson": _likelihood("visits ~ z + offset(log(u)) + (z | g)", "poisson"),
+    "negative_binomial": _likelihood(
+        "visits ~ x + z", "negative_binomial", likelihood_prior={"shape": bl.Exponential(0.1)}
+    ),
+    "gamma": _likelihood("y ~ x + h", "gamma", likelihood_prior={"shape": 20}),
+    "beta": _likelihood("share ~ x + z", "beta", "map", prior=bl.Flat()),
+    "ordinal": _likelihood("grade ~ z + (1 | g)", "ordinal"),
+    "ordinal_map": _likelihood("grade ~ x + z", "ordinal", "map", prior=bl.Flat()),
+    "weibull": _likelihood("Surv(y, ended) ~ x + z", "weibull"),
+    "lognormal": _likelihood("censored(y, high=5) ~ 1", "lognormal", sigma=bl.HalfNormal(1)),
+    "tobit": _likelihood("censored(y, low=3) ~ 0 + h + z", None),
+    "extra_zeros": _likelihood("visits ~ z", "zero_inflated_poisson"),
+    "extra_zeros_map": _likelihood("visits ~ z", "zero_inflated_negative_binomial", "map"),
+}
+
 # What is new in format 3.
-MODELS_3 = {
+MODELS_3 = LIKELIHOODS | {
     "accuracy": _formula("y ~ x + (x | g)", method="collapsed"),
     "pooled_crossed": _crossed(),
     "pooled_noise": _crossed(noise="~ h", method="map"),
