@@ -31,7 +31,9 @@ class Packer:
 
     def __call__(self, values: Any, name: str | None = None) -> Any:
         array = np.asarray(values, float)
-        if not name and 0 < array.size <= _LONGEST_INLINE and np.isfinite(array).all():
+        if not array.size:  # netCDF takes a dimension of length 0 for an unlimited one
+            return {"shape": list(array.shape)}
+        if not name and array.size <= _LONGEST_INLINE and np.isfinite(array).all():
             return array.tolist()
         found = reference("", array)
         name = self._names.setdefault(found["sha256"], name or f"array_{len(self._names)}")
@@ -57,12 +59,15 @@ class Unpacker:
         return values.astype(float, copy=False)
 
     def follow(self, stored: Any, shape: tuple[int, ...] | None = None) -> np.ndarray:
-        path, found = take(stored, "variable", str), tuple(take_list(stored, "shape", int))
+        found = tuple(take_list(stored, "shape", int))
+        path = "an empty array" if 0 in found else take(stored, "variable", str)
         require(
             len(found) <= _MOST_DIMENSIONS and min(found, default=0) >= 0,
             f"`{path}` has no proper shape",
         )
         require(shape in (None, found), f"`{path}` has shape {found}, not {shape}")
+        if 0 in found:
+            return np.zeros(found)
         key = path, math.prod(found), take(stored, "sha256", str)
         if key not in self._read:
             values = self._fetch(*key[:2]).astype(float, copy=False)

@@ -20,6 +20,7 @@ _SIGNATURE = b"\x89HDF\r\n\x1a\n"
 _LARGEST_RECORD = 1 << 27  # bounds the memory that parsing can take
 _BEST_DEFLATE = 1040  # no deflate stream expands by more
 _CHUNK = 1 << 17  # 1 MB of floats, the size of HDF5's default chunk cache
+_LARGE = 1 << 25  # bytes that take about a second to deflate
 _FILTERS = {h5py.h5z.FILTER_DEFLATE, h5py.h5z.FILTER_SHUFFLE}
 _FOREIGN = "It is not a fit saved by bayeslin. Only a file written by `Fit.save` can be loaded."
 
@@ -56,13 +57,21 @@ def _put(group: Any, name: str, dims: tuple[str, ...], values: np.ndarray) -> No
     elif values.dtype.kind == "b":
         _put(group, name, dims, values.astype("i1"))
         group[name].attrs["dtype"] = "bool"  # xarray's convention
-    elif values.nbytes < 1024:
+    elif values.nbytes < 1024 or _are_many_draws(values):
         group.create_variable(name, dims, data=values)
     else:
         *rest, last = values.shape
         chunks = (*rest, int(np.clip(_CHUNK * last // values.size, 1, last)))
         packing = {"compression": "gzip", "compression_opts": 4, "shuffle": True}
         group.create_variable(name, dims, data=values, chunks=chunks, **packing)
+
+
+def _are_many_draws(values: np.ndarray) -> bool:
+    """Deflate takes seconds over these, and saves only a tenth."""
+    if values.nbytes < _LARGE:
+        return False
+    sample = values.flat[:: values.size // 1000]
+    return len(np.unique(sample)) == len(sample)
 
 
 @contextmanager

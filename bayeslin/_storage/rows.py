@@ -7,7 +7,7 @@ import pandas as pd
 
 from bayeslin._storage.arrays import Packer, Unpacker
 from bayeslin._storage.fields import require, take
-from bayeslin._storage.noise import array, codes_of
+from bayeslin._storage.noise import codes_of
 from bayeslin._terms import Design
 from bayeslin._terms.groups import Members
 from bayeslin._terms.rows import Rows
@@ -19,7 +19,7 @@ def encode(rows: Rows, design: Design, pack: Packer) -> dict[str, Any]:
         for grouping, members in zip(design.groupings, rows.groups, strict=True)
     }
     arrays = {key: getattr(rows, key) for key in ("x", "y", "offset", "counts")}
-    return {key: pack(values) for key, values in arrays.items() if values.size} | {
+    return {key: pack(values) for key, values in arrays.items()} | {
         "size": len(rows.y),
         "groups": groups,
         "auxiliary": {key: pack(values) for key, values in rows.auxiliary.items()},
@@ -42,5 +42,5 @@ def decode(saved: Any, unpack: Unpacker, design: Design, total: int) -> Rows:
         key: unpack(take(saved, "auxiliary", dict), key, (n,), finite=key not in ("low", "high"))
         for key in design.outcome.auxiliary
     }
-    x = array(saved, "x", unpack, (n, design.width))
+    x = unpack(saved, "x", (n, design.width))
     return Rows(x, y, offset, np.ones(n), counts, pd.RangeIndex(n), tuple(groups), None, auxiliary)
