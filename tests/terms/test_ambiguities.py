@@ -202,10 +202,10 @@ def test_a_fit_saved_without_its_zone_takes_either_kind_of_time():
     [
         ("y ~ lag(x)", r"shift\(1\)"),
         ("y ~ np.diff(x)", "one row at a time"),
-        ("cens(y) ~ x", "Censored .* not supported"),
-        ("y | cens(b) ~ x", "Censored .* not supported"),
-        ("y | trials(z) ~ x", "binary or count"),
-        ("cbind(y, z) ~ x", "one response"),
+        ("cens(y) ~ x", r"Surv\(time, event\)"),
+        ("y | cens(b) ~ x", r"Surv\(time, event\)"),
+        ("y | trials(z) ~ x", r"cbind\(successes, failures\)"),
+        ("cbind(y, z) ~ x", "binomial"),
         ("y | se(z) ~ x", "sigma="),
         ("y ~ ns(x, 3)", r"cr\(x"),
         ("y ~ as.factor(g)", r"C\(g\)"),
@@ -222,7 +222,7 @@ def test_functions_of_other_packages(formula, message):
 @pytest.mark.parametrize(
     ("keywords", "message"),
     [
-        ({"family": "binomial"}, "'family'.*Gaussian.*StudentT"),
+        ({"family": "binomial"}, "'family'.*Pass `likelihood`"),
         ({"random_seed": 0}, "Pass `seed`"),
         ({"groups": "g"}, r"\(1 \| g\)"),
         ({"weight": "z"}, "Did you mean `weights`"),
