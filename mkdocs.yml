@@ -22,6 +22,7 @@ plugins:
             docstring_options: { warn_missing_types: false }
 nav:
   - Getting started: index.md
+  - workflow.md
   - Modelling:
       - formulas.md
       - noise.md
@@ -30,6 +31,7 @@ nav:
       - answers.md
       - checking.md
       - plots.md
+      - numpyro.md
       - classic-toolkit.md
   - How to:
       - ab-test.md

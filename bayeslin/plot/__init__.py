@@ -1,4 +1,4 @@
-"""Matplotlib pictures of results. Each takes ``ax=`` and returns the axes that it drew on."""
+"""Matplotlib plots of results. Each takes ``ax=`` and returns the axes that it drew on."""
 
 from bayeslin.plot._checks import qq, residuals
 from bayeslin.plot._densities import methods, prior_posterior

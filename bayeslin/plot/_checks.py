@@ -1,4 +1,4 @@
-"""Pictures that show whether a model suits its rows."""
+"""Residual plots: against the fitted values, and a Normal Q-Q plot of leave-one-out residuals."""
 
 from typing import Any
 
@@ -26,10 +26,10 @@ def residuals(
     counts: Any = None,
     sigma: Any = None,
 ) -> Axes:
-    """Draw residuals against fitted values, each on its predictive interval, and the coverage.
+    """Draw residuals against fitted values, each on its prediction interval, and the coverage.
 
     ``fit`` comes from ``fit``, ``local`` or ``neighbors``. The rows are given as to that call,
-    and may be new ones, which make a sterner test.
+    and may be new ones, which make a stricter test.
 
     >>> data = bl.datasets.sine(100)
     >>> bl.plot.residuals(bl.fit("y ~ poly(x, 3)", data), data).get_ylabel()
@@ -71,10 +71,11 @@ def qq(
     counts: Any = None,
     sigma: Any = None,
 ) -> Axes:
-    """Draw the training rows' leave-one-out residuals, as Normal scores, against their ranks'.
+    """Draw a Normal Q-Q plot of the training rows' leave-one-out quantile residuals.
 
-    If the model is right they lie on the line, whatever its noise, and each is in the band with
-    probability ``prob``. An S shape means tails of another weight, and a bow means skew.
+    If the model is right they lie on the line, whatever its likelihood, and each is in the
+    pointwise band with probability ``prob``. An S shape means heavier or lighter tails, and a bow
+    means skew.
 
     >>> data = bl.datasets.sine(100)
     >>> bl.plot.qq(bl.fit("y ~ poly(x, 3)", data), data).get_xlabel()

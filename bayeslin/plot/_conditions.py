@@ -29,7 +29,9 @@ class Conditions:
     fit: Any
     x: Any
     held: dict[str, Any]
-    kept: list[str] | None  # the groupings whose effects are in the curve; None for a smoother
+    kept: (
+        list[str] | None
+    )  # the groupings whose random effects are in the curve; None for a smoother
     reading: Dataset  # of the rows to show
     prob: float
     observations: bool
@@ -76,14 +78,14 @@ class Conditions:
             return self, None
         whole, reading = dataset_of(self.fit, smoothers=True), self.reading
         labels = label_columns(whole.design)
-        data, y, absent = with_placeholder(self.fit, data, y)
+        data, y, placeholder = with_placeholder(self.fit, data, y)
         if self.nests:
             data = list(data) if isinstance(data, Iterator) else data  # read twice
             present = set(Source(data).columns)
             absent = [name for name, columns in labels.items() if not present.issuperset(columns)]
             unread = getattr(reading.design, "population", set()) & set(absent)
             reading = replace(whole, design=whole.design.for_population(unread))
-        rows = replace(read_points(reading, data, y, counts, only), observed=not absent)
+        rows = replace(read_points(reading, data, y, counts, only), observed=not placeholder)
         keys = [name for name in self.drawn if any(name in each for each in labels.values())]
         conditions = self
         if self.nests and keys:
@@ -139,7 +141,7 @@ class Conditions:
 
     def predict(self, new: pd.DataFrame, precision: float, banded: bool) -> pd.DataFrame:
         if self.kept is None:
-            # The rows are ours, not the user's, and the band already shows where the data are thin.
+            # The grid is not the user's, and the band already shows where the data are sparse.
             with silenced():
                 found = self.fit.predict(new, self.prob)
         elif banded:

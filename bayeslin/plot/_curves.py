@@ -107,7 +107,7 @@ class CurvePlot:
 
     def finish(self, by: Any, names: list[str], prob: float, *meaning: str) -> None:
         self.ticks()
-        theme.legend(self.ax, self.entries(by, names, prob, *meaning))
+        theme.legend(self.ax, self.legend_entries(by, names, prob, *meaning))
 
     def ticks(self, few: bool = False) -> None:
         if self.levels:
@@ -115,7 +115,7 @@ class CurvePlot:
         elif self.variable.kind == "date":
             theme.date_ticks(self.ax, self.zone, few=few)
 
-    def entries(
+    def legend_entries(
         self, by: Any, names: list[str], prob: float, what: str, new: str = "a new observation"
     ) -> list[tuple[Any, str]]:
         entries: list[tuple[Any, str]] = []
@@ -163,21 +163,22 @@ class OverlayPlot(CurvePlot):
             ends = curve.table[[f"{part}_lower", f"{part}_upper"]].to_numpy().T
             self.bands[part] = alpha
             if self.levels:
-                ax.vlines(at, *ends, color, lw=_WIDTHS[part], gid=part)
+                ax.vlines(at, ends[0], ends[1], color, lw=_WIDTHS[part], gid=part)
             elif fit == 0:
                 ax.fill_between(at, *ends, color=color, alpha=alpha, lw=0, gid=part)
             else:
-                ax.plot(at, ends.T, **style | {"lw": 1.2}, gid=part)
+                ax.plot(at, ends.T, color=color, ls=style["ls"], lw=1.2, gid=part)
         self.draws(at, curve.draws, color)
         ax.plot(at, curve.table["mean"], zorder=3, gid="curve", **style)
 
-    def entries(
+    def legend_entries(
         self, by: Any, names: list[str], prob: float, what: str, new: str = "a new observation"
     ) -> list[tuple[Any, str]]:
         entries: list[tuple[Any, str]] = []
         for fit, name in enumerate(self.names):
-            color = theme.COLORS[fit] if self.count == 1 else theme.INK
-            entries.append((Line2D([], [], **self.style(0, fit) | {"color": color}), str(name)))
+            style = self.style(0, fit)
+            style["color"] = style["color"] if self.count == 1 else theme.INK
+            entries.append((Line2D([], [], **style), str(name)))
         for k, name in enumerate(names if self.banded and by is not None else ()):
             marker = Line2D([], [], color=self.color(k), marker=self.marker(k), ms=5, ls="")
             entries.append((marker, f"{theme.short(by, 18)} = {name}"))

@@ -1,4 +1,4 @@
-"""A panel for each parameter: the three methods overlaid, or the prior against the posterior."""
+"""Marginal densities of parameters: by three methods, or the prior against the posterior."""
 
 from collections.abc import Sequence
 from contextlib import suppress
@@ -19,9 +19,10 @@ from bayeslin.plot import _theme as theme
 from bayeslin.plot._results import check_names, fixed_effects
 
 _DEFAULT_PANELS, _MAX_PANELS = 16, 64
+# Enough for a smooth density where only a small part of a wide prior is in view; 64 MB at most.
 _PRIOR_DRAWS, _MIN_DRAWS, _PRIOR_CELLS = 40_000, 1000, 2**23
 _LABELS = {"exact": "closed form", "collapsed": "collapsed"}
-_TAIL = 0.002
+_TAIL = 0.0005  # left off each side, as for the 99.9% interval of an exact density
 
 _Curve = tuple[np.ndarray, np.ndarray]
 
@@ -31,10 +32,10 @@ def methods(
 ) -> np.ndarray:
     """Overlay the closed form's density, the MAP estimate and a histogram of NUTS draws.
 
-    Where there is no closed form, the collapsed method's density stands in for it.
-    It refits by the methods that ``fit`` did not use, and says which the model does not
-    allow. There is a panel for each of ``parameters``: by default the fixed coefficients and the
-    learnt sds, 16 at most. Returns the axes, shape (panels,); ``ax`` may supply them.
+    Where there is no closed form, the collapsed method's density is drawn. It refits by the methods
+    that ``fit`` did not use, and says which the model does not allow. There is a panel for each of
+    ``parameters``: by default the fixed effects and the estimated hyperparameters, 16 at most.
+    Returns the axes, shape (panels,); ``ax`` may supply them.
 
     >>> fit = bl.fit("y ~ x", bl.datasets.sine())
     >>> [ax.get_xlabel() for ax in bl.plot.methods(fit, seed=0)]
@@ -68,7 +69,7 @@ def methods(
 def prior_posterior(
     fit: Any, parameters: Sequence[str] | None = None, ax: Any = None
 ) -> np.ndarray:
-    """Draw each parameter's posterior over its prior, both scaled to a peak of 1.
+    """Draw each parameter's posterior over its prior, both scaled to a maximum of 1.
 
     The prior must be proper. A weak one is shown only near the posterior, where it looks flat.
     ``parameters``, ``ax`` and the result are as in ``methods``.
@@ -83,7 +84,9 @@ def prior_posterior(
     of_levels = not set(names).isdisjoint(levels)
     size = min(_PRIOR_DRAWS, _PRIOR_CELLS // (problem.count if of_levels else problem.size))
     if size < _MIN_DRAWS and of_levels:
-        raise ValueError("There are too many levels to draw one's prior. Name its sd instead.")
+        raise ValueError(
+            "There are too many random effects to draw one's prior. Name their sd instead."
+        )
     drawn = draw_prior(problem, np.random.default_rng(0), size, of_levels)
 
     axes = theme.panels(ax, len(names))
@@ -97,7 +100,7 @@ def prior_posterior(
                 at, density / density.max(), color=theme.BLUE, alpha=0.25, linewidth=0
             )
             (after,) = each.plot(at, density / density.max(), color=theme.BLUE, gid="posterior")
-        curve = _prior_near(_pick(fitted, name, *drawn), at[0], at[-1], _ends(fitted, name))
+        curve = _prior_near(_values_of(fitted, name, *drawn), at[0], at[-1], _support(fitted, name))
         (before,) = each.plot(*curve, color=theme.ORANGE, ls="--", gid="prior")
         each.set_ylim(0, 1.08)
     entries = [(before, "prior"), (after, "MAP" if fitted.is_point else "posterior")]
@@ -123,7 +126,7 @@ def _chosen(fitted: Fitted, parameters: Any) -> tuple[list[str], str]:
     return fixed[:room] + hyper[:_DEFAULT_PANELS], note
 
 
-def _pick(fitted: Fitted, name: str, phi: np.ndarray, hyper: np.ndarray) -> np.ndarray:
+def _values_of(fitted: Fitted, name: str, phi: np.ndarray, hyper: np.ndarray) -> np.ndarray:
     """Return one parameter's values from draws of all."""
     if name not in fitted.names:
         return fitted.problem.hypers.reported(hyper)[:, _position(fitted, name)]
@@ -135,8 +138,8 @@ def _position(fitted: Fitted, name: str) -> int:
     return next(k for k, known in fitted.hyper_names.items() if known == name)
 
 
-def _ends(fitted: Fitted, name: str) -> tuple[float, float]:
-    """Return the range that a parameter is confined to."""
+def _support(fitted: Fitted, name: str) -> tuple[float, float]:
+    """Return the ends of a parameter's support."""
     if name in fitted.names or (name == "ar[1]" and "ar[2]" in fitted.hyper_names.values()):
         return -np.inf, np.inf
     return fitted.problem.hypers.parameters[_position(fitted, name)].support.ends
@@ -144,8 +147,10 @@ def _ends(fitted: Fitted, name: str) -> tuple[float, float]:
 
 def _draws(fitted: Fitted, name: str) -> np.ndarray:
     if isinstance(posterior := fitted.posterior, Draws):
-        return _pick(fitted, name, *posterior.pooled)
-    return _pick(fitted, name, np.empty(0), posterior.sample_hyper(np.random.default_rng(0), 4000))
+        return _values_of(fitted, name, *posterior.pooled)
+    return _values_of(
+        fitted, name, np.empty(0), posterior.sample_hyper(np.random.default_rng(0), 4000)
+    )
 
 
 def _estimate(fitted: Fitted, name: str) -> float:
@@ -162,9 +167,9 @@ def _density(fitted: Fitted, name: str) -> _Curve:
     ):
         draws = _draws(fitted, name)
         at = np.linspace(*_bulk(draws), 200)
-        return at, _smoothed(draws, at, _ends(fitted, name))
+        return at, _smoothed(draws, at, _support(fitted, name))
     if name not in fitted.names:
-        # A scale is known by its quantiles: density is probability over the distance between them.
+        # Only a hyperparameter's quantiles are at hand, so its cdf is differenced.
         probs = 2 * ndtr(np.arange(0.05, 3.2, 0.1)) - 1
         ends = np.array([posterior.hyper_interval(prob)[2:] for prob in probs])
         lower, upper = ends[:, :, _position(fitted, name)].T
@@ -185,12 +190,12 @@ def _clipped(low: float, high: float, lower: float, upper: float) -> tuple[float
 
 
 def _bulk(draws: np.ndarray) -> tuple[float, float]:
-    return _clipped(*np.quantile(draws, [_TAIL / 4, 1 - _TAIL / 4, 0.25, 0.75]))
+    return _clipped(*np.quantile(draws, [_TAIL, 1 - _TAIL, 0.25, 0.75]))
 
 
 def _smoothed(draws: np.ndarray, at: np.ndarray, ends: tuple[float, float]) -> np.ndarray:
     width = np.ptp(np.quantile(draws, [0.25, 0.75])) * len(draws) ** -0.2
-    # Mirrored, so that the smoothing spills no mass beyond an end.
+    # Boundary correction by reflection, so that no mass falls outside the support.
     mirrored = [2 * end - draws for end in ends if np.isfinite(end)]
     return np.sum([theme.kernel_density(each, at, width) for each in (draws, *mirrored)], axis=0)
 

@@ -1,4 +1,4 @@
-"""The sizes of effects: intervals of coefficients, of groups' effects and of means."""
+"""Forest plots of coefficients and random effects, and plots of marginal means."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -29,9 +29,9 @@ def coefficients(
     parameters: Sequence[str] | None = None,
     prob: float = 0.95,
 ) -> Axes:
-    """Draw each coefficient's estimate, with its 50% and ``prob`` intervals.
+    """Draw each coefficient's estimate, with its 50% and ``prob`` credible intervals.
 
-    The intercept, which would dwarf the rest, and the coefficients of smooths and groups are
+    The intercept, which would dwarf the rest, and random effects and smooths are
     left out unless there are no others. ``parameters`` may name any rows of ``fit.summary()``.
 
     >>> fit = bl.fit("y ~ x + I(x**2)", bl.datasets.sine())
@@ -60,7 +60,7 @@ def group_effects(
     *,
     prob: float = 0.95,
 ) -> Axes:
-    """Draw an effect of each level of a grouping, in order of size, with its intervals.
+    """Draw a caterpillar plot: each level's random effect, in order of size, with its intervals.
 
     ``effect`` is ``"1"`` for the intercept or the name of a slope; by default the first. The levels
     are all named or, if there is no room for that, none. Of more than 400, an even choice by rank
@@ -145,7 +145,7 @@ def means(
     parts = list(table.groupby(others, sort=False)) if others else [((), table)]
     if len(parts) > len(theme.COLORS):
         raise ValueError(
-            f"The means come in {len(parts)} sets, and a picture has room for {len(theme.COLORS)}. "
+            f"The means come in {len(parts)} sets, and a plot has room for {len(theme.COLORS)}. "
             "Swap `variable` and `by`, or pass the rows of fewer levels."
         )
     values, kind = parts[0][1].index.get_level_values(variable), design.variables[variable]

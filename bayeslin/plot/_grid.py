@@ -1,4 +1,4 @@
-"""Made-up rows along which a model is drawn: one predictor moves and the rest are held."""
+"""Reference grids for prediction: one predictor varies, and the rest are held at typical values."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -17,7 +17,7 @@ from bayeslin.plot._rows import PlottedRows
 from bayeslin.plot._theme import short
 
 NEW_GROUP = "(a new one)"
-_FINEST, _COARSEST_STEP = 4801, 16
+_FINEST, _COARSEST_STEP = 4801, 16  # from 301 points, halving the step down to below a pixel
 _FEW_VALUES, _MAX_SPLITS = 5, 100
 
 
@@ -47,8 +47,10 @@ class LevelValues:
         held: Mapping[str, Any],
         groups: bool,
     ) -> "LevelValues":
-        """Unless the levels are ``groups``, a number that varies within them is still held alike:
-        comparing them at one value is the point of adjusting for it.
+        """Find them for the levels of the columns ``keys``.
+
+        Unless the levels are ``groups``, a covariate that varies within them keeps one value for
+        all: comparing them at one value is the point of adjusting for it.
         """
         values, everywhere = {}, set()
         for name, value in held.items() if keys else ():
@@ -129,7 +131,7 @@ def default_x(design: Design, taken: Any) -> Any:
 
 
 def typical_values(design: Design) -> dict[str, Any]:
-    """Return each predictor's mean or commonest level; a mere group label gets a new value."""
+    """Return each predictor's mean or commonest level; a grouping gets a new level."""
     held = {name: cell(variable, variable.typical) for name, variable in design.variables.items()}
     if design.groupings:
         needed = design.for_population([each.name for each in design.groupings]).variables
@@ -175,7 +177,7 @@ def describe(held: Mapping[str, Any]) -> str:
 
 
 def positions(design: Design, name: Any, rows: PlottedRows | None) -> np.ndarray:
-    """Return each row's number, or the place of its level (-1 if the fit has not seen it)."""
+    """Return each row's number, or the index of its level (-1 if the fit has not seen it)."""
     if rows is None or name is None:
         return np.zeros(0 if rows is None else len(rows.y), int)
     variable = design.variables[name]
@@ -228,7 +230,7 @@ def steps(design: Design, held: Mapping[str, Any], name: Any, among: np.ndarray)
         return at[::step]
     x = design.encode(along(design, held, name, at)).x
     x = x[:, np.ptp(x, axis=0) > 0]
-    # Bends over the whole range count, so that one jump does not ask for the finest grid.
+    # Refine while many second differences are large: one discontinuity is no reason to.
     while step > 1 and (np.abs(np.diff(x[::step], 2, axis=0)) > 0.1 * np.ptp(x, axis=0)).sum() > 9:
         step //= 2
     return at[::step]

@@ -1,4 +1,4 @@
-"""One term's share of the mean: which coefficients make it up, and its value at given rows."""
+"""A term's partial effect: which coefficients make it up, and its value at given rows."""
 
 import re
 from collections.abc import Iterator
@@ -25,7 +25,7 @@ class PartialEffect:
     fitted: Fitted
     chosen: Term
     level: str | None  # of a smooth's `by`, if only one was asked for
-    whole: bool  # whether a predictor was named, and so all that it does alone
+    whole: bool  # whether a predictor was named, and so its whole main effect
 
     @classmethod
     def named(cls, fitted: Fitted, name: Any) -> "PartialEffect":
@@ -67,7 +67,7 @@ class PartialEffect:
 
     @property
     def predictors(self) -> list[str]:
-        """Those that move in the picture: numbers and dates, then categories."""
+        """Those that vary in the plot: numbers and dates, then categories."""
         own = grid.variables_of(self.design)[self.chosen.name]
         still = self.slope_on if self.level is None else self._by
         moving = [name for name in own if name != still] or own
@@ -89,7 +89,7 @@ class PartialEffect:
 
     @cached_property
     def terms(self) -> list[Term]:
-        """The chosen term, with those whose coefficients it cannot be read without."""
+        """The chosen term, with the lower-order terms that its coefficients depend on."""
         atoms, chosen = grid.atoms_of(self.design), self.chosen
         inputs = {name: {v for atom in each for v in _inputs(atom)} for name, each in atoms.items()}
         terms = [term for term in self.design.terms if term.kind != "group"]

@@ -52,8 +52,8 @@ def predictive(
         by: A column to split by: a curve per level, or at a low, middle and high value.
         curves: How many mean curves to draw from the posterior, with ``seed``.
         at: Values at which to hold other predictors, by column.
-        groups: The groupings whose effects to keep, or ``"population"``. By default, those whose
-            labels ``x``, ``by`` and ``at`` name, and those that these are nested in.
+        groups: The groupings whose random effects to keep, or ``"population"``. By default, those
+            whose labels ``x``, ``by`` and ``at`` name, and those that these are nested in.
         prob: The probability of both bands.
         points: Whether to draw the rows.
         observations: Whether to draw the prediction band, which is for a new observation.
@@ -238,7 +238,7 @@ def panels(
             plot.rows(positions[own], shown.y[own], np.zeros(own.sum(), int), opacity[own] ** 0.5)
         plot.ticks(few=True)
         theme.panel_title(each, by, name)
-    entries = plot.entries(None, [""], conditions.prob, *conditions.meaning)
+    entries = plot.legend_entries(None, [""], conditions.prob, *conditions.meaning)
     note = ". ".join(filter(None, [note, conditions.note(precision, shown, opacity)]))
     theme.label_panels(axes, conditions.x, design.response, entries, note, own=ax is None)
     return axes

@@ -233,7 +233,7 @@ def _proportions(values: np.ndarray, at: np.ndarray) -> np.ndarray:
 def _density(values: np.ndarray, at: np.ndarray) -> np.ndarray:
     """Return a kernel density estimate, with Silverman's bandwidth or at least the grid's step."""
     spread = np.ptp(np.quantile(values, [0.25, 0.75])) / 1.34 or values.std()
-    width = 0.9 * min(spread, values.std()) * len(values) ** -0.2
+    width = 0.9 * np.minimum(spread, values.std()) * len(values) ** -0.2
     return theme.kernel_density(values, at, max(width, at[1] - at[0]))
 
 

@@ -1,4 +1,4 @@
-"""What plots read of the results that they are given."""
+"""Accessors for the results that plots are given, and checks of the names asked for."""
 
 import difflib
 from collections.abc import Sequence
@@ -49,7 +49,7 @@ def mean_response(fitted: Fitted, table: pd.DataFrame, design: Design | None = N
 
 
 def fixed_effects(fitted: Fitted) -> list[str]:
-    """Return the coefficients that are not a smooth's or a group's, without the intercept."""
+    """Return the names of the fixed effects, without the intercept."""
     design = fitted.dataset.design
     return [design.names[k] for term in design.terms if term.kind == "fixed" for k in term.columns]
 

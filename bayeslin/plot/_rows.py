@@ -1,4 +1,4 @@
-"""The rows that a plot shows: usable ones, and no more than can be seen."""
+"""Reads the rows that a plot shows: the complete cases, or a random sample of them."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -17,7 +17,7 @@ from bayeslin._terms.rows import filled
 from bayeslin._terms.values import as_labels
 from bayeslin.plot._results import is_prior
 
-MAX_ROWS = 5000
+MAX_ROWS = 5000  # more dots would only hide each other
 SEED = 0x5A3B1E_D07  # not one that the data may have been simulated with
 
 _Block = tuple[pd.DataFrame, np.ndarray, np.ndarray, np.ndarray]  # table, y, precision, counts
@@ -25,7 +25,7 @@ _Block = tuple[pd.DataFrame, np.ndarray, np.ndarray, np.ndarray]  # table, y, pr
 
 @dataclass(frozen=True, eq=False)
 class PlottedRows:
-    """Rows in their first order. All arrays are (n,)."""
+    """Rows in the data's order. All arrays are (n,)."""
 
     table: pd.DataFrame  # holds the predictors, by name
     y: np.ndarray  # the formula's left side

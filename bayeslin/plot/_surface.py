@@ -1,4 +1,4 @@
-"""A surface as a map."""
+"""The contour plot of a smooth of two predictors."""
 
 import numpy as np
 import pandas as pd
@@ -13,10 +13,10 @@ from bayeslin.plot import _theme as theme
 from bayeslin.plot._partial_effect import PartialEffect
 from bayeslin.plot._rows import PlottedRows
 
-_SIDE = 120
+_SIDE = 120  # grid points, at which the edge of the blank region looks smooth
 
 
-def draw_map(ax: Axes, effect: PartialEffect, shown: PlottedRows | None) -> None:
+def draw_contours(ax: Axes, effect: PartialEffect, shown: PlottedRows | None) -> None:
     """Draw the surface's mean, and dots where the rows lie."""
     effect.fitted.require_posterior("plot.term of a surface")  # the prior's mean is flat
     design, term, names = effect.design, effect.chosen, effect.predictors
@@ -27,7 +27,7 @@ def draw_map(ax: Axes, effect: PartialEffect, shown: PlottedRows | None) -> None
     at = np.indices((_SIDE, _SIDE)).reshape(2, -1)[::-1]
     table = pd.DataFrame(effect.held | {n: s[k] for n, s, k in zip(names, sides, at, strict=True)})
     near, surface = ~design.far(term.call, table), np.full(len(table), np.nan)
-    with silenced():  # the rows are ours, and other terms' ranges do not matter to this one
+    with silenced():  # the grid is not the user's, and other terms' ranges do not matter
         surface[near] = effect.mean(table[near])
     surface = np.ma.masked_invalid(surface.reshape(_SIDE, _SIDE))
     levels, most = MaxNLocator(12).tick_values(surface.min(), surface.max()), np.abs(surface).max()

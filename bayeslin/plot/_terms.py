@@ -1,4 +1,4 @@
-"""What one term adds to the mean."""
+"""Partial effect plots: what one term adds to the linear predictor."""
 
 from typing import Any
 
@@ -15,7 +15,7 @@ from bayeslin.plot._effects import group_effects
 from bayeslin.plot._partial_effect import PartialEffect
 from bayeslin.plot._results import mean_response
 from bayeslin.plot._rows import PlottedRows, read_points, split_y, with_placeholder
-from bayeslin.plot._surface import draw_map
+from bayeslin.plot._surface import draw_contours
 
 
 def term(
@@ -28,17 +28,17 @@ def term(
     prob: float = 0.95,
     counts: Any = None,
 ) -> Axes:
-    """Draw what a term adds to the mean response, with its band.
+    """Draw a term's partial effect on the linear predictor, with its credible band.
 
-    ``name`` is a term as in the formula, or a predictor for all that it does alone. A term comes
-    with those that it cannot be read without: ``s(x)`` includes its straight part, ``I(x**2)``
-    includes ``x``, and ``x:g`` includes ``x`` and ``g``. A trend and a cycle are drawn apart. The
-    effect is relative to its mean over the training rows. With ``data`` (or ``X`` and ``y``), dots
-    show each row's effect plus its residual.
+    ``name`` is a term as in the formula, or a predictor for its whole main effect. A term comes
+    with its lower-order terms: ``s(x)`` includes its linear part, ``I(x**2)`` includes ``x``, and
+    ``x:g`` includes ``x`` and ``g``. A trend and a cycle are drawn apart. The effect is relative to
+    its mean over the training rows. With ``data`` (or ``X`` and ``y``), dots show the partial
+    residuals, unless the fit is of the prior.
 
     ``s(x, by=g)`` gives a curve for each level, and ``s(x, by=g)[a]`` that of one. ``s(x, by=z)``
-    gives the slope on z. A surface gives a map of its mean, blank far from the training rows. A
-    group term gives an interval for each level, in order of size.
+    gives the varying coefficient of z. A surface gives a contour plot of its mean, blank far from
+    the training rows. A random effect gives an interval for each level, in order of size.
 
     >>> data = bl.datasets.sine(50)
     >>> bl.plot.term(bl.fit("y ~ s(x)", data), "s(x)", data).get_xlabel()
@@ -54,7 +54,7 @@ def term(
     if len(effect.predictors) > 2:
         one = f"Draw one level, as `{chosen.name}`, or use" if effect.has_levels else "Use"
         raise ValueError(
-            f"`{name}` reads {len(effect.predictors)} predictors, and a picture has room for 2. "
+            f"`{name}` reads {len(effect.predictors)} predictors, and a plot has room for 2. "
             f"{one} plot.predictive, with `x`, `by` and `at`."
         )
     shown = None
@@ -62,7 +62,7 @@ def term(
         shown = read_points(fitted.dataset, *with_placeholder(fit, data, y)[:2], counts)
     ax = theme.axes(ax)
     if effect.is_surface:
-        draw_map(ax, effect, shown)
+        draw_contours(ax, effect, shown)
     else:
         _draw_curves(ax, effect, shown, prob)
     return ax
@@ -92,6 +92,6 @@ def _draw_curves(ax: Axes, effect: PartialEffect, shown: PlottedRows | None, pro
     elif shown is not None and effect.slope_on is None:
         partial = effect.mean(shown.table) + shown.y - mean_response(effect.fitted, shown.table)
         plot.rows(positions[own], partial[own], split.of_row[own], np.ones(own.sum()))
-        note += f"; dots add the residuals of {shown.description if own.all() else 'its rows'}"
+        note += f"; dots are partial residuals of {shown.description if own.all() else 'its rows'}"
     plot.finish(by, split.names, prob, "effect" if effect.slope_on is None else "slope")
     theme.label(ax, x, effect.meaning, note)

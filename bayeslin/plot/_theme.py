@@ -1,4 +1,4 @@
-"""The one look of all plots, set on each axes so that Matplotlib's settings stay untouched."""
+"""The style of all plots, set on each axes so that Matplotlib's settings stay untouched."""
 
 import math
 import textwrap
@@ -16,7 +16,7 @@ BLUE, ORANGE = COLORS[:2]
 MARKERS = "os^DvPX"
 INK, GREY, FAINT = "#333333", "#8A8A8A", "#E8E8E8"
 
-MAX_TICKS = 60
+MAX_TICKS = 60  # names that fit legibly down a page
 _LONGEST = 64
 
 
@@ -71,19 +71,19 @@ def shared_panels(ax: Any, count: int, y: bool = True) -> np.ndarray:
     return panels(grid, count)
 
 
-def label_panels(each: np.ndarray, x: Any, y: Any, key: list, note: str, own: bool) -> None:
+def label_panels(each: np.ndarray, x: Any, y: Any, entries: list, note: str, own: bool) -> None:
     """Label some panels: once for all, if the figure is our ``own``."""
     if not own:
         for ax in each:
             label(ax, x, y)
-        legend(each[0], key)
+        legend(each[0], entries)
         return
     figure, style = each[0].figure, {"fontsize": 10, "color": INK, "parse_math": False}
     text = textwrap.fill(note, int(13 * figure.get_figwidth()), max_lines=2, placeholder=" …")
     figure.supxlabel("\n\n".join(filter(None, [x and short(x), text])), **style)
     figure.supylabel(short(y), **style)
-    fits = sum(len(name) + 8 for _, name in key) < 14 * figure.get_figwidth()
-    legend(figure, key, loc="outside upper center", ncols=len(key) if fits else 2)
+    fits = sum(len(name) + 8 for _, name in entries) < 14 * figure.get_figwidth()
+    legend(figure, entries, loc="outside upper center", ncols=len(entries) if fits else 2)
 
 
 def panel_title(ax: Axes, by: Any, level: str, more: str = "") -> None:
@@ -119,14 +119,14 @@ def label(ax: Axes, x: Any = None, y: Any = None, note: str = "") -> None:
 
 
 def legend(on: Any, entries: Sequence[tuple[Any, Any]], **options: Any) -> None:
-    """Add a key of (artist, name) pairs to an axes or a figure."""
+    """Add a legend of (artist, name) pairs to an axes or a figure."""
     # Named afterwards, since Matplotlib hides an entry that starts with an underscore.
-    key = on.legend(
+    made = on.legend(
         [artist for artist, _ in entries],
         ["-"] * len(entries),
         **{"fontsize": 8.5, "edgecolor": "none", "framealpha": 0.75, "loc": "best"} | options,
     )
-    for text, (_, name) in zip(key.get_texts(), entries, strict=True):
+    for text, (_, name) in zip(made.get_texts(), entries, strict=True):
         text.set(text=short(name, 40), color=INK, parse_math=False)
 
 
@@ -155,8 +155,11 @@ def date_ticks(ax: Axes, zone: Any, side: str = "x", few: bool = False) -> None:
 
 def dots(ax: Axes, x: Any, y: Any, among: int, opacity: Any = 1.0, **style: Any) -> Any:
     """Scatter rows; the more there are in the whole plot, the smaller and paler."""
-    crowd = np.clip(np.log10(max(among, 1)), 1.5, 3.7)
-    size, alpha = np.interp(crowd, [1.5, 3.7], [22, 4]), np.interp(crowd, [1.5, 3.7], [0.85, 0.3])
+    log_count = np.clip(np.log10(max(among, 1)), 1.5, 3.7)
+    size, alpha = (
+        np.interp(log_count, [1.5, 3.7], [22, 4]),
+        np.interp(log_count, [1.5, 3.7], [0.85, 0.3]),
+    )
     style.setdefault("color", INK)
     return ax.scatter(x, y, s=size, alpha=alpha * opacity, linewidths=0, **style)
 

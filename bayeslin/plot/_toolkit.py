@@ -1,4 +1,4 @@
-"""Pictures for the classic toolkit: descent, the ridge path and the choice of complexity."""
+"""Plots for the classic toolkit: gradient descent, the ridge path and validation curves."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -81,7 +81,7 @@ def ridge_path(path: RidgePath, ax: Axes | None = None, *, show: str = "coef") -
     if show not in ("coef", "error"):
         raise ValueError(f'`show` must be "coef" or "error"; found {show!r}.')
     ax, order = theme.axes(ax), np.argsort(path.penalties)
-    at, key = path.penalties[order], []
+    at, entries = path.penalties[order], []
     style: dict[str, Any] = {"marker": "o" if len(at) < 20 else "", "ms": 4}
     if show == "error":
         ax.plot(at, path.loo_rmse.iloc[order], color=theme.BLUE, gid="curve", **style)
@@ -94,13 +94,13 @@ def ridge_path(path: RidgePath, ax: Axes | None = None, *, show: str = "coef") -
         lines = ax.plot(at, coef.to_numpy()[order], color="#C8C8C8", lw=0.8, gid="curve", **style)
         for k, color in zip(named, theme.COLORS, strict=False):
             lines[k].set(color=color, lw=1.6, zorder=3)
-            key.append((lines[k], coef.columns[k]))
+            entries.append((lines[k], coef.columns[k]))
     best = ax.axvline(path.best_penalty, color=theme.GREY, ls="--", lw=1, gid="best")
     if at[0] > 0:
         _log_scale(ax, "x")
     elif at[-1] > 0:
         ax.set_xscale("symlog", linthresh=at[at > 0][0])
-    theme.legend(ax, [*key, (best, f"best penalty, {path.best_penalty:.3g}")])
+    theme.legend(ax, [*entries, (best, f"best penalty, {path.best_penalty:.3g}")])
     error = f"leave-one-out RMS error of {path.response}"
     theme.label(ax, "penalty", error if show == "error" else "coefficient")
     return ax

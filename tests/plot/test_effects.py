@@ -29,7 +29,7 @@ def test_a_term_is_centred_and_its_dots_are_partial_residuals(table, classical):
 @pytest.mark.parametrize(
     ("terms", "name"), [("s(x)", "s(x)"), ("s(x)", "x"), ("x + I(x**2)", "I(x**2)")]
 )
-def test_a_curve_includes_its_straight_part(table, terms, name):
+def test_a_curve_includes_its_linear_part(table, terms, name):
     fit = bl.fit(f"y ~ z + {terms}", table)
     at, effect = line(bl.plot.term(fit, name), "curve")
     whole = fit.predict({"x": at, "z": np.zeros(len(at))})["mean"]

@@ -62,7 +62,7 @@ def test_sampled_curves_spread_as_the_mean_does(table):
     assert drawn.std() == pytest.approx(sd, rel=4 / np.sqrt(2 * 300))
 
 
-def test_gaps_repeated_labels_and_a_transformed_response(table):
+def test_missing_values_repeated_labels_and_a_transformed_response(table):
     fit = bl.fit("log(y) ~ x", table)
     data = table.assign(x=table.x.mask(table.index < 5)).set_axis([7] * 60)
     ax = bl.plot.predictive(fit, data)

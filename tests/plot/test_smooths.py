@@ -62,7 +62,7 @@ def test_trend_season_and_step_are_drawn_apart(season):
     assert np.ptp(mean(fit, t=pd.to_datetime(at, unit="D")) - effect) < 1e-6
 
 
-def test_a_surface_is_a_map_that_is_blank_where_there_are_no_rows():
+def test_a_surface_is_a_contour_plot_that_is_blank_where_there_are_no_rows():
     rng = np.random.default_rng(0)
     a, b = rng.random((2, 900))
     table = pd.DataFrame({"a": a, "b": 1e3 * b, "y": rng.normal(np.sin(3 * a) + 2 * b, 0.1)})
