@@ -313,8 +313,8 @@ class FormulaDesign(Design):
             if isinstance(atom, Call) and isinstance(atom.what, Category):
                 name, levels = atom.text.removeprefix("|"), state[atom.text]["levels"]
                 seen = LevelCounts.of(name, values.labels(atom), None, labels_only=atom in labels)
-                grown = with_levels(levels, seen) if atom in labels else None
-                state[atom.text] = {"levels": grown or atom.what.grown(name, levels, seen)}
+                joined = with_levels(levels, seen) if atom in labels else None
+                state[atom.text] = {"levels": joined or atom.what.grown(name, levels, seen)}
         assert self.formula is not None
         grown = formula_design(self.formula, self.parsed, variables, state, self.functions)
         return replace(grown, outcome=self.outcome)
