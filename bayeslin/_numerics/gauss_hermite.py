@@ -1,6 +1,6 @@
 """Gauss-Hermite rules for expectations under a standard Normal."""
 
-from functools import cache
+from functools import cache, reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -22,10 +22,26 @@ def rule(count: int) -> Rule:
     return Rule(nodes[kept], weights[kept] / weights[kept].sum())
 
 
+@cache
+def product(*counts: int) -> Rule:
+    """Return the product rule, with (dimensions, N) nodes, less its far corners."""
+    rules = [rule(count) for count in counts]
+    nodes = np.array(np.meshgrid(*(each.nodes for each in rules), indexing="ij")).reshape(
+        len(rules), -1
+    )
+    weights = reduce(np.multiply.outer, (each.weights for each in rules)).ravel()
+    kept = (nodes**2).sum(axis=0) < (_REACH - 1.5 * (len(rules) > 1)) ** 2
+    return Rule(nodes[:, kept], weights[kept] / weights[kept].sum())
+
+
 def rule_for(spread: float, fewest: int, most: int) -> Rule:
-    """Return a rule for a function that bends over 1 / ``spread`` sds, as a logistic does over 1.
+    return rule(count_for(spread, fewest, most))
+
+
+def count_for(spread: float, fewest: int, most: int) -> int:
+    """Return the nodes for a function that bends over 1 / ``spread`` sds, as a logistic does over 1.
 
     The middle nodes of n are π / √n apart, so n grows as the spread squared.
     """
     wanted = 2 + 8 * spread + 2.5 * spread**2 if np.isfinite(spread) else most
-    return rule(int(min(max(wanted, fewest), most)) | 1)
+    return int(min(max(wanted, fewest), most)) | 1

@@ -40,6 +40,7 @@ _MAX_SECONDS = 60.0  # spent on `_ENOUGH_ESS`: NUTS would need far more points t
 _MIN_POINTS, _MAX_POINTS = 8000, 300_000  # bounds on that budget, for accuracy and for memory
 _DEGENERATE_POINTS, _DEGENERATE_ESS = 40_000, 50  # a sample this degenerate never recovers
 _FIRST_SECONDS = 0.03  # on the first points of a noisy density, beyond the fewest that can serve
+_NOISY_ERROR = 0.03  # in sds: a fifth of what such a density is held to
 _MAX_FITTED = 6000  # points that EM sees, which bounds its cost
 # The error allowed in a surrogate's log density, by round: few points can hide a large one.
 _SURROGATE_ERRORS = (0.05, 0.06, 0.08, 0.1, 0.12)
@@ -63,6 +64,7 @@ class _Budget(NamedTuple):
     patience: float
     limit: float  # points
     first: float  # points for a surrogate's first fit
+    noisy: bool
 
     @classmethod
     def of(cls, size: float, d: int, cost: float, noisy: bool = False) -> "_Budget":
@@ -73,7 +75,9 @@ class _Budget(NamedTuple):
             fewest = min(fewest, 32 * first)
         limit = min(scale * max(_MAX_SECONDS / cost, fewest), _MAX_POINTS)
         patience = _SECONDS / cost if d <= _MANY else _SECONDS_IF_MANY / (cost + _OVERHEAD * d)
-        return cls(size, scale * _ENOUGH_ESS, 0.8 * min(scale * patience, limit), limit, first)
+        return cls(
+            size, scale * _ENOUGH_ESS, 0.8 * min(scale * patience, limit), limit, first, noisy
+        )
 
 
 def integrate(
@@ -300,7 +304,10 @@ def _by_surrogate(sample: _Sample, initial: Proposal, budget: _Budget) -> Integr
         loo_errors = loo_errors[-len(sample.points) :].clip(-20, 20)
         rms_error = np.sqrt(sample.weights @ (2 * np.expm1(-loo_errors / 2)) ** 2)
         emulated = _Sample(surrogate.log_density, sample.centre, sample.natural, sample.rng)
-        if rms_error < allowed:
+        # A noisy density's errors average out over many points.
+        if rms_error < allowed or (
+            budget.noisy and rms_error * np.sqrt(d / sample.ess) < _NOISY_ERROR
+        ):
             found = _refine(emulated, [proposal], _Budget.of(budget.size, d, 2 * _EXPENSIVE))
             # The errors are of single points left out, and a moment averages over them all.
             error = np.hypot(found.error, rms_error * np.sqrt(d / sample.ess))

@@ -199,11 +199,12 @@ class Solved:
         return found
 
     @cached_property
-    def with_level_sum(self) -> np.ndarray:
-        """Each row's covariance with the sum, over its level of the finest grouping, of δ times
-        the weights and the first effect's values.
+    def with_level_sums(self) -> np.ndarray:
+        """(K, q, n): each row's covariance with sums over its level of the finest grouping, of δ
+        times the weights and each effect's values.
         """
-        return self.solver._nested[0].at_rows(self._selected[0][1])
+        lead, table = self.solver._nested[0], self._selected[0][1]
+        return np.stack([lead.at_rows(table[:, :, e]) for e in range(table.shape[2])], axis=1)
 
     @cached_property
     def _dense(self) -> np.ndarray:
@@ -212,7 +213,7 @@ class Solved:
     @cached_property
     def _selected(self) -> list[tuple[np.ndarray, np.ndarray]]:
         """For each nested grouping: its effects' covariances with their own and later columns, in
-        the layout of `Grams`, and those of its first row of cross products times the coefficients.
+        the layout of `Grams`, and those of its rows of cross products times the coefficients.
         """
         found: list[tuple[np.ndarray, np.ndarray]] = []
         pairs = zip(self.conditional.steps, self.grams.nested_levels, strict=True)
@@ -235,7 +236,6 @@ class Solved:
             through = np.einsum("kwaj,kwbj->kabj", later, links)
             within = inverse - products(inverse, through)
             table = np.concatenate([within, later], axis=1)
-            first = np.einsum("kwaj,kaj->kwj", table, gram[:, :q, 0])
-            first += np.concatenate([through[:, :, 0], spread[:, :, 0]], axis=1)
-            found.insert(0, (table, first))
+            sums = np.einsum("kwaj,kaej->kwej", table, gram[:, :q])
+            found.insert(0, (table, sums + np.concatenate([through, spread], axis=1)))
         return found

@@ -42,8 +42,12 @@ CASES = {
     "rare category": Case("ordinal", 80, (0, 2), size=8),
     "80% censored": Case("weibull", 80, size=8, own=SHAPE, censored=0.8),
     "lognormal": Case("lognormal", 40, own={"sigma": bl.LogNormal(0, 0.5)}, censored=0.5),
-    "extra zeros": Case("zero_inflated_poisson", 100, (1, 0.7), 0.5, 10, own={"zero_prob": bl.Beta(2, 4)}),
-    "no extra zeros": Case("zero_inflated_poisson", 100, (1, 0.7), 0.5, 10, own={"zero_prob": bl.Beta(1, 100)}),
+    "extra zeros": Case(
+        "zero_inflated_poisson", 100, (1, 0.7), 0.5, 10, own={"zero_prob": bl.Beta(2, 4)}
+    ),
+    "no extra zeros": Case(
+        "zero_inflated_poisson", 100, (1, 0.7), 0.5, 10, own={"zero_prob": bl.Beta(1, 100)}
+    ),
 }
 
 

@@ -1,96 +1,26 @@
 """Draw the coefficients from EP's approximations, and check them against the exact likelihood.
 
 Importance weights measure how far the approximation is from the posterior. Where they show a
-difference, as under separation or with few rows, the draws are resampled by them and then moved by
-elliptical slice sampling, which leaves the exact posterior as it is.
+difference, as under separation or with few rows, the draws are resampled by them. They are then
+moved by elliptical slice sampling, which leaves the exact posterior as it is, until they settle.
 """
 
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import logsumexp
+from scipy.special import gammaln, logsumexp
 
-from bayeslin._engines.ep.nodes import Cells
-from bayeslin._engines.ep.propagate import Propagator
-from bayeslin._engines.ep.sites import RowLikelihoods, Sites
+from bayeslin._engines.ep.cells import Cells
+from bayeslin._engines.ep.nodes import SKEWED, Checked, Node
 from bayeslin._numerics import pareto, weighted_sample
 from bayeslin._posterior.base import draw_blocks
-from bayeslin._solve.conditional_gaussian import ConditionalGaussian
 
-_CHECKED_ROWS = 1500  # whose exact likelihood is evaluated at every draw; a sample stands for more
-_SKEWED = 0.15  # from which an interval's end is off by 0.07 sd
 _SHIFTED = 0.04  # in sds, beyond three Monte Carlo errors: a change worth resampling for
-_MIN_ESS = 0.08  # as a share of the draws, below which the weights say little
-_MOVES, _MAX_SHRINKS = 10, 30
-_MAX_SKEWNESS = 2.5
-
-
-class Checked(NamedTuple):
-    """The rows on which draws are checked."""
-
-    at: np.ndarray | slice
-    weights: np.ndarray  # the inverse of each one's chance of being among them
-    skewness: float  # the largest of a fixed effect or a smooth's coefficient, given the node
-
-
-@dataclass(frozen=True, eq=False)
-class Node:
-    """EP's approximation at one value of the hyperparameters."""
-
-    rows: RowLikelihoods
-    hyper: np.ndarray  # (1, H)
-    conditional: ConditionalGaussian
-    sites: Sites  # of the checked rows
-    means: np.ndarray  # likewise
-    log_ratio: float  # of the sites' marginal likelihood to the one that was integrated
-    skewness: np.ndarray | None  # of each level of the finest grouping
-    correction: np.ndarray  # what that by level did to the log likelihood, then the first means
-    converged: bool
-
-    def deviations(self, z: np.ndarray, skewed: bool = False) -> np.ndarray:
-        """Take (S, count) standard Normal values to phi less its mean."""
-        if skewed and self.skewness is not None:
-            first = z.shape[1] - self.rows.solver.nested_levels[0].effects.places.size
-            own = slice(first, first + len(self.skewness))
-            z[:, own] = _skewed(z[:, own], self.skewness)
-        return self.conditional.deviations(z[None])[0]
-
-    def log_weights(self, changes: np.ndarray, checked: Checked) -> np.ndarray:
-        """Take (S, rows) changes in δ to the log of the exact likelihood over the sites."""
-        found = np.empty(len(changes))
-        for at in draw_blocks(len(changes), 8 * changes.shape[1]):
-            delta = self.means + changes[at]
-            ratios = self.rows.log_likelihood(self.hyper, delta, checked.at) - self.sites.log(delta)
-            found[at] = ratios @ checked.weights
-        return np.nan_to_num(found + self.log_ratio, nan=-np.inf)
-
-    def moved(
-        self, deviations: np.ndarray, checked: Checked, rng: np.random.Generator
-    ) -> np.ndarray:
-        """Return the draws after some steps of elliptical slice sampling."""
-        solver, size = self.rows.solver, len(deviations)
-        changes = solver.predictors(deviations, checked.at)
-        current = self.log_weights(changes, checked)
-        for _ in range(_MOVES):
-            other = self.deviations(rng.standard_normal(deviations.shape))
-            across, floor = solver.predictors(other, checked.at), current + np.log(rng.random(size))
-            angle = rng.uniform(0, 2 * np.pi, size)
-            low, high, own = angle - 2 * np.pi, angle.copy(), np.arange(size)
-            for _ in range(_MAX_SHRINKS):
-                tried = changes[own] * np.cos(angle[own, None]) + across[own] * np.sin(
-                    angle[own, None]
-                )
-                inside = (found := self.log_weights(tried, checked)) > floor[own]
-                changes[own[inside]], current[own[inside]] = tried[inside], found[inside]
-                if not (own := own[~inside]).size:
-                    break
-                low[own] = np.where(angle[own] < 0, angle[own], low[own])
-                high[own] = np.where(angle[own] < 0, high[own], angle[own])
-                angle[own] = rng.uniform(low[own], high[own])
-            angle[own] = 0
-            deviations = deviations * np.cos(angle[:, None]) + other * np.sin(angle[:, None])
-        return deviations
+_MIN_ESS = 0.05  # as a share of the draws, below which the weights say little
+_MOVES, _MAX_ROUNDS = 4, 8
+_MAX_SHRINKS = 30
+_LIGHT_DF = 1e6
 
 
 class Drawn(NamedTuple):
@@ -102,144 +32,141 @@ class Drawn(NamedTuple):
     skewness: float  # what is left uncorrected
 
 
-@np.errstate(all="ignore")
-def nodes_at(propagator: Propagator, hyper: np.ndarray, main: int) -> tuple[list[Node], Checked]:
-    """``main`` is the node from which the rows to check are chosen."""
-    rows, p, nodes = propagator.rows, propagator.rows.problem.size, []
-    checked = _checked(propagator, hyper[[main]])
-    for batch in propagator.batches(hyper):
-        found = propagator.approximate(batch)
-        solved = rows.solver.solve(batch, *found.sites)
-        conditional, changes = solved.conditional, np.zeros((len(batch), 1 + p))
-        if found.skewness is not None:
-            before = rows.solver.solve(batch, *found.rows.sites).conditional.means[:, :p]
-            changes = np.column_stack(
-                [
-                    found.log_likelihood - found.rows.log_likelihood,
-                    conditional.means[:, :p] - before,
-                ]
+@dataclass(frozen=True, eq=False)
+class Sampler:
+    """Deviations are (count, S) values of phi less the mean at their draw's node."""
+
+    nodes: list[Node]
+    checked: Checked
+    cells: Cells
+    rng: np.random.Generator
+
+    @property
+    def _p(self) -> int:
+        return len(self.nodes[0].rows.solver.fixed)
+
+    @property
+    def _df(self) -> float:
+        """A skewed posterior has a tail like its prior's, so the fixed effects get Student-t's."""
+        return 2 + self._p if self.checked.skewness > 2 * SKEWED else _LIGHT_DF
+
+    @np.errstate(all="ignore")
+    def draw(self) -> Drawn:
+        size, skewness = len(self.cells.owners), self.checked.skewness
+        means = np.array([node.conditional.means[0] for node in self.nodes])
+        found = self._by_importance(means) if self.checked.weights.size else None
+        found = found or Drawn(np.empty(0), np.arange(size), 0.0, size, None, skewness)
+        phi = found.phi if found.phi.size else self._deviations(skewed=True)
+        (within, slopes), owners = self.cells.shifts(means), self.cells.owners[found.chosen]
+        for at in draw_blocks(len(phi), size):
+            phi[at] += means[owners, at].T + slopes[:, at].T @ within[found.chosen].T
+        return found._replace(phi=phi)
+
+    def _deviations(self, skewed: bool) -> np.ndarray:
+        """The fixed effects' standard values are given their exact moments."""
+        solver, owners, size = self.nodes[0].rows.solver, self.cells.owners, len(self.cells.owners)
+        first = self.rng.standard_normal((size, self._p))
+        if 10 * self._p < size:
+            first = np.linalg.qr(np.column_stack([np.ones(size), first]))[0][:, 1:] * np.sqrt(size)
+        if not skewed:
+            first *= np.sqrt(self._df / self.rng.chisquare(self._df, (size, 1)))
+        found = np.empty((solver.count, size))
+        for k, node in enumerate(self.nodes):
+            own = np.flatnonzero(owners == k)
+            for block in draw_blocks(len(own), solver.count // 4 + 1):
+                z = self.rng.standard_normal((len(at := own[block]), solver.count))
+                z[:, solver.dense.crossed : solver.width - 1] = first[at]
+                found[:, at] = node.deviations(z, skewed).T
+        return found
+
+    def _reduced(self, node: Node, deviations: np.ndarray) -> np.ndarray:
+        """Take (S, count) deviations to all that a weight needs: standard values, then rows' δ."""
+        standard = np.linalg.solve(node.conditional.own_root[0], deviations[:, : self._p].T).T
+        return np.hstack([standard, node.rows.solver.predictors(deviations, self.checked.at)])
+
+    def _log_weights(self, node: Node, reduced: np.ndarray) -> np.ndarray:
+        p, df = self._p, self._df
+        squares = (reduced[:, :p] ** 2).sum(axis=1)
+        constant = gammaln(df / 2) - gammaln((df + p) / 2) + p / 2 * np.log(df / 2)
+        normal_over_t = (df + p) / 2 * np.log1p(squares / df) - squares / 2 + constant
+        return node.log_weights(reduced[:, p:], self.checked) + normal_over_t
+
+    def _by_importance(self, means: np.ndarray) -> Drawn | None:
+        """None if the weights are too uneven; without deviations if they show no difference."""
+        owners, size, p = self.cells.owners, len(self.cells.owners), self._p
+        deviations, log_weights = self._deviations(skewed=False), np.empty(size)
+        for k, node in enumerate(self.nodes):
+            own = np.flatnonzero(owners == k)
+            log_weights[own] = self._log_weights(node, self._reduced(node, deviations[:, own].T))
+        weights = np.exp(pareto.smooth(log_weights)[0])
+        if not (ess := weighted_sample.effective_size(weights)) > _MIN_ESS * size:
+            return None
+        whole = isinstance(self.checked.at, slice)
+        log_factor = float(logsumexp(log_weights) - np.log(size)) * whole
+        values = np.hstack([deviations[:p].T + means[owners, :p], self.cells.places])
+        shift = _beyond_chance((weights - 1 / size)[:, None] * _moments(values, values))
+        if self.checked.skewness < SKEWED and shift < _SHIFTED:
+            return Drawn(
+                np.empty(0), np.arange(size), log_factor, size, shift, self.checked.skewness
             )
-        means = solved.means[:, checked.at] if checked.weights.size else np.empty((len(batch), 0))
-        for k in range(len(batch)):
-            sites, log_ratio = (
-                found.sites.at((k, checked.at)),
-                solved.log_total[k] - found.log_likelihood[k],
+        chosen = weighted_sample.resample(weights, size, self.rng)
+        deviations, owners = deviations[:, chosen], owners[chosen]
+        members = {k: np.flatnonzero(owners == k) for k in np.unique(owners).tolist()}
+        for k, own in members.items():  # fresh hyperparameters from the same cell
+            chosen[own] = np.resize(
+                self.rng.permutation(np.flatnonzero(self.cells.owners == k)), len(own)
             )
-            skewness = None if found.skewness is None else found.skewness[k]
-            parts = means[k], log_ratio, skewness, changes[k], found.rows.converged[k]
-            nodes.append(Node(rows, batch[[k]], conditional.at(k), sites, *parts))
-    return nodes, checked
-
-
-def _checked(propagator: Propagator, hyper: np.ndarray) -> Checked:
-    """The sites' third cumulants add up to the coefficients', each by its correlation cubed."""
-    rows, found = propagator.rows, propagator.propagate(hyper)
-    solver, none = rows.solver, (np.empty(0, int), np.empty(0))
-    if rows.n > _CHECKED_ROWS and (found.sds < _SKEWED * rows.resolution(hyper)).all():
-        return Checked(*none, 0.0)  # no skewness exceeds the largest sd
-    conditional = solver.solve(hyper, *found.sites).conditional
-    third = rows.tilted(hyper, found.sites, found.means, found.sds, fewest=7).third_cumulant[0]
-    root = conditional.own_root[0]
-    z = np.zeros((len(root), solver.count))
-    z[:, solver.dense.crossed : solver.width - 1] = root / np.linalg.norm(
-        root, axis=1, keepdims=True
-    )
-    covariances, totals, sizes = (
-        conditional.deviations(z[None])[0],
-        np.zeros(len(z)),
-        np.empty(rows.n),
-    )
-    for at in rows.blocks(max(len(z) // 8, 1)):
-        correlations = solver.predictors(covariances, at) / found.sds[0, at]
-        terms = correlations * correlations * (correlations * third[at])
-        totals, sizes[at] = totals + terms.sum(axis=1), np.abs(terms).max(axis=0, initial=0)
-    skewness = float(np.abs(totals).max(initial=0))
-    if rows.n <= _CHECKED_ROWS:
-        return Checked(slice(None), np.ones(rows.n), skewness)
-    if not skewness > _SKEWED:
-        return Checked(*none, skewness)
-    at = np.unique(weighted_sample.systematic(sizes, _CHECKED_ROWS))
-    return Checked(at, 1 / np.minimum(_CHECKED_ROWS * sizes[at] / sizes.sum(), 1), skewness)
-
-
-def _skewed(z: np.ndarray, skewness: np.ndarray) -> np.ndarray:
-    """Take standard Normal values to shifted lognormal ones, with the same mean and variance."""
-    variation = 2 * np.sinh(np.arcsinh(skewness.clip(-_MAX_SKEWNESS, _MAX_SKEWNESS) / 2) / 3)
-    variation = np.where(np.abs(variation) > 1e-4, variation, 1e-4)
-    sd = np.copysign(np.sqrt(np.log1p(variation**2)), variation)
-    return np.expm1(sd * z - sd**2 / 2) / variation
-
-
-def _normals(
-    rng: np.random.Generator, owners: np.ndarray, nodes: list[Node], skewed: bool
-) -> np.ndarray:
-    """Return (count, S) deviations. The fixed effects' Normal values have their exact moments."""
-    solver, size = nodes[0].rows.solver, len(owners)
-    first = rng.standard_normal((size, len(solver.fixed)))
-    if 10 * first.shape[1] < size:
-        first = np.linalg.qr(np.column_stack([np.ones(size), first]))[0][:, 1:] * np.sqrt(size)
-    found = np.empty((solver.count, size))
-    for k, node in enumerate(nodes):
-        own = np.flatnonzero(owners == k)
-        for block in draw_blocks(len(own), solver.count // 4 + 1):
-            z = rng.standard_normal((len(at := own[block]), solver.count))
-            z[:, solver.dense.crossed : solver.width - 1] = first[at]
-            found[:, at] = node.deviations(z, skewed).T
-    return found
-
-
-@np.errstate(all="ignore")
-def draw(nodes: list[Node], checked: Checked, cells: Cells, rng: np.random.Generator) -> Drawn:
-    owners, size = cells.owners, len(cells.owners)
-    means = np.array([node.conditional.means[0] for node in nodes])
-    chosen, deviations, log_factor, ess, error = np.arange(size), None, 0.0, float(size), None
-    skewness = checked.skewness
-    if checked.weights.size:
-        weighed = _weighed(nodes, checked, cells, means, rng)
-        if weighed.ess > _MIN_ESS * size:
-            error = weighed.shift
-            log_factor = weighed.log_mean if isinstance(checked.at, slice) else 0.0
-            if skewness > _SKEWED or weighed.shift > _SHIFTED:
-                chosen = weighted_sample.resample(weighed.weights, size, rng)
-                deviations, ess, skewness = weighed.deviations[:, chosen], weighed.ess, 0.0
-                error, owners = ess**-0.5, owners[chosen]
-                for k in np.unique(owners):
-                    own = np.flatnonzero(owners == k)
-                    deviations[:, own] = nodes[k].moved(deviations[:, own].T, checked, rng).T
-                    chosen[own] = np.resize(
-                        rng.permutation(np.flatnonzero(cells.owners == k)), len(own)
-                    )
-    phi = _normals(rng, owners, nodes, skewed=True) if deviations is None else deviations
-    within, slopes = cells.shifts(means)
-    for at in draw_blocks(len(phi), size):
-        phi[at] += means[owners, at].T + slopes[:, at].T @ within[chosen].T
-    return Drawn(phi, chosen, log_factor, ess, error, skewness)
-
-
-class _Weighed(NamedTuple):
-    deviations: np.ndarray  # (count, S)
-    weights: np.ndarray
-    log_mean: float
-    ess: float
-    shift: float  # the largest change in a mean or an sd that is not chance, in sds
-
-
-def _weighed(
-    nodes: list[Node], checked: Checked, cells: Cells, means: np.ndarray, rng: np.random.Generator
-) -> _Weighed:
-    solver, owners = nodes[0].rows.solver, cells.owners
-    deviations, log_weights = _normals(rng, owners, nodes, skewed=False), np.empty(len(owners))
-    for k, node in enumerate(nodes):
-        own = np.flatnonzero(owners == k)
-        log_weights[own] = node.log_weights(
-            solver.predictors(deviations[:, own].T, checked.at), checked
+        for _ in range(_MAX_ROUNDS):
+            before = deviations[:p].T + means[owners, :p]
+            for k, own in members.items():
+                deviations[:, own] = self._moved(self.nodes[k], deviations[:, own].T).T
+            after = deviations[:p].T + means[owners, :p]
+            if not (
+                drift := _beyond_chance((_moments(after, after) - _moments(before, after)) / size)
+            ):
+                break
+        return Drawn(
+            deviations, chosen, log_factor, ess, float(np.hypot(ess**-0.5, 2 * drift)), 0.0
         )
-    weights = np.exp(pareto.smooth(log_weights)[0])
-    p = len(solver.fixed)
-    z = np.hstack([deviations[:p].T + means[owners, :p], cells.places])
-    z = (z - z.mean(axis=0)) / z.std(axis=0)
-    moments, excess = np.hstack([z, (z * z - 1) / 2]), weights - 1 / len(weights)
-    shifts = np.abs(excess @ moments) - 3 * np.sqrt(excess**2 @ moments**2)
-    log_mean = float(logsumexp(log_weights) - np.log(len(weights)))
-    ess = weighted_sample.effective_size(weights)
-    return _Weighed(deviations, weights, log_mean, ess, float(shifts.max(initial=0)))
+
+    def _moved(self, node: Node, deviations: np.ndarray) -> np.ndarray:
+        """Take some steps, each on an ellipse whose scale is drawn as the Student-t's mixture."""
+        solver, rng, size, p = node.rows.solver, self.rng, len(deviations), self._p
+        state = self._reduced(node, deviations)
+        current = self._log_weights(node, state)
+        for _ in range(_MOVES):
+            z = rng.standard_normal(deviations.shape)
+            scales = (self._df + (state[:, :p] ** 2).sum(axis=1)) / rng.chisquare(
+                self._df + p, size
+            )
+            z[:, solver.dense.crossed : solver.width - 1] *= np.sqrt(scales)[:, None]
+            other = node.deviations(z)
+            across, floor = self._reduced(node, other), current + np.log(rng.random(size))
+            angle = rng.uniform(0, 2 * np.pi, size)
+            low, high, own = angle - 2 * np.pi, angle.copy(), np.arange(size)
+            for _ in range(_MAX_SHRINKS):
+                tried = state[own] * np.cos(angle[own, None]) + across[own] * np.sin(
+                    angle[own, None]
+                )
+                inside = (found := self._log_weights(node, tried)) > floor[own]
+                state[own[inside]], current[own[inside]] = tried[inside], found[inside]
+                if not (own := own[~inside]).size:
+                    break
+                low[own] = np.where(angle[own] < 0, angle[own], low[own])
+                high[own] = np.where(angle[own] < 0, high[own], angle[own])
+                angle[own] = rng.uniform(low[own], high[own])
+            angle[own] = 0
+            deviations = deviations * np.cos(angle[:, None]) + other * np.sin(angle[:, None])
+        return deviations
+
+
+def _moments(values: np.ndarray, reference: np.ndarray) -> np.ndarray:
+    """Return terms whose means are the changes from the reference's means and sds, in sds."""
+    z = (values - reference.mean(axis=0)) / reference.std(axis=0)
+    return np.hstack([z, (z * z - 1) / 2])
+
+
+def _beyond_chance(terms: np.ndarray) -> float:
+    """Return by how much any column's sum exceeds three of its standard errors."""
+    excess = np.abs(terms.sum(axis=0)) - 3 * np.linalg.norm(terms, axis=0)
+    return float(excess.max(initial=0))

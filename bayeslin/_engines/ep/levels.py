@@ -1,9 +1,9 @@
-"""Correct EP for the rows that share a level's random effect.
+"""Correct EP for the rows that share a level's random effects.
 
 EP matches each row's marginal apart from the others'. In a small cluster with a large effect, such
 as a patient whose answers are all "no", the rows' errors add up. So the rows of each level of the
-finest grouping are written as one shared Normal factor plus independent remainders, and their
-likelihoods are integrated together over that factor.
+finest grouping are written as shared Normal factors, one for each effect, plus independent
+remainders, and their likelihoods are integrated together over those factors.
 """
 
 from collections.abc import Iterator
@@ -11,17 +11,32 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bayeslin._engines.ep.sites import BLOCK_CELLS, MIN_SD, RowLikelihoods, Sites
-from bayeslin._numerics.gauss_hermite import rule, rule_for
+from bayeslin._engines.ep.sites import MIN_SD, RowLikelihoods, Sites
+from bayeslin._numerics.gauss_hermite import count_for, product, rule
 
-_MAX_POINTS = 121  # resolves a logistic under an sd of 6
+# Along each of one, two or three factors. The first resolves a logistic under an sd of 6.
+MAX_POINTS = (121, 31, 9)
 _SCALINGS = (0.1, 3.0)  # of a level's weights
+_BLOCK_CELLS = 1 << 11  # nodes times rows under one factor, so that the grid stays in cache
 
 
 class Corrected(NamedTuple):
     sites: Sites
     log_factor: np.ndarray  # (K,): the marginal likelihood over that of the new sites
-    skewness: np.ndarray  # (K, levels), of the shared factor
+    skewness: np.ndarray  # (K, levels), of the first factor
+
+
+class _Levels(NamedTuple):
+    """The rows of some whole levels, in order."""
+
+    at: np.ndarray
+    starts: np.ndarray
+
+    def sums(self, values: np.ndarray) -> np.ndarray:
+        return np.add.reduceat(values, self.starts, axis=-1)
+
+    def spread(self, values: np.ndarray) -> np.ndarray:
+        return np.repeat(values, np.diff(self.starts, append=len(self.at)), axis=-1)
 
 
 class LevelCorrection:
@@ -29,13 +44,14 @@ class LevelCorrection:
         self._rows, self._effects = rows, rows.solver.nested_levels[0].effects
         self._order = np.argsort(rows.codes, kind="stable")
         self._starts = np.flatnonzero(np.diff(rows.codes[self._order], prepend=-1))
+        self.factors = min(self._effects.q, len(MAX_POINTS))
 
-    def _blocks(self, nodes: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        """Yield the rows of some whole levels, and where each level starts among them."""
-        cuts = np.flatnonzero(np.diff(self._starts // max(BLOCK_CELLS // nodes // 4, 1))) + 1
+    def _blocks(self, nodes: int) -> Iterator[_Levels]:
+        size = max(_BLOCK_CELLS // nodes // (1 if self.factors == 1 else 8), 1)
+        cuts = np.flatnonzero(np.diff(self._starts // size)) + 1
         stops = [*self._starts[cuts], self._rows.n]
         for starts, stop in zip(np.split(self._starts, cuts), stops, strict=True):
-            yield self._order[starts[0] : stop], starts - starts[0]
+            yield _Levels(self._order[starts[0] : stop], starts - starts[0])
 
     def __call__(
         self,
@@ -43,65 +59,77 @@ class LevelCorrection:
         sites: Sites,
         means: np.ndarray,
         sds: np.ndarray,
-        with_sum: np.ndarray,
+        with_sums: np.ndarray,
     ) -> Corrected:
-        """``with_sum`` is `Solved.with_level_sum`."""
+        """``with_sums`` is `Solved.with_level_sums`."""
         weights, shifts = np.empty((2, *means.shape))
         total, skewness = np.zeros(len(hyper)), np.zeros((len(hyper), self._effects.levels))
-        for at, starts in self._blocks(len(hyper)):
-            own = np.s_[:, at]
-            found = self._block(
-                hyper, at, starts, sites.at(own), means[own], sds[own], with_sum[own]
-            )
+        for levels in self._blocks(len(hyper)):
+            own = np.s_[..., levels.at]
+            loadings = self._loadings(levels, sites.weights[own], with_sums[own])
+            found = self._corrected(hyper, levels, sites.at(own), means[own], sds[own], loadings)
             (weights[own], shifts[own]), total = found.sites, total + found.log_factor
-            skewness[:, self._rows.codes[at[starts]]] = found.skewness
+            skewness[:, self._rows.codes[levels.at[levels.starts]]] = found.skewness
         return Corrected(Sites(weights, shifts), total, skewness)
 
-    def _block(
+    def _loadings(self, levels: _Levels, weights: np.ndarray, with_sums: np.ndarray) -> np.ndarray:
+        """Return (factors, K, rows) covariances with the sums, made orthonormal by Gram-Schmidt."""
+        found: list[np.ndarray] = []
+        for e in range(self.factors):
+            terms, left = weights * self._effects.values[e, levels.at], with_sums[:, e]
+            whole = levels.sums(terms * left)
+            for earlier in found:
+                left = left - earlier * levels.spread(levels.sums(terms * earlier))
+            variance = levels.sums(terms * left)
+            # A level with fewer distinct rows than effects has fewer factors.
+            found.append(
+                left * levels.spread(np.where(variance > 1e-8 * whole, variance, np.inf) ** -0.5)
+            )
+        return np.nan_to_num(np.array(found))
+
+    def _corrected(
         self,
         hyper: np.ndarray,
-        at: np.ndarray,
-        starts: np.ndarray,
+        levels: _Levels,
         sites: Sites,
         means: np.ndarray,
         sds: np.ndarray,
-        with_sum: np.ndarray,
+        loadings: np.ndarray,
     ) -> Corrected:
-        sizes, resolution = np.diff(starts, append=len(at)), self._rows.resolution(hyper)
-
-        def by_level(values: np.ndarray) -> np.ndarray:
-            return np.add.reduceat(values, starts, axis=-1)
-
-        def by_row(values: np.ndarray) -> np.ndarray:
-            return np.repeat(values, sizes, axis=-1)
-
-        variance = by_level(sites.weights * self._effects.values[0, at] * with_sum)
-        loadings = (with_sum / by_row(np.sqrt(np.maximum(variance, 1e-300)))).clip(-sds, sds)
-        rest = np.sqrt(np.maximum(sds**2 - loadings**2, (100 * MIN_SD * resolution) ** 2))
-        z, w = rule_for(1.3 * np.nanmax(np.abs(loadings) / resolution, initial=0), 7, _MAX_POINTS)
+        resolution, most = self._rows.resolution(hyper), MAX_POINTS[self.factors - 1]
+        rest = np.sqrt(
+            np.maximum(sds**2 - (loadings**2).sum(axis=0), (100 * MIN_SD * resolution) ** 2)
+        )
+        z, w = product(
+            *(count_for(1.3 * np.abs(each / resolution).max(), 7, most) for each in loadings)
+        )
         x, u = rule(int(min(2 + 3 * np.nanmax(rest / resolution, initial=0), 9)))
-        delta = np.multiply.outer(x, rest)[:, None] + (np.multiply.outer(z, loadings) + means)
-        ratio = self._rows.log_likelihood(hyper, delta, at)
+        delta = np.multiply.outer(x, rest)[:, None] + (np.tensordot(z.T, loadings, 1) + means)
+        ratio = self._rows.log_likelihood(hyper, delta, levels.at)
         ratio -= sites.log(delta)
         ratio -= (top := ratio.max(axis=0))
         inner, tilt = np.tensordot(np.array([u, u * x]), np.exp(ratio, out=ratio), 1)
-        posterior = by_level(top + np.log(inner))
+        posterior = levels.sums(top + np.log(inner))
         posterior = np.exp(posterior - (top := posterior.max(axis=0))) * w[:, None, None]
         posterior /= (total := posterior.sum(axis=0))
-        mean, second, third = np.tensordot(z ** np.arange(1, 4)[:, None], posterior, 1)
-        spread = np.maximum(second - mean**2, 1e-2)
-        skewness = (third - mean * (3 * spread + mean**2)) / spread**1.5
+        mean, second, third = np.tensordot(np.array([z, z * z, z**3]), posterior, 1)
+        variances = np.maximum(second - mean**2, 1e-2)
+        skewness = ((third - mean * (3 * variances + mean**2)) / variances**1.5)[0]
 
-        # Scale the level's weights to give the factor its variance, and shift them for the means.
-        information = np.maximum(by_level(sites.weights * loadings**2), 1e-12)
-        scaling = (1 + (1 / spread - 1) / information).clip(*_SCALINGS) - 1
-        more, precision = by_row(scaling) * sites.weights, 1 + scaling * information
-        gradient = (by_row(posterior) * tilt / inner).sum(axis=0) / rest
-        missed = (mean - by_level(loadings * gradient)) / information
-        gradient += by_row(missed) * sites.weights * loadings
-        change = Sites.through(means, gradient + more * loadings * by_row(mean), more)
+        # Scale the level's weights for the factors' variances, and shift them for the means.
+        information = levels.sums(sites.weights * loadings[:, None] * loadings)
+        scaling = (1 / variances - 1).sum(axis=0) / np.maximum(information.trace(), 1e-12)
+        scaling = (1 + scaling).clip(*_SCALINGS) - 1
+        more = levels.spread(scaling) * sites.weights
+        gradient = (levels.spread(posterior) * tilt / inner).sum(axis=0) / rest
+        mean = levels.sums(loadings * gradient)  # the same, by Stein's lemma
+        moved = (loadings * levels.spread(mean)).sum(axis=0)
+        change = Sites.through(means, gradient + more * moved, more)
         # What the new sites take over from the correction, under the same factor model.
-        taken = (mean**2 * precision - np.log(precision)).sum(axis=1) / 2
-        taken += (rest**2 * (gradient**2 - more) / 2 + change.log(means)).sum(axis=1)
+        precision = np.moveaxis(scaling * information, (0, 1), (2, 3)) + np.eye(len(z))
+        taken = ((mean**2).sum(axis=0) - np.linalg.slogdet(precision)[1]).sum(axis=1) / 2
+        taken += ((more * moved**2 + rest**2 * (gradient**2 - more)) / 2 + change.log(means)).sum(
+            axis=1
+        )
         new = Sites(sites.weights + change.weights, sites.shifts + change.shifts)
         return Corrected(new, (top + np.log(total)).sum(axis=1) - taken, skewness)

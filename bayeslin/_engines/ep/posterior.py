@@ -3,8 +3,9 @@
 import numpy as np
 
 from bayeslin._engines import collapsed
-from bayeslin._engines.ep.draws import Node, draw, nodes_at
-from bayeslin._engines.ep.nodes import Cells, cells_of
+from bayeslin._engines.ep.cells import Cells, cells_of
+from bayeslin._engines.ep.draws import Sampler
+from bayeslin._engines.ep.nodes import Node, nodes_at
 from bayeslin._engines.ep.propagate import TOLERANCE, Propagator
 from bayeslin._engines.settings import Settings
 from bayeslin._model import Problem
@@ -36,7 +37,7 @@ def attempt(propagator: Propagator, settings: Settings) -> tuple[IndependentDraw
     cells = cells_of(hypers, points, int(count))
     main = int((cells.means**2).sum(axis=1).argmin())
     nodes, checked = nodes_at(propagator, hypers.bound(cells.centres)[0], main)
-    drawn = draw(nodes, checked, cells, rng)
+    drawn = Sampler(nodes, checked, cells, rng).draw()
     if not np.isfinite(drawn.phi).all():
         raise ValueError(
             "Expectation propagation did not converge, as when a prior is far wider than the data "

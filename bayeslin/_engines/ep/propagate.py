@@ -24,7 +24,7 @@ class Propagated(NamedTuple):
     sites: Sites
     means: np.ndarray  # (K, n), of the solver's δ
     sds: np.ndarray
-    with_sum: np.ndarray  # `Solved.with_level_sum`, if there are groups
+    with_sums: np.ndarray  # `Solved.with_level_sums`, if there are groups
     log_likelihood: np.ndarray  # (K,), with the coefficients integrated out
     converged: np.ndarray
 
@@ -56,7 +56,8 @@ class Propagator:
     @property
     def cost(self) -> float:
         """Roughly the seconds that a node takes."""
-        return 5 * self.solver.cost + 1e-6 * self.rows.n
+        factors = self._correction.factors if self._correction else 0
+        return 5 * self.solver.cost + 3e-7 * self.rows.n * 4**factors
 
     def batches(self, hyper: np.ndarray) -> list[np.ndarray]:
         return np.array_split(
@@ -102,10 +103,8 @@ class Propagator:
         count, resolution = len(hyper), self.rows.resolution(hyper)
         solved = self.solver.solve(hyper, *sites)
         means, sds, totals = solved.means, _sds(solved, resolution), solved.log_total
-        with_sum, found = (
-            np.zeros(means.shape if self._correction else count),
-            np.full(count, np.nan),
-        )
+        effects = self.solver.nested_levels[0].effects.q if self._correction else 0
+        with_sums, found = np.zeros((count, effects, self.rows.n)), np.full(count, np.nan)
         damping, last, signed = np.ones(count), np.full(count, np.inf), np.ones(count)
         converged, active = np.zeros(count, bool), np.isfinite(totals)
         for _ in range(_MAX_SWEEPS):
@@ -131,8 +130,8 @@ class Propagator:
             means[kept], sds[kept] = solved.means[taken], new_sd[taken]
             sites.weights[kept], sites.shifts[kept] = new.at(taken)
             if self._correction:
-                with_sum[kept] = solved.with_level_sum[taken]
-        return Propagated(sites, means, sds, with_sum, found, converged)
+                with_sums[kept] = solved.with_level_sums[taken]
+        return Propagated(sites, means, sds, with_sums, found, converged)
 
 
 def _sds(solved: Solved, resolution: np.ndarray) -> np.ndarray:
