@@ -364,5 +364,6 @@ def test_the_numpyro_model_has_the_same_density_after_saving(name, tmp_path):
         for each in (fit, bl.load(tmp_path / "fit.nc"))
     )
     assert_allclose(before["value"], np.log(DATA["y"]), rtol=1e-5)
-    assert np.isfinite(density := before["fn"].log_prob(before["value"])).all()
+    density = before["fn"].log_prob(before["value"])
+    assert np.isfinite(density).all()
     assert_allclose(after["fn"].log_prob(after["value"]), density, rtol=1e-5)
