@@ -203,7 +203,8 @@ def assert_agree(found, expected, tolerance):
     ours = dict(estimates(found))
     for key, theirs in estimates(expected):
         # MAP has no sd for a hyperparameter or an R², and the tolerance is then absolute.
-        errors = (ours[key] - theirs).abs().div(theirs["sd"].fillna(1), axis=0)
+        # Where a variance component's mode is 0, its coefficients and their sds are rounding error.
+        errors = (ours[key] - theirs).abs().div(theirs["sd"].fillna(1) + 1e-8, axis=0)
         assert errors.max(axis=None) < tolerance, key
     for key in found.keys() & expected.keys() & {"loo", "loo by"}:
         assert (

@@ -354,8 +354,9 @@ def _prior(fitted: Fitted, rows: Rows, residuals: Residuals, suggest: Suggestion
             text = f"The prior on `{name}`{f', {prior},' if prior else ''} conflicts with the data."
         stated = [k for k in _PRIORS if getattr(fitted.options, k) is not None]
         stated = [k for k in stated if k != "sigma" or not problem.sigma_known]
-        defaults = dict.fromkeys([k for k in stated if k in _options_on(name)] or stated, "None")
-        refit = suggest.refit(**(defaults or {"prior": "bl.Flat()"}))
+        blamed = [k for k in stated if k in _options_on(name)] or stated
+        changes: dict[str, Any] = dict.fromkeys(blamed, "None") or {"prior": "bl.Flat()"}
+        refit = suggest.refit(**changes)
         return Finding(f"{text} {evidence}{' ' * bool(evidence)}Check the units.", refit)
     return Finding("The data do not contradict the priors.", ok=True)
 

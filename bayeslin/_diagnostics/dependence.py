@@ -122,7 +122,8 @@ class Dependence:
             yield Series(clock.name, rows.noise.steps, clock.by, rows.noise.series)
             return
         n, ordered = len(rows.y), not _monotone(rows.y)  # rows sorted by y are not a series
-        groupings = {None: np.zeros(n, int), **self._labels}
+        groupings: dict[str | None, np.ndarray] = {None: np.zeros(n, int)}
+        groupings.update(self._labels.items())
         # A time must not repeat within a series, which is a level or all the rows.
         timed = (
             Series(name, x, by, codes, dates, made)

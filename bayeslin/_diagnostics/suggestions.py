@@ -178,7 +178,7 @@ class Suggestions:
         kept = [t for t in own if t not in replaced and not (series and re.match(r"ar\s*\(", t))]
         return f"~ {' + '.join(dict.fromkeys([*kept, *terms]))}"
 
-    def estimated_sigma(self) -> dict[str, str]:
+    def estimated_sigma(self) -> dict[str, Any]:
         """Return the options that keep only the ratios of known sds."""
         roles = self._fitted.dataset.roles
         if roles.sigma is None:
@@ -230,7 +230,7 @@ class Suggestions:
             gain, fitted = by_bins(codes)
             yield gain, name, self.category(name), fitted
         numbers = {name: (quoted(name), x) for name, x in self.numbers.items()}
-        for name in (n for n in (roles.sigma, roles.weights) if n in self.table):
+        for name in (str(n) for n in (roles.sigma, roles.weights) if n in self.table):
             if (x := as_numbers(name, self.table[name])).min() < x.max():
                 numbers[f"log({name})"] = f"log({quoted(name)})", np.log(x)
         for name, (label, x) in numbers.items():
