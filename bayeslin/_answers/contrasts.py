@@ -9,11 +9,18 @@ import numpy as np
 import pandas as pd
 
 from bayeslin._answers.queries import as_table, counted_rows, label_columns, query_of
+from bayeslin._answers.response_averages import Averager
 from bayeslin._engines.fitted import Fitted
 from bayeslin._io.sources import Source
+from bayeslin._likelihoods.links import Link
 from bayeslin._sufficient import NewRows
+from bayeslin._warnings import silenced
 
 _ROUNDING = 1e-9  # relative: above the rounding error of a sum over many rows
+_NO_COUNTS = (
+    "The fit's counts were an array, so these rows have none, and the answer depends on them. "
+    "Pass `counts=`, or `counts=1` to weigh the rows equally."
+)
 
 Counted = Iterable[tuple[NewRows, np.ndarray]]
 
@@ -45,10 +52,13 @@ def check_counts(fitted: Fitted, rows: Any, change: Any, shift: np.ndarray) -> N
     if (
         moved > 1e-8 * posterior.variance_of(rows) + (_ROUNDING * fitted.problem.spread[-1]) ** 2
     ).any():
-        raise ValueError(
-            "The fit's counts were an array, so these rows have none, and the answer depends on "
-            "them. Pass `counts=`, or `counts=1` to weigh the rows equally."
-        )
+        raise ValueError(_NO_COUNTS)
+
+
+def check_same_draws(draws: np.ndarray, reweighted: np.ndarray) -> None:
+    """Refuse answers whose draws other counts would change."""
+    if not np.allclose(draws, reweighted, rtol=1e-6, atol=0):
+        raise ValueError(_NO_COUNTS)
 
 
 def contrast(
@@ -62,20 +72,32 @@ def contrast(
     design = fitted.dataset.design
     sides = [list(t) if isinstance(t, Iterator) else as_table(design, t) for t in tables]
 
-    def difference(kept: Any, arbitrary: bool = False) -> Average:
-        found = []
-        for rows, times, name in zip(sides, counts, ("rows_a", "rows_b"), strict=True):
+    def counted(kept: Any, arbitrary: bool) -> Iterator[Counted]:
+        for rows, times in zip(sides, counts, strict=True):
             blocks = counted_rows(fitted, rows, times, kept)
             if arbitrary and times is None:
                 rng = np.random.default_rng(0)  # the same for both, which may be the same rows
                 blocks = ((block, n * rng.uniform(0.1, 1, len(n))) for block, n in blocks)
-            found.append(average(fitted, blocks, name))
-        return found[0].less(found[1])
+            yield blocks
+
+    def difference(kept: Any, arbitrary: bool = False) -> Average:
+        both = zip(counted(kept, arbitrary), ("rows_a", "rows_b"), strict=True)
+        first, second = (average(fitted, blocks, name) for blocks, name in both)
+        return first.less(second)
 
     if groups is None and design.groupings:
         groups = _default_groups(fitted, sides, difference)
     change = difference(groups)
-    if fitted.dataset.roles.counts is True and any(each is None for each in counts):
+    uncounted = fitted.dataset.roles.counts is True and any(each is None for each in counts)
+    if not fitted.is_linear:
+        averager = Averager(fitted)
+        with silenced():  # the rows have had their warnings
+            draws = _response_difference(fitted, averager, counted(groups, False))
+            if uncounted:
+                reweighted = _response_difference(fitted, averager, counted(groups, True))
+                check_same_draws(draws, reweighted)
+        return averager.table(draws, prob, Link(), threshold).iloc[0].rename(None)
+    if uncounted:
         other = difference(groups, arbitrary=True)
         row, moved = (fitted.problem.padded(r[None]) for r in (change.row, other.row - change.row))
         check_counts(fitted, row, moved, np.array([other.offset - change.offset]))
@@ -85,6 +107,15 @@ def contrast(
         extra[:, problem.hypers.places[covariance]] += covariance.shares(multipliers[None])
     row, offset = problem.padded(change.row[None]), np.array([change.offset])
     return summarise(fitted, row, offset, prob, threshold, extra).iloc[0].rename(None)
+
+
+def _response_difference(fitted: Fitted, averager: Averager, sides: Iterable[Counted]) -> Any:
+    totals, sizes = averager.zeros(2), np.zeros(2)
+    for side, blocks in enumerate(sides):
+        for block, counts in blocks:
+            averager.add(totals, [(query_of(fitted, block), 1.0)], side, counts.astype(float))
+            sizes[side] += counts.sum()
+    return totals / sizes @ [[1], [-1]]
 
 
 def _default_groups(fitted: Fitted, sides: list[Any], difference: Any) -> list[str]:

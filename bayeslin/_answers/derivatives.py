@@ -18,6 +18,7 @@ from bayeslin._warnings import silenced
 
 _TOLERANCE = 1e-4  # between the differences over one step and two; the result's error is its square
 _SHRINK, _MAX_ROUNDS = 16, 9  # together they take a step down by ten orders of magnitude
+_TANGENT_STEP = 1e-3  # in a column's sds; the error is about its square
 _MAX_RETREATS = 40  # from the edge of a function's domain, which a row may be very near
 
 
@@ -26,6 +27,28 @@ def derivative(
 ) -> tuple[Any, np.ndarray]:
     """Return the rows that take phi to the slope, and the offset's slope. Labels stay fixed."""
     stencil = _Stencil(fitted, design, frame, encoded, name)
+    return stencil.linear(_slopes(fitted, stencil), slice(None))
+
+
+def along_tangent(
+    fitted: Fitted, design: Design, frame: pd.DataFrame, encoded: Encoded, name: str
+) -> list[tuple[Encoded, np.ndarray]]:
+    """Return the rows a step either way along their tangents, with central-difference weights."""
+    stencil = _Stencil(fitted, design, frame, encoded, name)
+    slopes, found = _slopes(fitted, stencil), []
+    size = np.abs(slopes / stencil.scales).max(axis=1)
+    for sign in (1, -1):
+        step = sign * _TANGENT_STEP / np.where(size > 0, size, 1)
+        x, offset, values = stencil.split(slopes * step[:, None])
+        pairs = zip(encoded.groups, values, strict=True)
+        groups = tuple(replace(each, values=each.values + own) for each, own in pairs)
+        offset = offset if encoded.offset is None else offset + encoded.offset
+        found.append((replace(encoded, x=encoded.x + x, offset=offset, groups=groups), 0.5 / step))
+    return found
+
+
+def _slopes(fitted: Fitted, stencil: "_Stencil") -> np.ndarray:
+    frame, name = stencil.frame, stencil.name
     x, span = stencil.x, stencil.variable.high - stencil.variable.low or 1.0
     step = np.clip(1e-8 * np.abs(x), 1e-6 * span, 1e-3 * span)
     least = np.minimum(step, 1e-10 * np.abs(x))  # below this, rounding takes over
@@ -52,7 +75,7 @@ def derivative(
                 f"The curve jumps at {name} = {frame[name].iloc[rough[jumps.argmax()]]}, so it has "
                 "no slope there. Choose other values with `at`, or use `differences`."
             )
-    return stencil.linear(slopes, slice(None))
+    return slopes
 
 
 class _Stencil:
@@ -98,12 +121,16 @@ class _Stencil:
 
     def linear(self, changes: np.ndarray, at: Any) -> tuple[Any, np.ndarray]:
         """Take changes in these rows' columns to rows over phi, and the changes in the offset."""
-        widths = [self.design.width, 1, *(members.values.shape[1] for members in self.groups)]
-        x, offset, *values = np.hsplit(changes, np.cumsum(widths)[:-1])
+        x, offset, values = self.split(changes)
         groups = [replace(each[at], values=v) for each, v in zip(self.groups, values, strict=True)]
         # Centres and the intercept's column cancel in a change.
         frames = tuple(frame._replace(centre=0 * frame.centre) for frame in self.where.frames)
         where = replace(self.where, centre=0 * self.where.centre, frames=frames)
         parts = where.parted(x, groups)
         parts.own[:, : where.intercept] = 0
-        return where.joined(parts), offset[:, 0]
+        return where.joined(parts), offset
+
+    def split(self, columns: np.ndarray) -> tuple[np.ndarray, np.ndarray, list[np.ndarray]]:
+        widths = [self.design.width, 1, *(members.values.shape[1] for members in self.groups)]
+        x, offset, *values = np.hsplit(columns, np.cumsum(widths)[:-1])
+        return x, offset[:, 0], values

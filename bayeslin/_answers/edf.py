@@ -55,9 +55,10 @@ def _nodes(fitted: Fitted) -> Iterator[_Nodes]:
         variances = (posterior.conditional.own_root**2).sum(axis=2)
         yield posterior.node_weights, posterior.node_values, variances
     elif posterior.is_point:
-        yield np.ones(1), posterior.sample(rng, 1)[1], posterior.covariance().diagonal()[None]
+        variances = posterior.variance_of(problem.padded(np.eye(problem.size)))
+        yield np.ones(1), posterior.sample_hyper(rng, 1), variances[None]
     elif isinstance(posterior, Draws) and (
-        collapsed.obstacle(problem) or not problem.noise.constant
+        not problem.noise.additive or collapsed.obstacle(problem) or not problem.noise.constant
     ):
         yield _from_draws(problem, *posterior.pooled)
     else:

@@ -71,7 +71,7 @@ def linear_predictor(
 
 
 def _median(likelihood: Likelihood) -> Quantity:
-    """Under a log link, a continuous response is exp(eta) times noise whose median is found once."""
+    """Under a log link, a continuous response is exp(eta) times a noise of its own."""
     if likelihood.discrete or not isinstance(likelihood.link, Log):
         raise ValueError(
             f"`predict_response` gives a median, which is not available for this "
@@ -174,6 +174,16 @@ def to_mean(fitted: Fitted, eta: np.ndarray, hyper: np.ndarray, members: np.ndar
     draws = ResponseDraws(fitted)
     for at in blocks(eta.shape[1], len(eta)):
         eta[:, at] = draws.averaged(draws.likelihood.mean, eta[:, at], members[at], hyper)
+
+
+@np.errstate(all="ignore")
+def log_likelihood(fitted: Fitted, rows: Rows, eta: np.ndarray, hyper: np.ndarray) -> np.ndarray:
+    """Take (S, n) draws of the linear predictor to each row's log likelihood."""
+    problem, found = fitted.problem, np.empty(eta.shape)
+    for at in blocks(*eta.shape):
+        values = problem.likelihood_values(hyper[at]) | rows.auxiliary
+        found[at] = problem.noise.log_likelihood(rows.y, eta[at], values)
+    return found
 
 
 def score(fitted: Fitted, rows: Rows, prob: float) -> np.ndarray:

@@ -31,6 +31,12 @@ class _Solution(NamedTuple):
 def inverse_predict(
     fitted: Fitted, y: Any, solve_for: str, bounds: Any, at: Any, prob: float, **roles: Any
 ) -> pd.Series:
+    if not (likelihood := fitted.problem.noise).additive:
+        raise ValueError(
+            "`inverse_predict` is for readings with additive noise and no censoring, which this "
+            f"{likelihood.title} fit lacks. For the value at which the mean reaches a level, such "
+            "as a median effective dose, solve for it in each of `fit.draws()`."
+        )
     variable = _variable(fitted, solve_for)
     readings, fixed = _readings(y), _fixed_values(fitted, solve_for, at)
     low, high = _bounds(variable, bounds)

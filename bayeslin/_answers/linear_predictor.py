@@ -29,8 +29,8 @@ _MAX_SKEWNESS = 0.6  # the expansion's next term is then about 0.05 sd at a 95% 
 # A linear predictor's skewness is at most about its sd, in the likelihood's resolution.
 _NORMAL_SD = 0.1
 _MAX_TENSOR = 48  # columns; beyond that, third moments cost more than the draws do
-# Relative sds of hyperparameters: below these, one node is enough, and then second moments are.
-_NEGLIGIBLE, _QUADRATIC = 0.03, 0.1
+# Relative sds of hyperparameters, beyond which their third and then their fifth moments matter.
+_NEGLIGIBLE, _WIDE = 0.03, 0.1
 
 
 class HyperRule(NamedTuple):
@@ -71,7 +71,8 @@ class Predictor:
             spread = float((own.std(axis=0) / np.abs(own).mean(axis=0)).max())
             moments = [np.ones(draws.size), *z.T]
             moments += [a * b for a, b in combinations_with_replacement(z.T, 2)]
-            moments += [each**k for each in z.T for k in range(3, 7 if spread > _QUADRATIC else 0)]
+            degree = 6 if spread > _WIDE or not self.many else 4 if spread > _NEGLIGIBLE else 2
+            moments += [each**k for each in z.T for k in range(3, degree + 1)]
             matrix = np.array(moments) / np.linalg.norm(moments, axis=1)[:, None]
             weights = nnls(matrix, matrix.mean(axis=1), maxiter=50 * draws.size)[0]
             kept = weights > 0

@@ -8,8 +8,9 @@ import numpy as np
 import pandas as pd
 from scipy.sparse import csr_array
 
-from bayeslin._answers.contrasts import check_counts, summarise
-from bayeslin._answers.derivatives import derivative
+from bayeslin._answers.contrasts import check_counts, check_same_draws, check_threshold, summarise
+from bayeslin._answers.derivatives import along_tangent, derivative
+from bayeslin._answers.queries import at_typical, query_of
 from bayeslin._answers.reference_grid import (
     Question,
     ReferenceGrid,
@@ -17,14 +18,20 @@ from bayeslin._answers.reference_grid import (
     labels_of,
     reference_grid,
 )
+from bayeslin._answers.response_averages import Averager
+from bayeslin._answers.response_draws import blocks
 from bayeslin._engines.fitted import Fitted
+from bayeslin._likelihoods.links import Link, Log, Logit
 from bayeslin._model.propriety import undetermined
+from bayeslin._sufficient import NewRows
 from bayeslin._terms import Design
 from bayeslin._terms.design import Encoded
 from bayeslin._terms.values import label_of
-from bayeslin._warnings import warn
+from bayeslin._warnings import silenced, warn
 
 _MAX_PAIRS = 500_000  # those of 1,000 levels
+# By `kind`: the scale on which two means are subtracted, and what takes the result back.
+_KINDS = {"difference": (Link(), Link()), "ratio": (Log(), Log()), "odds_ratio": (Logit(), Log())}
 
 
 class Linear(NamedTuple):
@@ -43,14 +50,19 @@ class _Estimability(NamedTuple):
 
 def means(fitted: Fitted, asked: Question, prob: float) -> tuple[pd.DataFrame, ReferenceGrid]:
     grid = reference_grid(fitted, asked, vary=True)
+    if not fitted.is_linear:
+        averager, found = _response_draws(fitted, asked, grid)
+        return averager.table(found, prob, averager.draws.link).set_axis(grid.index), grid
     found, estimability = _answer(fitted, asked, grid, partial(_curve, fitted, grid.design))
     found = found._replace(offset=found.offset + fitted.problem.coordinates.level)
     return _table(fitted, found, grid.index, estimability, prob), grid
 
 
 def differences(
-    fitted: Fitted, asked: Question, threshold: float, prob: float, against: Any = None
+    fitted: Fitted, asked: Question, threshold: Any, prob: float, against: Any, kind: str
 ) -> pd.DataFrame:
+    scale, back = _scales(fitted, kind)
+    threshold = float(back.inverse(0.0)) if threshold is None else check_threshold(threshold)
     grid = reference_grid(fitted, asked, vary=True)
     labels = np.array([label_of(value) for value in grid.settings[asked.variable]], object)
     count, total = len(labels), len(grid.index)
@@ -63,10 +75,36 @@ def differences(
     within = _pairs(asked.variable, labels.tolist(), against)
     a, b = (np.add.outer(np.arange(0, total, count), k).ravel() for k in within)
     index = grid.index[a].to_frame(index=False)
-    index[asked.variable] = labels[b % count] + " - " + labels[a % count]
+    sign = " - " if kind == "difference" else " / "
+    index[asked.variable] = labels[b % count] + sign + labels[a % count]
+    index = index.set_index(list(index)).index
+    if not fitted.is_linear:
+        averager, draws = _response_draws(fitted, asked, grid)
+        with np.errstate(all="ignore"):
+            draws = scale(draws)
+            pairs = (draws[:, b[at]] - draws[:, a[at]] for at in blocks(len(a), len(draws)))
+            tables = [averager.table(back.inverse(each), prob, back, threshold) for each in pairs]
+        return pd.concat(tables).set_axis(index)
     curve = partial(_curve, fitted, grid.design)
     found, estimability = _answer(fitted, asked, grid, curve, lambda means: means[b] - means[a])
-    return _table(fitted, found, index.set_index(list(index)).index, estimability, prob, threshold)
+    return _table(fitted, found, index, estimability, prob, threshold)
+
+
+def _scales(fitted: Fitted, kind: Any) -> tuple[Link, Link]:
+    if not isinstance(kind, str) or kind not in _KINDS:
+        raise ValueError(f"`kind` must be one of {list(_KINDS)}; found {kind!r}.")
+    likelihood = fitted.problem.noise
+    if kind == "ratio" and (likelihood.support[0] < 0 or likelihood.absorbs_intercept):
+        raise ValueError(
+            f'kind="ratio" needs a mean with a true zero, which a {likelihood.title} one lacks. '
+            'Use kind="difference"; after log(y), its exp is a ratio of geometric means.'
+        )
+    if kind == "odds_ratio" and likelihood.support != (0, 1):
+        raise ValueError(
+            f'kind="odds_ratio" needs a mean that is a probability, and a {likelihood.title} one '
+            "is not. Use another `kind`; an ordinal fit's are in `summary(exponentiate=True)`."
+        )
+    return _KINDS[kind]
 
 
 def _pairs(variable: str, labels: list[str], against: Any) -> tuple[np.ndarray, ...]:
@@ -86,6 +124,10 @@ def slopes(fitted: Fitted, asked: Question, prob: float) -> pd.DataFrame:
     grid, name = reference_grid(fitted, asked, vary=False), asked.variable
     if not is_numeric(grid.design, name):
         raise ValueError(f"`{name}` is a category, so it has no slope. Use `differences`.")
+
+    if not fitted.is_linear:
+        averager, draws = _response_draws(fitted, asked, grid, slope=True)
+        return averager.table(draws, prob, Link()).set_axis(grid.index)
 
     def slope(frame: pd.DataFrame) -> Linear:
         return Linear(*derivative(fitted, grid.design, frame, _encode(grid.design, frame), name))
@@ -109,6 +151,33 @@ def _curve(fitted: Fitted, design: Design, frame: pd.DataFrame) -> Linear:
     found = _encode(design, frame)
     offset = np.zeros(len(frame)) if found.offset is None else found.offset
     return Linear(fitted.problem.coordinates.rows(found.x, found.groups), offset)
+
+
+def _response_draws(
+    fitted: Fitted, asked: Question, grid: ReferenceGrid, slope: bool = False
+) -> tuple[Averager, np.ndarray]:
+    """Return (S, m) draws of each average of the mean response, or of its slope."""
+    averager, design = Averager(fitted), grid.design
+
+    def averages(grid: ReferenceGrid) -> np.ndarray:
+        totals = averager.zeros(len(grid.index))
+        for frame, target, weights in grid.chunks(fitted.problem.size):
+            parts: list[tuple[Encoded, Any]] = [(found := _encode(design, frame), 1.0)]
+            parts = along_tangent(fitted, design, frame, found, asked.variable) if slope else parts
+            terms = []
+            for each, factor in parts:
+                rows = NewRows(each.x, each.offset, each.missing, each.groups, frame.index, None)
+                terms.append((query_of(fitted, at_typical(rows, asked.groups)), factor))
+            averager.add(totals, terms, target, weights)
+        return totals
+
+    draws = averages(grid)
+    if asked.counts is None and fitted.dataset.roles.counts is True:
+        check_same_draws(draws, averages(grid.reweighted()))
+    with silenced():  # the rows have had their warnings
+        linear, estimability = _average(fitted, grid, partial(_curve, fitted, design))
+    _warn_if_inestimable(fitted, linear, grid.index, estimability)
+    return averager, draws
 
 
 def _answer(
@@ -153,6 +222,13 @@ def _table(
     prob: float,
     threshold: float | None = None,
 ) -> pd.DataFrame:
+    _warn_if_inestimable(fitted, found, index, estimability)
+    return summarise(fitted, *found, prob, threshold).set_axis(index)
+
+
+def _warn_if_inestimable(
+    fitted: Fitted, found: Linear, index: pd.Index, estimability: _Estimability
+) -> None:
     if (
         estimability.example
         and not fitted.is_prior
@@ -166,4 +242,3 @@ def _table(
             f"{estimability.example}, as when that cell is empty or predictors are collinear. "
             "Leave such cells out with `at` or `by`, or fit without the term at fault."
         )
-    return summarise(fitted, *found, prob, threshold).set_axis(index)

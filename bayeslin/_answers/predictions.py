@@ -1,7 +1,6 @@
 """Predictions for new rows: credible and predictive intervals, draws and scores."""
 
 from collections.abc import Iterable
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -9,9 +8,9 @@ from scipy import sparse
 
 from bayeslin._answers import generalised
 from bayeslin._answers.forecasts import Forecaster
+from bayeslin._answers.new_levels import NewLevels
 from bayeslin._answers.queries import query_of
 from bayeslin._engines.fitted import Fitted, check_size
-from bayeslin._model import Problem
 from bayeslin._model.prior_draws import check_proper
 from bayeslin._posterior.bulk_intervals import Bands
 from bayeslin._posterior.prior_sample import project_prior
@@ -76,7 +75,7 @@ def design_matrix(fitted: Fitted, blocks: Iterable[NewRows]) -> pd.DataFrame:
             block.x, block.groups, design.groupings
         ).toarray()
         own[block.missing] = np.nan
-    return pd.DataFrame(found, index, fitted.names, copy=False)
+    return pd.DataFrame(found, index, fitted.names, copy=False).iloc[:, fitted.shown]
 
 
 def _count_unknown_noise(block: NewRows) -> int:
@@ -118,12 +117,10 @@ def sample_predictive(
         found, hyper = posterior.project(rng, draws, rows)
     stops = np.cumsum([len(query.level) for query in queries])
     *parts, at_ends = np.split(found, stops, axis=1)
-    levels = _NewLevels(fitted.problem, hyper, rng)
+    levels = NewLevels(fitted.problem, hyper, rng)
     for query, values in zip(queries, parts, strict=True):
         values += query.level
-        for k, (labels, multipliers) in query.unseen.items():
-            for row in np.flatnonzero(multipliers.any(axis=1)):
-                values[:, row] += levels.effects(k, labels[row]) @ multipliers[row]
+        levels.add(values, query)
         if noise:
             for k, multipliers in query.marginalised.items():  # all rows are of one new group
                 values += levels.effects(k, None) @ multipliers.T
@@ -137,22 +134,6 @@ def sample_predictive(
         forecaster.add_noise(parts, queries, hyper, rng, at_ends)
         _warn_unknown_noise(fitted, sum(map(_count_unknown_noise, blocks)), "The draws are")
     return found[:, : stops[-1]]
-
-
-class _NewLevels:
-    """One draw of the effects for each new label, however many rows or blocks have it."""
-
-    def __init__(self, problem: Problem, hyper: np.ndarray, rng: np.random.Generator) -> None:
-        self._problem, self._hyper, self._rng = problem, hyper, rng
-        self._drawn: dict[Any, np.ndarray] = {}
-
-    def effects(self, k: int, label: Any) -> np.ndarray:
-        if (k, label) not in self._drawn:
-            covariance = self._problem.covariances[k]
-            root = covariance.root(self._hyper[:, self._problem.hypers.places[covariance]])
-            z = self._rng.standard_normal((*root.shape[:2], 1))
-            self._drawn[k, label] = (root @ z)[..., 0]
-        return self._drawn[k, label]
 
 
 def _score_additive(fitted: Fitted, rows: Rows, prob: float) -> np.ndarray:

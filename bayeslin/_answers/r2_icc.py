@@ -97,8 +97,10 @@ def icc(fitted: Fitted, prob: float) -> pd.DataFrame:
 
 
 def _noise(fitted: Fitted, hyper: np.ndarray) -> np.ndarray:
-    """Return the noise's variance at weight 1."""
+    """Return the noise's variance at weight 1 or, under a link, on the latent scale."""
     problem = fitted.problem
+    if not problem.noise.additive:
+        return _latent_variance(fitted, problem.likelihood_values(hyper)) + np.zeros(len(hyper))
     found = problem.noise.variance(np.zeros(1), problem.likelihood_values(hyper))[:, 0]
     if np.isinf(found).any():
         raise ValueError(
@@ -106,6 +108,23 @@ def _noise(fitted: Fitted, hyper: np.ndarray) -> np.ndarray:
             "larger `df`, or let it be estimated."
         )
     return found
+
+
+@np.errstate(all="ignore")
+def _latent_variance(fitted: Fitted, at: dict[str, Any]) -> np.ndarray:
+    """Where it depends on the mean, as for counts, it is taken at the training rows' mean."""
+    likelihood, outcome = fitted.problem.noise, fitted.dataset.design.outcome
+    found = likelihood.latent_variance(np.array([[0.0, 1.0]]), at)
+    if np.allclose(found[:, 0], found[:, 1], atol=0):
+        return found[:, 0]
+    if outcome is None or fitted.options.response_absent:
+        raise ValueError(
+            f"The {likelihood.title} likelihood's latent variance depends on the mean response, "
+            "which the data lack. Add the response."
+        )
+    eta = np.full((1, 1), likelihood.link(outcome.mean or 0.5 / outcome.trials))
+    eta = 2 * eta - likelihood.link(likelihood.mean(eta, at))  # allows for extra zeros
+    return likelihood.latent_variance(eta, at)[:, 0]
 
 
 def _summarised(fitted: Fitted, draws: dict[str, np.ndarray], prob: float) -> pd.DataFrame:

@@ -128,7 +128,7 @@ def reference_grid(fitted: Fitted, asked: Question, vary: bool) -> ReferenceGrid
         subset,
         weights / np.bincount(subset, weights)[subset],
         settings,
-        _crossings(design, even),
+        _crossings(design, even) if fitted.is_linear else [(1, even)],
         labels.set_index(names).index if names else pd.Index([variable]),
     )
 

@@ -72,7 +72,8 @@ class ResponseDraws:
                 self.hyper[:, first] = 0
             if self.is_point:
                 self.hyper[:] = self.hyper[0]
-        assert (outcome := fitted.dataset.design.outcome) is not None
+        outcome = fitted.dataset.design.outcome
+        assert outcome is not None
         self.scores = np.array(outcome.scores)
         self.size = len(self.hyper)
         self.centre = self.hyper[:1] if self.is_point else np.median(self.hyper, 0, keepdims=True)

@@ -44,7 +44,8 @@ def checked(fitted: Fitted) -> Fitted:
         )
     if not isinstance(chains := fitted.posterior, Draws) or (table := fitted.diagnostics) is None:
         return fitted
-    names, faults = [*fitted.names, *fitted.hyper_names.values()], []
+    names, faults = [*fitted.names, *fitted.hyper_names.values()][fitted.shown], []
+    table = table[fitted.shown]
     ess, r_hat = np.nan_to_num(table[:, 2:4].min(axis=1)), np.nan_to_num(table[:, 4])
     if diverged := int(np.sum(chains.stats.get("diverging", 0))):
         faults.append(

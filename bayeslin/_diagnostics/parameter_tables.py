@@ -10,8 +10,8 @@ from bayeslin._diagnostics.convergence import checked
 from bayeslin._engines import choose
 from bayeslin._engines.fitted import Fitted
 from bayeslin._model import Block
-from bayeslin._model.named_priors import per_row_sigma
-from bayeslin._posterior import FiniteMoments, Interval
+from bayeslin._model.named_priors import THRESHOLDS, per_row_sigma
+from bayeslin._posterior import Draws, FiniteMoments, Interval
 from bayeslin._posterior.diagnostics import COLUMNS
 from bayeslin._priors import AtMeans, Correlated, Directional, Foreign, MultivariateNormal, Normal
 from bayeslin._threads import blas_for
@@ -24,7 +24,9 @@ def coef(fitted: Fitted) -> pd.Series:
     mean = fitted.coefficients(fitted.posterior.mean)
     mean = mean if fitted.solution is None else fitted.solution.coef
     order = fitted.posterior.tails.order_of(fitted.reported[0])
-    return pd.Series(np.where(order > 1, mean, np.nan), fitted.names, name="coef")
+    return pd.Series(np.where(order > 1, mean, np.nan), fitted.names, name="coef").iloc[
+        fitted.shown
+    ]
 
 
 def cov(fitted: Fitted) -> pd.DataFrame:
@@ -34,19 +36,16 @@ def cov(fitted: Fitted) -> pd.DataFrame:
             f"`cov` would have {count:,} rows and columns, and the limit is {_MAX_COV_SIZE:,}. Use "
             "`summary` for the sds, or `contrast` for a combination."
         )
-    if fitted.problem.coordinates.sparse:
-        table = matrix @ fitted.posterior.covariance()
-        table = np.ascontiguousarray(table.T)  # step by step, so only two copies exist at once
-        table = matrix @ table
-    else:
-        table = (root := matrix @ fitted.posterior.moments()[1]) @ root.T
+    table = fitted.posterior.covariance_of(matrix)
     order = np.broadcast_to(fitted.posterior.tails.order_of(matrix), count)
     heavy = np.flatnonzero(order <= 2)
     table[heavy], table[:, heavy] = np.nan, np.nan
     table[heavy, heavy] = np.where(order[heavy] > 1, np.inf, np.nan)
     unknown = fitted.posterior.undefined(matrix)
     table[unknown] = table[:, unknown] = np.nan
-    return pd.DataFrame(table, fitted.names, fitted.names, copy=False)
+    return pd.DataFrame(table, fitted.names, fitted.names, copy=False).iloc[
+        fitted.shown, fitted.shown
+    ]
 
 
 def of_kind(fitted: Fitted, kind: str) -> pd.Series:
@@ -64,6 +63,7 @@ def hyper(fitted: Fitted, prob: float = 0.95) -> Interval:
 def summary(fitted: Fitted, prob: float, at: Any = slice(None)) -> pd.DataFrame:
     """Summarise the coefficients at these positions, then the estimated hyperparameters."""
     posterior, at = fitted.posterior, np.arange(len(fitted.names))[at]
+    at = at[at >= fitted.shown.start]
     with blas_for(fitted.problem.size):
         found = posterior.summarise(fitted.rows_of(at), prob)
     table = np.column_stack([*found.values()])
@@ -78,10 +78,34 @@ def summary(fitted: Fitted, prob: float, at: Any = slice(None)) -> pd.DataFrame:
     return pd.DataFrame(table, names, [*Interval._fields, *COLUMNS][: table.shape[1]])
 
 
+@np.errstate(over="ignore", invalid="ignore")
+def exponentiated(fitted: Fitted, table: pd.DataFrame) -> pd.DataFrame:
+    """Return a summary with exp of each coefficient. The other parameters stay as they are."""
+    likelihood, posterior = fitted.problem.noise, fitted.posterior
+    if likelihood.link.ratio is None:
+        raise ValueError(
+            f"Under the {likelihood.link.name} link, exp of a coefficient is no ratio. Leave out "
+            "`exponentiate`, and use `differences` for effects on the response's scale."
+        )
+    count, found = len(table) - len(fitted.hyper_names), table.to_numpy(copy=True)
+    own, at = found[:count], pd.Index(fitted.names).get_indexer(table.index[:count])
+    mean, sd = np.exp(own[:, 0]), np.exp(own[:, 0]) * own[:, 1]  # for MAP: the delta method
+    if isinstance(posterior, Draws):
+        matrix, shift = fitted.reported
+        for part in posterior.blocks(count):
+            draws = np.exp(matrix[at[part]] @ posterior.by_coefficient + shift[at[part], None])
+            mean[part], sd[part] = draws.mean(axis=1), draws.std(axis=1)
+        heavy = ~np.isfinite(own[:, 1])
+        mean[heavy] = sd[heavy] = np.inf
+        own[:, 4:6] *= (sd / own[:, 1])[:, None]  # the Monte Carlo errors
+    own[:, :4] = np.column_stack([mean, sd, np.exp(own[:, 2:4])])
+    return pd.DataFrame(found, table.index, table.columns)
+
+
 def diagnostics(fitted: Fitted) -> pd.Series:
     found = fitted.posterior.diagnostics
     if fitted.diagnostics is not None:
-        table = pd.DataFrame(fitted.diagnostics, columns=COLUMNS)
+        table = pd.DataFrame(fitted.diagnostics[fitted.shown], columns=COLUMNS)
         found = {"r_hat": table["r_hat"].max(), **table[["ess_bulk", "ess_tail"]].min()} | found
     return pd.Series(found, dtype=float, name="diagnostics")
 
@@ -104,7 +128,7 @@ def population_level(fitted: Fitted, prob: float, most: int | None = None) -> pd
 def leading(fitted: Fitted, prob: float, most: int | None = None) -> tuple[pd.DataFrame, int]:
     """Return the table that is printed, and how many coefficients it leaves out."""
     table = population_level(fitted, prob, most)
-    hidden = len(fitted.names) + len(fitted.hyper_names) - len(table)
+    hidden = len(fitted.names[fitted.shown]) + len(fitted.hyper_names) - len(table)
     return table.iloc[:, : None if fitted.has_chains else 4], hidden
 
 
@@ -143,6 +167,8 @@ def priors(fitted: Fitted) -> dict[str, Any]:
             found[fitted.names[at]] = AtMeans(own) if overall[k] else own
     if fitted.priors.at_means:
         found["Intercept"] = AtMeans(found["Intercept"])
+    if not fitted.problem.noise.additive:
+        return _of_likelihood(fitted, found)
     sigma, per_row = fitted.priors.sigma, fitted.dataset.roles.sigma
     found["sigma"] = sigma.distribution if isinstance(sigma, Foreign) else sigma
     if per_row is not None:
@@ -162,6 +188,21 @@ def priors(fitted: Fitted) -> dict[str, Any]:
     return found | (
         {} if (given := fitted.priors.likelihood).gaussian else {"likelihood": given.option}
     )
+
+
+def _of_likelihood(fitted: Fitted, found: dict[str, Any]) -> dict[str, Any]:
+    likelihood: Any = fitted.problem.noise
+    if likelihood.absorbs_intercept:
+        del found["Intercept"]
+        found[THRESHOLDS] = (
+            AtMeans(likelihood.prior) if fitted.priors.at_means else likelihood.prior
+        )
+    else:
+        for each in likelihood.parameters:
+            foreign = isinstance(each.prior, Foreign)
+            found[each.name] = each.prior.distribution if foreign else each.prior
+    link = {} if likelihood.link == likelihood.links[0] else {"link": likelihood.link.name}
+    return found | {"likelihood": likelihood.option} | link
 
 
 def _of_correlated(fitted: Fitted, block: Block) -> dict[str, Any]:

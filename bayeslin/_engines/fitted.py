@@ -171,6 +171,16 @@ class Fitted:
         return self.dataset.design.coefficient_names
 
     @property
+    def shown(self) -> slice:
+        """The coefficients that users see: not an intercept that thresholds have absorbed."""
+        return slice(int(self.problem.noise.absorbs_intercept), None)
+
+    @property
+    def is_linear(self) -> bool:
+        """Whether the mean response is the linear predictor itself."""
+        return self.problem.noise.link.name == "identity"
+
+    @property
     def hyper_names(self) -> dict[int, str]:
         """The estimated hyperparameters, by their position in the posterior."""
         return self.problem.hypers.estimated

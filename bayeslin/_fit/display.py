@@ -22,6 +22,7 @@ def as_text(fitted: Fitted) -> str:
 def as_html(fitted: Fitted) -> str:
     title, about, tables, note = _parts(fitted)
     title, about, note = map(html.escape, (title, about, note))
+    about = about.replace("\n", "<br>")
     # The classes keep a notebook from reading a $ in a name as mathematics.
     return (
         f'<div class="tex2jax_ignore mathjax_ignore"><p><code>{title}</code><br>{about}</p>'
@@ -32,17 +33,18 @@ def as_html(fitted: Fitted) -> str:
 def _parts(fitted: Fitted) -> tuple[str, str, list[pd.DataFrame], str]:
     design, posterior = fitted.dataset.design, fitted.posterior
     about = "exact posterior"
-    if isinstance(posterior, Draws):
+    if fitted.method == "collapsed":
+        about = "full posterior, collapsed"
+    elif isinstance(posterior, Draws):
         about = f"{posterior.nodes:,} draws" + " from the prior" * fitted.is_prior
         if fitted.has_chains:
             about = "NUTS, " * (fitted.method == "nuts")
             about += "{} chains of {:,} draws".format(*posterior.phi.shape)
-    elif fitted.method == "collapsed":
-        about = "full posterior, collapsed"
     elif posterior.is_point:
         about = "MAP: modes, with sds from the curvature and plug-in obs_*"
     about = f"{fitted.dataset.factor.n:,} rows; {about}; 95% intervals"
     about += f"; noise {design.noise.text}" if design.noise else ""
+    about = about if design.outcome is None else f"{_likelihood(fitted)}\n{about}"
     table, hidden = leading(fitted, 0.95, _MAX_ROWS)
     notes = [f"summary() has {hidden:,} more coefficients."] * bool(hidden)
     if levels := [f"{each.name} ({len(each.levels):,})" for each in design.groupings]:
@@ -52,6 +54,21 @@ def _parts(fitted: Fitted) -> tuple[str, str, list[pd.DataFrame], str]:
     if design.smooths and not fitted.is_prior:
         tables.append(edf(fitted).map("{:.2f}".format).to_frame())
     return design.formula or f"{design.response} ~ X", about, tables, note
+
+
+def _likelihood(fitted: Fitted) -> str:
+    likelihood, outcome = fitted.problem.noise, fitted.dataset.design.outcome
+    assert outcome is not None
+    parts, seen = [f"{likelihood.title} likelihood, {likelihood.link.name} link"], outcome.levels
+    if likelihood.absorbs_intercept:
+        parts.append(" < ".join(seen))
+    elif "trials" in outcome.auxiliary:
+        parts.append("the first count is of successes")
+    elif "trials" in likelihood.auxiliary:
+        parts.append(f"success is {seen[1]!r}, not {seen[0]!r}" if seen else "success is 1")
+    if "censored" in outcome.auxiliary and not fitted.options.response_absent:
+        parts.append(f"{outcome.censored:,.0f} of {outcome.trials:,.0f} rows censored")
+    return "; ".join(parts)
 
 
 def _rounded(table: pd.DataFrame) -> pd.DataFrame:

@@ -27,7 +27,9 @@ def draws_table(fitted: Fitted, n: int, rng: np.random.Generator) -> pd.DataFram
             ConvergenceWarning,
         )
     phi, hyper = posterior.sample(rng, n)
-    table = pd.DataFrame(as_reported(fitted, phi), columns=fitted.names, copy=False)
+    fitted.problem.without_intercept(phi, hyper)
+    coef = as_reported(fitted, phi)[:, fitted.shown]
+    table = pd.DataFrame(coef, columns=fitted.names[fitted.shown], copy=False)
     reported = fitted.problem.hypers.reported(hyper)[:, list(names)]
     others = pd.DataFrame(reported, columns=list(names.values()))
     return pd.concat([table, others], axis=1).rename_axis("draw")

@@ -13,8 +13,13 @@ from bayeslin._diagnostics.fit_warnings import advise
 from bayeslin._engines import Settings
 from bayeslin._engines.fitted import Options, refuse_method_of_prior, run
 from bayeslin._engines.unused_options import refuse_unused_priors, refuse_unused_tuning
-from bayeslin._fit.prior_only import check_stated, placeholder, with_response
-from bayeslin._fit.response_kind import check_options, likelihood_of, refuse_binary
+from bayeslin._fit.prior_only import check_stated, placeholder, with_response, without_response
+from bayeslin._fit.response_kind import (
+    check_options,
+    likelihood_of,
+    naming_likelihoods,
+    refuse_binary,
+)
 from bayeslin._fit.result import Fit
 from bayeslin._model.named_priors import sigma_column
 from bayeslin._model.problem import Observations
@@ -179,7 +184,12 @@ def specify(
     reading: dict[str, Any] = {"intercept": intercept, "missing": missing, "functions": functions}
     if kind.additive:
         reading |= {"flat": not isinstance(prior, Normal | None), "refined": True}
-        dataset = compress(first, second, progress=options.settings.progress, **roles, **reading)
+        with naming_likelihoods(first, second, chosen):
+            dataset = compress(
+                first, second, progress=options.settings.progress, **roles, **reading
+            )
+    elif absent:
+        dataset = without_response(kind, first, second, counts=counts, **reading)
     else:
         dataset = hold(first, second, kind.categories, counts=counts, **reading)
     if chosen is None:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,13 +10,16 @@ import pandas as pd
 import xarray as xr
 from scipy import sparse
 
+from bayeslin._answers import generalised
 from bayeslin._answers.forecasts import Forecaster
-from bayeslin._answers.queries import query_of, usable_table
+from bayeslin._answers.queries import query_of, scored_rows, usable_table
 from bayeslin._engines.fitted import Fitted, check_size
 from bayeslin._fit.draws import as_reported
 from bayeslin._fit.prior_only import rows_with_response
 from bayeslin._model import prior_density
+from bayeslin._model.named_priors import THRESHOLDS
 from bayeslin._model.prior_draws import check_proper, draw_prior
+from bayeslin._model.resolve import INTERCEPT
 from bayeslin._posterior import Draws
 from bayeslin._posterior.base import projected
 from bayeslin._posterior.leave_out_series import Neighbours
@@ -65,8 +69,8 @@ def to_tree(
             groups |= _drawn(fitted, "prior", 1, *draw_prior(problem, rng, size), read, rng)
     if read and read.observed:
         groups["observed_data"] = _by_row(read, {fitted.dataset.design.response: read.rows.y})
-    if read and read.predictors and "prior" in groups:
-        groups["constant_data"] = _by_row(read, read.predictors)
+    if read and (constant := (read.predictors if "prior" in groups else {}) | read.rows.auxiliary):
+        groups["constant_data"] = _by_row(read, constant)
     return xr.DataTree.from_dict(groups)
 
 
@@ -84,7 +88,10 @@ def file_tree(fitted: Fitted, rng: np.random.Generator) -> xr.DataTree:
     else:
         coef, hyper = posterior.project(rng, size, rows)
     coef += fitted.reported[1][: len(names)]
-    variables: _Variables = {"coef": (coef, {"coefficient": names})}
+    if fitted.shown.start and fitted.is_point:  # its draws have an intercept to move
+        hyper[:, hypers.places[fitted.problem.noise][0]] -= coef[:, 0]
+    coef, names = coef[:, fitted.shown], names[fitted.shown]
+    variables: _Variables = {"coef": (coef, {"coefficient": names})} if names else {}
     reported = hypers.reported(hyper)
     for k, name in hypers.estimated.items():
         if (kind := hypers.parameters[k].kind) in _STACKED:
@@ -106,7 +113,9 @@ def _counts(fitted: Fitted) -> tuple[int, int]:
 def _sample(fitted: Fitted, rng: np.random.Generator, size: int) -> tuple[np.ndarray, np.ndarray]:
     if isinstance(fitted.posterior, Draws):
         return fitted.posterior.pooled[0].copy(), fitted.posterior.pooled[1]
-    return fitted.posterior.sample(rng, size)
+    phi, hyper = fitted.posterior.sample(rng, size)
+    fitted.problem.without_intercept(phi, hyper)
+    return phi, hyper
 
 
 def _attributes(fitted: Fitted) -> dict[str, str]:
@@ -143,24 +152,40 @@ def _drawn(
         if group == "posterior":
             if problem.noise.order:
                 density = Neighbours(problem, rows).log_likelihood(phi, hyper)
+            elif not problem.noise.additive:
+                density = generalised.log_likelihood(fitted, rows, values, hyper)
             else:
                 density = forecaster.log_likelihood(rows.y, hyper, query, values)
             groups["log_likelihood"] = _group(chains, {response: (density, data.labels)})
-        forecaster.add_noise([values], [query], hyper, rng)
+        if problem.noise.additive:
+            forecaster.add_noise([values], [query], hyper, rng)
+        else:
+            generalised.to_response(fitted, values, hyper, rows.auxiliary, rng)
+            if "low" in rows.auxiliary:  # as `observed_data` is
+                values.clip(rows.auxiliary["low"], rows.auxiliary["high"], out=values)
         groups[f"{group}_predictive"] = _group(chains, {response: (values, data.labels)})
     variables, reported = _by_term(fitted, as_reported(fitted, phi)), problem.hypers.reported(hyper)
+    if fitted.shown.start:
+        del variables[INTERCEPT]
     variables |= {name: (reported[:, k], {}) for k, name in fitted.hyper_names.items()}
     return {group: _group(chains, variables).assign_attrs(_attributes(fitted))} | groups
 
 
 def _log_prior(fitted: Fitted, phi: np.ndarray, hyper: np.ndarray) -> _Variables:
-    by_term = _by_term(fitted, prior_density.of_coefficients(fitted.problem, phi, hyper))
+    problem = fitted.problem
+    if fitted.shown.start:  # the thresholds' mean has the intercept's prior
+        phi = phi[:, : problem.size].copy()
+        phi[:, 0] -= problem.hypers.own(problem.noise, hyper)[:, 0]
+    by_term = _by_term(fitted, prior_density.of_coefficients(problem, phi, hyper))
     found = {
         name: (np.where(np.isnan(values), 0, values), labels)
         for name, (values, labels) in by_term.items()
         if not np.isnan(values).all()
     }
-    others = prior_density.of_hyperparameters(fitted.problem, hyper)
+    others = prior_density.of_hyperparameters(problem, hyper)
+    if fitted.shown.start:
+        own = others.pop("likelihood", 0) + others.pop(problem.noise.parameters[0].name, 0)
+        others[THRESHOLDS] = found.pop(INTERCEPT)[0] + own
     return found | {name: (values, {}) for name, values in others.items()}
 
 
@@ -221,7 +246,8 @@ def _variable_name(name: str) -> str:
 def _read(fitted: Fitted, size: int, data: Any, y: Any, **roles: Any) -> _Data:
     design, data = fitted.dataset.design, list(data) if isinstance(data, Iterator) else data
     data, y, absent = rows_with_response(fitted, data, y)
-    rows = fitted.dataset.rows(data, y, warn=True, **roles)
+    read = fitted.dataset.rows if absent else partial(scored_rows, fitted, None)
+    rows = read(data, y, warn=True, **roles)
     remedy = "Pass a sample of the rows, or use `loo`, which works in blocks."
     check_size(size * rows.counts.sum(), "Draws for every row", remedy)
     at = np.repeat(np.arange(len(rows.y)), rows.counts.astype(int))

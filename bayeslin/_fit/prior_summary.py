@@ -8,7 +8,7 @@ import pandas as pd
 
 from bayeslin._diagnostics.parameter_tables import priors
 from bayeslin._engines.fitted import Fitted
-from bayeslin._model.named_priors import destinations
+from bayeslin._model.named_priors import THRESHOLDS, destinations
 from bayeslin._model.noise_priors import term_name
 from bayeslin._model.resolve import INTERCEPT
 from bayeslin._model.variance_components import REST, spelling
@@ -32,7 +32,9 @@ def prior_summary(fitted: Fitted) -> pd.DataFrame:
 
 
 def from_the_response(fitted: Fitted) -> dict[str, str]:
-    """Return the parameters whose priors depend on the response's sd, with their options."""
+    """Return the parameters whose priors depend on the response, with their options."""
+    if not fitted.is_linear:  # on the link scale, only the intercept's centre does
+        return {r.name: r.option for r in _rows(fitted) if r.default and r.name == INTERCEPT}
     scaled = ("prior", "intercept_prior", "sigma", "scale_prior")
     return {
         row.name: row.option
@@ -56,11 +58,19 @@ def _rows(fitted: Fitted) -> Iterator[_Row]:
             own = "the overall effect, averaged over the rows" if moved else "the coefficient"
             joint = name not in fitted.names
             yield _Row(name, prior, default, "the coefficients, jointly" if joint else own, option)
-        elif name == INTERCEPT:
+        elif name in (INTERCEPT, THRESHOLDS):
             stated = options.intercept_prior or _given(options.prior, name)
             default = stated is None and not isinstance(prior, Flat)
             where = _AT_MEANS if moved else " where the predictors are 0"
-            yield _Row(name, prior, default, f"the mean response{where}", "intercept_prior")
+            what = "the mean response" if fitted.is_linear else "the linear predictor"
+            what = what if name == INTERCEPT else "each threshold, given their order,"
+            yield _Row(name, prior, default, what + where, "intercept_prior")
+        elif design.outcome is not None and option in ("likelihood", "link"):
+            continue
+        elif design.outcome is not None and option in ("sigma", "likelihood_prior"):
+            likelihood = fitted.problem.noise
+            what = f"the {likelihood.title} likelihood's {name}"
+            yield _Row(name, prior, name not in likelihood.stated, what, option)
         elif option == "likelihood":
             text = "2 + Gamma(concentration=2, rate=0.1)" if prior.df is None else prior.df
             yield _Row("df", text, prior.df is None, "the Student-t's degrees of freedom", option)

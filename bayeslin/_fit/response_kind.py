@@ -1,7 +1,11 @@
 """Refuse, before any fitting, options and responses that do not suit the likelihood."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
 from typing import Any
+
+import numpy as np
+import pandas as pd
 
 from bayeslin._likelihoods import Likelihood
 from bayeslin._likelihoods.resolve import check_auxiliary, resolve_likelihood, with_link
@@ -41,6 +45,36 @@ def check_options(likelihood: Likelihood, given: Mapping[str, Any]) -> None:
                 f"{option} is for additive noise with no censoring, and does not go with this "
                 f"{likelihood.title} model. {remedy}"
             )
+
+
+@contextmanager
+def naming_likelihoods(first: Any, second: Any, chosen: Any) -> Iterator[None]:
+    """With no `likelihood`, add those that take a response which failed to read as numbers."""
+    try:
+        yield
+    except (TypeError, ValueError) as error:
+        formula = isinstance(first, str)
+        name = first.partition("~")[0].strip().strip("`") if formula else "y"
+        if chosen is not None or not str(error).startswith(f"`{name}` must hold"):
+            raise
+        if not formula and np.shape(second)[1:] == (2,):
+            raise ValueError(
+                f'{error} For successes and failures, pass likelihood="binomial".'
+            ) from None
+        values = None
+        with suppress(TypeError, KeyError):  # a file or a stream is not read again
+            values = second[name] if formula else np.ravel(second)
+        labels = pd.Series(values, dtype=object).dropna().unique()
+        if len(labels) == 2 and all(isinstance(each, str) for each in labels):
+            raise ValueError(
+                f'`{name}` has two labels, {sorted(labels)}. Pass likelihood="binomial" for '
+                'logistic regression, or code them as 0 and 1 and pass likelihood="gaussian".'
+            ) from None
+        if isinstance(error, TypeError):
+            raise TypeError(
+                f'{error} For two labels pass likelihood="binomial", or if ordered "ordinal".'
+            ) from None
+        raise
 
 
 def refuse_binary(dataset: Dataset) -> None:

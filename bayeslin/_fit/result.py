@@ -87,10 +87,9 @@ class Fit:
     @property
     def sigma(self) -> float | None:
         """The noise sd at weight 1; 1 if it is known for each row, and None if there is a link."""
-        problem = self._fitted.problem
-        if problem.noise.link.name != "identity":
+        if not (fitted := self._fitted).is_linear:
             return None
-        return float(problem.hypers.value("sigma", parameter_tables.hyper(self._fitted).mean))
+        return float(fitted.problem.hypers.value("sigma", parameter_tables.hyper(fitted).mean))
 
     @property
     def scales(self) -> pd.Series:
@@ -138,15 +137,19 @@ class Fit:
         """
         return parameter_tables.diagnostics(self._fitted)
 
-    def summary(self, prob: float = 0.95, *, group_effects: bool = True) -> pd.DataFrame:
+    def summary(
+        self, prob: float = 0.95, *, group_effects: bool = True, exponentiate: bool = False
+    ) -> pd.DataFrame:
         """Return ``mean, sd, lower, upper`` for the coefficients, sigma, sds and correlations.
 
         The credible interval has equal tails. NUTS and the collapsed method add ``mcse_mean,
         mcse_sd``, and NUTS ``ess_bulk, ess_tail, r_hat``. An undefined moment is inf or NaN.
         ``group_effects=False`` leaves out the random effects and the smooths' basis coefficients.
+        ``exponentiate=True`` gives the coefficients as odds, rate or time ratios.
         """
         table = parameter_tables.summary if group_effects else parameter_tables.population_level
-        return table(self._fitted, check_prob(prob))
+        found = table(self._fitted, check_prob(prob))
+        return parameter_tables.exponentiated(self._fitted, found) if exponentiate else found
 
     def draws(self, n: int = 4000, seed: int | None = None) -> pd.DataFrame:
         """Return ``n`` joint draws, with a column for each row of `summary`.
@@ -214,7 +217,7 @@ class Fit:
         median_upper, obs_lower, obs_upper``. A Weibull, lognormal or gamma fit gives its median
         too, such as the median survival time.
         """
-        if self.sigma is None:
+        if not self._fitted.is_linear:
             blocks = new_rows(self._fitted, new, groups, weights=weights, sigma=sigma)
             table, index = generalised.predict(self._fitted, blocks, check_prob(prob), median=True)
             predicted = pd.DataFrame(table.T, index, predictions.COLUMNS)
@@ -326,7 +329,8 @@ class Fit:
         equal: bool = False,
         *,
         against: Any = None,
-        threshold: float = 0,
+        kind: str = "difference",
+        threshold: float | None = None,
         prob: float = 0.95,
         groups: Any = None,
         counts: Any = None,
@@ -334,12 +338,12 @@ class Fit:
         """Return each pair of `means`, the later less the earlier, labelled ``"b - a"``.
 
         ``against`` names a control: there is then only each other value less that one.
-        ``prob_greater`` is the probability that the difference exceeds ``threshold``.
+        ``kind="ratio"`` or ``"odds_ratio"`` divides the means or their odds, labelled ``"b / a"``.
+        ``prob_greater`` is the chance of exceeding ``threshold``: by default 0, or 1 for a ratio.
         """
         asked = marginal_effects.Question(variable, data, by, at, equal, groups, counts)
-        threshold = contrasts.check_threshold(threshold)
         return marginal_effects.differences(
-            self._fitted, asked, threshold, check_prob(prob), against
+            self._fitted, asked, threshold, check_prob(prob), against, kind
         )
 
     def slopes(

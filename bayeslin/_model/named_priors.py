@@ -7,10 +7,12 @@ from typing import Any
 
 import numpy as np
 
+from bayeslin._likelihoods import LIKELIHOODS
 from bayeslin._model.variance_components import REST, spelling
 from bayeslin._priors import LKJ, AtMeans, Normal, Prior
 from bayeslin._terms import Design
 
+THRESHOLDS = "thresholds"
 _PER_ROW = "known for each row"
 
 
@@ -30,6 +32,10 @@ def destinations(design: Design) -> Iterator[tuple[str, str, str | None]]:
     """Yield each name that is no fixed effect's, with its option and its key there, if any."""
     yield from [("sigma", "sigma", None), ("likelihood", "likelihood", None)]
     yield "coef", "prior", REST
+    if design.outcome is not None:
+        yield from [("link", "link", None), (THRESHOLDS, "intercept_prior", None)]
+        own = {each.name for kind in LIKELIHOODS.values() for each in kind.defaults}
+        yield from ((name, "likelihood_prior", name) for name in own - {"sigma"})
     names = [term.name for term in design.terms if term.kind != "fixed"]
     names += [f"{term.name}[{side}]" for term in design.smooths for side in term.directions]
     yield from ((name, "scale_prior", name) for name in names)

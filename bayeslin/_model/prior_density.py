@@ -35,7 +35,8 @@ def of_hyperparameters(problem: Problem, hyper: np.ndarray) -> dict[str, np.ndar
         block = getattr(part, "block", None)
         if not (names := [each.name for each in part.parameters if not each.known]):
             continue
-        name = names[0] if len(names) == 1 else block.name if block else "noise"
+        joint = "noise" if problem.noise.additive else "likelihood"
+        name = names[0] if len(names) == 1 else block.name if block else joint
         if block and block.prior._local:
             scale = problem.horseshoe_scales(block)[0] * problem.hypers.sigma(hyper)
             found[name] = HalfCauchy()._log_density(hyper[:, at[0]] / scale) - np.log(scale)
