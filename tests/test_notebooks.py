@@ -15,7 +15,7 @@ def code_cells(notebook):
 
 
 def test_the_notebooks_are_found():
-    assert len(NOTEBOOKS) >= 9
+    assert len(NOTEBOOKS) >= 11
 
 
 @each_notebook

@@ -108,15 +108,13 @@ def predictive_check(
         else:
             entries, p_value = _draw_statistic(one, *pair, window)
         if by is None:
-            notes.append(p_value and f"P(replicated ≥ observed) = {p_value}")
+            notes.append(p_value)
         else:
-            theme.panel_title(one, by, name, p_value and f"p = {p_value}")
+            theme.panel_title(one, by, name, p_value)
             one.xaxis.set_major_locator(MaxNLocator(4, integer=discrete and statistic is None))
     entries[0] = entries[0][0], f"{draws:,} replicated from the {source}"
     side = "data sets" if statistic else "proportion" if discrete else "density"
-    notes += ["p is P(replicated ≥ observed)"] * bool(
-        by is not None and statistic and rows.observed
-    )
+    notes += ["p is P(replicated ≥ observed)"] * bool(statistic and rows.observed)
     note = "; ".join(filter(None, [*notes, f"using {rows.description}" * rows.sampled]))
     if by is not None:
         theme.label_panels(np.asarray(axes), label, side, entries[::-1], note, own=ax is None)
@@ -247,10 +245,14 @@ def _draw_statistic(
         edges = np.arange(np.floor(window[0]), window[1] + 2) - 0.5
     counts = np.histogram(values, edges)[0]
     bars = ax.stairs(counts, edges, fill=True, color=theme.BLUE, alpha=0.4, lw=0, gid="draw")
-    ax.set(yticks=[], ylim=(0, 1.2 * max(counts.max(), 1)))
+    ax.set(yticks=[], ylim=(0, 1.25 * max(counts.max(), 1)))
     if observed is None:
         return [(bars, "")], ""
-    line = ax.axvline(observed.item(), color="black", lw=2, gid="observed")
+    line = ax.axvline(observed.item(), ymax=0.8, color="black", lw=2, gid="observed")
     defined = values.size and np.isfinite(observed.item())
-    p_value = f"{np.mean(values >= observed.item()):.3f}" if defined else ""
-    return [(bars, ""), (line, "observed")], p_value
+    return [(bars, ""), (line, "observed")], _p_value(values, observed.item()) if defined else ""
+
+
+def _p_value(values: np.ndarray, observed: float) -> str:
+    p = np.mean(values >= observed)
+    return "p < 0.001" if p < 0.001 else "p > 0.999" if p > 0.999 else f"p = {p:.3f}"

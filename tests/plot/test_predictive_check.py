@@ -25,7 +25,7 @@ def test_the_p_value_of_the_mean_is_the_normal_one(table):
     ax = bl.plot.predictive_check(fit, table, stat="mean", draws=4000)
     expected = stats.norm.sf(table.y.mean(), 10, np.sqrt(0.25 + 9 / 60))
     assert note(ax).startswith("Prior predictive check")
-    assert abs(float(note(ax).split("= ")[1]) - expected) < 4 * np.sqrt(expected / 4000)
+    assert abs(float(note(ax).split("p = ")[1][:5]) - expected) < 4 * np.sqrt(expected / 4000)
     assert_allclose(line(ax, "observed")[0], table.y.mean())
 
 
@@ -33,7 +33,7 @@ def test_panels_show_a_column_that_the_formula_leaves_out(table):
     fit = bl.fit("y ~ x + z", table)
     axes = bl.plot.predictive_check(fit, iter([table[:9], table[9:]]), stat=np.mean, by="g")
     assert_allclose([line(ax, "observed")[0, 0] for ax in axes], table.groupby("g").y.mean())
-    p_values = [float(ax.get_title().split("p = ")[1]) for ax in axes]
+    p_values = [float(ax.get_title().split()[-1]) for ax in axes]
     assert p_values[1] < 0.05 < 0.9 < min(p_values[0], p_values[2])
     (ax,) = bl.plot.predictive_check(fit, table, by="g", levels=["c"], draws=7)
     assert (ax.get_title(), len(parts(ax, "draw"))) == ("g = c", 7)
