@@ -9,6 +9,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from bayeslin._engines import Settings, check_method, infer, refined
+from bayeslin._engines.disclosure import rounded
 from bayeslin._engines.unused_options import refuse_unused_priors, refuse_unused_tuning
 from bayeslin._likelihoods.resolve import resolve_likelihood
 from bayeslin._model import Priors, Problem, build_problem, resolve_priors
@@ -348,6 +349,7 @@ def _without_rows(fitted: Fitted) -> Fitted:
         assert isinstance(posterior.solver, Varying)
         if (kept := posterior.solver.snapshots_at(posterior.node_values)) is None:
             return fitted
+        posterior, kept = rounded(posterior, kept)
     dataset = replace(dataset, factor=replace(dataset.factor, lagged=lagged.ends()))
     problem = build_problem(dataset.design, dataset.factor, fitted.priors)
     if isinstance(posterior, Weighted):

@@ -94,6 +94,7 @@ def _check_outcome(saved: Any) -> None:
     rising = np.isfinite(scores).all() and (np.diff(scores) > 0).all()
     require(len(levels) == len(scores) != 1 and rising, "the scores are not the categories'")
     require(set(_distinct(saved, "auxiliary")) <= _AUXILIARY, "an auxiliary column is unknown")
+    take(saved, "checksum", int)
     for key in ("mean", "mean_offset"):
         take_number(saved, key)
     for key in ("sd", "trials", "censored"):

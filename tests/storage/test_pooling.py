@@ -203,6 +203,38 @@ def test_small_groups_under_noise_that_follows_a_number(reloaded):
         assert_frame_equal(reloaded(fit).predict(rows[:9]), fit.predict(rows[:9]), rtol=1e-9)
 
 
+def test_the_sums_at_the_nodes_cannot_be_solved_for_the_responses(reloaded, tmp_path):
+    """Each node gives X'Wy, for weights that follow from its noise coefficient."""
+    rng, x = np.random.default_rng(0), np.linspace(-1, 1, 16)
+    y = x + np.exp(x) * rng.normal(size=16)
+    rows, x_columns = pd.DataFrame({"x": x, "y": y}), np.vander(x, 5, increasing=True)
+    formula = "y ~ x + I(x**2) + I(x**3) + I(x**4)"
+
+    def solved(fit):
+        reloaded(fit)
+        record = record_of(tmp_path / "fit.nc")
+        with h5py.File(tmp_path / "fit.nc") as file:
+            nodes, sums = (
+                file[each["variable"]][:].reshape(each["shape"])
+                for each in (record["result"]["nodes"], record["result"]["rows"]["columns"])
+            )
+        shift, turn = record["factor"]["lagged"]["shift"], record["priors"]["noise"]["turn"][0][0]
+        weights = np.exp(-2 * turn * nodes[:, -1:] * x)
+        equations = np.vstack(weights[:, None] * (x_columns - [0, *shift[:-1]]).T)
+        known = np.einsum("kim,km->ki", sums[:, :-1], sums[:, -1]).ravel()
+        tries = [np.linalg.lstsq(equations, known, 10.0**-k)[0] for k in range(1, 15)]
+        return max((np.abs(each + shift[-1] - y) < 0.02 * np.exp(x)).sum() for each in tries)
+
+    fit = bl.fit(formula, rows, noise="~ x", method="collapsed")
+    with mock.patch("bayeslin._engines.fitted.rounded", lambda *both: both):
+        exact = bl.fit(formula, rows, noise="~ x", method="collapsed")
+    assert solved(exact) == 16
+    assert solved(fit) <= 5
+    assert_frame_equal(reloaded(fit).summary(), fit.summary(), rtol=1e-9)
+    one, other = fit.summary(), exact.summary()
+    assert ((one - other)[["mean", "sd"]].abs().max(axis=1) < 0.008 * other["sd"]).all()
+
+
 def test_an_old_file_is_pooled_when_saved_again(tmp_path):
     old = VERSION1.with_name("version2") / "noise_levels.nc"
     bl.load(old).save(path := tmp_path / "fit.nc")
