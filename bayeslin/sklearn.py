@@ -1,4 +1,4 @@
-"""A scikit-learn regressor, which needs scikit-learn itself."""
+"""A scikit-learn regressor and classifier, which need scikit-learn itself."""
 
 from dataclasses import replace
 from numbers import Integral
@@ -14,15 +14,16 @@ from bayeslin._fit import fitted_of
 from bayeslin._warnings import warn
 
 try:
-    from sklearn.base import BaseEstimator, RegressorMixin
+    from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
     from sklearn.utils import check_array, check_random_state
+    from sklearn.utils.multiclass import check_classification_targets
     from sklearn.utils.validation import check_is_fitted, validate_data
 except ImportError as error:
     raise ImportError(
         "bayeslin.sklearn needs scikit-learn 1.6 or later: pip install -U scikit-learn"
     ) from error
 
-__all__ = ["BayesianLinearRegression"]
+__all__ = ["BayesianLinearRegression", "BayesianLogisticRegression"]
 
 _FITTED_ATTRIBUTES = ("fit_", "coef_", "intercept_", "sigma_", "_waiting", "_roles", "_totals")
 
@@ -122,7 +123,7 @@ class BayesianLinearRegression(RegressorMixin, BaseEstimator):
         if not return_std:
             return mean
         weight = np.full(len(X), min(1.0, self._totals[0] / self._totals[1]))
-        table = self.fit_.predict(self._named(X), weights=weight)
+        table = self.fit_.predict(_named(self, X), weights=weight)
         return mean, table["obs_sd"].to_numpy(copy=True)
 
     def __sklearn_is_fitted__(self) -> bool:
@@ -139,12 +140,6 @@ class BayesianLinearRegression(RegressorMixin, BaseEstimator):
             raise ValueError("`sample_weight` must not be negative, nor zero for every row.")
         return X, y, weight
 
-    def _named(self, X: np.ndarray) -> Any:
-        names = getattr(self, "feature_names_in_", None)
-        if names is None or not {"Intercept", "sigma"}.isdisjoint(names):  # those name parameters
-            return X
-        return pd.DataFrame(X, columns=names, copy=False)
-
     def _add(self, X: np.ndarray, y: np.ndarray, weight: np.ndarray) -> Self:
         if np.ndim(self.sigma) or isinstance(self.sigma, str):
             raise TypeError("`sigma` must be one number or a prior. Rows take `sample_weight`.")
@@ -153,17 +148,17 @@ class BayesianLinearRegression(RegressorMixin, BaseEstimator):
         roles |= _as_roles(weight)
         totals = getattr(self, "_totals", 0) + np.array([weight.sum(), (weight > 0).sum()])
         if self.__sklearn_is_fitted__():
-            old, options = fitted_of(self.fit_), self._options()
+            old, options = fitted_of(self.fit_), _options(self)
             if options.pop("intercept") != old.dataset.design.intercept:
                 raise ValueError("`fit_intercept` has changed since the first rows. Call `fit`.")
-            dataset = old.dataset.update(self._named(X), y, **roles)
+            dataset = old.dataset.update(_named(self, X), y, **roles)
             # Rounding each batch's weight to whole rows would add up to another number of them.
             factor = replace(dataset.factor, n=_row_count(*totals))
             # `set_params` may have been called since the last rows.
             chosen = Options().changed(**options)
             fit = bl.Fit(checked(run(replace(dataset, factor=factor), chosen)))
         else:
-            fit = bl.fit(self._named(X), y, **roles, **self._options())
+            fit = bl.fit(_named(self, X), y, **roles, likelihood="gaussian", **_options(self))
         coef = fit.coef.to_numpy(copy=True)
         self.fit_: Any = fit
         self.coef_, self.sigma_ = coef[-X.shape[1] :], fit.sigma
@@ -172,13 +167,94 @@ class BayesianLinearRegression(RegressorMixin, BaseEstimator):
         self._totals: Any = totals
         return self
 
-    def _options(self) -> dict[str, Any]:
-        options = self.get_params(deep=False)
-        seed = options.pop("random_state")
-        if not (seed is None or isinstance(seed, Integral)):
-            seed = int(check_random_state(seed).randint(2**31 - 1))
-        intercept = options.pop("fit_intercept")
-        return options | {"intercept": intercept, "seed": seed}
+
+class BayesianLogisticRegression(ClassifierMixin, BaseEstimator):
+    """Logistic regression for two classes, whose probabilities average over the posterior.
+
+    The arguments are those of `BayesianLinearRegression`, and ``link``: ``"logit"``, ``"probit"``
+    or ``"cloglog"``. For more classes, wrap it in scikit-learn's ``OneVsRestClassifier``.
+
+    Attributes:
+        classes_: The two labels, of which the second is success.
+        coef_: Posterior means of the slopes on the link scale, (1, n_features); modes for MAP.
+        intercept_: Likewise, (1,).
+        fit_: The whole fit, with its `summary` and intervals.
+
+    Examples:
+        >>> model = BayesianLogisticRegression().fit([[0], [1], [2], [3], [4], [5]], list("aababb"))
+        >>> model.predict([[0], [5]]).tolist()
+        ['a', 'b']
+    """
+
+    def __init__(
+        self,
+        prior: Any = None,
+        *,
+        intercept_prior: Any = None,
+        link: str = "logit",
+        fit_intercept: bool = True,
+        method: str = "auto",
+        draws: int = 1000,
+        chains: int = 4,
+        random_state: Any = None,
+    ) -> None:
+        self.prior = prior
+        self.intercept_prior = intercept_prior
+        self.link = link
+        self.fit_intercept = fit_intercept
+        self.method = method
+        self.draws = draws
+        self.chains = chains
+        self.random_state = random_state
+
+    def fit(self, X: Any, y: Any) -> Self:
+        """Fit to ``X`` (n, n_features) and the labels ``y`` (n,)."""
+        X, y = validate_data(self, X, y, dtype=np.float64)
+        check_classification_targets(y)
+        self.classes_, codes = np.unique(y, return_inverse=True)
+        if (count := len(self.classes_)) != 2:
+            raise ValueError(
+                f"Only binary classification is supported, and `y` has {count} class(es)."
+                + " Use sklearn.multiclass.OneVsRestClassifier." * (count > 2)
+            )
+        self.fit_ = bl.fit(_named(self, X), codes, likelihood="binomial", **_options(self))
+        coef = self.fit_.coef.to_numpy(copy=True)
+        self.coef_ = coef[None, -X.shape[1] :]
+        self.intercept_ = coef[:1] if self.fit_intercept else np.zeros(1)
+        return self
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """Return the posterior predictive probability of each class, (n, 2)."""
+        check_is_fitted(self, "fit_")
+        X = validate_data(self, X, reset=False, dtype=np.float64)
+        success = self.fit_.predict(_named(self, X))["mean"].to_numpy()
+        return np.column_stack([1 - success, success])
+
+    def predict(self, X: Any) -> np.ndarray:
+        """Return the more probable class, (n,)."""
+        codes = self.predict_proba(X).argmax(axis=1)
+        return self.classes_[codes]
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_class = False
+        return tags
+
+
+def _named(estimator: BaseEstimator, X: np.ndarray) -> Any:
+    names = getattr(estimator, "feature_names_in_", None)
+    if names is None or not {"Intercept", "sigma"}.isdisjoint(names):  # those name parameters
+        return X
+    return pd.DataFrame(X, columns=names, copy=False)
+
+
+def _options(estimator: BaseEstimator) -> dict[str, Any]:
+    options = estimator.get_params(deep=False)
+    seed = options.pop("random_state")
+    if not (seed is None or isinstance(seed, Integral)):
+        seed = int(check_random_state(seed).randint(2**31 - 1))
+    intercept = options.pop("fit_intercept")
+    return options | {"intercept": intercept, "seed": seed}
 
 
 def _row_count(weight: float, rows: float) -> int:

@@ -16,7 +16,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 from numpyro import handlers
-from scipy import stats
+from scipy import special, stats
 from scipy.signal import lfilter
 
 import bayeslin as bl
@@ -33,6 +33,16 @@ def table(n=96):
     h = rng.choice(["a", "b"], n)
     y = np.exp((2 * x + z + (h == "b") + effects.sum(axis=0) + noise) / 4)
     columns = {"y": y, "x": x, "z": z, "h": h, "g": g, "top": g // 2, "k": k, "t": row % 8}
+    eta = np.log(y)
+    columns |= {
+        "won": rng.binomial(1, special.expit(2 * eta - 2)),
+        "of_ten": rng.binomial(10, special.expit(eta - 1)),
+        "count": rng.poisson(y),
+        "inflated": rng.poisson(y) * (rng.random(n) > 0.2),
+        "share": special.expit(eta - 1),
+        "rating": np.digitize(2 * eta + rng.logistic(size=n), [1, 2.5, 4]),
+        "event": rng.random(n) > 0.2,
+    }
     return pd.DataFrame(columns).assign(w=0.25, se=rng.uniform(0.3, 0.5, n), c=1 + row % 2)
 
 
@@ -44,6 +54,15 @@ class Model(NamedTuple):
     right: str
     options: dict
     methods: tuple = METHODS  # the first is the reference
+    left: str = "log(y)"
+
+    @property
+    def additive(self):
+        return self.left == "log(y)"
+
+
+def generalised(left, likelihood, terms=""):
+    return Model(FIXED + terms, {"likelihood": likelihood}, NO_EXACT, left)
 
 
 FIXED, NO_EXACT = "x + z + h", METHODS[1:]
@@ -71,6 +90,17 @@ MODELS = {
     "horseshoe": Model(FIXED, {"prior": bl.Horseshoe(1)}, ("nuts",)),
     "NumPyro prior": Model(FIXED, {"prior": dist.Logistic(0.0, 1.0)}, ("nuts", "map")),
     "Student-t noise": Model(FIXED, {"likelihood": bl.StudentT(5)}, ("nuts", "map")),
+    "logistic": generalised("won", "binomial"),
+    "binomial": generalised("cbind(of_ten, 10 - of_ten)", "binomial", " + (1 | g)"),
+    "Poisson": generalised("count", "poisson", " + (1 | g)"),
+    "negative binomial": generalised("count", "negative_binomial"),
+    "zero-inflated": generalised("inflated", "zero_inflated_poisson"),
+    "gamma": generalised("y", "gamma"),
+    "beta": generalised("share", "beta"),
+    "ordinal": generalised("rating", "ordinal"),
+    "Weibull": generalised("Surv(y, event)", "weibull"),
+    "lognormal": generalised("Surv(y, event)", "lognormal"),
+    "censored": generalised("censored(y, high=6)", "gaussian"),
 }
 QUICK = [
     ("interaction", "exact"),
@@ -79,6 +109,7 @@ QUICK = [
     ("crossed", "collapsed"),
     ("noise by number", "collapsed"),
     ("series", "map"),
+    ("logistic", "collapsed"),
 ]
 
 # Each size at which the algorithm changes. At 0, a small model is treated as a large one.
@@ -116,6 +147,8 @@ CALLS = {
     "predict many": lambda fit, _: fit.predict(NEW.iloc[np.arange(MANY_ROWS) % 4])[:4],
     "predict_response": lambda fit, _: fit.predict_response(NEW),
     "sample_predictive": lambda fit, _: fit.sample_predictive(NEW, 4000, seed=0),
+    "probabilities": lambda fit, _: fit.probabilities(NEW),
+    "survival": lambda fit, _: fit.survival(NEW, [2, 4]),
     "contrast": lambda fit, _: fit.contrast(NEW[:1], NEW[1:2]),
     "means": lambda fit, _: fit.means("h", NEW),
     "differences": lambda fit, _: fit.differences("h", NEW),
@@ -142,6 +175,14 @@ def refusals(name, method):
         found |= {"icc": "random intercepts", "group_effects": "group"}
     if name.startswith("noise"):
         found["icc"] = "its own ICC"
+    if name != "ordinal":
+        found["probabilities"] = "ordinal"
+    if name not in ("gamma", "beta", "Weibull", "lognormal", "censored"):
+        found["survival"] = "times or censored"
+    if not model.additive:
+        found["inverse_predict"] = "inverse_predict"
+        if name not in ("gamma", "Weibull", "lognormal"):
+            found["predict_response"] = "predict"
     if name == "flat" or model.methods[0] == "nuts":
         found["log_evidence"] = "evidence"
     if name == "Student-t noise":
@@ -151,14 +192,16 @@ def refusals(name, method):
         found |= {"log_evidence": "needs the rows"} if method != "collapsed" else {}
     if (name, method) == ("series", "map"):
         found["loo"] = "not offered for MAP"
-    if method == "map" and name in ("Student-t noise", "noise smooth"):
+    if method == "map" and (name in ("Student-t noise", "noise smooth") or not model.additive):
         found |= dict.fromkeys(["loo", "loo by"], "not offered for MAP")
     return found
 
 
 def fit_of(name, method, rows=DATA, **changes):
     options = MODELS[name].options | changes
-    return bl.fit(f"log(y) ~ {MODELS[name].right}", rows, method=method, seed=0, **options)
+    return bl.fit(
+        f"{MODELS[name].left} ~ {MODELS[name].right}", rows, method=method, seed=0, **options
+    )
 
 
 def answers_of(fit, name):
@@ -256,15 +299,20 @@ def test_the_answers_are_finite_and_agree_with_each_other(name, method):
 
     shift = (found["predict many"] - predicted).abs().div(predicted["obs_sd"], axis=0)
     assert shift.max(axis=None) < 0.01
-    assert_allclose(np.log(found["predict_response"]["obs_upper"]), predicted["obs_upper"])
-    draws, forecast = found["sample_predictive"], predicted.get("obs_mean", predicted["mean"])
-    assert (np.abs(draws.mean(axis=0) - forecast) < 4 * stats.sem(draws)).all()
-    below = (draws < predicted["obs_lower"].to_numpy()).mean(axis=0)
-    assert_allclose(below, 0.025, atol=4 * np.sqrt(0.025 / len(draws)))
-    error = np.log(NEW["y"]) - forecast
-    assert_allclose(found["score"]["rmse"] ** 2, np.average(error**2, weights=counts(name, NEW)))
+    draws, trials = found["sample_predictive"], 10 if name == "binomial" else 1
+    forecast = predicted.get("obs_mean", predicted["mean"])
+    if MODELS[name].additive or method != "map":  # or else the draws are plug-in, and `mean` is not
+        assert (np.abs(draws.mean(axis=0) - trials * forecast) < 4 * stats.sem(draws)).all()
+    lower, error = predicted["obs_lower"].to_numpy(), 4 * np.sqrt(0.025 / len(draws))
+    assert (draws < lower).mean(axis=0).max() < 0.025 + error
+    assert (draws <= lower).mean(axis=0).min() > 0.025 - error
+    if MODELS[name].additive:
+        assert_allclose(np.log(found["predict_response"]["obs_upper"]), predicted["obs_upper"])
+        squares = np.average((np.log(NEW["y"]) - forecast) ** 2, weights=counts(name, NEW))
+        assert_allclose(found["score"]["rmse"] ** 2, squares)
     offset = NEW["z"] / 4 * ("offset" in fit.formula)
-    assert_allclose(found["design_matrix"] @ found["coef"] + offset, predicted["mean"], atol=1e-7)
+    eta = fit.predict(NEW, scale="link")["mean"]
+    assert_allclose(found["design_matrix"] @ found["coef"] + offset, eta, atol=1e-7)
     draws = found["draws"][found["coef"].index]
     assert ((draws.mean() - found["coef"]).abs() < 5 * draws.sem()).all()
     assert_allclose(found["differences"]["mean"], np.diff(found["means"]["mean"]))
@@ -293,7 +341,9 @@ def test_saving_changes_no_answer(name, method, tmp_path):
     assert_agree(found, expected, error_of(fit))
     assert_allclose(found["predict"], expected["predict"], rtol=1e-7)
     assert found["check"].equals(expected["check"])
-    assert all(found[key] == expected[key] for key in ("formula", "n", "method", "refused"))
+    assert all(found[key] == expected[key] for key in ("formula", "n", "method"))
+    need_rows = set() if MODELS[name].additive else {"refit", "update", "log_evidence"}
+    assert found["refused"].keys() - need_rows == expected["refused"].keys() - need_rows
 
 
 @cases(lambda name, method: method != "nuts")
@@ -318,7 +368,11 @@ def test_update_equals_one_fit(name, method):
     assert shift.abs().max() < error_of(fit) + error_of(both) + 0.05 * ("(x," in fit.formula)
 
 
-@cases(lambda name, method: "loo" not in refusals(name, method) and name != "series")
+@cases(
+    lambda name, method: (
+        "loo" not in refusals(name, method) and name != "series" and MODELS[name].additive
+    )
+)
 def test_loo_is_near_a_fit_without_the_row(name, method):
     fit, found = case(name, method)
     rest = DATA.assign(c=DATA.c - (DATA.index == 5)) if name == "weights" else DATA.drop(5)
@@ -329,7 +383,11 @@ def test_loo_is_near_a_fit_without_the_row(name, method):
     )
 
 
-@cases(lambda name, _: not {"sigma", "weights", "noise"} & MODELS[name].options.keys())
+@cases(
+    lambda name, _: (
+        MODELS[name].additive and not {"sigma", "weights", "noise"} & MODELS[name].options.keys()
+    )
+)
 def test_equal_weights_only_rescale_sigma(name, method):
     unweighted = fit_of(name, method, sigma=bl.HalfNormal(2))
     ridge = {"prior": bl.Ridge(0.5 / 4)} if name == "ridge" else {}  # its sd follows sigma
@@ -356,7 +414,7 @@ def test_compare_methods_finds_no_difference(name):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", [name for name in MODELS if name != "flat"])
+@pytest.mark.parametrize("name", [k for k in MODELS if MODELS[k].additive and k != "flat"])
 def test_the_numpyro_model_has_the_same_density_after_saving(name, tmp_path):
     fit = case(name, MODELS[name].methods[0])[0]
     fit.save(tmp_path / "fit.nc")

@@ -7,14 +7,14 @@ import pytest
 import statsmodels.api as sm
 from numpy.testing import assert_allclose
 from sklearn.exceptions import NotFittedError
-from sklearn.linear_model import Ridge
+from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import check_estimator
 
 import bayeslin as bl
-from bayeslin.sklearn import BayesianLinearRegression
+from bayeslin.sklearn import BayesianLinearRegression, BayesianLogisticRegression
 
 RNG = np.random.default_rng(0)
 X = RNG.normal(size=(40, 3))
@@ -113,3 +113,28 @@ def test_the_collapsed_method_is_seeded_and_takes_batches():
     exact = BayesianLinearRegression(method="exact", **options).fit(X, y)
     assert model.fit_.method == "collapsed"
     assert (abs(model.coef_ - exact.coef_) < 4 * model.fit_.summary()["mcse_mean"][1:5]).all()
+
+
+@pytest.mark.filterwarnings("ignore::bayeslin.DataWarning")
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.SkipTestWarning")
+@pytest.mark.parametrize("method", ["map", pytest.param("auto", marks=pytest.mark.slow)])
+def test_the_classifier_passes_check_estimator(method):
+    results = check_estimator(BayesianLogisticRegression(method=method))
+    assert "check_classifiers_train" in {
+        r["check_name"] for r in results if r["status"] == "passed"
+    }
+
+
+def test_the_classifier_under_flat_priors_is_unpenalised_logistic_regression():
+    labels = np.where(X[:, 0] + np.random.default_rng(1).logistic(size=40) > 0, "yes", "no")
+    ours = BayesianLogisticRegression(bl.Flat(), method="map").fit(X, labels)
+    theirs = LogisticRegression(C=1e12, tol=1e-10).fit(X, labels)
+    assert_allclose(ours.coef_, theirs.coef_, rtol=1e-5)
+    assert_allclose(ours.intercept_, theirs.intercept_, rtol=1e-5)
+    assert (ours.predict(X) == theirs.predict(X)).all()
+
+
+def test_the_regressor_is_gaussian_on_a_binary_response():
+    y = 1.0 * (Y > 2)
+    found = BayesianLinearRegression(bl.Flat()).fit(X, y).coef_
+    assert_allclose(found, np.linalg.lstsq(np.c_[np.ones(40), X], y)[0][1:])

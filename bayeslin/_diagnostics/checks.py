@@ -7,7 +7,7 @@ that many rows.
 from collections.abc import Iterator
 from dataclasses import replace
 from itertools import combinations, islice
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -15,8 +15,18 @@ from scipy.linalg import orth
 from scipy.special import betainc, chdtr, chdtrc, ndtri
 
 from bayeslin._answers.queries import observations_of
-from bayeslin._diagnostics import parameter_tables
+from bayeslin._diagnostics import generalised_checks, parameter_tables
 from bayeslin._diagnostics.dependence import Dependence
+from bayeslin._diagnostics.findings import (
+    ALPHA,
+    MEAN,
+    Finding,
+    as_table,
+    bin_means,
+    binned_by,
+    in_mean,
+    with_smooths,
+)
 from bayeslin._diagnostics.loo import named
 from bayeslin._diagnostics.missing_codes import codes_in_rows
 from bayeslin._diagnostics.residuals import Residuals
@@ -26,36 +36,20 @@ from bayeslin._engines.sparse_prior_conflict import conflicts_of
 from bayeslin._sufficient import Rows
 from bayeslin._sufficient.array_pass import factor_of
 from bayeslin._sufficient.lagged import lagged_of
-from bayeslin._terms.formula import columns_in
 from bayeslin._terms.rows import quantiles
-from bayeslin._terms.smooths import Curve
 
-_ALPHA = 1e-3  # for each test, so that all together reject under 2% of correct models
 _MAX_PREDICTORS, _MAX_PAIRED = 30, 8  # bound the time and the multiplicity
-_BINS, _MIN_BIN_ROWS = 5, 6  # fifths show a U or an S; the rank test needs over 5 rows in each
 _MAX_RATINGS = 11  # a scale from 0 to 10
-_MEAN = "the mean"
 _PRIORS = ("prior", "intercept_prior", "sigma", "scale_prior", "correlation_prior", "noise_prior")
 
 
-class Finding(NamedTuple):
-    text: str
-    refit: str = ""  # the suggestion, if there is a call that allows for the fault
-    ok: bool = False
-
-
-class Binned(NamedTuple):
-    """The rows' values in a predictor or the mean, and the fifths that those fall in."""
-
-    values: np.ndarray
-    bins: np.ndarray
-
-
 def check(fitted: Fitted, rows: Rows, data: Any) -> pd.DataFrame:
+    if not fitted.problem.noise.additive:
+        return generalised_checks.check(fitted, rows, data)
     residuals, suggest = Residuals(fitted, rows), Suggestions(fitted, rows, data)
     predictors = dict(islice(suggest.numbers.items(), _MAX_PREDICTORS))
     along = {f"`{name}`": x for name, x in predictors.items()}
-    dependence = Dependence(fitted.dataset.design, rows, residuals, suggest.table, _ALPHA)
+    dependence = Dependence(fitted.dataset.design, rows, residuals, suggest.table, ALPHA)
     prior = _prior(fitted, rows, residuals, suggest)
     dispersion = _dispersion(fitted, rows, residuals, suggest, dependence)
     noise = _constant_noise(fitted, rows, residuals, suggest, along, dispersion)
@@ -73,8 +67,7 @@ def check(fitted: Fitted, rows: Rows, data: Any) -> pd.DataFrame:
         "independence": _independence(dependence, rows, suggest),
         "prior": prior,
     }
-    table = {name: (f.ok, f"{f.text} {f.refit}".strip()) for name, f in findings.items()}
-    return pd.DataFrame.from_dict(table, "index", columns=["ok", "finding"]).rename_axis("check")
+    return as_table(findings)
 
 
 def _coverage(fitted: Fitted, residuals: Residuals, refit: str) -> Finding:
@@ -86,7 +79,7 @@ def _coverage(fitted: Fitted, residuals: Residuals, refit: str) -> Finding:
         betainc(outside + 1e-9, inside + 1, 0.1), betainc(inside + 1e-9, outside + 1, 0.9)
     )
     found = f"90% intervals hold {coverage:.0%} of the rows when each is left out"
-    if p_value > _ALPHA or abs(coverage - 0.9) < 0.025:
+    if p_value > ALPHA or abs(coverage - 0.9) < 0.025:
         return Finding(f"{found}.", ok=True)
     return Finding(f"{found}: they are too {'narrow' if coverage < 0.9 else 'wide'}.", refit)
 
@@ -98,7 +91,7 @@ def _dispersion(
     df, ratio = residuals.df, residuals.dispersion
     if not fitted.problem.sigma_known or df < 1 or abs(np.log(ratio or 1e-300)) < 0.2:
         return None
-    if min(chdtr(df, df * ratio), chdtrc(df, df * ratio)) > _ALPHA:
+    if min(chdtr(df, df * ratio), chdtrc(df, df * ratio)) > ALPHA:
         return None
     fault = "narrow" if ratio > 1 else "wide"
     text = (
@@ -129,7 +122,7 @@ def _for_tails(fitted: Fitted, residuals: Residuals, suggest: Suggestions) -> st
 
 
 def _outlying(z: np.ndarray, rows: Rows) -> np.ndarray:
-    return np.abs(z) > -ndtri(_ALPHA / (2 * rows.counts.sum()))
+    return np.abs(z) > -ndtri(ALPHA / (2 * rows.counts.sum()))
 
 
 def _outliers(z: np.ndarray, rows: Rows, refit: str) -> Finding:
@@ -147,7 +140,7 @@ def _leverage(fitted: Fitted, rows: Rows, residuals: Residuals) -> Finding:
     z, h, design = residuals.scores, residuals.leverage, fitted.dataset.design
     cooks = h / np.maximum(1 - h, 1e-12) / max(rows.counts @ h, 1e-12)  # over z²
     # The more rows could have such a distance, the larger a residual chance gives one of them.
-    found = (np.abs(z) > -ndtri(_ALPHA / 2 / max(np.sum(cooks > 1 / 16), 1))) & (z**2 * cooks > 1)
+    found = (np.abs(z) > -ndtri(ALPHA / 2 / max(np.sum(cooks > 1 / 16), 1))) & (z**2 * cooks > 1)
     # A level's or a smooth's own coefficients follow a lone row by design.
     fixed = [k for term in design.terms if term.kind == "fixed" for k in term.columns]
     if (h > 0.95).any() and 0 < len(fixed) < 0.15 * residuals.n - 1:
@@ -163,20 +156,6 @@ def _leverage(fitted: Fitted, rows: Rows, residuals: Residuals) -> Finding:
     )
 
 
-def _binned(along: dict[str, np.ndarray], counts: np.ndarray) -> Iterator[tuple[str, Binned]]:
-    count = min(_BINS, int(counts.sum()) // _MIN_BIN_ROWS)
-    for name, values in along.items() if count > 1 else ():
-        if name == _MEAN and (spread := np.ptp(values)):  # rounding must not separate equal means
-            values = np.round((values - values.min()) / spread, 9)
-        edges = quantiles(values, counts, np.arange(1, count) / count)
-        # Rows on an edge get a bin of their own only if there are many, as in a 0/1 column.
-        tied = [edge for edge in edges if counts[values == edge].sum() >= _MIN_BIN_ROWS]
-        codes = np.searchsorted(edges, values) + np.searchsorted(tied, values, side="right")
-        bins = np.unique(codes, return_inverse=True)[1]
-        if bins.any():
-            yield name, Binned(values, bins)
-
-
 def _indicators(codes: np.ndarray) -> np.ndarray:
     return (codes[:, None] == np.arange(1, codes.max() + 1)).astype(float)
 
@@ -190,52 +169,29 @@ def _shape(
 ) -> Finding:
     """Test for lack of fit between fifths of the fitted values or a predictor, beyond a line."""
     # Random effects follow their own rows' noise, which would pass for a pattern.
-    binned = dict(_binned({_MEAN: residuals.fixed_mean} | _in_mean(fitted, along), rows.counts))
+    binned = dict(binned_by({MEAN: residuals.fixed_mean} | in_mean(fitted, along), rows.counts))
     found = {}
     for name, (values, bins) in binned.items():
         p_value, excess, steps = residuals.test_columns(values, _indicators(bins))
         pattern, line = np.append(0, steps)[bins], values - values.mean()
         pattern -= line * (rows.counts @ (line * pattern)) / (rows.counts @ line**2)
-        if p_value < _ALPHA / len(binned) and np.ptp(_bin_means(pattern, rows.counts, bins)) > 0.3:
+        if p_value < ALPHA / len(binned) and np.ptp(bin_means(pattern, rows.counts, bins)) > 0.3:
             found[name] = excess
     if not found:
         return Finding("The residuals show no pattern along the mean or a predictor.", ok=True)
-    curved = sorted(found.keys() - {_MEAN}, key=found.__getitem__, reverse=True)[:4]
+    curved = sorted(found.keys() - {MEAN}, key=found.__getitem__, reverse=True)[:4]
     best = found[curved[0]] if curved else 0
     text = "The residuals follow a pattern along {}, so the model misses some of the curve."
-    if found.get(_MEAN, 0) > 1.3 * best:
+    if found.get(MEAN, 0) > 1.3 * best:
         excess, term = max(_interactions(residuals, suggest), default=(0, ""))
-        if excess > found[_MEAN]:
-            return Finding(text.format(_MEAN), suggest.refit([term]))
+        if excess > found[MEAN]:
+            return Finding(text.format(MEAN), suggest.refit([term]))
         if suggest.can_log:
-            return Finding(text.format(_MEAN), suggest.refit(log=True))
+            return Finding(text.format(MEAN), suggest.refit(log=True))
     if not curved:
-        return Finding(f"{text.format(_MEAN)} Try a transform of the response, or an interaction.")
-    changes = [_smooth_of(fitted, name[1:-1]) for name in curved]
-    old = [term for _, terms in changes for term in terms]
-    refit = suggest.refit([new for new, _ in changes], instead_of=old)
+        return Finding(f"{text.format(MEAN)} Try a transform of the response, or an interaction.")
+    refit = with_smooths(fitted, suggest, curved)
     return Finding(text.format(" and ".join(curved)), refit)
-
-
-def _in_mean(fitted: Fitted, along: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
-    """Leave out the columns that only a noise formula reads."""
-    if (parsed := getattr(fitted.dataset.design, "parsed", None)) is None:
-        return along
-    return {name: x for name, x in along.items() if name[1:-1] in columns_in(parsed.mean_atoms)}
-
-
-def _smooth_of(fitted: Fitted, name: str) -> tuple[str, list[str]]:
-    """Return a smooth of a column, and the terms in it alone that the smooth replaces."""
-    design, label = fitted.dataset.design, quoted(name)
-    if (parsed := getattr(design, "parsed", None)) is None:
-        return f"s({label})", []
-    for call in parsed.smooths:
-        if isinstance(call.what, Curve) and call.by is None and columns_in([call]) == (name,):
-            return f"s({label}, k={3 * call.what.k})", [call.text]
-    own = [term[0].text for term in parsed.fixed if len(term) == 1 and columns_in(term) == (name,)]
-    if len(own) == 1 and own[0].startswith(("log(", "sqrt(")):
-        return f"s({own[0]})", own
-    return f"s({label})", [label if text == name else text for text in own]
 
 
 def _interactions(residuals: Residuals, suggest: Suggestions) -> Iterator[tuple[float, str]]:
@@ -245,10 +201,6 @@ def _interactions(residuals: Residuals, suggest: Suggestions) -> Iterator[tuple[
         if one.shape[1] * other.shape[1] <= _MAX_PREDICTORS:
             products = (one[:, :, None] * other[:, None]).reshape(len(one), -1)
             yield residuals.test_columns(residuals.fixed_mean, products)[1], f"{a}:{b}"
-
-
-def _bin_means(values: np.ndarray, counts: np.ndarray, bins: np.ndarray) -> np.ndarray:
-    return np.bincount(bins, counts * values) / np.bincount(bins, counts)
 
 
 def _constant_noise(
@@ -263,12 +215,12 @@ def _constant_noise(
     z, counts = residuals.standardised, rows.counts
     # A shrunken mean follows its own row's residual, and would sort the rows by that.
     means = (m for m in (residuals.mean, residuals.fixed_mean) if _unrelated(m, z, counts))
-    along = {_MEAN: next(means, 0 * z)} | along
+    along = {MEAN: next(means, 0 * z)} | along
     along["the known sigma" if fitted.dataset.roles.sigma else "the weights"] = rows.precision
     tested = residuals.leverage < 1 - 1e-4  # a row with a coefficient of its own has no residual
     sizes, counts = np.abs(z[tested]), counts[tested]
     along = {name: values[tested] for name, values in along.items()}
-    binnings = {name: each.bins for name, each in _binned(along, counts)}
+    binnings = {name: each.bins for name, each in binned_by(along, counts)}
     for name, codes in suggest.levels.items():
         binnings[f"`{name}`"] = np.unique(codes[tested], return_inverse=True)[1]
     which = np.unique(sizes, return_inverse=True)[1]
@@ -276,10 +228,10 @@ def _constant_noise(
     ranks = (ties.cumsum() - (ties + counts.sum()) / 2)[which]
     variance = counts @ ranks**2 / max(counts.sum(), 1) * residuals.design_effect
     for name, bins in binnings.items() if variance and residuals.dispersion > 1e-7 else ():
-        between = np.bincount(bins, counts) @ _bin_means(ranks, counts, bins) ** 2 / variance
-        typical = _bin_means(sizes, counts, bins)
+        between = np.bincount(bins, counts) @ bin_means(ranks, counts, bins) ** 2 / variance
+        typical = bin_means(sizes, counts, bins)
         ratio = typical.max() / max(typical.min(), 1e-3)
-        if chdtrc(bins.max(), between) < _ALPHA / len(binnings) and ratio > 1.3:
+        if chdtrc(bins.max(), between) < ALPHA / len(binnings) and ratio > 1.3:
             text = (
                 f"The noise changes with {name}, by a factor of {ratio:.1f} (heteroscedasticity), "
                 "so intervals are too narrow in some places and too wide in others."
@@ -304,7 +256,7 @@ def _for_noise(
     upper = (mean > np.average(mean, weights=rows.counts)).astype(int)
     log = suggest.can_log and 0 < upper.sum() < len(upper)
     if log:  # only where it would even out the noise
-        noise, size = (_bin_means(v, rows.counts, upper) for v in (sizes, rows.y))
+        noise, size = (bin_means(v, rows.counts, upper) for v in (sizes, rows.y))
         log = bool(1.1 * noise[0] < noise[1] < noise[0] * (size[1] / size[0]) ** 3)
     terms = suggest.noise_terms(sizes)
     # No noise formula can follow the random effects.
@@ -345,7 +297,7 @@ def _prior(fitted: Fitted, rows: Rows, residuals: Residuals, suggest: Suggestion
         seen = observations_of(rows).as_dense(problem.coordinates)
         problem = problem.with_rows(factor_of(seen.x, seen.y, weight, seen.counts))
     for p_value, name, evidence in conflicts_of(problem, fitted.names, fitted.posterior, scales):
-        if p_value > _ALPHA:
+        if p_value > ALPHA:
             continue
         sds = {each.name: each.prior for each in problem.hypers.parameters if each.block}
         text = "The priors pull the fit away from the data."

@@ -17,9 +17,9 @@ from bayeslin._terms.series import Autoregression, Times, in_order
 from bayeslin._terms.values import as_numbers, kind_of
 
 # Either understates the standard error of a mean by about a tenth.
-_LEAST_CORRELATION, _LEAST_INFLATION = 0.1, 1.25
-_FEW_LEVELS = 5  # fewer say too little of an sd, and suit a fixed effect
-_MOST_GROUPINGS, _MOST_SERIES, _MOST_LAGS = 10, 8, 4  # bound the time and the multiplicity
+_LEAST_CORRELATION, LEAST_INFLATION = 0.1, 1.25
+FEW_LEVELS = 5  # fewer say too little of an sd, and suit a fixed effect
+MOST_GROUPINGS, _MOST_SERIES, _MOST_LAGS = 10, 8, 4  # bound the time and the multiplicity
 _TIME = re.compile(r"time|date|year|month|week|day|quarter|period|wave|visit|^t$|^yr$", re.I)
 _LABEL = re.compile(
     r"(^|[\W_])id$|subject|patient|person|study|group|cluster|school|site|batch|block|firm", re.I
@@ -64,34 +64,11 @@ class Dependence:
     ) -> None:
         self._design, self._rows, self._residuals, self._table = design, rows, residuals, table
         self._clock = design.noise.clock if design.noise else None
-        self._labels = dict(islice(self._label_columns(), _MOST_GROUPINGS))
+        self._labels = dict(islice(label_columns(table, rows), MOST_GROUPINGS))
         self.series = self._serial(alpha) if rows.counts.max() == 1 else None
         self.groups, within = self._clusters(alpha)
         if self.series and self.groups:
             self._choose(self.series, within, alpha)
-
-    def _label_columns(self) -> Iterator[tuple[str, np.ndarray]]:
-        """Yield the columns whose repeated values may be labels, and not measurements."""
-        for name, column in self._table.items():
-            codes, found = pd.factorize(column)
-            sizes = np.bincount(codes, self._rows.counts)
-            if not 1 < len(found) <= 0.8 * sizes.sum():
-                continue
-            if kind_of(column) == "number":
-                runs = np.count_nonzero(np.diff(codes)) < len(found)
-                named = _LABEL.search(name) or _TIME.search(name)
-                if not (named or runs or not np.ptp(sizes)) or self._ranks_response(codes):
-                    continue
-            elif self._ranks_response(codes):
-                continue
-            yield name, codes
-
-    def _ranks_response(self, codes: np.ndarray) -> bool:
-        """Whether the labels are classes of the response, such as grades made from a score."""
-        spans = pd.Series(self._rows.y).groupby(codes).agg(["min", "max"]).sort_values("min")
-        disjoint = (spans["max"].to_numpy()[:-1] <= spans["min"].to_numpy()[1:]).all()
-        gaps = spans["min"].to_numpy()[1:] - spans["max"].to_numpy()[:-1]
-        return bool(disjoint and gaps.sum() <= (spans["max"] - spans["min"]).sum())
 
     def _times(self, ordered: bool) -> Iterator[tuple[str, np.ndarray, bool, dict[str, str]]]:
         """Yield what may be times: dates, then numbers named as times, then counters."""
@@ -158,7 +135,7 @@ class Dependence:
             for name, codes in self._labels.items()
             if name not in known
             and (
-                codes.max() + 1 >= _FEW_LEVELS
+                codes.max() + 1 >= FEW_LEVELS
                 or (self.series and name not in self._design.variables)
             )
         }
@@ -166,7 +143,7 @@ class Dependence:
             tests = {name: residuals.test_grouping(codes, white) for name, codes in left.items()}
             excess = {name: (tests[name][1] - 1) * left[name].max() ** 0.5 for name in left}
             significant = [
-                n for n, (p, r) in tests.items() if p < alpha / len(left) and r > _LEAST_INFLATION
+                n for n, (p, r) in tests.items() if p < alpha / len(left) and r > LEAST_INFLATION
             ]
             if not significant:
                 break
@@ -206,7 +183,7 @@ class Dependence:
     def group_terms(self) -> list[str]:
         return [
             f"(1 | {quoted(name)})"
-            if self._labels[name].max() + 1 >= _FEW_LEVELS
+            if self._labels[name].max() + 1 >= FEW_LEVELS
             else f"C({quoted(name)})"
             for name in self.groups
         ]
@@ -241,6 +218,31 @@ class Dependence:
         by = "" if series.by is None else f", by={name(series.by)}"
         term = f"ar({name(series.time)}{f', p={p}' * (p > 1)}{by}{step})"
         return " ".join([*said, suggest.refit(self.group_terms(), [term], series.made)])
+
+
+def label_columns(table: pd.DataFrame, rows: Rows) -> Iterator[tuple[str, np.ndarray]]:
+    """Yield the columns whose repeated values may be labels, and not measurements."""
+    for name, column in table.items():
+        codes, found = pd.factorize(column)
+        sizes = np.bincount(codes, rows.counts)
+        if not 1 < len(found) <= 0.8 * sizes.sum():
+            continue
+        if kind_of(column) == "number":
+            runs = np.count_nonzero(np.diff(codes)) < len(found)
+            named = _LABEL.search(name) or _TIME.search(name)
+            if not (named or runs or not np.ptp(sizes)) or _ranks_response(rows.y, codes):
+                continue
+        elif _ranks_response(rows.y, codes):
+            continue
+        yield name, codes
+
+
+def _ranks_response(y: np.ndarray, codes: np.ndarray) -> bool:
+    """Whether the labels are classes of the response, such as grades made from a score."""
+    spans = pd.Series(y).groupby(codes).agg(["min", "max"]).sort_values("min")
+    disjoint = (spans["max"].to_numpy()[:-1] <= spans["min"].to_numpy()[1:]).all()
+    gaps = spans["min"].to_numpy()[1:] - spans["max"].to_numpy()[:-1]
+    return bool(disjoint and gaps.sum() <= (spans["max"] - spans["min"]).sum())
 
 
 def _monotone(x: np.ndarray) -> bool:

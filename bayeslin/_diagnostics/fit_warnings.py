@@ -14,6 +14,7 @@ from bayeslin._warnings import warn
 
 _FEW_ROWS = 5  # fewer show no pattern in a response
 _MANY_ZEROS = 0.15  # a fraction of the rows; a Poisson count has it up to a mean of 1.9
+_NEAR_ZERO = 1.28  # sds from the mean to 0, at which a tenth of a Normal is negative
 _FAR = 5  # sds from the mean to 0: about a range's length outside the range
 _VERY_FAR = 20  # as for calendar years; nearer, sigma at 0 can still be read
 _ROUNDING = 1e-13  # relative error of a column after QR
@@ -40,24 +41,26 @@ def _on_noise(fitted: Fitted) -> Iterator[str]:
 
 def _on_response(fitted: Fitted) -> Iterator[str]:
     factor, name = fitted.dataset.factor, fitted.dataset.design.response
-    if (ends := factor.ends) is None or not ends.whole or factor.n < _FEW_ROWS:
+    stated = fitted.options.likelihood is not None
+    if stated or (ends := factor.ends) is None or not ends.whole or factor.n < _FEW_ROWS:
         return
-    model = f"this is a {fitted.problem.noise.title} model"
-    two_values = ends.at_low + ends.at_high == factor.n
-    if two_values and (ends.low, ends.high) in ((0, 1), (1, 2), (-1, 1)):
-        yield (
-            f"`{name}` is always {ends.low:g} or {ends.high:g}, and {model}, not a logistic one. "
-            "Coefficients are differences in its mean, and their intervals are approximate. "
-            "Predictions can leave that range, and intervals for a new observation (`obs_*`) "
-            "mean nothing."
-        )
+    if ends.at_low + ends.at_high == factor.n:
+        if (ends.low, ends.high) in ((1, 2), (-1, 1)):
+            yield (
+                f"`{name}` is always {ends.low:g} or {ends.high:g}, and this is a Gaussian model, "
+                "whose predictions can leave that range. For logistic regression, write "
+                f'I({name} == {ends.high:g}) and pass likelihood="binomial". To keep this model, '
+                'pass likelihood="gaussian".'
+            )
+        return
     # Ratings and scores have a top that is well used, where counts tail off.
-    elif ends.low == 0 and ends.at_low >= max(_MANY_ZEROS * factor.n, _FEW_ROWS, 4 * ends.at_high):
+    counts = ends.low == 0 and ends.at_low >= max(_FEW_ROWS, 4 * ends.at_high)
+    negative = 0 < factor.means[-1] < _NEAR_ZERO * column_spreads(factor, centred=True)[-1]
+    if counts and (negative or ends.at_low >= _MANY_ZEROS * factor.n):
         yield (
-            f"`{name}` looks like counts, {ends.at_low / factor.n:.0%} of them 0, and {model}, not "
-            "a Poisson one. Coefficients are differences in the mean count, and their intervals "
-            "are approximate. Intervals for a new observation (`obs_*`) ignore the skew and can "
-            "go below 0."
+            f"`{name}` looks like counts, {ends.at_low / factor.n:.0%} of them 0, and this is a "
+            'Gaussian model, whose predictions go below 0. Pass likelihood="poisson" or '
+            '"negative_binomial", or "gaussian" to keep this model.'
         )
 
 
@@ -110,7 +113,7 @@ def _on_groups(fitted: Fitted) -> Iterator[str]:
                 f"from the overall {'slope' if term.slope else 'intercept'}, or estimate its sd. "
                 "Remove the term, or add rows from other levels."
             )
-        elif term.levels == factor.n and even and not fitted.problem.sigma_known:
+        elif term.levels == factor.n and even and "sigma" in fitted.hyper_names.values():
             reported.add(term.by)
             yield (
                 f"`{by}` has one row to each level, so the data cannot tell `sd({term.name})` from "

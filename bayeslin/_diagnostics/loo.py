@@ -7,6 +7,7 @@ import pandas as pd
 
 from bayeslin._answers.predictions import score
 from bayeslin._answers.queries import observations_of
+from bayeslin._diagnostics import generalised_loo
 from bayeslin._diagnostics.leave_group_out import design_and_response, problem_of
 from bayeslin._diagnostics.plug_in_loo import cross_validate
 from bayeslin._engines import choose, infer
@@ -31,13 +32,27 @@ def left_out(fitted: Fitted, rows: Rows) -> LeftOut:
     return found._replace(mean=found.mean + rows.offset)
 
 
+def pit_values(fitted: Fitted, rows: Rows) -> np.ndarray:
+    """Return leave-one-out PIT values, randomised for a discrete or censored response.
+
+    Under the model they are uniform, and their Normal scores are the quantile residuals.
+    """
+    if fitted.problem.noise.additive:
+        return left_out(fitted, rows).cdf
+    return generalised_loo.pit(fitted, rows).randomised()
+
+
 def loo(fitted: Fitted, rows: Rows) -> pd.DataFrame:
-    if fitted.is_point:
+    additive = fitted.problem.noise.additive
+    if not additive:
+        mean, elpd, unreliable = generalised_loo.leave_rows_out(fitted, rows)
+        found = LeftOut(mean, elpd, np.full(len(elpd), np.nan), unreliable)
+    elif fitted.is_point:
         elpd, error, residual = cross_validate(fitted, rows)
         found = LeftOut(rows.y - residual, elpd, np.full(len(elpd), np.nan), error > 0)
     else:
         found = left_out(fitted, rows)
-    if fitted.method == "nuts" and found.unreliable.any():
+    if additive and fitted.method == "nuts" and found.unreliable.any():
         with silenced(DataWarning):
             found = _without_importance_sampling(fitted, rows, found)
     if (alone := np.isnan(found.log_density)).any():
@@ -52,7 +67,8 @@ def loo(fitted: Fitted, rows: Rows) -> pd.DataFrame:
             "Hold some rows out of the fit, and `score` them.",
             ConvergenceWarning,
         )
-    table = {"mean": found.mean, "residual": rows.y - found.mean, "elpd": found.log_density}
+    residual = generalised_loo.residual(rows, found.mean)
+    table = {"mean": found.mean, "residual": residual, "elpd": found.log_density}
     return pd.DataFrame(table, rows.index)
 
 

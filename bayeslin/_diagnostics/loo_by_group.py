@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from bayeslin._diagnostics import generalised_loo
 from bayeslin._diagnostics.leave_group_out import leave_groups_out
 from bayeslin._diagnostics.plug_in_loo import cross_validate
 from bayeslin._engines.fitted import Fitted
@@ -56,7 +57,10 @@ def folds_of(fitted: Fitted, rows: Rows, by: Any, data: Any, y: Any, **roles: An
 
 
 def loo(fitted: Fitted, rows: Rows, folds: Folds) -> pd.DataFrame:
-    found = (cross_validate if fitted.is_point else leave_groups_out)(fitted, rows, folds.codes)
+    if not fitted.problem.noise.additive:
+        found = generalised_loo.leave_groups_out(fitted, rows, folds.codes)
+    else:
+        found = (cross_validate if fitted.is_point else leave_groups_out)(fitted, rows, folds.codes)
     if (alone := np.isnan(found.elpd)).any():
         warn(
             f"Leave-one-out is NaN for {_named(folds.labels[alone])}: without such a group the "

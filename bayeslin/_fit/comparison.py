@@ -58,6 +58,7 @@ def compare(
         except ValueError as error:
             raise ValueError(f"Cannot compare {name!r}. {error}") from None
     _check_same_rows(all_rows)
+    _check_same_measure(fitteds, all_rows)
     jacobians = _log_jacobians(fitteds, all_rows, data, roles)
     for name, fitted in fitteds.items():
         rows, jacobian = all_rows[name], jacobians.get(name, 0 * all_rows[name].y)
@@ -92,6 +93,27 @@ def _check_same_rows(all_rows: Mapping[Any, Rows]) -> None:
                 f"{first!r} and {name!r} are fits of different rows ({expected.counts.sum():.0f} "
                 f"and {rows.counts.sum():.0f}), as when one uses a column with missing values. "
                 "Drop those rows, and fit both again."
+            )
+
+
+def _check_same_measure(fitteds: Mapping[Any, Fitted], all_rows: Mapping[Any, Rows]) -> None:
+    """A probability and a density have different units, so neither is the larger."""
+    (first, expected), *others = all_rows.items()
+    discrete = fitteds[first].problem.noise.discrete
+    for name, rows in others:
+        if fitteds[name].problem.noise.discrete != discrete:
+            raise ValueError(
+                f"One of {first!r} and {name!r} gives the response a probability, and the other a "
+                "density, so their `elpd` cannot be compared. Compare the `rmse` of `score`."
+            )
+        same = all(
+            np.all(rows.auxiliary.get(key, usual) == expected.auxiliary.get(key, usual))
+            for key, usual in (("censored", 0), ("trials", 1))
+        )
+        if not same or (discrete and not np.array_equal(rows.y, expected.y)):
+            raise ValueError(
+                f"{first!r} and {name!r} have different responses, trials or censoring. Give them "
+                "the same left side."
             )
 
 

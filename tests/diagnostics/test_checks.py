@@ -78,7 +78,6 @@ def test_doses_and_ratings_are_no_codes():
     assert "outliers" not in failures("y ~ dose + side", data.assign(y=(3 + data.e).round()))
 
 
-@pytest.mark.filterwarnings("ignore:.*always 0 or 1")
 @pytest.mark.parametrize(
     ("left", "y", "offered"),
     [
@@ -93,6 +92,8 @@ def test_doses_and_ratings_are_no_codes():
 )
 def test_a_log_is_offered_only_where_it_would_help(left, y, offered):
     data = simulated(500).assign(y=y, log_y=y)
-    ok, finding = bl.fit(f"{left} ~ x", data).check(data).loc["constant noise"]
+    ok, finding = (
+        bl.fit(f"{left} ~ x", data, likelihood="gaussian").check(data).loc["constant noise"]
+    )
     assert not ok
     assert ("log response" in finding or '"log(y) ~' in finding) == offered

@@ -13,7 +13,7 @@ N = 120
 DATA = pd.DataFrame({"x": RNG.normal(size=N), "z": RNG.normal(size=N), "g": np.arange(N) % 6})
 DATA = DATA.assign(
     y=DATA.x + DATA.g + RNG.normal(size=N),
-    won=np.sort(RNG.integers(2, size=N)),  # so that some parts hold only one of the values
+    won=np.sort(RNG.integers(1, 3, size=N)),  # so that some parts hold only one of the values
     visits=np.sort(RNG.poisson(1, N)),
     id=np.arange(N),
     site="a",
@@ -45,7 +45,7 @@ def said(call, *args, **options):
 
 @pytest.mark.parametrize("route", ROUTES)
 def test_binary_and_count_responses_on_every_route(route):
-    assert "always 0 or 1, and this is a Gaussian model" in said(ROUTES[route], "won")
+    assert "always 1 or 2, and this is a Gaussian model" in said(ROUTES[route], "won")
     zeros = (DATA.visits[int(route == "weight 0") :] == 0).mean()
     assert f"counts, {zeros:.0%} of them 0" in said(ROUTES[route], "visits")
 
