@@ -21,7 +21,7 @@ from bayeslin._posterior import Interval
 from bayeslin._sufficient import NewRows, Rows
 from bayeslin._threads import blas_for
 
-_FEW_ROWS = 1000  # every draw for this many takes under a second
+_FEW_ROWS = 1000  # every draw for this many takes a fraction of a second
 # Levels of `normal_rule`: a quantile is then within 0.04 sd however small the noise is, and a
 # density is right for noise down to a thousandth of the linear predictor's sd.
 _FOR_QUANTILES, _FOR_DENSITIES = 4, 10

@@ -1,12 +1,13 @@
 """Each row's marginal posterior of the linear predictor, jointly with the hyperparameters.
 
-A few rows use every draw. Many rows use the draws' first three cumulants, whose cost does not
-grow with the draws, except where the distribution is too skewed for a Cornish-Fisher expansion.
+A few rows use every draw. Many rows use the draws' moments, whose cost does not grow with the
+draws: a Cornish-Fisher expansion for the fixed effects, and each random effect's own quantiles.
+A row that is too far from Normal for that uses every draw too.
 """
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cache, cached_property
 from itertools import combinations, combinations_with_replacement
 from typing import Any, NamedTuple
 
@@ -23,13 +24,14 @@ from bayeslin._answers.response_draws import (
     normal_rules,
 )
 from bayeslin._likelihoods.links import Link
-from bayeslin._terms.groups import Parted
 
-_MAX_SKEWNESS = 0.6  # the expansion's next term is then about 0.05 sd at a 95% interval's end
+_MAX_SKEWNESS = 0.5  # the expansion's next term is then about 0.03 sd at a 95% interval's end
 # A linear predictor's skewness is at most about its sd, in the likelihood's resolution.
 _NORMAL_SD = 0.1
+_SEPARABLE_SD = 0.2  # of the fixed effects' part; below it, a random effect keeps its own shape
+_GRID = np.linspace(-3.5, 3.5, 29)  # Normal scores, as far as a few thousand draws reach
 _MAX_TENSOR = 48  # columns; beyond that, third moments cost more than the draws do
-# Relative sds of hyperparameters, beyond which their third and then their fifth moments matter.
+# Relative sds of hyperparameters, beyond which they matter to an observation, and their tails do.
 _NEGLIGIBLE, _WIDE = 0.03, 0.1
 
 
@@ -71,7 +73,7 @@ class Predictor:
             spread = float((own.std(axis=0) / np.abs(own).mean(axis=0)).max())
             moments = [np.ones(draws.size), *z.T]
             moments += [a * b for a, b in combinations_with_replacement(z.T, 2)]
-            degree = 6 if spread > _WIDE or not self.many else 4 if spread > _NEGLIGIBLE else 2
+            degree = 6 if spread > _WIDE or not self.many else 4
             moments += [each**k for each in z.T for k in range(3, degree + 1)]
             matrix = np.array(moments) / np.linalg.norm(moments, axis=1)[:, None]
             weights = nnls(matrix, matrix.mean(axis=1), maxiter=50 * draws.size)[0]
@@ -98,24 +100,28 @@ class Predictor:
                 yield from self.sampled(query, rows, rule)
             else:
                 for at in blocks(len(rows), 8):
-                    found = self._by_cumulants(query, rows[at], rule)
-                    near = np.abs(found.skewness) < _MAX_SKEWNESS
+                    found, near = self._by_moments(query, rows[at], rule)
                     yield from [found] if near.all() else [found.take(near)] * bool(near.any())
                     yield from self.sampled(query, found.rows[~near], rule)
 
     def sampled(self, query: Query, rows: np.ndarray, rule: HyperRule) -> Iterator["Sampled"]:
         for at in (rows[each] for each in blocks(len(rows), self.draws.size)):
             eta = self.draws.linear_predictor(query.parts[at].whole(), query.level[at])
-            slopes = self.basis[:, : rule.scores.shape[1]].T @ eta / self.draws.size
-            sd = eta.std(axis=0)
-            yield Sampled(self, query, rule, at, eta.mean(axis=0), sd, slopes, 0 * sd, eta)
+            scores, mean, size = self.basis[:, : rule.scores.shape[1]], eta.mean(axis=0), len(eta)
+            slopes = scores.T @ eta / size
+            residuals = eta.T - mean[:, None] - slopes.T @ scores.T
+            variance = (squares := residuals * residuals).mean(axis=1) + 1e-300
+            tilts, sd = (squares @ scores).T / variance / size, np.sqrt(variance)
+            shape = _excess_quantiles(residuals) / sd[:, None]
+            yield Sampled(self, query, rule, at, mean, sd, slopes, tilts, shape.T, eta)
 
     def _at_mode(self, query: Query, rows: np.ndarray, rule: HyperRule) -> "AtMode":
         parts, (mode, root) = query.parts[rows], self._mode
         mean, sd = parts.times(mode)[0] + query.level[rows], np.empty(len(rows))
         for at in blocks(len(rows), root.shape[1]):
             sd[at] = np.linalg.norm(parts[at].times(root), axis=0)
-        return AtMode(self, query, rule, rows, mean, sd, np.empty((0, len(rows))), 0 * sd)
+        none, normal = np.empty((0, len(rows))), np.broadcast_to(0.0, (len(_GRID), len(rows)))
+        return AtMode(self, query, rule, rows, mean, sd, none, none, normal)
 
     @cached_property
     def _mode(self) -> tuple[np.ndarray, np.ndarray]:
@@ -123,15 +129,15 @@ class Predictor:
         return phi[:, :1].copy(), (phi[:, 1:] - phi[:, :1]) / STEP
 
     @cached_property
-    def _regression(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Phi's mean and slopes on `basis`, its residuals, and their second and third moments."""
+    def _regression(self) -> tuple[np.ndarray, ...]:
+        """Phi's mean and slopes on `basis`; its residuals, with their variances and shapes."""
         phi, basis = self.draws.phi, np.column_stack([np.ones(self.draws.size), self.basis])
-        slopes, moments = phi @ basis / len(basis), np.empty((2, len(phi)))
-        residuals = np.empty(phi.shape, np.float32)
+        slopes, variances = phi @ basis / len(basis), np.empty(len(phi))
+        residuals, shapes = np.empty(phi.shape, np.float32), np.empty((len(phi), len(_GRID)))
         for at in blocks(*phi.shape):
             residuals[at] = own = phi[at] - slopes[at] @ basis.T
-            moments[:, at] = (own * own).mean(axis=1), (own * own * own).mean(axis=1)
-        return slopes, residuals, moments
+            variances[at], shapes[at] = np.vecdot(own, own) / len(basis), _excess_quantiles(own)
+        return slopes, residuals, variances, shapes
 
     @cached_property
     def _third_moments(self) -> np.ndarray:
@@ -139,32 +145,55 @@ class Predictor:
             self.basis
         )
 
-    def _by_cumulants(self, query: Query, rows: np.ndarray, rule: HyperRule) -> "Marginals":
-        parts: Parted = query.parts[rows]
-        coefficients, residuals, moments = self._regression
-        mean, slopes = np.split(parts.times(coefficients), [1])
-        variance, third, k = (slopes * slopes).sum(axis=0), np.zeros(len(rows)), len(slopes)
-        wide = np.flatnonzero(variance > (_NORMAL_SD * self.draws.resolution) ** 2)
+    def _by_moments(
+        self, query: Query, rows: np.ndarray, rule: HyperRule
+    ) -> tuple["Marginals", np.ndarray]:
+        """Return them with which rows are near enough to Normal."""
+        parts, d = query.parts[rows], rule.scores.shape[1]
+        coefficients, residuals, variances, shapes = self._regression
+        mean, slopes, rest = np.split(parts.times(coefficients), [1, 1 + d])
+        variance, k = (rest * rest).sum(axis=0), d + len(rest)
+        explained = np.sqrt(variance) / self.draws.resolution
+        third, tilts, near = np.zeros(len(rows)), np.zeros(slopes.shape), explained <= _NORMAL_SD
+        wide = np.flatnonzero(~near & (k <= _MAX_TENSOR))
         for at in (wide[each] for each in blocks(len(wide), k * k)):
-            if k > _MAX_TENSOR:
-                third[at] = np.inf
-                continue
-            own = slopes[:, at].T
-            halves = (own @ self._third_moments).reshape(-1, k, k)
-            third[at] = np.einsum("nij,ni,nj->n", halves, own, own)
-        effects = list(zip(parts.values.T, parts.columns.T, strict=True))
+            own = rest[:, at].T
+            halves = (own @ self._third_moments[d:]).reshape(-1, k, k)
+            with_square = np.einsum("nij,nj->ni", halves[..., d:], own)
+            third[at], tilts[:, at] = np.vecdot(with_square[:, d:], own), with_square[:, :d].T
+        near[wide] = (explained[wide] < _SEPARABLE_SD) | ~parts.values[wide].any(axis=1)
+        shape = np.outer(_GRID**2 - 1, third / 6)
+        effects = [
+            each for each in zip(parts.values.T, parts.columns.T, strict=True) if each[0].any()
+        ]
         for values, columns in effects:
-            variance += values * values * moments[0, columns]
-            third += values * values * values * moments[1, columns]
+            variance += (own := values * values * variances[columns])
+            excess = shapes[columns]
+            excess[values < 0] = excess[values < 0, ::-1]
+            shape += excess.T * (
+                values * own
+            )  # an effect's part of the skewness is cubic in its sd
         for (a, first), (b, second) in combinations(effects, 2):
-            pairs, which = np.unique(first * parts.width + second, return_inverse=True)
-            pairs, products = np.divmod(pairs, parts.width), np.empty(len(pairs))
+            distinct, which = np.unique(first * parts.width + second, return_inverse=True)
+            pairs, products = np.divmod(distinct, parts.width), np.empty(len(distinct))
             for each in blocks(len(products), self.draws.size):
-                products[each] = np.vecdot(*(residuals[own[each]] for own in pairs))
+                products[each] = np.vecdot(*(residuals[side[each]] for side in pairs))
             variance += 2 * a * b * products[which] / self.draws.size
-        sd, slopes = np.sqrt(np.abs(variance)), slopes[: rule.scores.shape[1]]
-        level = mean[0] + query.level[rows]
-        return Marginals(self, query, rule, rows, level, sd, slopes, third / (sd**3 + 1e-300))
+        sd, level = np.sqrt(variance := np.abs(variance) + 1e-200), mean[0] + query.level[rows]
+        shape /= variance * sd
+        found = Marginals(self, query, rule, rows, level, sd, slopes, tilts / variance, shape)
+        return found, near & (np.abs(third) < _MAX_SKEWNESS * variance * sd)
+
+
+def _excess_quantiles(values: np.ndarray) -> np.ndarray:
+    """Take (n, S) draws of mean 0 to their quantiles at `_GRID`, less a Normal's of that sd."""
+    places = np.rint(ndtr(_GRID) * (values.shape[1] - 1)).astype(int)
+    return np.sort(values)[:, places] - np.outer(values.std(axis=1), _GRID)
+
+
+@cache
+def _interpolation(*z: float) -> np.ndarray:
+    return np.array([np.interp(z, _GRID, each) for each in np.eye(len(_GRID))]).T
 
 
 class Mixture(NamedTuple):
@@ -181,16 +210,17 @@ class Mixture(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Marginals:
-    """Some rows of a query, by the cumulants of their linear predictors."""
+    """Some rows of a query, by the moments of their linear predictors."""
 
     predictor: Predictor
     query: Query
     rule: HyperRule
     rows: np.ndarray
     mean: np.ndarray
-    sd: np.ndarray
-    slopes: np.ndarray  # (d, n), on the rule's scores
-    skewness: np.ndarray
+    sd: np.ndarray  # given the rule's scores
+    slopes: np.ndarray  # (d, n): of the mean, on those scores
+    tilts: np.ndarray  # (d, n): the same of the log variance
+    shape: np.ndarray  # (·, n): standardised quantiles at `_GRID`, less a Normal's
 
     @property
     def draws(self) -> ResponseDraws:
@@ -205,13 +235,12 @@ class Marginals:
         return self.query.new_effects[self.rows]
 
     def take(self, at: np.ndarray) -> "Marginals":
-        names = ("rows", "mean", "sd", "slopes", "skewness")
+        names = ("rows", "mean", "sd", "slopes", "tilts", "shape")
         return replace(self, **{name: getattr(self, name)[..., at] for name in names})
 
     def quantiles(self, z: np.ndarray, at: Any) -> np.ndarray:
         """Return (Q, n) standardised quantiles, at those of a standard Normal."""
-        skewness = self.skewness[at]
-        return (z[:, None] + np.outer(z * z - 1, skewness / 6)) / np.sqrt(1 + skewness**2 / 18)
+        return z[:, None] + _interpolation(*z) @ self.shape[:, at]
 
     def total_sd(self, effects: np.ndarray) -> np.ndarray:
         more = self.draws.variance(effects, self.draws.centre)
@@ -222,8 +251,12 @@ class Marginals:
     ) -> Iterator[tuple[np.ndarray, Mixture]]:
         rule, ratio = self.rule, self.total_sd(effects) / width
         for at, z, weights in normal_rules(ratio, levels, len(rule.weights)):
-            slopes, shape = self.slopes[:, at], self.quantiles(z, at)[:, None]
-            sd = np.sqrt(np.abs(self.sd[at] ** 2 - (slopes**2).sum(axis=0)))
+            slopes, shape, sd = self.slopes[:, at], self.quantiles(z, at), self.sd[at]
+            shape -= weights @ shape
+            shape = (shape / np.sqrt(weights @ shape**2 + 1e-300))[:, None]
+            if len(slopes):
+                relative = np.exp(rule.scores @ self.tilts[:, at])
+                sd = sd * np.sqrt(relative / (rule.weights @ relative))
             if (more := self.draws.variance(effects[at], rule.hyper)) is not None:
                 # A Normal effect adds nothing to the third cumulant.
                 own, sd, normal = sd, np.sqrt(sd**2 + more + 1e-300), z[:, None, None]
@@ -236,7 +269,8 @@ class Marginals:
         draws, effects, own = self.draws, self.new_effects + self.members, self
         if self.predictor.many and self.rule.spread < _NEGLIGIBLE:
             one = HyperRule(draws.centre, np.zeros((1, 0)), np.ones(1), 0.0)
-            own = replace(self, rule=one, slopes=self.slopes[:0])
+            sd = np.sqrt(self.sd**2 + (self.slopes**2).sum(axis=0))
+            own = replace(self, rule=one, sd=sd, slopes=self.slopes[:0])
         at = draws.values(draws.centre) | {name: each[self.rows] for name, each in given.items()}
         eta = self.mean + np.multiply.outer([[0], [1.5]], self.total_sd(effects))
         step, mean = 1e-3 * draws.resolution, draws.likelihood.mean
@@ -271,9 +305,8 @@ class Marginals:
             values -= (centre := each.expect(values))
             sd = np.sqrt(each.expect(values * values))
             skewness[at] = each.expect(values * values * values) / (sd**3 + 1e-300)
-            table[2:, at] = link.inverse(
-                centre + sd * replace(self, skewness=skewness).quantiles(z, at)
-            )
+            ends = z[:, None] + np.outer(z * z - 1, skewness[at] / 6)
+            table[2:, at] = link.inverse(centre + sd * ends)
         skewed = self.rows[~(np.abs(skewness) < _MAX_SKEWNESS)]
         for part in self.predictor.sampled(self.query, skewed, self.rule):
             table[:, self.rows.searchsorted(part.rows)] = part.summary(quantity, link, prob)
@@ -285,16 +318,6 @@ class Sampled(Marginals):
     """Some rows of a query, by every draw."""
 
     eta: np.ndarray  # (S, n)
-
-    @cached_property
-    def _ordered(self) -> np.ndarray:
-        return np.sort(((self.eta - self.mean) / (self.sd + 1e-300)).T)
-
-    def quantiles(self, z: np.ndarray, at: Any) -> np.ndarray:
-        last = len(self.eta) - 1
-        below, part = np.divmod(np.minimum(ndtr(z) * last, last - 1e-6), 1)
-        low, high = (self._ordered[np.ix_(at, below.astype(int) + k)] for k in (0, 1))
-        return (low + part * (high - low)).T
 
     def expectation(self, quantity: Quantity) -> np.ndarray:
         effects = self.new_effects + self.members
