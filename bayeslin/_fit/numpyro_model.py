@@ -12,12 +12,14 @@ import numpy as np
 from bayeslin._answers.queries import as_table
 from bayeslin._diagnostics.convergence import checked
 from bayeslin._engines.fitted import Fitted, Options
+from bayeslin._engines.nuts import laplace
 from bayeslin._fit.result import Fit
 from bayeslin._model import Priors, Problem, build_problem
 from bayeslin._model.propriety import check_problem
 from bayeslin._numpyro import build, design, draws
 from bayeslin._numpyro.design import ModelData
 from bayeslin._numpyro.distributions import fresh
+from bayeslin._numpyro.estimate import Estimate, LeastSquares
 from bayeslin._numpyro.model import Regression
 from bayeslin._numpyro.primitives import Primitives
 from bayeslin._posterior import Draws
@@ -42,29 +44,37 @@ class Model:
     _dataset: Dataset
     _options: Options
     _priors: Priors
+    _estimate: Estimate | None  # from the rows, where the sufficient statistics lack the response
 
     @classmethod
-    def _of(cls, fitted: Fitted) -> "Model":
-        return cls._without_rows(fitted.dataset, fitted.options, fitted.priors)
-
-    @classmethod
-    def _without_rows(cls, dataset: Dataset, options: Options, priors: Priors) -> "Model":
-        """Drop a noise formula's sufficient statistics where they are the rows themselves."""
-        if (lagged := dataset.factor.lagged) is not None and not lagged.compact:
-            dataset = replace(dataset, factor=replace(dataset.factor, lagged=lagged.ends()))
-        return cls(replace(dataset, solution=None), replace(options, prior_only=False), priors)
+    def _of(cls, dataset: Dataset, options: Options, priors: Priors) -> "Model":
+        """Drop the rows, and a noise formula's sufficient statistics where they are the rows."""
+        estimate, factor = None, dataset.factor
+        if dataset.held is not None and not options.response_absent:
+            problem = build_problem(dataset.design, factor, priors)
+            estimate = laplace.approximate(problem, dataset.held).estimate
+        if factor.lagged is not None and not factor.lagged.compact:
+            factor = replace(factor, lagged=factor.lagged.ends())
+        dataset = replace(dataset, factor=factor, solution=None, held=None)
+        return cls(dataset, replace(options, prior_only=False), priors, estimate)
 
     @cached_property
     def _problem(self) -> Problem:
         return build_problem(self._dataset.design, self._dataset.factor, self._priors)
 
     @cached_property
+    def _linear(self) -> LeastSquares:
+        return LeastSquares(self._problem, self._dataset.design.outcome)
+
+    @cached_property
     def _model(self) -> Regression:
-        return build.build(self._problem, self._dataset.design.response)
+        # Sigma defines some sites, which must mean the same in the model of a saved fit.
+        estimate = (self._estimate or self._linear.estimate())._replace(sigma=self._linear.sigma)
+        return build.build(self._linear, estimate, self._dataset.design.response)
 
     @cached_property
     def _part(self) -> Regression:
-        return build.for_any_likelihood(self._model, self._problem)
+        return build.for_any_likelihood(self._model, self._linear)
 
     @property
     def sites(self) -> dict[str, tuple[int, ...]]:
@@ -79,14 +89,19 @@ class Model:
         weights: Any = None,
         counts: Any = None,
         sigma: Any = None,
+        trials: Any = None,
     ) -> None:
         """Sample the parameters and the response, which is observed if ``data`` has it.
 
-        Observed rows with a missing value are left out, as in `bayeslin.fit`.
+        Observed rows with a missing value are left out, as in `bayeslin.fit`. Without
+        the response, ``trials`` gives each binomial row's number of them, which is otherwise 1.
         """
-        rows = self.encode(data, y, weights=weights, counts=counts, sigma=sigma)
+        rows = self.encode(data, y, weights=weights, counts=counts, sigma=sigma, trials=trials)
         ppl = Primitives()
-        self._record(ppl, fresh(self._model)(ppl, fresh(rows)).flat())
+        coefficients, values = fresh(self._model)(ppl, fresh(rows))
+        level = self._record(ppl, coefficients.flat())
+        if "thresholds" in values:
+            ppl.deterministic("thresholds", values["thresholds"] - level)
 
     def linear_predictor(self, data: Any, *, sigma: Any = None) -> jax.Array:
         """Sample the coefficients' priors alone, and return the (n,) linear predictor.
@@ -98,11 +113,13 @@ class Model:
         if not isinstance(data, ModelData):
             mean = replace(self._dataset, design=self._dataset.design.without_noise())
             data = design.encode(self._problem, _new_rows(mean, data, noise=False), observed=False)
-        if sigma is None and model.needs_sigma:
-            sigma = model.response.sample_parameters(ppl)[1].get("sigma", 1.0)
+        if not self._problem.noise.additive:
+            sigma = 1.0
+        elif sigma is None and model.needs_sigma:
+            sigma = model.response.noise_sd(model.response.sample_parameters(ppl)[1])
         coefficients = model.sample_coefficients(ppl, sigma)
-        self._record(ppl, coefficients.flat())
-        return model.linear_predictor(ppl, coefficients, fresh(data))
+        level = self._record(ppl, coefficients.flat())
+        return model.linear_predictor(ppl, coefficients, fresh(data)) - level
 
     def encode(
         self,
@@ -112,6 +129,7 @@ class Model:
         weights: Any = None,
         counts: Any = None,
         sigma: Any = None,
+        trials: Any = None,
     ) -> ModelData:
         """Return the rows as a pytree of arrays, which stands for ``data`` under ``jax.jit``."""
         if isinstance(data, ModelData):
@@ -120,12 +138,20 @@ class Model:
         data = _concrete(list(data) if isinstance(data, Iterator) else data)
         if observed := y is not None or _has_response(dataset, data):
             rows = dataset.rows(data, _concrete(y), counts=counts, **roles)
+            self._problem.noise.check(dataset.design.response, rows)
         else:
             rows = _new_rows(dataset, data, noise=True, **roles)
+        if trials is not None:
+            if observed or "trials" not in self._problem.noise.auxiliary:
+                raise ValueError(
+                    "`trials` is for binomial rows with no response. An observed one gives its "
+                    "own, as in cbind(successes, failures) ~ x."
+                )
+            rows = replace(rows, auxiliary={"trials": _trials(data, trials, len(rows.y))})
         noise = dataset.design.noise
         found = design.encode(self._problem, rows, observed, noise and noise.clock)
         if observed:
-            _check_precision(self._model, found, self._problem.typical_sigma())
+            _check_precision(self._model, found, self._linear.sigma, self._problem.noise.discrete)
         return found
 
     def with_draws(self, draws: Mapping[str, Any], *, scope: str | None = None) -> Fit:
@@ -154,10 +180,11 @@ class Model:
                 f"The site `{prefix}{next(iter(self.sites))}` has {phi.shape[1]} draw(s) in a "
                 f"chain, and a summary needs {_FEWEST_DRAWS}. The axes are (chains, draws, ...)."
             )
+        self._problem.without_intercept(phi, hyper)
         options = self._options.changed(chains=len(phi), draws=phi.shape[1])
         with silenced(DataWarning):  # said when the model was made
             names = self._dataset.design.coefficient_names
-            problem = check_problem(self._problem.one_hot(), names, normalised=True)
+            problem = check_problem(self._problem, names, normalised=True)
         # The user's model may differ from the formula's, so phi need not be Normal given sigma.
         posterior = replace(Draws.of(problem, phi, hyper, {}), normal_given_sigma=False)
         return Fitted(self._dataset, options, self._priors, problem, "draws", posterior)
@@ -166,10 +193,14 @@ class Model:
     def _to_reported(self) -> tuple[Any, np.ndarray]:
         return design.to_reported(self._problem)
 
-    def _record(self, ppl: Primitives, coefficients: Any) -> None:
+    def _record(self, ppl: Primitives, coefficients: Any) -> Any:
+        """Add the site "coef", and return the intercept if the likelihood's parameters hold it."""
         matrix, shift = self._to_reported
         values, rows, columns, shift = fresh((matrix.data, *matrix.coords, shift))
-        ppl.deterministic("coef", jnp.asarray(shift).at[rows].add(values * coefficients[columns]))
+        coef = jnp.asarray(shift).at[rows].add(values * coefficients[columns])
+        absorbed = self._problem.noise.absorbs_intercept
+        ppl.deterministic("coef", coef[int(absorbed) :])
+        return coef[0] if absorbed else 0.0
 
     def __repr__(self) -> str:
         about = self._dataset.design
@@ -228,15 +259,27 @@ def _complete(block: NewRows, noise: bool) -> Rows:
     return Rows(block.x, y, offset, precision, counts, block.index, block.groups, block.noise)
 
 
-def _check_precision(model: Regression, data: ModelData, sigma: float) -> None:
-    """Refuse if rounding a fixed effect to float32 moves it by its conditional posterior sd."""
-    if model.fixed is None or jnp.result_type(float) == np.float64:
-        return
-    columns = data.x[:, model.columns[0]] / (sigma * data.relative_sd[:, None])
-    sizes = np.abs(model.fixed.location) * np.linalg.norm(columns, axis=0)
-    if sizes.max() * np.finfo(np.float32).eps > 2:
+def _trials(data: Any, trials: Any, n: int) -> np.ndarray:
+    found = np.asarray(data[trials] if isinstance(trials, str) else trials, float)
+    if found.shape not in ((), (n,)) or not ((found >= 0) & (found == np.floor(found))).all():
         raise ValueError(
-            f"These rows determine `{model.name}` to more digits than float32 has. Call "
-            "`numpyro.enable_x64()` first, or subtract a typical value from it and from any "
-            "predictor that lies far from 0."
+            f"`trials` must be a whole number, 0 or more, or one for each of {n} rows."
+        )
+    return np.broadcast_to(found, n).copy()
+
+
+def _check_precision(model: Regression, data: ModelData, sigma: float, discrete: bool) -> None:
+    """Refuse if rounding to float32 would change the log density by about 1 or more."""
+    if jnp.result_type(float) == np.float64:
+        return
+    # A count's log probability is a difference of terms of about this size.
+    counts = data.auxiliary.get("trials", data.y) if discrete else 0.0
+    size = np.linalg.norm(counts * np.log1p(counts))
+    if model.fixed is not None:
+        columns = data.x[:, model.columns[0]] / (sigma * data.relative_sd[:, None])
+        size = max(size, np.max(np.abs(model.fixed.location) * np.linalg.norm(columns, axis=0)))
+    if size * np.finfo(np.float32).eps > 2:
+        raise ValueError(
+            f"The likelihood of `{model.name}` needs more digits than float32 has: its values, or "
+            "a predictor's, are very large beside their noise. Call `numpyro.enable_x64()` first."
         )

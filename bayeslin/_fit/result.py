@@ -556,7 +556,8 @@ class Fit:
 
     def numpyro_model(self) -> "Model":
         """Return the model as a NumPyro function, with this fit's knots, levels and priors."""
-        return imported("bayeslin._fit.numpyro_model").Model._of(self._fitted)  # it imports JAX
+        model, fitted = imported("bayeslin._fit.numpyro_model").Model, self._fitted  # and JAX
+        return model._of(fitted.dataset, fitted.options, fitted.priors)
 
     def save(self, path: str | os.PathLike[str], *, keep_rows: bool = False) -> None:
         """Write one netCDF file, which `load` and ArviZ open. A failure changes nothing.

@@ -96,13 +96,18 @@ def encode(problem: Problem, rows: Rows, observed: bool = True, clock: Any = Non
     where, (matrix, shift) = problem.coordinates, to_phi(problem)
     x, noise = where.rows(rows.x), rows.noise
     groups = zip(where.framed(rows.groups), where.groupings, strict=True)
+    # NumPyro draws from a binomial only if its trials have an integer type.
+    auxiliary = {
+        k: v.astype(int) for k, v in rows.auxiliary.items() if k in problem.noise.auxiliary
+    }
     return ModelData(
         x=x @ matrix,
         offset=rows.offset + (where.level + x @ shift),
         groups=tuple(GroupData.of(members, len(each.levels)) for members, each in groups),
-        y=rows.y if observed else None,
+        y=problem.noise.encoded(rows.y) if observed else None,
         relative_sd=rows.precision**-0.5,
         counts=rows.counts.astype(float) if (rows.counts != 1).any() else None,
         z=noise.z - problem.noise_priors.centre if noise and problem.noise_priors else None,
         series=Series.of(clock, noise) if noise and clock else None,
+        auxiliary=auxiliary,
     )

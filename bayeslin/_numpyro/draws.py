@@ -38,7 +38,7 @@ def parameters_of(
             f"{np.sum(~in_support[name])} draw(s). Pass the sites' own values, as `get_samples` "
             "returns them, and not unconstrained ones."
         )
-    coefficients, hyper = (each.reshape(*leading, each.shape[-1]) for each in found)
+    coefficients, hyper = (np.array(each).reshape(*leading, each.shape[-1]) for each in found)
     return coefficients, hyper
 
 

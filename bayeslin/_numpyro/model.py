@@ -6,14 +6,16 @@ from typing import Any, NamedTuple
 import jax.numpy as jnp
 import numpy as np
 
+from bayeslin._likelihoods import Values
 from bayeslin._numpyro.design import ModelData
 from bayeslin._numpyro.distributions import interleaved, pytree, static
 from bayeslin._numpyro.fixed_effects import FixedEffects
+from bayeslin._numpyro.noise_formula import NoiseFormula
 from bayeslin._numpyro.penalised import HorseshoeScales, Penalised
 from bayeslin._numpyro.primitives import Primitives
 from bayeslin._numpyro.random_effects import RandomEffects
 from bayeslin._numpyro.rescaling import Site
-from bayeslin._numpyro.response import NoiseFormula, Response
+from bayeslin._numpyro.response import Response
 
 
 class Coefficients(NamedTuple):
@@ -41,13 +43,14 @@ class Regression:
     random_places: tuple[tuple[int, tuple[int, ...]], ...] = static()  # a grouping and its effects
     hyper_order: tuple[int, ...] = static()  # from the order of sampling to that of `Hypers`
 
-    def __call__(self, ppl: Primitives, data: ModelData) -> Coefficients:
+    def __call__(self, ppl: Primitives, data: ModelData) -> tuple[Coefficients, Values]:
+        """Return the coefficients, and the likelihood's parameters."""
         _, values = self.response.sample_parameters(ppl)
-        coefficients = self.sample_coefficients(ppl, values.get("sigma", 1.0))
+        coefficients = self.sample_coefficients(ppl, self.response.noise_sd(values))
         eta = self.linear_predictor(ppl, coefficients, data)
         with ppl.plate("rows", len(eta)), ppl.scale(data.counts):
             ppl.sample(self.name, self.response.distribution(eta, values, data), obs=data.y)
-        return coefficients
+        return coefficients, values
 
     def sample_coefficients(self, ppl: Primitives, sigma: Any) -> Coefficients:
         parts = [self.fixed.sample(ppl, sigma)] if self.fixed else []
@@ -79,7 +82,7 @@ class Regression:
     def parameters(self, ppl: Primitives) -> tuple[Any, Any]:
         """Sample the priors alone, and return the coefficients and the hyperparameters."""
         hyper, values = self.response.sample_parameters(ppl)
-        coefficients = self.sample_coefficients(ppl, values.get("sigma", 1.0))
+        coefficients = self.sample_coefficients(ppl, self.response.noise_sd(values))
         hyper += coefficients.hyper
         return coefficients.flat(), jnp.array([hyper[k] for k in self.hyper_order], float)
 

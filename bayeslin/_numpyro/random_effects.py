@@ -9,11 +9,9 @@ import numpyro.distributions as dist
 
 from bayeslin._model.covariances import Covariance
 from bayeslin._numpyro.distributions import pytree, static
-from bayeslin._numpyro.penalised import prior_sd_of_z
+from bayeslin._numpyro.estimate import Estimate
 from bayeslin._numpyro.primitives import Primitives
 from bayeslin._numpyro.rescaling import Site
-
-SD_SPREAD = 0.5  # of log(sd): samplers start within ±2 of these, so within a factor of e
 
 
 @pytree
@@ -28,13 +26,12 @@ class RandomEffects:
     concentration: Any = None  # of the LKJ prior, if there are several effects
     to_centred: Any = None  # (q, q), if the priors are on the effects as reported
     to_reported: Any = None  # (q, q), if they are on centred effects that differ from those
-    root_information: Any = None  # (levels, q), for a partially non-centred form
 
     @classmethod
-    def of(cls, part: Covariance, grouping: str) -> "RandomEffects":
+    def of(cls, part: Covariance, grouping: str, estimate: Estimate) -> "RandomEffects":
         block, q = part.block, part.effects
         prior, sds = block.prior, part.parameters[:q]
-        sites = tuple(Site.of(sd, SD_SPREAD) for sd in sds)
+        sites = tuple(map(estimate.site, sds))
         found = cls(block.name, grouping, len(block.columns) // q, sites)
         if q == 1:
             return found
@@ -44,9 +41,14 @@ class RandomEffects:
         if not prior.stated:
             sites = tuple(replace(site, name=f"centred_{site.name}") for site in sites)
             return replace(found, sds=sites, to_reported=prior._back)
-        typical = np.linalg.norm(prior._back * [sd.typical for sd in sds], axis=1)
-        sites = tuple(Site.of(sd, SD_SPREAD, at) for sd, at in zip(sds, typical, strict=True))
+        typical = np.linalg.norm(prior._back * [estimate.value(sd) for sd in sds], axis=1)
+        sites = tuple(map(estimate.site, sds, typical))
         return replace(found, sds=sites, to_centred=np.linalg.inv(prior._back))
+
+    @property
+    def site(self) -> str:
+        """The name of the standardised effects."""
+        return f"z({self.name})"
 
     def sample(self, ppl: Primitives) -> tuple[list[Any], Any, Any]:
         """Return the hyperparameters, the covariance's Cholesky factor and (levels, q) effects."""
@@ -61,13 +63,10 @@ class RandomEffects:
             reported = jnp.linalg.norm(self.to_reported @ root, axis=1)
             for site, sd in zip(self.sds, reported, strict=True):
                 ppl.deterministic(site.name.removeprefix("centred_"), sd)
-        width = 1.0
-        if self.root_information is not None:
-            width = prior_sd_of_z(sds, self.root_information)
         with ppl.plate(f"levels({self.grouping})", self.levels):
-            prior = dist.Normal(0.0, width).expand((self.levels, q)).to_event(1)
-            z = ppl.sample(f"z({self.name})", prior)
-        return [*sds, *partial_correlations(correlation)], root, correlated(z / width, root)
+            prior = dist.Normal().expand((self.levels, q)).to_event(1)
+            z = ppl.sample(self.site, prior)
+        return [*sds, *partial_correlations(correlation)], root, correlated(z, root)
 
     def sample_new(self, ppl: Primitives, root: Any, count: int) -> Any:
         """Return the effects of levels that the model was not made with."""

@@ -93,13 +93,11 @@ class Site:
     multiplier: Any = 1.0
 
     @classmethod
-    def of(cls, parameter: Parameter, spread: float, typical: float | None = None) -> "Site":
-        """``spread`` is roughly the posterior sd of its logarithm."""
-        if parameter.known:
-            return cls(parameter.name, parameter.prior)
-        prior, typical = parameter.prior, typical or parameter.typical
+    def of(cls, parameter: Parameter, value: float, spread: float) -> "Site":
+        """``value`` is an estimate, and ``spread`` roughly the posterior sd of its logarithm."""
+        prior = parameter.prior
         ends = prior.bounds if isinstance(prior, Foreign) else parameter.support.ends
-        affine = unconstrained(typical, spread * abs(typical), *ends)
+        affine = unconstrained(value, spread * (abs(value) or 1.0), *ends)
         return cls(parameter.name, Density.of(prior), *map(float, affine))
 
     def sample(self, ppl: Primitives) -> Any:

@@ -1,25 +1,23 @@
 """The observation step: the likelihood's parameters, and the response's distribution."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
 import numpyro.distributions as dist
+from numpyro.distributions import constraints, transforms
 
-from bayeslin._likelihoods import Likelihood
+from bayeslin._likelihoods import Likelihood, Values
 from bayeslin._model.noise import Structured
-from bayeslin._numpyro.autoregression import Autoregressive, Recursion
+from bayeslin._numpyro.censoring import Censored
 from bayeslin._numpyro.design import ModelData
-from bayeslin._numpyro.distributions import Density, interleaved, pytree, static
-from bayeslin._numpyro.fixed_effects import FixedEffects
-from bayeslin._numpyro.penalised import Penalised, SmoothScales
+from bayeslin._numpyro.distributions import pytree, static
+from bayeslin._numpyro.estimate import Estimate
+from bayeslin._numpyro.noise_formula import NoiseFormula
 from bayeslin._numpyro.primitives import Primitives
-from bayeslin._numpyro.random_effects import SD_SPREAD
-from bayeslin._numpyro.rescaling import Site
-from bayeslin._priors import Flat
-
-Values = dict[str, Any]
+from bayeslin._numpyro.rescaling import Rescaled, Site
+from bayeslin._numpyro.thresholds import NormalSpacings, centred_thresholds
 
 
 @dataclass(frozen=True)
@@ -38,104 +36,49 @@ class Response:
     family: Family = static()
     sites: tuple[Site, ...]
 
-    @classmethod
-    def of(cls, likelihood: Likelihood, sigma: float, spread: float) -> "Response":
-        """``sigma`` estimates additive noise, and ``spread`` is the rough sd of its logarithm."""
-        sites = (
-            Site.of(each, spread, sigma) if each.kind == "sigma" else Site.of(each, SD_SPREAD)
-            for each in likelihood.parameters
-        )
-        return cls(Family(likelihood, (type(likelihood), type(likelihood.link))), tuple(sites))
-
     def sample_parameters(self, ppl: Primitives) -> tuple[list[Any], Values]:
         """Return the values in the order of the likelihood's parameters, and by name."""
         values = {site.name: site.sample(ppl) for site in self.sites}
         return list(values.values()), values
 
+    def noise_sd(self, values: Values) -> Any:
+        """Return the sigma that Ridge and horseshoe priors scale with."""
+        return values["sigma"] if self.family.likelihood.additive else 1.0
+
     def distribution(self, eta: Any, values: Values, data: ModelData) -> Any:
         if (likelihood := self.family.likelihood).additive:
-            values = values | {"sigma": values["sigma"] * data.relative_sd}
-        return likelihood.distribution(eta, values | data.auxiliary)
+            values = {**values} | {"sigma": values["sigma"] * data.relative_sd}
+        found = likelihood.distribution(eta, {**values, **data.auxiliary})
+        return (
+            Censored(found, data.auxiliary["censored"]) if "censored" in data.auxiliary else found
+        )
 
 
 @pytree
 @dataclass(frozen=True)
-class NoiseFormula:
-    """Gaussian noise whose log sd is linear in some columns, and that may be autoregressive."""
+class Thresholds(Response):
+    """Ordered categories. The thresholds have mean 0, and the intercept stands for their level."""
 
-    sigma: Site
-    fixed: FixedEffects | None
-    smooths: tuple[Penalised, ...]
-    columns: tuple[tuple[int, ...], ...] = static()  # of the fixed effects, then of each smooth
-    to_overall: Any  # (k, k): from the values that the priors describe
-    to_gamma: Any  # (k, k): from the overall effects
-    centre: Any  # (k,)
-    partials: tuple[Density, ...]
-    ends: tuple[float, float] = static()  # of the partial autocorrelations
-
-    @classmethod
-    def of(cls, likelihood: Structured, sigma: float, spread: float) -> "NoiseFormula":
-        model, moments = likelihood.model, likelihood.summary.moments
-        k, eye = len(model.names), np.eye(len(model.names))
-        to_overall = np.linalg.inv(np.where(np.c_[list(model.overall)], eye, model.turn))
-        # A row's Fisher information about its log sd is 2.
-        root = np.sqrt(2 * moments.n) / moments.r[0, 0] * moments.r[1:, 1:-1] @ model.turn
-        priors = [(prior, np.array([j])) for j, prior in enumerate(model.priors) if prior]
-        fixed, columns, smooths = None, [], []
-        if priors:
-            rows = [prior._t_approximation(1)[0] * eye[at] for prior, at in priors]
-            precision_root = np.vstack([root @ to_overall, *rows])
-            fixed = FixedEffects.of("noise_effects", priors, np.zeros(k), precision_root)
-            columns.append(tuple(int(at[0]) for _, at in priors))
-        for (name, at, _), sd in zip(
-            model.smooth_sds, likelihood.parameters[k + 1 :], strict=False
-        ):
-            scales, zeros = SmoothScales((Site.of(sd, SD_SPREAD),)), np.zeros(len(at))
-            information = np.sqrt(2 * moments.n) * likelihood._sizes[at]
-            smooths.append(Penalised(f"log_sigma[{name}]", scales, zeros, None, information, zeros))
-            columns.append(tuple(at.tolist()))
-        site = Site.of(likelihood.parameters[0], spread, sigma)
-        if model.centre.any() and not model.stated_sigma:
-            site = replace(site, name="centred_sigma")
-        return cls(
-            site,
-            fixed,
-            tuple(smooths),
-            tuple(columns),
-            to_overall,
-            model.turn,
-            model.centre,
-            tuple(map(Density.of, model.partial)),
-            likelihood.parameters[-1].support.ends,
-        )
+    scale: Any  # of each threshold's Normal prior; None if it is flat
+    location: Any  # of the gaps' logarithms
+    multiplier: Any
 
     def sample_parameters(self, ppl: Primitives) -> tuple[list[Any], Values]:
-        """In `Structured`'s order. "sigma" is the sd at the centre of the columns."""
-        sigma = self.sigma.sample(ppl)
-        fixed = [self.fixed.sample(ppl)] if self.fixed else []
-        smooths = [each.sample(ppl) for each in self.smooths]
-        overall = self.to_overall @ interleaved(fixed + [b for _, b, _ in smooths], self.columns)
-        held = self.to_overall @ interleaved(fixed + [z for *_, z in smooths], self.columns)
-        gamma = self.to_gamma @ overall
-        if self.sigma.name == "sigma":
-            sigma *= jnp.exp(gamma @ self.centre)
-        else:
-            ppl.deterministic("sigma", sigma * jnp.exp(-gamma @ self.centre))
-        partials = [
-            ppl.sample(f"partial_ar[{lag}]", self._truncated(prior))
-            for lag, prior in enumerate(self.partials, 1)
-        ]
-        hyper = [sigma, *held, *(sd for (sd,), *_ in smooths), *partials]
-        return hyper, {"sigma": sigma, "gamma": gamma, "partials": partials}
+        name, gaps = "threshold_gaps", jnp.zeros(0)
+        if size := len(self.location):
+            prior = dist.ImproperUniform(constraints.positive, (), (size,))
+            prior = prior if self.scale is None else NormalSpacings(self.scale, size + 1)
+            affine = transforms.AffineTransform(self.location, self.multiplier)
+            gaps = jnp.asarray(ppl.sample(name, Rescaled(name, prior, affine)))
+        return [0.0, *gaps], {"thresholds": centred_thresholds(gaps)}
 
-    def _truncated(self, prior: Density) -> Any:
-        low, high = self.ends
-        if prior.family == Flat.__name__:
-            return dist.Uniform(low, high)
-        return dist.TruncatedDistribution(prior.distribution(), low=low, high=high)
 
-    def distribution(self, eta: Any, values: Values, data: ModelData) -> Any:
-        sd = values["sigma"] * data.relative_sd * jnp.exp(data.z @ values["gamma"])
-        if data.series is None:
-            return dist.Normal(eta, sd)
-        return Autoregressive(eta, sd, Recursion.of(values["partials"]), data.series)
+def response_of(likelihood: Likelihood, estimate: Estimate) -> Response | NoiseFormula:
+    if isinstance(likelihood, Structured):
+        return NoiseFormula.of(likelihood, estimate)
+    family = Family(likelihood, (type(likelihood), type(likelihood.link)))
+    if not likelihood.absorbs_intercept:
+        return Response(family, tuple(map(estimate.site, likelihood.parameters)))
+    others = likelihood.parameters[1:]
+    gaps, spreads = np.reshape([estimate.hyper[each.name] for each in others], (-1, 2)).T
+    return Thresholds(family, (), getattr(likelihood.prior, "scale", None), np.log(gaps), spreads)  # type: ignore[attr-defined]

@@ -1,8 +1,12 @@
 """``from_formula``: the NumPyro model of whatever `bayeslin.fit` takes."""
 
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from typing import Any
 
+from bayeslin._engines.collapsed import prior_obstacle
+from bayeslin._engines.ep.mode import check_separation
+from bayeslin._engines.ep.sites import RowLikelihoods
 from bayeslin._engines.fitted import Options, pose
 from bayeslin._fit.entry import specify
 from bayeslin._fit.numpyro_model import Model
@@ -23,6 +27,8 @@ def from_formula(
     noise: str | None = None,
     noise_prior: Any = None,
     likelihood: Any = None,
+    link: str | None = None,
+    likelihood_prior: Any = None,
     weights: Any = None,
     counts: Any = None,
     intercept: bool = True,
@@ -45,10 +51,16 @@ def from_formula(
         correlation_prior=correlation_prior,
         noise_prior=noise_prior,
         likelihood=likelihood,
+        link=link,
+        likelihood_prior=likelihood_prior,
     )
     dataset, options, observations = specify(
         (formula, X), (data, y), options, noise, weights, counts, intercept, missing, functions
     )
     options, priors, problem = pose(dataset, options, observations)
-    check_problem(problem, dataset.design.coefficient_names, normalised=True)
-    return Model._without_rows(dataset, options, priors)
+    names = dataset.design.coefficient_names
+    problem = replace(problem, likelihood=problem.likelihood.identified())
+    check_problem(problem, names, normalised=True)
+    if problem.rows is not None and not prior_obstacle(problem):
+        check_separation(RowLikelihoods(problem, problem.rows), names)
+    return Model._of(dataset, options, priors)

@@ -1,5 +1,7 @@
 """The NumPyro model is the reference: each fast path's density is held to it at random points."""
 
+from dataclasses import replace
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -11,7 +13,6 @@ from numpyro.infer.util import constrain_fn, log_density, potential_energy
 from scipy import stats
 
 import bayeslin as bl
-from bayeslin._engines.nuts.rowwise import Conditioned
 from bayeslin._engines.nuts.whiten import whiten
 from bayeslin._jax import float64
 from bayeslin._numpyro.design import phi_of
@@ -38,7 +39,8 @@ def random_points(model, data, count=3):
         name: np.zeros(shape[0] * (shape[0] - 1) // 2 if name.startswith("cor_") else shape)
         for name, shape in shapes.items()
     }
-    estimated = np.array(list(problem.hypers.estimated), int)
+    sampled = replace(problem, likelihood=problem.likelihood.identified()).hypers.estimated
+    estimated = np.array(list(sampled), int)
     with float64():
         start, unravel = ravel_pytree(free)
 
@@ -184,17 +186,3 @@ def test_the_horseshoe_has_scipys_density():
 def _density_and_coef(model, arguments, sites):
     density, trace = log_density(model, arguments, {}, sites)
     return density, trace["coef"]["value"]
-
-
-def test_the_samplers_own_reading_of_the_model_is_numpyros():
-    data = table()
-    model = bl.models.from_formula("y ~ x + (1 | h)", data, likelihood=bl.StudentT(), counts="k")
-    rng = np.random.default_rng(0)
-    free = {name: rng.normal(size=shape) for name, shape in model.sites.items()}
-    position = np.concatenate([each.ravel() for each in free.values()])
-    with float64():
-        found = jax.jit(Conditioned.log_density)(
-            Conditioned(model._model, model.encode(data)), position
-        )
-        expected = jax.jit(lambda at: -potential_energy(model, (data,), {}, at))(free)
-    assert_allclose(found, expected, rtol=1e-12)

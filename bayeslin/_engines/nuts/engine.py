@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from bayeslin._engines.nuts import rowwise
 from bayeslin._engines.nuts.chains import Sizes, Tuning, run_chains
 from bayeslin._engines.nuts.kernels import Kernel
 from bayeslin._engines.nuts.multimodality import survey
@@ -22,6 +23,8 @@ NEAR_NORMAL = Tuning(100, 0.8, Kernel(None))
 
 def infer(problem: Problem, settings: Settings) -> Draws:
     """Return draws. Their diagnostics belong to the caller, who knows the parameters' names."""
+    if problem.rows is not None:
+        return rowwise.sample(problem, problem.rows, settings)
     with float64():
         whitened = whiten(problem)
         found, target = survey(problem, whitened), whitened.target
