@@ -10,7 +10,7 @@ What a timing includes:
   loading the table are left out. JAX's disk cache is off unless a line says "warm cache";
   PyTensor's is left on. The repeat time is the median of the later fits, each with a new seed.
 - ESS is ArviZ's smallest bulk ESS over the parameters that all contestants share, computed outside
-  the timing. "Gap" is a peer's largest distance from bayeslin's answer.
+  the timing. "Distance" is a peer's largest distance from bayeslin's answer.
 - `first`, and every quick contestant, is the median of several processes. `predict` leaves the fit
   out. `command` is a whole process, with reading and printing. Extra memory is tracemalloc's peak.
 - `rows` and `columns` time the pass over the rows, then each method and its summary on the factor.

@@ -157,7 +157,7 @@ def smooth_basis(x: np.ndarray) -> np.ndarray:
 
     knots = np.quantile(np.unique(x), np.linspace(0, 1, KNOTS))
     spline = CubicSpline(knots, np.eye(KNOTS), bc_type="natural")
-    # Two Gauss points a gap integrate the squared second derivative exactly.
+    # Two Gauss points between knots integrate the squared second derivative exactly.
     half = np.diff(knots)[:, None] / 2
     points = knots[:-1, None] + half * (1 + np.array([-1, 1]) / np.sqrt(3))
     root = (spline(points, 2) * np.sqrt(half)[..., None]).reshape(-1, KNOTS)

@@ -17,7 +17,7 @@ _COLUMNS = {
         "first": "First fit",
         "ess": "Smallest ESS",
         "r_hat": "R-hat",
-        "gap": "Gap, sd",
+        "distance": "Distance, sd",
         "repeats": "Repeats",
     },
     "first": {"first": "First fit"},
@@ -26,7 +26,7 @@ _COLUMNS = {
         "first": "First",
         "loaded": "First, less the import",
         "memory": "Extra memory",
-        "gap": "Gap, relative",
+        "distance": "Distance, relative",
         "repeats": "Repeats",
     },
     "growth": {
@@ -174,7 +174,7 @@ def _show(measure: str, value: float | None) -> str:
         return ""
     if measure in ("ess_per_second", "ess", "lead"):
         return _number(value) + " ×" * (measure == "lead")
-    formats = {"r_hat": "{:.3f}", "gap": "{:.2g}", "repeats": "{:d}", "memory": "{:.1%} of X"}
+    formats = {"r_hat": "{:.3f}", "distance": "{:.2g}", "repeats": "{:d}", "memory": "{:.1%} of X"}
     if measure in formats:
         return formats[measure].format(value)
     return f"{_number(value)} s" if value >= 1 else f"{_number(1000 * value)} ms"

@@ -63,7 +63,7 @@ def run_contest(name: str, libraries: list[str], settings: Settings) -> dict[str
                 ours = answer
             elif ours is not None and answer is not None:
                 found, own = results[entry.label].measures, results["bayeslin"].measures
-                found["gap"] = _gap(name, ours, answer)
+                found["distance"] = _distance(name, ours, answer)
                 if contest.kind == "sampling":
                     found["lead"] = own["ess_per_second"] / found["ess_per_second"]
     return results
@@ -210,10 +210,10 @@ def _diagnose(draws: np.ndarray) -> dict[str, float]:
     }
 
 
-def _gap(name: str, ours: np.ndarray, theirs: np.ndarray) -> float:
+def _distance(name: str, ours: np.ndarray, theirs: np.ndarray) -> float:
     """Return how far a peer's answer is from ours, to show that both solved the same problem."""
     if ours.ndim == 1:
         return float(np.abs(theirs - ours).max() / np.abs(ours).max())
-    gaps = np.abs(theirs.mean(axis=(0, 1)) - ours.mean(axis=(0, 1))) / ours.std(axis=(0, 1))
+    distances = np.abs(theirs.mean(axis=(0, 1)) - ours.mean(axis=(0, 1))) / ours.std(axis=(0, 1))
     # A smooth's sd is in the units of each library's own basis.
-    return float(gaps[: -1 if name == "mcycle" else None].max())
+    return float(distances[: -1 if name == "mcycle" else None].max())

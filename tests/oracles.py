@@ -15,7 +15,7 @@ CLASSICAL = {"prior": bl.Flat(), "sigma": bl.Jeffreys()}
 
 
 def slow(*values):
-    """Return one case of a parametrised test, for the slow tier."""
+    """Return one case of a parametrised test, marked as slow."""
     return pytest.param(*values, marks=pytest.mark.slow)
 
 
@@ -29,7 +29,7 @@ def assert_draws_match(draws, mean, sd, least_ess=400, errors=(0, 0)):
     """``errors`` are the Monte Carlo errors of ``mean`` and ``sd`` themselves."""
     z = (draws - mean) / sd
     assert az.ess(z) > least_ess  # or a stuck chain would pass on its wide error bars
-    assert az.rhat(z) < 1.01
+    assert len(z) == 1 or az.rhat(z) < 1.01  # independent draws come as one chain
     assert abs(z.mean()) < 4 * np.hypot(az.mcse(z, method="mean"), errors[0] / sd)
     assert abs(z.std() - 1) < 4 * np.hypot(az.mcse(z, method="sd"), errors[1] / sd)
 

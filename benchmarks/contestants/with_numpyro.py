@@ -88,8 +88,8 @@ def smooth_model(lines, basis, y):
     line = numpyro.sample("line", dist.Normal(0, 2.5).expand((2,)))
     sigma = numpyro.sample("sigma", dist.Exponential(1))
     sd = numpyro.sample("sd", dist.FoldedDistribution(dist.StudentT(3, 0, 2.5)))
-    bends = numpyro.sample("bends", dist.Normal(0, sd).expand(basis.shape[1:]))
-    numpyro.sample("y", dist.Normal(lines @ line + basis @ bends, sigma), obs=y)
+    penalised = numpyro.sample("penalised", dist.Normal(0, sd).expand(basis.shape[1:]))
+    numpyro.sample("y", dist.Normal(lines @ line + basis @ penalised, sigma), obs=y)
 
 
 def smooth(problem, sample):
@@ -98,10 +98,10 @@ def smooth(problem, sample):
         np.column_stack([np.ones(len(y)), (X - X.mean()) / X.std()]),
         smooth_basis(X[:, 0]),
     )
-    start = {"line": np.zeros(2), "sigma": 0.0, "sd": 0.0, "bends": np.zeros(basis.shape[1])}
+    start = {"line": np.zeros(2), "sigma": 0.0, "sd": 0.0, "penalised": np.zeros(basis.shape[1])}
     found = sample((lines, basis, (y - y.mean()) / y.std()), start, 1.0)
     found = {name: y.std() * value for name, value in found.items()}
-    curve = found["line"] @ lines[::CURVE_STEP].T + found["bends"] @ basis[::CURVE_STEP].T
+    curve = found["line"] @ lines[::CURVE_STEP].T + found["penalised"] @ basis[::CURVE_STEP].T
     return [y.mean() + curve, found["sigma"], found["sd"]]
 
 

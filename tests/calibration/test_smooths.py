@@ -44,9 +44,9 @@ def test_bands_cover_the_truth(case):
 @pytest.mark.parametrize("case", CASES)
 def test_a_straight_truth_gives_a_nearly_straight_fit(case):
     right, _, straight, truth = CASES[case]
-    gaps = []
+    distances = []
     for seed in range(RUNS // 2):
         data = simulate(truth, seed)[0]
         found, line = (bl.fit(f"y ~ {each}", data).predict(data) for each in (right, straight))
-        gaps.append(np.sqrt(np.mean((found["mean"] - line["mean"]) ** 2)))
-    assert np.mean(gaps) < 0.1 * 0.3
+        distances.append(np.sqrt(np.mean((found["mean"] - line["mean"]) ** 2)))
+    assert np.mean(distances) < 0.1 * 0.3

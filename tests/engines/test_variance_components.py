@@ -1,4 +1,4 @@
-"""Several learnt scales at once, their units, and the horseshoe's slab."""
+"""Several variance components at once, their units, and the horseshoe's slab."""
 
 from itertools import product
 

@@ -25,8 +25,8 @@ def test_one_mode_is_found_once(a, b, log_width, slant):
         x, y = ((points - [a, b]) / widths).T
         return -(x**2 + y**2 - 2 * slant * x * y) / 2
 
-    (peak,) = find_modes(log_density, np.zeros((1, 2)), 1e-6)
-    assert peak.value > -0.5
+    (mode,) = find_modes(log_density, np.zeros((1, 2)), 1e-6)
+    assert mode.value > -0.5
 
 
 def test_integration_and_nuts_end_on_the_main_mode():

@@ -27,7 +27,7 @@ def errors_in_bulk(fit, new, prob=0.95):
 
 
 def rows_to_predict():
-    """With rows far outside the data, new labels and gaps."""
+    """With rows far outside the data, new labels and missing values."""
     new = table(3000, seed=1, g=7)
     new.loc[::50, ["x", "z"]] *= 5
     new.loc[7, "x"] = np.nan
