@@ -9,6 +9,7 @@ import numpy as np
 from bayeslin._engines.settings import Settings
 from bayeslin._hyperparameters import Positive
 from bayeslin._model import Problem
+from bayeslin._model.noise import Structured
 from bayeslin._model.propriety import find_finite_moments
 from bayeslin._numerics import importance, thinning
 from bayeslin._posterior import Weighted
@@ -85,6 +86,7 @@ class _Parameterisation:
         hypers, noise = self.problem.hypers, self.problem.noise
         if not noise.order or hypers.place("sigma") not in hypers.estimated:
             return points
+        assert isinstance(noise, Structured)
         fraction = noise.innovation(hypers.bound(points)[0][:, hypers.places[noise]])
         first = points[:, 0] - np.log(np.maximum(fraction, 1e-100)) / 2
         return np.column_stack([first, points[:, 1:]])
