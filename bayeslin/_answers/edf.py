@@ -5,6 +5,7 @@ The sum is the trace of the smooth's part of the hat matrix.
 """
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -12,7 +13,9 @@ import pandas as pd
 from bayeslin._engines import collapsed
 from bayeslin._engines.fitted import Fitted
 from bayeslin._model import Problem
+from bayeslin._model.effective_parameters import coefficient_edf, prior_sds
 from bayeslin._posterior import Draws, Weighted
+from bayeslin._posterior.independent_draws import IndependentDraws
 from bayeslin._solve import solver
 from bayeslin._threads import blas_for
 
@@ -26,27 +29,14 @@ _Nodes = tuple[np.ndarray, np.ndarray, np.ndarray]
 def edf(fitted: Fitted) -> pd.Series:
     design, problem = fitted.dataset.design, fitted.problem
     found = pd.Series({t.name: t.straight for t in design.smooths}, dtype=float, name="edf")
-    with blas_for(problem.size):
-        for weights, values, conditional in _nodes(fitted) if design.smooths else ():
-            prior = _prior_sds(problem, values) ** 2
-            sigma = problem.hypers.sigma(values)[:, None]
-            at_zero = prior < 1e-100 * sigma**2  # a mode may lie at an sd of 0
-            removed = prior - conditional[:, : problem.size]
-            each = weights @ (removed / np.where(at_zero, np.inf, prior))
-            for term in design.smooths:
-                found[term.name] += each[np.add(term.columns, design.intercept)].sum()
-    return found
-
-
-def _prior_sds(problem: Problem, values: np.ndarray) -> np.ndarray:
-    """Return (K, p); only the smooths' columns are of use."""
-    sds = np.ones((len(values), problem.size))
-    for each in problem.covariances:
-        if each.effects == 1 and (at := each.block.columns)[0] < problem.size:
-            own = np.ones((len(values), len(at), 1))
-            each.times_root(values[:, problem.hypers.places[each]], np.ones(len(values)), own)
-            sds[:, at] = own[..., 0]
-    return sds
+    if not design.smooths:
+        return found
+    if isinstance(fitted.posterior, IndependentDraws):
+        each: Any = fitted.posterior.edf
+    else:
+        with blas_for(problem.size):
+            each = sum(weights @ coefficient_edf(problem, *at) for weights, *at in _nodes(fitted))
+    return found.add([each[np.add(t.columns, design.intercept)].sum() for t in design.smooths])
 
 
 def _nodes(fitted: Fitted) -> Iterator[_Nodes]:
@@ -71,7 +61,7 @@ def _nodes(fitted: Fitted) -> Iterator[_Nodes]:
 
 def _from_draws(problem: Problem, phi: np.ndarray, values: np.ndarray) -> _Nodes:
     """Estimate conditional variances as residuals from a cubic in the hyperparameters' ranks."""
-    count, sds = len(values), _prior_sds(problem, values)
+    count, sds = len(values), prior_sds(problem, values)
     ranks = values[:, list(problem.hypers.estimated)].argsort(axis=0).argsort(axis=0) / count - 0.5
     known = np.hstack([np.ones((count, 1)), ranks, ranks**2, ranks**3])[:, : max(count // 4, 1)]
     span, white = np.linalg.qr(known)[0], phi[:, : problem.size] / sds

@@ -277,7 +277,7 @@ class Marginals:
         gradient = at.get("trials", 1) * (mean(eta + step, at) - mean(eta, at)) / step
         noise = np.sqrt(draws.likelihood.variance(eta, at)) / gradient
         width = np.fmin(np.fmin(*np.abs(noise[:, 0])), draws.resolution)
-        coarsest = -3 if self.predictor.many or draws.is_point else 1
+        coarsest = -4 if self.predictor.many or draws.is_point else 1
         yield from (each for _, each in own._mixtures(effects, width, (coarsest, finest)))
 
     def expectation(self, quantity: Quantity) -> np.ndarray:

@@ -9,7 +9,8 @@ from bayeslin._answers.linear_predictor import Mixture
 from bayeslin._answers.response_draws import ResponseDraws
 from bayeslin._likelihoods.links import Link, Log, Logit
 
-_MAX_STEPS = 100  # bisection alone would cross the floating-point range in 60
+# A smooth cdf takes about five secant steps. On a jagged one, every other step is then a bisection.
+_SECANT_STEPS, _MAX_STEPS = 8, 100
 _MAX_LOG = 290.0  # within what `Log.inverse` gives
 
 
@@ -49,7 +50,8 @@ def response_quantile(
     limit = np.inf if np.isinf(floor) else _MAX_LOG
     step = step.clip(1e-12, limit / 100)
     t, last, last_error = np.nan_to_num(scale(mean)) + target * step, found * np.nan, found * np.nan
-    for _ in range(_MAX_STEPS):
+    left, right = found - np.inf, found + np.inf  # the bracket on t, as y may round to its limit
+    for count in range(_MAX_STEPS):
         y = scale.inverse(t := t.clip(-limit, limit))
         if discrete:
             t = scale(y := np.ceil(y - 0.5).clip(low + 1, np.maximum(high - 1, 0)))
@@ -58,20 +60,23 @@ def response_quantile(
         below = mixture.expect(likelihood.cdf(scores[y.astype(int)] if len(scores) else y, eta, at))
         error = ndtri(below.clip(1e-12, 1 - 1e-12)) - target
         low, high = np.where(error < 0, y, low), np.where(error < 0, high, y)
+        left, right = np.where(error < 0, t, left), np.where(error < 0, right, t)
         if discrete:
             found[rows], done = high, high - low <= np.maximum(1, tolerance * step * y)
         else:
-            found[rows], done = y, np.abs(error) < tolerance
+            done = np.abs(error) < tolerance
+            found[rows] = np.where(done | np.isinf(right), y, high)
         stuck = (np.abs(t) == limit) & (t * error < 0) | (t == last) | np.isnan(error)
         if (done := done | stuck).all():
             break
-        rows, t, error, low, high, step, last, last_error = (
-            each[~done] for each in (rows, t, error, low, high, step, last, last_error)
+        rows, t, error, step, last, last_error = (
+            each[~done] for each in (rows, t, error, step, last, last_error)
         )
+        low, high, left, right = (each[~done] for each in (low, high, left, right))
         secant = np.where(np.isnan(last), step, (t - last) / (error - last_error))
         step = np.where(secant > 0, np.minimum(secant, 4 * step), 4 * step)
         last, last_error, t = t, error, t - error * step
-        left, right = scale(np.maximum(low, 0) if discrete else low), scale(high)
-        outside = ((t <= left) | (t >= right)) & np.isfinite(left + right)
-        t = np.where(outside, (left + right) / 2, t)
+        slow = count > _SECANT_STEPS and count % 2 == 0
+        bisected = ((t <= left) | (t >= right) | slow) & np.isfinite(left + right)
+        t = np.where(bisected, (left + right) / 2, t)
     return scores[found.astype(int)] if len(scores) else found

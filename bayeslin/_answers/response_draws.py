@@ -27,7 +27,7 @@ def blocks(count: int, width: int) -> Iterator[slice]:
 def normal_rule(level: int) -> tuple[np.ndarray, np.ndarray]:
     """Return nodes and weights for a standard Normal, which resolve features 2 ** -level wide."""
     if level <= 0:
-        nodes, weights = roots_hermitenorm({-3: 1, -2: 3, -1: 5, 0: 9}[level])
+        nodes, weights = roots_hermitenorm({-4: 1, -3: 2, -2: 3, -1: 5, 0: 9}[level])
     else:  # the trapezoidal rule needs fewer nodes than Gauss-Hermite for narrow features
         half = np.arange(0, 5, 1.2 / 2**level)
         nodes = np.append(-half[:0:-1], half)

@@ -19,6 +19,8 @@ class IndependentDraws(Draws):
 
     log_evidence: float = field(default=np.nan, kw_only=True)
     accuracy: dict[str, float] = field(default_factory=dict, kw_only=True)
+    # Of each fixed or smooth coefficient. The draws follow an sd near 0 too loosely to give it.
+    edf: np.ndarray = field(default_factory=lambda: np.empty(0), kw_only=True)
 
     @property
     def diagnostics(self) -> dict[str, float]:

@@ -67,6 +67,7 @@ def encode(
         return shared | {"mode": pack(phi), "root": pack(posterior.root)}
     if isinstance(posterior, IndependentDraws):
         shared |= _encode_evidence(posterior.log_evidence, posterior.accuracy, pack)
+        shared["edf"] = pack(posterior.edf)
     stats = {name: pack(values) for name, values in posterior.stats.items() if name in _STATS}
     return shared | {"coef": pack(phi), "stats": stats}
 
@@ -125,6 +126,7 @@ def decode(
     if method == "collapsed":
         evidence, accuracy = _decode_evidence(saved, unpack)
         own: dict[str, Any] = {"log_evidence": evidence, "accuracy": accuracy}
+        own["edf"] = unpack(saved, "edf", (problem.size,))
         return lambda checked: replace(IndependentDraws.of(checked, phi, hyper, {}), **own)
     stats: dict[str, np.ndarray] = {
         name: unpack(saved["stats"], name, lead, finite=False).astype(kind)

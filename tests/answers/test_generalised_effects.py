@@ -173,3 +173,26 @@ def test_the_printed_fit_says_how_the_response_was_read():
 def test_two_labels_need_a_likelihood(arguments):
     with pytest.raises(ValueError, match=r'two labels.*"binomial".*"gaussian"'):
         bl.fit(*arguments)
+
+
+@pytest.mark.parametrize("method", ["collapsed", "map"])
+def test_edf_is_the_trace_of_the_weighted_hat_matrix(method):
+    fit = bl.fit("days ~ s(x)", DATA, likelihood="poisson", method=method, seed=0)
+    X = fit.design_matrix(DATA)
+    information = (X.T * fit.predict(DATA)["mean"].to_numpy() @ X).to_numpy()
+    smooth = X.columns.str.startswith("s(x)[")
+    sds = fit.draws(200, seed=0)["sd(s(x))"]
+    traces = [
+        np.trace(np.linalg.solve(information + np.diag(smooth / s**2), information)) for s in sds
+    ]
+    assert abs(fit.edf.iloc[0] - (np.mean(traces) - 1)) < 0.1 + 4 * np.std(traces) / np.sqrt(200)
+
+
+@pytest.mark.slow
+def test_nuts_answers_as_the_collapsed_method_does():
+    collapsed = fitted("ordinal")
+    nuts = collapsed.refit(method="nuts", seed=0)
+    assert_within(nuts.predict(DATA[:4]), collapsed.predict(DATA[:4]).to_numpy()[:, :4], 0.3)
+    table = nuts.compare_methods()
+    assert list(table.index) == list(collapsed.summary().index)
+    assert table["z_mean"].abs().max() < 5

@@ -9,6 +9,7 @@ from bayeslin._engines.ep.nodes import Node, nodes_at
 from bayeslin._engines.ep.propagate import TOLERANCE, Propagator
 from bayeslin._engines.settings import Settings
 from bayeslin._model import Problem
+from bayeslin._model.effective_parameters import coefficient_edf
 from bayeslin._model.propriety import find_finite_moments
 from bayeslin._numerics import importance, weighted_sample
 from bayeslin._posterior.independent_draws import IndependentDraws
@@ -60,8 +61,15 @@ def attempt(propagator: Propagator, settings: Settings) -> tuple[IndependentDraw
         hypers=hypers,
         log_evidence=found.log_total + drawn.log_factor,
         accuracy=accuracy,
+        edf=_edf(problem, nodes, cells),
     )
     return posterior, failure
+
+
+def _edf(problem: Problem, nodes: list[Node], cells: Cells) -> np.ndarray:
+    variances = np.array([(node.conditional.own_root[0] ** 2).sum(axis=1) for node in nodes])
+    each = coefficient_edf(problem, problem.hypers.bound(cells.centres)[0], variances)
+    return each[cells.owners].mean(axis=0)
 
 
 def _remaining(problem: Problem, nodes: list[Node], cells: Cells, phi: np.ndarray) -> float:
