@@ -39,9 +39,9 @@ def rule_for(spread: float, fewest: int, most: int) -> Rule:
 
 
 def count_for(spread: float, fewest: int, most: int) -> int:
-    """Return the nodes for a function that bends over 1 / ``spread`` sds, as a logistic does over 1.
+    """Return how many nodes resolve a function that bends over 1 / ``spread`` sds.
 
     The middle nodes of n are π / √n apart, so n grows as the spread squared.
     """
-    wanted = 2 + 8 * spread + 2.5 * spread**2 if np.isfinite(spread) else most
+    wanted = 2 + 5 * spread + 2.5 * spread**2 if np.isfinite(spread) else most
     return int(min(max(wanted, fewest), most)) | 1

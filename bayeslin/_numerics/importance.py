@@ -41,6 +41,7 @@ _MIN_POINTS, _MAX_POINTS = 8000, 300_000  # bounds on that budget, for accuracy 
 _DEGENERATE_POINTS, _DEGENERATE_ESS = 40_000, 50  # a sample this degenerate never recovers
 _FIRST_SECONDS = 0.03  # on the first points of a noisy density, beyond the fewest that can serve
 _NOISY_ERROR = 0.03  # in sds: a fifth of what such a density is held to
+_FEW = 6  # points in a replicate
 _MAX_FITTED = 6000  # points that EM sees, which bounds its cost
 # The error allowed in a surrogate's log density, by round: few points can hide a large one.
 _SURROGATE_ERRORS = (0.05, 0.06, 0.08, 0.1, 0.12)
@@ -148,6 +149,8 @@ class _Sample:
 
     def add(self, proposal: Proposal, size: float) -> None:
         uniform = lattice.shifted(size / _REPLICATES, len(self.centre) + 2, _REPLICATES, self.rng)
+        if size < _FEW * _REPLICATES:  # the smallest lattices would be more than was asked for
+            uniform = uniform[:, : int(np.ceil(size / _REPLICATES))]
         new = proposal.draw(uniform.reshape(-1, uniform.shape[2]))
         earlier = np.full(len(new), -np.inf)
         for each, count in self.rounds:

@@ -153,6 +153,10 @@ class Dataset:
                 f"Under this likelihood {what} needs the rows themselves, and this fit has none. "
                 "Call bl.fit with all the rows. A file keeps them if saved with `keep_rows=True`."
             )
+        if self.design.outcome and not self.design.outcome.describes(self.held):
+            raise ValueError(
+                f"`X` has been changed since the fit, and {what} needs it. Call bl.fit."
+            )
         return self.held
 
     def require_summary(self) -> None:

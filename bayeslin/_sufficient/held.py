@@ -34,6 +34,7 @@ Coding = Callable[[str, Categories], dict[str, float]]  # a likelihood's `catego
 Held = tuple[Design, Factor, MissingCounts, Rows]
 
 MAX_CELLS = 4e8  # rows times columns; fitting takes about three times their 3.2 GB
+_MAX_COPIED = 1e7  # numbers
 
 
 def hold_tables(formula: str, tables: Tables, missing: str, functions: Any, coding: Coding) -> Held:
@@ -77,8 +78,9 @@ def hold_arrays(
     design = replace(design, response=name if isinstance(name, str) else "y")
     design = replace(design, outcome=_outcome(coding(design.response, response.categories())))
     rows = response.rows(design, missing, warn=True)
-    # A copy, as the caller may change theirs before a refit.
-    return _held(design, replace(rows, x=rows.x.copy("K")), MissingCounts())
+    # The caller may change their X before a refit. A large one is checked then, and not copied.
+    x = rows.x.copy("K") if rows.x.size < _MAX_COPIED else rows.x
+    return _held(design, replace(rows, x=x), MissingCounts())
 
 
 def more_arrays(design: Design, old: Rows, X: Any, y: Any, given: Given, missing: str) -> Held:

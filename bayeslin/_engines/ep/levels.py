@@ -16,8 +16,9 @@ from bayeslin._numerics.gauss_hermite import count_for, product, rule
 
 # Along each of one, two or three factors. The first resolves a logistic under an sd of 6.
 MAX_POINTS = (121, 31, 9)
+_MIN_POINTS = 7  # a level's error is in its third and fourth cumulants
 _SCALINGS = (0.1, 3.0)  # of a level's weights
-_BLOCK_CELLS = 1 << 11  # nodes times rows under one factor, so that the grid stays in cache
+_BLOCK_CELLS = 1 << 17  # nodes times rows times points of the grid, at once
 
 
 class Corrected(NamedTuple):
@@ -46,8 +47,9 @@ class LevelCorrection:
         self._starts = np.flatnonzero(np.diff(rows.codes[self._order], prepend=-1))
         self.factors = min(self._effects.q, len(MAX_POINTS))
 
-    def _blocks(self, nodes: int) -> Iterator[_Levels]:
-        size = max(_BLOCK_CELLS // nodes // (1 if self.factors == 1 else 8), 1)
+    def _blocks(self, nodes: int, spread: float) -> Iterator[_Levels]:
+        points = count_for(spread, _MIN_POINTS, MAX_POINTS[self.factors - 1]) ** self.factors
+        size = max(_BLOCK_CELLS // (nodes * points), 1)
         cuts = np.flatnonzero(np.diff(self._starts // size)) + 1
         stops = [*self._starts[cuts], self._rows.n]
         for starts, stop in zip(np.split(self._starts, cuts), stops, strict=True):
@@ -64,7 +66,7 @@ class LevelCorrection:
         """``with_sums`` is `Solved.with_level_sums`."""
         weights, shifts = np.empty((2, *means.shape))
         total, skewness = np.zeros(len(hyper)), np.zeros((len(hyper), self._effects.levels))
-        for levels in self._blocks(len(hyper)):
+        for levels in self._blocks(len(hyper), float((sds / self._rows.resolution(hyper)).max())):
             own = np.s_[..., levels.at]
             loadings = self._loadings(levels, sites.weights[own], with_sums[own])
             found = self._corrected(hyper, levels, sites.at(own), means[own], sds[own], loadings)
@@ -101,7 +103,7 @@ class LevelCorrection:
             np.maximum(sds**2 - (loadings**2).sum(axis=0), (100 * MIN_SD * resolution) ** 2)
         )
         z, w = product(
-            *(count_for(1.3 * np.abs(each / resolution).max(), 7, most) for each in loadings)
+            *(count_for(np.abs(each / resolution).max(), _MIN_POINTS, most) for each in loadings)
         )
         x, u = rule(int(min(2 + 3 * np.nanmax(rest / resolution, initial=0), 9)))
         delta = np.multiply.outer(x, rest)[:, None] + (np.tensordot(z.T, loadings, 1) + means)

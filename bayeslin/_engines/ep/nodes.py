@@ -87,7 +87,7 @@ def nodes_at(propagator: Propagator, hyper: np.ndarray, main: int) -> tuple[list
 
 def _checked(propagator: Propagator, hyper: np.ndarray) -> Checked:
     """The sites' third cumulants add up to the coefficients', each by its correlation cubed."""
-    rows, found = propagator.rows, propagator.propagate(hyper)
+    rows, found = propagator.rows, propagator.approximate(hyper).rows
     solver, none = rows.solver, (np.empty(0, int), np.empty(0))
     if rows.n > _CHECKED_ROWS and (found.sds < SKEWED * rows.resolution(hyper)).all():
         return Checked(*none, 0.0)  # no skewness exceeds the largest sd

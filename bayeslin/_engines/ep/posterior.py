@@ -14,12 +14,13 @@ from bayeslin._model.propriety import find_finite_moments
 from bayeslin._numerics import importance, weighted_sample
 from bayeslin._posterior.independent_draws import IndependentDraws
 
-MAX_ERROR = 0.1  # in posterior sds, of a mean or a third of an interval's end
-_MIN_NODES, _MAX_NODES, _NODE_SECONDS = 6, 48, 0.05
+MAX_ERROR = 0.12  # in posterior sds, of a mean or a third of an interval's end
+_MIN_NODES, _MAX_NODES, _NODE_SECONDS = 10, 48, 0.05
 _MIN_DRAWS, _DRAWN_CELLS = 1000, 2e7  # beyond 160 MB of draws there are fewer, down to a floor
-# What is left of an error after the correction by level, as a share of that correction: with one
-# random effect, and with more, whose remainders are less independent than it takes them to be.
-_REMAINING = (0.04, 0.12)
+# What is left of an error after the correction by level, as a share of that correction. Against
+# long NUTS runs it was under 0.05 where the shared factors hold every random effect. Where they do
+# not, the remainders are less independent than the correction takes them to be.
+_REMAINING = (0.05, 0.15)
 _SKEWNESS_ERROR = 0.16  # (z² − 1) / 6 at 95%, over 3
 
 
@@ -34,7 +35,9 @@ def attempt(propagator: Propagator, settings: Settings) -> tuple[IndependentDraw
         total = float(collapsed.log_density(problem, propagator, np.empty((1, 0)))[0])
         found = importance.Integral(np.empty((1, 0)), np.ones(1), total, size, np.nan, 0, True, "")
     points = found.points[weighted_sample.resample(found.weights, size, rng)]
-    count = np.clip(_NODE_SECONDS / propagator.cost, _MIN_NODES, _MAX_NODES) + 2 * points.shape[1]
+    # The coefficients follow a narrow posterior linearly, so it needs fewer nodes.
+    fewest = _MIN_NODES * np.clip(5 * points.std(axis=0).max(initial=0), 0.2, 1)
+    count = np.clip(_NODE_SECONDS / propagator.cost, fewest, _MAX_NODES) + 2 * points.shape[1]
     cells = cells_of(hypers, points, int(count))
     main = int((cells.means**2).sum(axis=1).argmin())
     nodes, checked = nodes_at(propagator, hypers.bound(cells.centres)[0], main)
@@ -78,5 +81,6 @@ def _remaining(problem: Problem, nodes: list[Node], cells: Cells, phi: np.ndarra
     shares = shares / shares.sum()
     of_hypers = np.abs(cells.shifts(corrections[:, :1])[1]).max(initial=0)
     of_means = np.abs(shares @ corrections[:, 1:]) / phi[: problem.size].std(axis=1)
-    effects = sum(len(each.effects) for each in problem.coordinates.groupings)
-    return float(_REMAINING[effects > 1] * max(of_hypers, of_means.max(initial=0)))
+    solver = nodes[0].rows.solver
+    partial = solver.dense.crossed > 0 or any(each.q > 2 for each in solver.groups)
+    return float(_REMAINING[partial] * max(of_hypers, of_means.max(initial=0)))

@@ -51,13 +51,14 @@ class Propagator:
         self._kept: deque[tuple[np.ndarray, Sites]] = deque(
             maxlen=min(max(_KEPT_CELLS // self.rows.n, 3), 300)
         )
+        self._last: tuple[np.ndarray, Approximation] | None = None
         self._typical = np.array([each.typical for each in problem.hypers.parameters])
 
     @property
     def cost(self) -> float:
         """Roughly the seconds that a node takes."""
         factors = self._correction.factors if self._correction else 0
-        return 5 * self.solver.cost + 3e-7 * self.rows.n * 4**factors
+        return 5 * self.solver.cost + 2e-7 * self.rows.n * 6**factors
 
     def batches(self, hyper: np.ndarray) -> list[np.ndarray]:
         return np.array_split(
@@ -72,25 +73,27 @@ class Propagator:
 
     @np.errstate(all="ignore")
     def approximate(self, hyper: np.ndarray) -> Approximation:
-        found = self.propagate(hyper)
-        if self._correction is None:
-            return Approximation(found, found.sites, found.log_likelihood, None)
-        sites, log_factor, skewness = self._correction(hyper, *found[:4])
-        solved = self.solver.solve(hyper, *sites)
-        return Approximation(found, sites, solved.log_total + log_factor, skewness)
+        if self._last is None or not np.array_equal(self._last[0], hyper):
+            found = self.propagate(hyper)
+            sites, total, skewness = found.sites, found.log_likelihood, None
+            if self._correction:
+                sites, log_factor, skewness = self._correction(hyper, *found[:4])
+                total = self.solver.solve(hyper, *sites).log_total + log_factor
+            self._last = hyper, Approximation(found, sites, total, skewness)
+        return self._last[1]
 
     @np.errstate(all="ignore")
     def propagate(self, hyper: np.ndarray) -> Propagated:
         places = np.arcsinh(10 * hyper / self._typical)  # on a log scale, except near 0
         if not self._kept:
-            found = self._sweep(hyper, find_mode(self.rows, hyper, tolerance=1.0).sites)
+            found = self._sweep(hyper, *find_mode(self.rows, hyper, tolerance=1.0)[:2])
         else:
             known = np.array([place for place, _ in self._kept])
             nearest = ((places[:, None] - known) ** 2).sum(axis=2).argmin(axis=1)
             start = zip(*(self._kept[k][1] for k in nearest), strict=True)
             found = self._sweep(hyper, Sites(*map(np.array, start)))
             if (failed := ~found.converged).any():
-                again = self._sweep(hyper[failed], find_mode(self.rows, hyper[failed]).sites)
+                again = self._sweep(hyper[failed], *find_mode(self.rows, hyper[failed])[:2])
                 for whole, part in zip(
                     (*found.sites, *found[1:]), (*again.sites, *again[1:]), strict=True
                 ):
@@ -98,10 +101,10 @@ class Propagator:
         self._kept.extend((places[k], found.sites.at(k)) for k in np.flatnonzero(found.converged))
         return found
 
-    def _sweep(self, hyper: np.ndarray, sites: Sites) -> Propagated:
+    def _sweep(self, hyper: np.ndarray, sites: Sites, solved: Solved | None = None) -> Propagated:
         """Update each node's sites until they settle. A step that goes astray is damped."""
         count, resolution = len(hyper), self.rows.resolution(hyper)
-        solved = self.solver.solve(hyper, *sites)
+        solved = solved or self.solver.solve(hyper, *sites)
         means, sds, totals = solved.means, _sds(solved, resolution), solved.log_total
         effects = self.solver.nested_levels[0].effects.q if self._correction else 0
         with_sums, found = np.zeros((count, effects, self.rows.n)), np.full(count, np.nan)
