@@ -158,7 +158,7 @@ class Problem:
 
     def phi_of(self, changes: np.ndarray) -> np.ndarray:
         """Return the changes in phi, (p, k), that make these in the values that priors describe."""
-        at = [0, *self.overall.keys() - {0}]
+        at = sorted({0, *self.overall})[: self.size]
         shares, phi = self.prior_map[0][at], changes.copy()
         shares[range(len(at)), at] = 0
         # Shares only pass down the orders, so each round settles one more of them.

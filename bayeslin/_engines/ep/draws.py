@@ -101,8 +101,7 @@ class Sampler:
         weights = np.exp(pareto.smooth(log_weights)[0])
         if not (ess := weighted_sample.effective_size(weights)) > _MIN_ESS * size:
             return None
-        whole = isinstance(self.checked.at, slice)
-        log_factor = float(logsumexp(log_weights) - np.log(size)) * whole
+        log_factor = float(logsumexp(log_weights) - np.log(size))
         values = np.hstack([deviations[:p].T + means[owners, :p], self.cells.places])
         shift = _beyond_chance((weights - 1 / size)[:, None] * _moments(values, values))
         if self.checked.skewness < SKEWED and shift < _SHIFTED:

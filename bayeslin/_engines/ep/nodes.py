@@ -74,11 +74,12 @@ def nodes_at(propagator: Propagator, hyper: np.ndarray, main: int) -> tuple[list
                 ]
             )
         means = solved.means[:, checked.at] if checked.weights.size else np.empty((len(batch), 0))
+        log_ratios = solved.log_total - found.log_likelihood
+        if 0 < checked.weights.size < rows.n:  # a sample stands only for what varies among draws
+            totals = rows.tilted(batch, found.sites, solved.means, found.rows.sds).log_total
+            log_ratios += totals.sum(axis=1) - totals[:, checked.at] @ checked.weights
         for k in range(len(batch)):
-            sites, log_ratio = (
-                found.sites.at((k, checked.at)),
-                solved.log_total[k] - found.log_likelihood[k],
-            )
+            sites, log_ratio = found.sites.at((k, checked.at)), log_ratios[k]
             skewness = None if found.skewness is None else found.skewness[k]
             parts = means[k], log_ratio, skewness, changes[k], found.rows.converged[k]
             nodes.append(Node(rows, batch[[k]], conditional.at(k), sites, *parts))

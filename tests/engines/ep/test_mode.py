@@ -86,7 +86,9 @@ def test_the_likelihoods_own_parameters(data, response, likelihood, own, terms):
         f"{response} ~ x", data, likelihood=likelihood, likelihood_prior={own: bl.Flat()}, **FLAT
     )
     found = optimize.minimize(
-        lambda at: -terms(data, at[0] + at[1] * data["x"], at[2]).sum(), np.zeros(3), jac="3-point"
+        lambda at: -terms(data, at[0] + at[1] * data["x"], at[2]).sum(),
+        [1.0, 0.5, -1],
+        jac="3-point",
     )
     assert_allclose(fit.coef, found.x[:2], rtol=1e-5)
 
