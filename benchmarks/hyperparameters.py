@@ -84,15 +84,17 @@ CASES = {
 }
 
 
-def in_r(name):
-    case = CASES[name]
+def in_r(case, peer):
+    """Return the seconds by the clock and of CPU that this call takes, with its package loaded."""
     with tempfile.TemporaryDirectory() as folder:
         case.table().to_csv(file := f"{folder}/rows.csv")
         script = (
-            f"invisible(loadNamespace('{case.peer.split('::')[0]}')); d <- read.csv('{file}'); "
-            f"f <- {case.formula}; cat(sum(system.time({case.peer})[1:2]))"
+            f"suppressMessages(library({peer.split('::')[0]})); f <- {case.formula}; "
+            f"d <- read.csv('{file}', stringsAsFactors = TRUE); "
+            f"took <- system.time({peer}); cat(took[3], sum(took[1:2]))"
         )
-        return float(subprocess.check_output(["Rscript", "-e", script], stderr=subprocess.DEVNULL))
+        said = subprocess.check_output(["Rscript", "-e", script], stderr=subprocess.DEVNULL)
+    return [float(each) for each in said.split()]
 
 
 def ours(name):
@@ -117,7 +119,8 @@ if __name__ == "__main__":
         sys.exit(f"{__doc__}\nThe names are {', '.join(CASES)} and cov.")
     head("Model", "R", "bayeslin", "Method", "ESS", "Error, sds", "Peak MB")
     for name in (each for each in names if each in CASES):
-        row(name, in_r(name) if CASES[name].peer else "", *fresh(ours, name))
+        peer = CASES[name].peer
+        row(name, in_r(CASES[name], peer)[1] if peer else "", *fresh(ours, name))
     if "cov" in names:
         head("Coefficients", "Fit", "`cov`", "Peak memory over the result's")
         for count in (1000, 9998):
