@@ -28,8 +28,9 @@ class Drawn(NamedTuple):
     chosen: np.ndarray  # (S,): whose hyperparameters each draw has
     log_factor: float  # to add to the log evidence
     ess: float
-    error: float | None  # in sds, if importance sampling could measure it
+    error: float  # in sds, as far as importance sampling could measure it
     skewness: float  # what is left uncorrected
+    exact: bool = False  # whether the draws were moved to the exact posterior
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,7 +56,7 @@ class Sampler:
         size, skewness = len(self.cells.owners), self.checked.skewness
         means = np.array([node.conditional.means[0] for node in self.nodes])
         found = self._by_importance(means) if self.checked.weights.size else None
-        found = found or Drawn(np.empty(0), np.arange(size), 0.0, size, None, skewness)
+        found = found or Drawn(np.empty(0), np.arange(size), 0.0, size, 0.0, skewness)
         phi = found.phi if found.phi.size else self._deviations(skewed=True)
         (within, slopes), owners = self.cells.shifts(means), self.cells.owners[found.chosen]
         for at in draw_blocks(len(phi), size):
@@ -125,7 +126,7 @@ class Sampler:
             ):
                 break
         return Drawn(
-            deviations, chosen, log_factor, ess, float(np.hypot(ess**-0.5, 2 * drift)), 0.0
+            deviations, chosen, log_factor, ess, float(np.hypot(ess**-0.5, 2 * drift)), 0.0, True
         )
 
     def _moved(self, node: Node, deviations: np.ndarray) -> np.ndarray:

@@ -47,7 +47,7 @@ def attempt(propagator: Propagator, settings: Settings) -> tuple[IndependentDraw
             "Expectation propagation did not converge, as when a prior is far wider than the data "
             'need. Use the default priors, or `method="nuts"`.'
         )
-    of_levels = _remaining(problem, nodes, cells, drawn.phi) if drawn.error is None else drawn.error
+    of_levels = max(drawn.error, 0 if drawn.exact else _remaining(problem, nodes, cells, drawn.phi))
     error = float(np.linalg.norm([found.error, of_levels, _SKEWNESS_ERROR * drawn.skewness]))
     failure = found.reason
     if np.mean([not nodes[k].converged for k in cells.owners]) > 0.01:

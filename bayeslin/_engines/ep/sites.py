@@ -18,6 +18,7 @@ _VARIANCE_RATIOS = (0.1, 3.0)  # one update may change a variance this much, whi
 # Where a likelihood is not log-concave, a site's weight is negative. Such a site may have this
 # leverage, and all of a level's may cancel this share of its positive weights.
 _NEGATIVE_LEVERAGE, _NEGATIVE_SHARE = 0.05, 0.6
+_LEAST_LEVERAGE = 1e-9  # in place of 0, since the weights define a level's shared factor
 
 
 class _Stencil(NamedTuple):
@@ -142,6 +143,7 @@ class RowLikelihoods:
         precisions = sds**-2
         weights = sites.weights + (1 / tilted.variance.clip(*_VARIANCE_RATIOS) - 1) * precisions
         weights = self.bounded(weights, _NEGATIVE_LEVERAGE * signed[:, None] * precisions)
+        weights = np.where(weights == 0, _LEAST_LEVERAGE * precisions, weights)
         pull = tilted.mean * sds * (precisions + weights - sites.weights)
         return Sites.through(means, sites.gradient(means) + pull, weights)
 

@@ -88,6 +88,23 @@ def test_extra_zeros_which_are_not_log_concave():
     assert_matches(fit, grid, total + stats.norm.logpdf(a, 0, 2)[..., 0])
 
 
+def test_groups_of_zeros_which_may_be_extra_or_not():
+    rng = np.random.default_rng(60)
+    y = rng.poisson(np.exp(rng.normal(2, 2, (60, 1))) + np.zeros(3)) * (rng.random((60, 3)) > 0.5)
+    data = {"y": y.ravel(), "g": np.arange(180) // 3}
+    priors = {"intercept_prior": bl.Normal(0, 5), "scale_prior": bl.HalfNormal(3)}
+    priors["likelihood_prior"] = {"zero_prob": 0.5}
+    fit = bl.fit("y ~ 1 + (1 | g)", data, likelihood="zero_inflated_poisson", **priors)
+    grid = {"Intercept": midpoints(-1, 4, 50), "sd(1|g)": midpoints(1, 4.5, 50)}
+    (a, sd), eta = mesh(grid), midpoints(-20, 10, 2500)
+    rows = 0.5 * (y[..., None] == 0) + 0.5 * stats.poisson.pmf(y[..., None], np.exp(eta))
+    total = np.log(stats.norm.pdf(eta, a, sd) @ rows.prod(axis=1).T * (eta[1] - eta[0])).sum(
+        axis=-1
+    )
+    total += (stats.norm.logpdf(a, 0, 5) + stats.halfnorm.logpdf(sd, 0, 3))[..., 0]
+    assert_matches(fit, grid, total)
+
+
 def test_a_detection_limit_in_large_units():
     y = np.maximum(np.random.default_rng(0).normal(5e4, 2e3, 15), 5e4)
     priors = {"intercept_prior": bl.Normal(5e4, 1e4), "sigma": bl.HalfNormal(4e3)}
