@@ -11,8 +11,10 @@ from bayeslin._diagnostics.loo import left_out
 from bayeslin._fit import fitted_of
 from bayeslin._scalars import check_prob
 from bayeslin.plot import _theme as theme
+from bayeslin.plot._quantile_residuals import QuantileResiduals, quantile_residuals
+from bayeslin.plot._response import response_of
 from bayeslin.plot._results import dataset_of, is_fit, is_plug_in
-from bayeslin.plot._rows import MAX_ROWS, noise_options, read_rows, split_y
+from bayeslin.plot._rows import MAX_ROWS, SEED, noise_options, read_rows, split_y
 
 
 def residuals(
@@ -29,7 +31,8 @@ def residuals(
     """Draw residuals against fitted values, each on its prediction interval, and the coverage.
 
     ``fit`` comes from ``fit``, ``local`` or ``neighbors``. The rows are given as to that call,
-    and may be new ones, which make a stricter test.
+    and may be new ones, which make a stricter test. Where the noise is not additive, the
+    residuals are randomised quantile residuals, and are leave-one-out for the training rows.
 
     >>> data = bl.datasets.sine(100)
     >>> bl.plot.residuals(bl.fit("y ~ poly(x, 3)", data), data).get_ylabel()
@@ -39,6 +42,9 @@ def residuals(
     if is_fit(fit):
         fitted_of(fit).require_posterior("plot.residuals")
     ax, y = split_y(dataset, ax, y)
+    if not response_of(fit).additive:
+        found = quantile_residuals(fit, data, y, counts)
+        return _draw_quantile_residuals(theme.axes(ax), found, response_of(fit).mean, prob)
     rows = read_rows(dataset, data, y, weights=weights, counts=counts, sigma=sigma)
     found = fit.predict(rows.table, prob, **noise_options(dataset, rows.precision))
     mean, low, high = found[["mean", "obs_lower", "obs_upper"]].to_numpy().T
@@ -57,6 +63,27 @@ def residuals(
     covered = np.average(inside, weights=rows.counts)
     note = f"The {theme.percent(prob)} {kind}intervals cover {covered:.1%} of {rows.description}"
     theme.label(ax, f"fitted {dataset.design.response}", "residual", note)
+    return ax
+
+
+def _draw_quantile_residuals(ax: Axes, found: QuantileResiduals, mean: str, prob: float) -> Axes:
+    scores, end = ndtri(found.cdf.clip(1e-15, 1 - 1e-15)), ndtri((1 + prob) / 2)
+    band = ax.axhspan(-end, end, color="#D5E6F2", lw=0, zorder=0.5, gid="obs")
+    ax.axhline(0, color=theme.BLUE, lw=1)
+    inside, entries = np.abs(scores) <= end, [(band, f"{theme.percent(prob)} should lie here")]
+    shown = np.zeros(len(scores), bool)
+    shown[np.random.default_rng(SEED).permutation(len(scores))[:MAX_ROWS]] = True
+    n, outside = shown.sum(), shown & ~inside
+    theme.dots(ax, found.mean[shown & inside], scores[shown & inside], n, gid="inside")
+    style = {"color": theme.ORANGE, "marker": "D", "gid": "outside"}
+    theme.dots(ax, found.mean[outside], scores[outside], n // 5, **style)
+    if found.mean.max() > 30 * np.median(found.mean) > 0 < found.mean.min():
+        ax.set_xscale("log")
+    theme.legend(ax, entries)
+    notes = [found.description, f"{np.average(inside, weights=found.counts):.1%} are in the band"]
+    notes += ["censored rows' are drawn beyond their limits"] * bool(found.censored.any())
+    notes += [f"showing a random {n:,}"] * bool(n < len(scores))
+    theme.label(ax, f"fitted {mean}", "quantile residual", "; ".join(notes))
     return ax
 
 

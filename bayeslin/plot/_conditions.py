@@ -13,11 +13,13 @@ from bayeslin._io.sources import Source
 from bayeslin._scalars import check_prob
 from bayeslin._sufficient import Dataset
 from bayeslin._terms import Design
+from bayeslin._terms.formula import columns_in
 from bayeslin._terms.rows import quantiles
 from bayeslin._terms.values import as_labels, label_of
 from bayeslin._warnings import silenced
 from bayeslin.plot import _grid as grid
 from bayeslin.plot import _theme as theme
+from bayeslin.plot._response import Dots, response_of
 from bayeslin.plot._results import dataset_of, is_fit, is_plug_in, is_prior, mean_response
 from bayeslin.plot._rows import PlottedRows, noise_options, read_points, with_placeholder
 
@@ -29,9 +31,7 @@ class Conditions:
     fit: Any
     x: Any
     held: dict[str, Any]
-    kept: (
-        list[str] | None
-    )  # the groupings whose random effects are in the curve; None for a smoother
+    kept: list[str] | None  # the groupings whose random effects count; None for a smoother
     reading: Dataset  # of the rows to show
     prob: float
     observations: bool
@@ -39,6 +39,7 @@ class Conditions:
     free: list[str]  # the held predictors that `at` does not set
     nests: bool  # whether to keep the groupings that the drawn levels are nested in
     own: grid.LevelValues = field(default_factory=grid.LevelValues)
+    rescaled: bool = False  # whether the rows' responses are taken to the held exposure
 
     @classmethod
     def of(
@@ -50,6 +51,7 @@ class Conditions:
         drawn = [name for name in (by, x, *at) if name is not None]
         drawn = [name for name in drawn if whole.design.variables[name].levels]
         nests = groups is None and any(not named.isdisjoint(each) for each in labels.values())
+        observations = observations and response_of(fit).has_prediction_band
         rest = check_prob(prob), observations, drawn, [n for n in held if n not in at], nests
         if not is_fit(fit):
             return cls(fit, x, held, None, whole, *rest)
@@ -97,7 +99,28 @@ class Conditions:
             conditions = replace(self, kept=[*(self.kept or ()), *added], held=held | self.held)
         free = {name: value for name, value in conditions.held.items() if name in self.free}
         own = grid.LevelValues.of(whole.design, rows, keys or self.drawn, free, groups=bool(keys))
-        return replace(conditions, own=own), rows
+        conditions = replace(conditions, own=own)
+        if (ratios := conditions._exposure_ratios(rows)) is not None:
+            # A band for one exposure would not be comparable with rows rescaled from others.
+            conditions = replace(conditions, observations=False, rescaled=True)
+            rows = replace(rows, y=rows.y * ratios)
+        return conditions, rows
+
+    def _exposure_ratios(self, rows: PlottedRows) -> np.ndarray | None:
+        """Return each row's held exposure over its own, if a log link's offset differs."""
+        likelihood, design = response_of(self.fit).likelihood, self.reading.design
+        offsets = getattr(getattr(design, "parsed", None), "offsets", ())
+        if not offsets or likelihood is None or likelihood.link.name != "log":
+            return None
+        names = [name for name in columns_in(offsets) if name in self.held]
+        held = {name: self.own.column(name, rows.table, self.held[name]) for name in names}
+        with silenced():  # these rows are not predicted
+            new, own = (design.encode(t).offset for t in (rows.table.assign(**held), rows.table))
+        return None if new is None or np.allclose(new, own) else np.exp(new - own)
+
+    def dots(self, rows: PlottedRows, curve: np.ndarray, opacity: np.ndarray) -> Dots:
+        response = response_of(self.fit)
+        return response.dots(rows, grid.positions(response.design, self.x, rows), curve, opacity)
 
     def opacity(self, rows: PlottedRows | None) -> np.ndarray:
         """Return 1 for the rows at the held levels, and less for the others."""
@@ -144,7 +167,7 @@ class Conditions:
             # The grid is not the user's, and the band already shows where the data are sparse.
             with silenced():
                 found = self.fit.predict(new, self.prob)
-        elif banded:
+        elif banded or not response_of(self.fit).additive:
             noise = noise_options(self.reading, precision)
             found = self.fit.predict(new, self.prob, groups=self.kept, **noise)
             if not np.isfinite(found["mean"]).all():  # tails too heavy for a mean: use the median
@@ -166,6 +189,9 @@ class Conditions:
         parts, roles = [f"for {', in '.join(held)}"] * bool(held), self.reading.roles
         if is_prior(self.fit):
             parts.insert(0, "prior predictive")
+        if rows is not None:
+            parts += filter(None, [response_of(self.fit).remark])
+            parts += ["dots are rescaled to that exposure"] * self.rescaled
         if (opacity < 1).any():
             parts.append("rows at other levels are faint")
         if self.observations and roles.sigma is not None:

@@ -1,6 +1,7 @@
 """Draws curves or point estimates along one predictor, with their intervals and the data."""
 
 from dataclasses import dataclass
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ from matplotlib.patches import Patch
 
 from bayeslin._terms import Design, Variable
 from bayeslin.plot import _theme as theme
+from bayeslin.plot._response import Dots
 from bayeslin.plot._rows import SEED, PlottedRows
 
 MAX_BANDS = len(theme.COLORS)  # more would hide each other
@@ -88,16 +90,29 @@ class CurvePlot:
                 at, np.transpose(draws), line, color=color, lw=0.6, alpha=alpha, gid="draw"
             )
 
-    def rows(self, positions: np.ndarray, y: np.ndarray, split: np.ndarray, opacity: Any) -> None:
-        jitter = np.random.default_rng(SEED).uniform(-0.25, 0.25, len(y)) / self.count
-        for k in np.unique(split):
-            mine = (split == k) & ((positions >= 0) if self.levels else True)
-            if not mine.any():
+    def rows(self, dots: Dots) -> None:
+        n = len(dots.y)
+        sides = np.zeros(n) if dots.censored is None else dots.censored
+        jitter = np.random.default_rng(SEED).uniform(-0.25, 0.25, n) / self.count
+        shown = dots.x >= 0 if self.levels else np.ones(n, bool)
+        x = dots.x + (jitter if self.levels else 0)
+        for k, side in product(np.unique(dots.curve), np.unique(sides)):
+            if not (mine := shown & (dots.curve == k) & (sides == side)).any():
                 continue
-            at = self.position(k, positions[mine] + (jitter[mine] if self.levels else 0))
             color = theme.INK if self.count == 1 else self.color(k)
             style = {"color": color, "marker": self.marker(k), "gid": "rows", "zorder": 2.5}
-            theme.dots(self.ax, at, y[mine], len(y), opacity[mine], **style)
+            if side:
+                style |= {
+                    "marker": "^" if side > 0 else "v",
+                    "facecolors": "none",
+                    "gid": "censored",
+                }
+            at = self.position(k, x[mine])
+            made = theme.dots(self.ax, at, dots.y[mine], n, dots.opacity[mine], **style)
+            made.set_linewidth(0.7 * abs(side))
+            made.set_sizes(made.get_sizes() * (1 + abs(side)))
+            if dots.trials is not None:
+                made.set_sizes(6 + 34 * dots.trials[mine] / dots.trials.max())
 
     def reference(self, steps: np.ndarray, mean: Any) -> None:
         """Add the population's curve."""

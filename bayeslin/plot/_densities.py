@@ -115,12 +115,13 @@ def _chosen(fitted: Fitted, parameters: Any) -> tuple[list[str], str]:
     """Return the parameters to draw, and a note if some were left out for want of room."""
     hyper = list(fitted.hyper_names.values())
     if parameters is not None:
-        names = check_names(parameters, [*fitted.names, *hyper])
+        names = check_names(parameters, [*fitted.names[fitted.shown], *hyper])
         if len(names) > _MAX_PANELS:
             raise ValueError(f"`parameters` takes {_MAX_PANELS} names at most; found {len(names)}.")
         return names, ""
     hyper = [name for name in hyper if name not in noise_smooth_sds(fitted)]
-    fixed = ["Intercept"] * fitted.dataset.design.intercept + fixed_effects(fitted)
+    fixed = ["Intercept"] * (fitted.dataset.design.intercept and not fitted.shown.start)
+    fixed += fixed_effects(fitted)
     room = max(_DEFAULT_PANELS - len(hyper), 0)
     note = f"The first {room} of {len(fixed)} coefficients." * (len(fixed) > room)
     return fixed[:room] + hyper[:_DEFAULT_PANELS], note
@@ -142,7 +143,10 @@ def _support(fitted: Fitted, name: str) -> tuple[float, float]:
     """Return the ends of a parameter's support."""
     if name in fitted.names or (name == "ar[1]" and "ar[2]" in fitted.hyper_names.values()):
         return -np.inf, np.inf
-    return fitted.problem.hypers.parameters[_position(fitted, name)].support.ends
+    parameter = fitted.problem.hypers.parameters[_position(fitted, name)]
+    if parameter.kind == "likelihood" and fitted.problem.noise.absorbs_intercept:
+        return -np.inf, np.inf  # a threshold, which is held as a positive gap
+    return parameter.support.ends
 
 
 def _draws(fitted: Fitted, name: str) -> np.ndarray:

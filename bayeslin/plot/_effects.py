@@ -16,6 +16,7 @@ from bayeslin._scalars import check_prob
 from bayeslin._terms.values import as_numbers
 from bayeslin.plot import _grid as grid
 from bayeslin.plot import _theme as theme
+from bayeslin.plot._response import response_of
 from bayeslin.plot._results import check_names, fixed_effects
 
 _INNER = 0.5
@@ -41,14 +42,14 @@ def coefficients(
     fitted, prob = fitted_of(fit), check_prob(prob)
     design, hyper = fitted.dataset.design, list(fitted.hyper_names.values())
     if parameters is not None:
-        names = check_names(parameters, [*fitted.names, *hyper])
+        names = check_names(parameters, [*fitted.names[fitted.shown], *hyper])
     else:
         others = list(design.names) if len(design.names) <= _MAX_LEVELS else hyper
-        names = fixed_effects(fitted) or others or fitted.names
+        names = fixed_effects(fitted) or others or fitted.names[fitted.shown] or hyper
     at = np.flatnonzero(pd.Index(fitted.names).isin(names))
     ax = _intervals(fitted, at, names, prob, ax)
     theme.name_ticks(ax, "y", names)
-    theme.label(ax, f"coefficient, for {design.response}")
+    theme.label(ax, f"coefficient, for {response_of(fit).linear_predictor}")
     return ax
 
 
@@ -96,7 +97,7 @@ def group_effects(
         side = (
             f"{len(order)} of " * (len(order) < count) + f"{count:,} levels of {own.name}, by rank"
         )
-    theme.label(ax, f"effect of {own.term([k])} on {design.response}", side)
+    theme.label(ax, f"effect of {own.term([k])} on {response_of(fit).linear_predictor}", side)
     return ax
 
 
@@ -182,5 +183,5 @@ def means(
     named = groups is None and any(set(split).issuperset(columns) for columns in labels)
     if design.groupings and not named and (groups is None or np.array_equal(groups, "population")):
         note += ", for the population"
-    theme.label(ax, variable, f"mean {design.response}", note)
+    theme.label(ax, variable, response_of(fit).mean, note)
     return ax

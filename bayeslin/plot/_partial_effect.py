@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from bayeslin._engines.fitted import Fitted
+from bayeslin._fit import Fit
 from bayeslin._terms import Design, Term
 from bayeslin._terms.categories import Category
 from bayeslin._terms.expressions import Call, Column, Constant, Node
@@ -17,6 +18,7 @@ from bayeslin._terms.formula import columns_in
 from bayeslin._terms.layout import SmoothTerm
 from bayeslin.plot import _grid as grid
 from bayeslin.plot import _theme as theme
+from bayeslin.plot._response import response_of
 from bayeslin.plot._rows import PlottedRows
 
 
@@ -123,9 +125,12 @@ class PartialEffect:
 
     @property
     def meaning(self) -> str:
-        if self.slope_on is None:
-            return f"effect on {self.design.response}"
-        return f"slope of {self.design.response} on {self.slope_on}"
+        scale = response_of(Fit(self.fitted)).linear_predictor
+        return (
+            f"effect on {scale}"
+            if self.slope_on is None
+            else f"slope of {scale} on {self.slope_on}"
+        )
 
     def rows(self, table: pd.DataFrame) -> Any:
         """Return rows (n, p) that take the parameters to the slope, or the effect less its mean."""

@@ -15,6 +15,7 @@ from bayeslin.plot import _grid as grid
 from bayeslin.plot import _theme as theme
 from bayeslin.plot._conditions import Conditions, typical_precision
 from bayeslin.plot._curves import MAX_BANDS, Curve, CurvePlot, OverlayPlot
+from bayeslin.plot._response import response_of
 from bayeslin.plot._results import dataset_of, is_fit, is_plug_in, panel_levels
 from bayeslin.plot._rows import PlottedRows, split_y
 
@@ -42,6 +43,9 @@ def predictive(
 
     Predictors other than ``x`` and ``by`` are held at their mean or commonest level, or at a
     drawn level's own if its rows never have that value. Rows at other levels are faint.
+
+    A binomial fit gives a probability, with binned proportions, and an ordinal one the mean score.
+    Neither has a prediction band.
 
     Args:
         fit: The result of ``fit``, ``local`` or ``neighbors``; or a dict of them by name, to
@@ -92,11 +96,11 @@ def predictive(
     rows = rows if points and rows is not None and rows.observed else None
     opacity = first.conditions.opacity(rows)
     if rows is not None:
-        plot.rows(grid.positions(design, x, rows), rows.y, split.of_row, opacity)
+        plot.rows(first.conditions.dots(rows, split.of_row, opacity))
     notes = {n: each.conditions.note(each.precision, rows, opacity) for n, each in layers.items()}
     if several:
         plot.finish(by, split.names, prob, "mean")
-        plug_in = [str(name) for name in fits if observations and is_plug_in(fits[name])]
+        plug_in = [str(name) for name in fits if "obs" in plot.bands and is_plug_in(fits[name])]
         remarks = [f"{', '.join(plug_in)}: the outer band is plug-in"] * bool(plug_in)
         if plot.bands and not plot.levels and len(fits) > 1:
             remarks.insert(0, f"bands are shaded for {next(iter(fits))}, outlined for the rest")
@@ -104,7 +108,9 @@ def predictive(
     else:
         plot.finish(by, split.names, prob, *first.conditions.meaning)
         note = notes[""]
-    theme.label(ax, x, design.response, note)
+    response = response_of(first.conditions.fit)
+    response.ticks(ax)
+    theme.label(ax, x, response.axis, note)
     return ax
 
 
@@ -206,10 +212,8 @@ def panels(
     >>> [ax.get_title() for ax in bl.plot.panels(fit, birds, "species")]
     ['species = Adelie', 'species = Chinstrap', 'species = Gentoo']
     """
-    whole, conditions = (
-        fitted_of(fit).dataset,
-        Conditions.of(fit, x, by, at, groups, prob, observations),
-    )
+    whole, response = fitted_of(fit).dataset, response_of(fit)
+    conditions = Conditions.of(fit, x, by, at, groups, prob, observations)
     design = whole.design
     if by is None or not (known := design.variables[by].levels):
         raise ValueError(f"`by` must be a category; for a number, use plot.predictive(by={by!r}).")
@@ -217,10 +221,8 @@ def panels(
     asked = conditions.kept or ()
     conditions, rows = conditions.read(data, None, counts, {by: names})
     positions, level = grid.positions(design, conditions.x, rows), grid.positions(design, by, rows)
-    precision, shown = (
-        typical_precision(whole, rows),
-        rows if points and rows and rows.observed else None,
-    )
+    precision = typical_precision(whole, rows)
+    shown = rows if points and rows is not None and rows.observed else None
     opacity, population = conditions.opacity(shown), None
     if others := [name for name in conditions.kept or () if by in label_columns(design)[name]]:
         population = replace(conditions, kept=[name for name in asked if name not in others])
@@ -234,13 +236,14 @@ def panels(
         plot.model(0, Curve(steps, conditions.predict(new, precision, True)))
         if population:
             plot.reference(steps, population.predict(new, precision, False)["mean"])
-        if shown is not None:
-            plot.rows(positions[own], shown.y[own], np.zeros(own.sum(), int), opacity[own] ** 0.5)
+        if shown is not None and (mine := np.flatnonzero(own)).size:
+            plot.rows(conditions.dots(shown.take(mine), 0 * mine, opacity[mine] ** 0.5))
+        response.ticks(each)
         plot.ticks(few=True)
         theme.panel_title(each, by, name)
     entries = plot.legend_entries(None, [""], conditions.prob, *conditions.meaning)
     note = ". ".join(filter(None, [note, conditions.note(precision, shown, opacity)]))
-    theme.label_panels(axes, conditions.x, design.response, entries, note, own=ax is None)
+    theme.label_panels(axes, conditions.x, response.axis, entries, note, own=ax is None)
     return axes
 
 

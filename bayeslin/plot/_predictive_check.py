@@ -1,7 +1,6 @@
 """Prior and posterior predictive checks: the observed response against replicated data sets."""
 
-from collections.abc import Callable, Iterator
-from dataclasses import replace
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -10,19 +9,12 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 from scipy.stats import skew
 
-from bayeslin._io.sources import Source
 from bayeslin._scalars import check_count
-from bayeslin._terms.values import as_labels
 from bayeslin.plot import _theme as theme
-from bayeslin.plot._results import check_names, dataset_of, is_prior, panel_levels
-from bayeslin.plot._rows import (
-    MAX_ROWS,
-    PlottedRows,
-    noise_options,
-    read_rows,
-    split_y,
-    with_placeholder,
-)
+from bayeslin.plot._replicates import censor, has_follow_up, kaplan_meier, replicate
+from bayeslin.plot._response import response_of
+from bayeslin.plot._results import dataset_of, is_prior
+from bayeslin.plot._rows import PlottedRows, read_by, split_y
 
 _MAX_CURVES, _MAX_REPLICATES = 1000, 10_000  # of 5,000 rows each, those take 400 MB
 _MIN_REPLICATES = 1000  # so that a p-value's Monte Carlo error is 0.016 at most
@@ -34,6 +26,7 @@ _STATISTICS: dict[str, Callable[[np.ndarray], Any]] = {
     "min": np.min,
     "max": np.max,
     "skewness": skew,
+    "zeros": lambda y: np.mean(y == 0),
 }
 
 _Entries = list[tuple[Any, str]]
@@ -58,13 +51,15 @@ def predictive_check(
 
     The density of the response is drawn over those of replicated data sets. Where the dark line
     leaves the pale ones, the model is missing something, such as skew, a second mode or a bound.
+    A discrete response has proportions in place of densities, and a `Surv` one has its Kaplan-Meier
+    estimate. Otherwise, and for a statistic, the replicates are censored as the rows are.
 
     Args:
         fit: The result of ``fit``.
         data: The rows, as given to ``fit``. A fit of the prior needs no response in them.
         stat: A test statistic, whose histogram replaces the densities: ``"mean"``, ``"median"``,
-            ``"sd"``, ``"min"``, ``"max"``, ``"skewness"``, or a function from an array to a number.
-            The note gives its predictive p-value, P(replicated ≥ observed).
+            ``"sd"``, ``"min"``, ``"max"``, ``"skewness"``, the proportion of ``"zeros"``, or a
+            function from an array to a number. The note gives its predictive p-value, P(replicated ≥ observed).
         by: A column of ``data``, in the formula or not, with a panel for each level. The result
             is then an array of axes, and so is any ``ax``.
         levels: Those to draw; of more than 24, the default is an even choice.
@@ -76,44 +71,46 @@ def predictive_check(
     >>> bl.plot.predictive_check(bl.fit("y ~ x", data), data, stat="max").get_xlabel()
     'max of y'
     """
-    dataset = dataset_of(fit)
-    ax, y = split_y(dataset, ax, y)
-    statistic, label = _statistic(stat, dataset.design.response)
+    response, (ax, y) = response_of(fit), split_y(dataset_of(fit), ax, y)
+    statistic, label = _statistic(stat, response.name)
     draws = _check_draws(draws, stat)
-    roles = {"weights": weights, "counts": counts, "sigma": sigma}
-    rows, names, note = _read(fit, data, y, by, levels, roles)
-    each = _repeated(rows)
-    table, noise = rows.table.iloc[each], noise_options(dataset, rows.precision[each])
-    replicated = np.asarray(fit.sample_predictive(table, draws, seed, **noise))
-    observed = rows.y[each] if rows.observed else None
-
-    masks = [np.ones(len(each), bool)]
-    if by is not None:
-        masks = [as_labels(by, table[by]).text() == name for name in names]
-    pairs = [(replicated[:, m], None if observed is None else observed[m]) for m in masks]
-    if statistic is not None:
+    rows, panels, note = read_by(
+        fit, data, y, by, levels, weights=weights, counts=counts, sigma=sigma
+    )
+    replicated = replicate(fit, rows, draws, seed)
+    if statistic or not has_follow_up(rows):
+        replicated = censor(replicated, rows, seed)
+    pairs = [(replicated[:, at], rows.y[at] if rows.observed else None) for at in panels.values()]
+    if statistic:
         pairs = [
             (_apply(statistic, r), o if o is None else _apply(statistic, [o])) for r, o in pairs
         ]
     window = _window(pairs)
-    discrete = bool((replicated % 1 == 0).all() and np.ptp(window) <= _MAX_INTEGERS)
+    support = None
+    if response.discrete and (response.categories or np.ptp(window) <= _MAX_INTEGERS):
+        support = response.categories or dict.fromkeys(np.arange(window[0], window[1] + 1), "")
 
-    axes = [theme.axes(ax)] if by is None else theme.shared_panels(ax, len(names), y=False)
+    axes = [theme.axes(ax)] if by is None else theme.shared_panels(ax, len(panels), y=False)
     source = "prior" if is_prior(fit) else "posterior"
     notes = [f"{source.capitalize()} predictive check", note]
-    for one, name, pair in zip(axes, names, pairs, strict=True):
+    for one, (name, at), pair in zip(axes, panels.items(), pairs, strict=True):
         p_value = ""
-        if statistic is None:
-            entries = _draw_distributions(one, *pair, window, discrete)
+        if by is not None:
+            one.xaxis.set_major_locator(MaxNLocator(4))
+        if statistic:
+            side, (entries, p_value) = "data sets", _draw_statistic(one, *pair, window)
+        elif has_follow_up(rows):
+            end = rows.y.max() if rows.observed else window[1]
+            side, entries = "survival", _draw_survival(one, pair[0], rows.take(at), end)
+        elif support:
+            side, entries = "proportion", _draw_proportions(one, *pair, support)
         else:
-            entries, p_value = _draw_statistic(one, *pair, window)
+            side, entries = "density", _draw_densities(one, *pair, window)
         if by is None:
             notes.append(p_value)
         else:
             theme.panel_title(one, by, name, p_value)
-            one.xaxis.set_major_locator(MaxNLocator(4, integer=discrete and statistic is None))
     entries[0] = entries[0][0], f"{draws:,} replicated from the {source}"
-    side = "data sets" if statistic else "proportion" if discrete else "density"
     notes += ["p is P(replicated ≥ observed)"] * bool(statistic and rows.observed)
     note = "; ".join(filter(None, [*notes, f"using {rows.description}" * rows.sampled]))
     if by is not None:
@@ -135,7 +132,9 @@ def _statistic(stat: Any, response: str) -> tuple[Callable[[np.ndarray], Any] | 
         raise ValueError(
             f"`stat` must be a function or one of {list(_STATISTICS)}; found {stat!r:.60}."
         )
-    return _STATISTICS[stat], f"{stat} of {response}"
+    return _STATISTICS[
+        stat
+    ], f"proportion of zeros in {response}" if stat == "zeros" else f"{stat} of {response}"
 
 
 def _check_draws(draws: Any, stat: Any) -> int:
@@ -143,35 +142,6 @@ def _check_draws(draws: Any, stat: Any) -> int:
     if (count := check_count("draws", draws)) > most:
         raise ValueError(f"`draws` can be {most} at most; found {count}.")
     return max(count, least)
-
-
-def _read(
-    fit: Any, data: Any, y: Any, by: Any, levels: Any, roles: dict[str, Any]
-) -> tuple[PlottedRows, list[str], str]:
-    """Return the rows, the levels of ``by`` that get a panel, and a note if others do not."""
-    dataset, (data, y, absent) = dataset_of(fit), with_placeholder(fit, data, y)
-    if by is None:
-        if levels is not None:
-            raise ValueError("`levels` chooses among those of `by`, so name that column too.")
-        return replace(read_rows(dataset, data, y, **roles), observed=not absent), [""], ""
-    data = list(data) if isinstance(data, Iterator) else data  # read more than once
-    columns = dataset.design.names if dataset.design.formula is None else Source(data).columns
-    if not isinstance(by, str):
-        raise TypeError(f"`by` must be the name of one column; found {by!r:.60}.")
-    check_names(by, list(columns), "by")
-    rows = read_rows(dataset, data, y, None, [by], **roles)
-    known = as_labels(by, rows.table[by].sort_values()).text()
-    names, note = panel_levels(by, list(dict.fromkeys(known)), levels)
-    if note:  # so that the sample of rows is spent on the levels that are drawn
-        rows = read_rows(dataset, data, y, {by: names}, [by], **roles)
-    present = set(as_labels(by, rows.table[by].iloc[_repeated(rows)]).text())
-    return replace(rows, observed=not absent), [name for name in names if name in present], note
-
-
-def _repeated(rows: PlottedRows) -> np.ndarray:
-    """Return row numbers, each as often as its count; past the limit, a systematic sample."""
-    ends, n = rows.counts.cumsum(), min(rows.total, MAX_ROWS)
-    return ends.searchsorted((np.arange(n) + 0.5) * ends[-1] / n)
 
 
 def _apply(statistic: Callable[[np.ndarray], Any], samples: Any) -> np.ndarray:
@@ -197,35 +167,52 @@ def _window(pairs: list[tuple[np.ndarray, Any]]) -> tuple[float, float]:
     return (min(ends), max(ends)) if np.ptp(ends) else (ends[0] - 1, ends[0] + 1)
 
 
-def _draw_distributions(
-    ax: Axes, replicated: np.ndarray, observed: Any, window: tuple[float, float], discrete: bool
-) -> _Entries:
-    margin = 0.08 * np.ptp(window)
-    at = np.linspace(window[0] - margin, window[1] + margin, 300)
-    if discrete:
-        at = np.arange(window[0], window[1] + 1)
-    estimate = _proportions if discrete else _density
-    curves = np.transpose([estimate(values, at) for values in replicated])
-    alpha = theme.line_alpha(len(replicated))
-    ax.plot(at, curves, color=theme.BLUE, lw=0.7, alpha=alpha, gid="draw")
+def _draw_curves(ax: Axes, at: np.ndarray, curves: Any, observed: Any, **style: Any) -> _Entries:
+    """Draw (draws, points) replicated curves, and over them any observed (x, y)."""
+    alpha = theme.line_alpha(len(curves))
+    ax.plot(at, np.transpose(curves), color=theme.BLUE, lw=0.7, alpha=alpha, gid="draw")
     entries: _Entries = [(Line2D([], [], color=theme.BLUE, lw=1, alpha=0.6), "")]
-    top = np.quantile(
-        curves.max(axis=0), 0.9
-    )  # a few draws of a small sigma would flatten the rest
+    # A few draws of a small sigma would flatten the rest.
+    top = np.quantile(np.max(curves, axis=1), 0.9)
     if observed is not None:
-        own, marker = estimate(observed, at), "o" if discrete else ""
-        (line,) = ax.plot(at, own, color="black", lw=2, marker=marker, ms=4, gid="observed")
-        entries, top = [*entries, (line, "observed")], max(top, own.max())
+        (line,) = ax.plot(*observed, color="black", lw=2, gid="observed", **style)
+        entries, top = [*entries, (line, "observed")], max(top, observed[1].max())
     ax.set_ylim(0, 1.2 * top)
-    if discrete:
-        ax.xaxis.set_major_locator(MaxNLocator(integer=True))
-    else:
-        ax.set_yticks([])
     return entries
 
 
-def _proportions(values: np.ndarray, at: np.ndarray) -> np.ndarray:
-    return (values == at[:, None]).mean(axis=1)
+def _draw_densities(
+    ax: Axes, replicated: np.ndarray, observed: Any, window: tuple[float, float]
+) -> _Entries:
+    margin = 0.08 * np.ptp(window)
+    at = np.linspace(window[0] - margin, window[1] + margin, 300)
+    ax.set_yticks([])
+    own = None if observed is None else (at, _density(observed, at))
+    return _draw_curves(ax, at, [_density(values, at) for values in replicated], own)
+
+
+def _draw_proportions(
+    ax: Axes, replicated: np.ndarray, observed: Any, support: dict[float, str]
+) -> _Entries:
+    at = np.array(list(support))
+    if any(support.values()):
+        ax.set_xticks(at, [theme.short(name, 16) for name in support.values()], parse_math=False)
+    else:
+        ax.xaxis.set_major_locator(MaxNLocator("auto", integer=True))
+    curves = [(values == at[:, None]).mean(axis=1) for values in replicated]
+    own = None if observed is None else (at, (observed == at[:, None]).mean(axis=1))
+    return _draw_curves(ax, at, curves, own, marker="o", ms=4)
+
+
+def _draw_survival(ax: Axes, replicated: np.ndarray, rows: PlottedRows, end: float) -> _Entries:
+    at, own = np.linspace(0, end, 200), None
+    if rows.observed:
+        found = kaplan_meier(rows.y, rows.auxiliary["censored"])
+        own = np.append(0, found.quantiles), np.append(1, found.probabilities)
+    curves = [(values > at[:, None]).mean(axis=1) for values in replicated]
+    entries = _draw_curves(ax, at, curves, own, drawstyle="steps-post")
+    ax.set_ylim(0, 1.03)
+    return entries
 
 
 def _density(values: np.ndarray, at: np.ndarray) -> np.ndarray:

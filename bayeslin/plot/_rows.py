@@ -1,7 +1,7 @@
 """Reads the rows that a plot shows: the complete cases, or a random sample of them."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -10,17 +10,20 @@ import pandas as pd
 from bayeslin._fit import fitted_of
 from bayeslin._fit.prior_only import rows_with_response
 from bayeslin._io.roles import Given
+from bayeslin._io.sources import Source
 from bayeslin._sufficient import Dataset
 from bayeslin._sufficient.arrays import Arrays
+from bayeslin._sufficient.held import ArrayResponse
 from bayeslin._terms.categories import codes_among
+from bayeslin._terms.response import Auxiliary
 from bayeslin._terms.rows import filled
 from bayeslin._terms.values import as_labels
-from bayeslin.plot._results import is_prior
+from bayeslin.plot._results import check_names, dataset_of, is_prior, panel_levels
 
 MAX_ROWS = 5000  # more dots would only hide each other
 SEED = 0x5A3B1E_D07  # not one that the data may have been simulated with
 
-_Block = tuple[pd.DataFrame, np.ndarray, np.ndarray, np.ndarray]  # table, y, precision, counts
+_Block = tuple[pd.DataFrame, np.ndarray, np.ndarray, np.ndarray, Auxiliary]  # as in `PlottedRows`
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,6 +34,7 @@ class PlottedRows:
     y: np.ndarray  # the formula's left side
     precision: np.ndarray
     counts: np.ndarray  # in a sample, also of the rows that each stands for
+    auxiliary: Auxiliary  # the response's trials, or its censoring
     total: int  # usable rows in the data, each as often as its count
     sampled: bool
     observed: bool = True  # or else y is a placeholder, for a fit of the prior
@@ -39,6 +43,22 @@ class PlottedRows:
     def description(self) -> str:
         some = f"a random {len(self.y):,} of " if self.sampled else ""
         return f"{some}{self.total:,} rows"
+
+    def take(self, at: np.ndarray) -> "PlottedRows":
+        return replace(
+            self,
+            table=self.table.iloc[at].reset_index(drop=True),
+            y=self.y[at],
+            precision=self.precision[at],
+            counts=self.counts[at],
+            auxiliary={name: each[at] for name, each in self.auxiliary.items()},
+        )
+
+    def repeated(self, most: int = MAX_ROWS) -> "PlottedRows":
+        """Return each row as often as its count; past ``most``, a systematic sample of those."""
+        ends, n = self.counts.cumsum(), min(round(self.counts.sum()), most)
+        rows = self.take(ends.searchsorted((np.arange(n) + 0.5) * ends[-1] / n))
+        return replace(rows, counts=np.ones(n), sampled=self.sampled or n < self.total)
 
 
 def split_y(dataset: Dataset, third: Any, y: Any) -> tuple[Any, Any]:
@@ -78,28 +98,55 @@ def read_rows(
     else:
         blocks = _of_tables(dataset, data, given, extra)
     rng, total, threshold = np.random.default_rng(SEED), 0, np.inf
-    table, numbers = pd.DataFrame(), np.empty((0, 4))
-    for frame, *columns in blocks:
+    table, numbers = pd.DataFrame(), pd.DataFrame()
+    for frame, response, precision, counts, auxiliary in blocks:
+        own = pd.DataFrame({"y": response, "precision": precision, "counts": counts, **auxiliary})
         for name, labels in (only or {}).items():
             wanted = codes_among(labels, as_labels(name, frame[name])) >= 0
-            frame, columns = frame[wanted], [column[wanted] for column in columns]
-        total += int(columns[-1].sum())
+            frame, own = frame[wanted], own[wanted]
+        total += int(own["counts"].sum())
+        own = own.assign(key=rng.random(len(own)) / own["counts"])
         table = pd.concat([table, frame]) if len(table) else frame
-        keys = rng.random(len(frame)) / columns[-1]
-        numbers = np.vstack([numbers, np.column_stack([*columns, keys])])
+        numbers = pd.concat([numbers, own]) if len(numbers) else own
         if len(numbers) > MAX_ROWS:
-            order = np.argpartition(numbers[:, 3], MAX_ROWS)
-            kept, threshold = np.sort(order[:MAX_ROWS]), min(threshold, numbers[order[MAX_ROWS], 3])
-            table, numbers = table.iloc[kept], numbers[kept]
+            order = np.argpartition(keys := numbers["key"].to_numpy(), MAX_ROWS)
+            kept, threshold = np.sort(order[:MAX_ROWS]), min(threshold, keys[order[MAX_ROWS]])
+            table, numbers = table.iloc[kept], numbers.iloc[kept]
     if not total:
         raise ValueError("The data have no usable rows. Fill in the columns that the model uses.")
-    response, precision, counts = numbers.T[:3]
-    counts = np.maximum(
-        counts, 1 / threshold
-    )  # priority sampling: sums over the sample are unbiased
-    return PlottedRows(
-        table.reset_index(drop=True), response, precision, counts, total, threshold < np.inf
-    )
+    response, precision, counts, *others, _ = numbers.to_numpy(float).T
+    # Priority sampling: with these counts, sums over the sample are unbiased.
+    counts = np.maximum(counts, 1 / threshold)
+    table, auxiliary = table.reset_index(drop=True), dict(zip(auxiliary, others, strict=True))
+    return PlottedRows(table, response, precision, counts, auxiliary, total, threshold < np.inf)
+
+
+def read_by(
+    fit: Any, data: Any, y: Any, by: Any = None, levels: Any = None, **roles: Any
+) -> tuple[PlottedRows, dict[str, np.ndarray], str]:
+    """Return the rows, repeated by their counts, and the row numbers of each level of ``by``.
+
+    ``by`` need not be in the formula. Last comes a note, if some levels are left out.
+    """
+    dataset, (data, y, placeholder) = dataset_of(fit), with_placeholder(fit, data, y)
+    if by is None:
+        if levels is not None:
+            raise ValueError("`levels` chooses among those of `by`, so name that column too.")
+        rows = read_rows(dataset, data, y, **roles).repeated()
+        return replace(rows, observed=not placeholder), {"": np.arange(len(rows.y))}, ""
+    data = list(data) if isinstance(data, Iterator) else data  # read more than once
+    columns = dataset.design.names if dataset.design.formula is None else Source(data).columns
+    if not isinstance(by, str):
+        raise TypeError(f"`by` must be the name of one column; found {by!r:.60}.")
+    check_names(by, list(columns), "by")
+    rows = read_rows(dataset, data, y, None, [by], **roles)
+    known = as_labels(by, rows.table[by].sort_values()).text()
+    names, note = panel_levels(by, list(dict.fromkeys(known)), levels)
+    if note:  # so that the sample of rows is spent on the levels that are drawn
+        rows = read_rows(dataset, data, y, {by: names}, [by], **roles)
+    rows = replace(rows.repeated(), observed=not placeholder)
+    labels = as_labels(by, rows.table[by]).text()
+    return rows, {name: np.flatnonzero(labels == name) for name in names if name in labels}, note
 
 
 def read_points(dataset: Dataset, data: Any, y: Any, counts: Any, only: Any = None) -> PlottedRows:
@@ -126,12 +173,18 @@ def _of_tables(dataset: Dataset, data: Any, given: Given, extra: Any) -> Iterato
     for batch in dataset.tables(data, given).batches(columns, "drop"):
         if n := len(batch.frame):
             precision, counts = filled(batch.precision, n, 1.0), filled(batch.counts, n, 1.0)
-            yield batch.frame[columns], design.observe(batch.frame), precision, counts
+            y, auxiliary = design.observe_all(batch.frame)
+            yield batch.frame[columns], y, precision, counts, auxiliary
 
 
 def _of_arrays(dataset: Dataset, X: Any, y: Any, given: Given) -> Iterator[_Block]:
+    if dataset.design.outcome is not None:
+        rows = ArrayResponse(X, y, given).rows(dataset.design, "drop", False)
+        table = pd.DataFrame(rows.x, columns=list(dataset.design.names), dtype=float)
+        yield table, rows.y, rows.precision, rows.counts, rows.auxiliary
+        return
     for slab in Arrays(X, y, given).slabs(dataset.design, "drop"):
         keep, _ = slab.usable()
         precision, counts = (filled(v, int(keep.sum()), 1.0) for v in slab.weighing.take(keep))
         table = pd.DataFrame(slab.x[keep], columns=list(dataset.design.names), dtype=float)
-        yield table, slab.y[keep], precision, counts
+        yield table, slab.y[keep], precision, counts, {}

@@ -13,6 +13,7 @@ from bayeslin.plot import _theme as theme
 from bayeslin.plot._curves import Curve, CurvePlot
 from bayeslin.plot._effects import group_effects
 from bayeslin.plot._partial_effect import PartialEffect
+from bayeslin.plot._response import Dots
 from bayeslin.plot._results import mean_response
 from bayeslin.plot._rows import PlottedRows, read_points, split_y, with_placeholder
 from bayeslin.plot._surface import draw_contours
@@ -34,7 +35,7 @@ def term(
     with its lower-order terms: ``s(x)`` includes its linear part, ``I(x**2)`` includes ``x``, and
     ``x:g`` includes ``x`` and ``g``. A trend and a cycle are drawn apart. The effect is relative to
     its mean over the training rows. With ``data`` (or ``X`` and ``y``), dots show the partial
-    residuals, unless the fit is of the prior.
+    residuals, if the noise is additive and the fit is not of the prior.
 
     ``s(x, by=g)`` gives a curve for each level, and ``s(x, by=g)[a]`` that of one. ``s(x, by=z)``
     gives the varying coefficient of z. A surface gives a contour plot of its mean, blank far from
@@ -89,9 +90,9 @@ def _draw_curves(ax: Axes, effect: PartialEffect, shown: PlottedRows | None, pro
         plot.model(k, Curve(steps, pd.DataFrame(table)))
     if effect.fitted.is_prior:  # which has no residuals
         note += "; under the prior"
-    elif shown is not None and effect.slope_on is None:
+    elif shown is not None and effect.slope_on is None and effect.fitted.problem.noise.additive:
         partial = effect.mean(shown.table) + shown.y - mean_response(effect.fitted, shown.table)
-        plot.rows(positions[own], partial[own], split.of_row[own], np.ones(own.sum()))
+        plot.rows(Dots(positions[own], partial[own], split.of_row[own], np.ones(own.sum())))
         note += f"; dots are partial residuals of {shown.description if own.all() else 'its rows'}"
     plot.finish(by, split.names, prob, "effect" if effect.slope_on is None else "slope")
     theme.label(ax, x, effect.meaning, note)
