@@ -11,7 +11,7 @@ from bayeslin._diagnostics.loo import left_out
 from bayeslin._fit import fitted_of
 from bayeslin._scalars import check_prob
 from bayeslin.plot import _theme as theme
-from bayeslin.plot._quantile_residuals import QuantileResiduals, quantile_residuals
+from bayeslin.plot._quantile_residuals import QuantileResiduals, quantile_residuals, repeated_pit
 from bayeslin.plot._response import response_of
 from bayeslin.plot._results import dataset_of, is_fit, is_plug_in
 from bayeslin.plot._rows import MAX_ROWS, SEED, noise_options, read_rows, split_y
@@ -81,7 +81,7 @@ def _draw_quantile_residuals(ax: Axes, found: QuantileResiduals, mean: str, prob
         ax.set_xscale("log")
     theme.legend(ax, entries)
     notes = [found.description, f"{np.average(inside, weights=found.counts):.1%} are in the band"]
-    notes += ["censored rows' are drawn beyond their limits"] * bool(found.censored.any())
+    notes += ["randomised where censored"] * bool(found.censored.any())
     notes += [f"showing a random {n:,}"] * bool(n < len(scores))
     theme.label(ax, f"fitted {mean}", "quantile residual", "; ".join(notes))
     return ax
@@ -102,7 +102,7 @@ def qq(
 
     If the model is right they lie on the line, whatever its likelihood, and each is in the
     pointwise band with probability ``prob``. An S shape means heavier or lighter tails, and a bow
-    means skew.
+    means skew. For a discrete or censored response they are randomised, with a fixed seed.
 
     >>> data = bl.datasets.sine(100)
     >>> bl.plot.qq(bl.fit("y ~ poly(x, 3)", data), data).get_xlabel()
@@ -111,10 +111,14 @@ def qq(
     fitted, prob = fitted_of(fit).require_own_posterior("plot.qq"), check_prob(prob)
     ax, y = split_y(fitted.dataset, ax, y)
     rows = training_rows(fitted, data, y, weights=weights, counts=counts, sigma=sigma)
-    cdf = left_out(fitted, rows).cdf
+    if fitted.problem.noise.additive:
+        cdf, repeats = left_out(fitted, rows).cdf, rows.counts
+    else:  # each occurrence of a row is randomised anew
+        cdf = repeated_pit(fitted, rows)[1]
+        repeats = np.ones(len(cdf))
     order = cdf.argsort()[: np.isfinite(cdf).sum()]
-    ends = rows.counts[order].cumsum()
-    if not (n := int(rows.counts[order].sum())):
+    ends = repeats[order].cumsum()
+    if not (n := int(repeats[order].sum())):
         raise ValueError("No row can be predicted from the others. Use proper priors.")
     ranks = np.arange(1, n + 1) if n <= MAX_ROWS else _thinned_ranks(n)
     scores = ndtri(cdf[order][ends.searchsorted(ranks)].clip(1e-15, 1 - 1e-15))

@@ -104,7 +104,7 @@ class CurvePlot:
             if side:
                 style |= {
                     "marker": "^" if side > 0 else "v",
-                    "facecolors": "none",
+                    "facecolors": "white",
                     "gid": "censored",
                 }
             at = self.position(k, x[mine])

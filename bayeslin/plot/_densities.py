@@ -199,9 +199,7 @@ def _bulk(draws: np.ndarray) -> tuple[float, float]:
 
 def _smoothed(draws: np.ndarray, at: np.ndarray, ends: tuple[float, float]) -> np.ndarray:
     width = np.ptp(np.quantile(draws, [0.25, 0.75])) * len(draws) ** -0.2
-    # Boundary correction by reflection, so that no mass falls outside the support.
-    mirrored = [2 * end - draws for end in ends if np.isfinite(end)]
-    return np.sum([theme.kernel_density(each, at, width) for each in (draws, *mirrored)], axis=0)
+    return theme.kernel_density(draws, at, width, ends)
 
 
 def _histogram(ax: Axes, draws: np.ndarray, **style: Any) -> Any:

@@ -14,7 +14,7 @@ from bayeslin._scalars import check_count, check_prob
 from bayeslin.plot import _theme as theme
 from bayeslin.plot._quantile_residuals import quantile_residuals
 from bayeslin.plot._replicates import replicate
-from bayeslin.plot._response import Count, Proportion, binned, response_of
+from bayeslin.plot._response import Count, Proportion, bin_count, binned, response_of
 from bayeslin.plot._rows import read_by, split_y
 
 _REPLICATES = 1000  # the ends of a 95% band then rest on 25 of them each
@@ -35,7 +35,7 @@ def calibration(
 
     The rows are put in ``bins`` of like size by their prediction, 10 at most by default. A bar is
     a proportion's Jeffreys interval, and should mostly reach the diagonal. Training rows are each
-    predicted from the others, and new rows from the whole fit.
+    predicted from the others, unless the fit is MAP or of your own draws.
 
     >>> data = bl.datasets.sine(200)
     >>> fit = bl.fit("I(y > 0) ~ x", data, likelihood="binomial")
@@ -47,8 +47,17 @@ def calibration(
     prob, bins = check_prob(prob), None if bins is None else check_count("bins", bins)
     ax, y = split_y(fitted.dataset, ax, y)
     found = quantile_residuals(fit, data, y, counts)
-    table = {"x": found.mean, "y": found.counts * found.y, "trials": found.counts * found.trials}
-    expected, observed, trials = binned(pd.DataFrame(table), bins).to_numpy().T
+    table = pd.DataFrame(
+        {"x": found.mean, "y": found.counts * found.y, "trials": found.counts * found.trials}
+    )
+    # Within a covariate pattern, the successes have the lower leave-one-out predictions. A large
+    # pattern is kept in one bin, or else a bin's edge would sort its rows by their response.
+    patterns = table.groupby(found.pattern)
+    large = (
+        patterns["trials"].transform("sum") * 2 * bin_count(table, bins) >= table["trials"].sum()
+    )
+    table["x"] = table["x"].mask(large, patterns["x"].transform("mean"))
+    expected, observed, trials = binned(table, bins).to_numpy().T
     lower, upper = (
         betaincinv(trials * observed + 0.5, trials * (1 - observed) + 0.5, tail)
         for tail in ((1 - prob) / 2, (1 + prob) / 2)
@@ -107,6 +116,7 @@ def rootogram(
     (line,) = ax.plot(at, expected, "o-", color=theme.BLUE, lw=1.5, ms=4, gid="expected")
     ax.axhline(0, color=theme.INK, lw=0.8)
     ax.use_sticky_edges = False
+    ax.autoscale_view()
     ticks = at if len(at) <= 12 else MaxNLocator(8, integer=True).tick_values(0, at[-1]).astype(int)
     ticks = np.append(ticks[ticks < at[-1] - len(at) // 13], at[-1])
     ax.set_xticks(ticks, [theme.short(names[k], 16) for k in ticks], parse_math=False)

@@ -30,6 +30,7 @@ _STATISTICS: dict[str, Callable[[np.ndarray], Any]] = {
 }
 
 _Entries = list[tuple[Any, str]]
+_Range = tuple[float, float]
 
 
 def predictive_check(
@@ -59,7 +60,8 @@ def predictive_check(
         data: The rows, as given to ``fit``. A fit of the prior needs no response in them.
         stat: A test statistic, whose histogram replaces the densities: ``"mean"``, ``"median"``,
             ``"sd"``, ``"min"``, ``"max"``, ``"skewness"``, the proportion of ``"zeros"``, or a
-            function from an array to a number. The note gives its predictive p-value, P(replicated ≥ observed).
+            function from an array to a number. The note gives its predictive p-value,
+            P(replicated ≥ observed).
         by: A column of ``data``, in the formula or not, with a panel for each level. The result
             is then an array of axes, and so is any ``ax``.
         levels: Those to draw; of more than 24, the default is an even choice.
@@ -105,13 +107,15 @@ def predictive_check(
         elif support:
             side, entries = "proportion", _draw_proportions(one, *pair, support)
         else:
-            side, entries = "density", _draw_densities(one, *pair, window)
+            side, entries = "density", _draw_densities(one, *pair, window, response.support)
         if by is None:
-            notes.append(p_value)
+            notes.append(p_value and "P(replicated ≥ observed)" + p_value[1:])
         else:
             theme.panel_title(one, by, name, p_value)
     entries[0] = entries[0][0], f"{draws:,} replicated from the {source}"
-    notes += ["p is P(replicated ≥ observed)"] * bool(statistic and rows.observed)
+    notes += ["p is P(replicated ≥ observed)"] * bool(
+        by is not None and statistic and rows.observed
+    )
     note = "; ".join(filter(None, [*notes, f"using {rows.description}" * rows.sampled]))
     if by is not None:
         theme.label_panels(np.asarray(axes), label, side, entries[::-1], note, own=ax is None)
@@ -152,7 +156,7 @@ def _apply(statistic: Callable[[np.ndarray], Any], samples: Any) -> np.ndarray:
     return values.reshape(-1, 1)
 
 
-def _window(pairs: list[tuple[np.ndarray, Any]]) -> tuple[float, float]:
+def _window(pairs: list[tuple[np.ndarray, Any]]) -> _Range:
     """Return the range of the axis, from quantiles since heavy tails would stretch it."""
     ends = []
     for values in (each for pair in pairs for each in pair if each is not None):
@@ -182,13 +186,13 @@ def _draw_curves(ax: Axes, at: np.ndarray, curves: Any, observed: Any, **style: 
 
 
 def _draw_densities(
-    ax: Axes, replicated: np.ndarray, observed: Any, window: tuple[float, float]
+    ax: Axes, replicated: np.ndarray, observed: Any, window: _Range, support: _Range
 ) -> _Entries:
     margin = 0.08 * np.ptp(window)
-    at = np.linspace(window[0] - margin, window[1] + margin, 300)
+    at = np.linspace(max(window[0] - margin, support[0]), min(window[1] + margin, support[1]), 300)
     ax.set_yticks([])
-    own = None if observed is None else (at, _density(observed, at))
-    return _draw_curves(ax, at, [_density(values, at) for values in replicated], own)
+    own = None if observed is None else (at, _density(observed, at, support))
+    return _draw_curves(ax, at, [_density(values, at, support) for values in replicated], own)
 
 
 def _draw_proportions(
@@ -215,15 +219,15 @@ def _draw_survival(ax: Axes, replicated: np.ndarray, rows: PlottedRows, end: flo
     return entries
 
 
-def _density(values: np.ndarray, at: np.ndarray) -> np.ndarray:
+def _density(values: np.ndarray, at: np.ndarray, support: _Range) -> np.ndarray:
     """Return a kernel density estimate, with Silverman's bandwidth or at least the grid's step."""
     spread = np.ptp(np.quantile(values, [0.25, 0.75])) / 1.34 or values.std()
     width = 0.9 * np.minimum(spread, values.std()) * len(values) ** -0.2
-    return theme.kernel_density(values, at, max(width, at[1] - at[0]))
+    return theme.kernel_density(values, at, max(width, at[1] - at[0]), support)
 
 
 def _draw_statistic(
-    ax: Axes, replicated: np.ndarray, observed: Any, window: tuple[float, float]
+    ax: Axes, replicated: np.ndarray, observed: Any, window: _Range
 ) -> tuple[_Entries, str]:
     """Draw its histogram and observed value, and return the legend's entries and the p-value."""
     values = replicated[np.isfinite(replicated)]

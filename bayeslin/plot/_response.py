@@ -49,12 +49,25 @@ class Response:
         return self.design.outcome.auxiliary if self.design.outcome else ()
 
     @property
+    def support(self) -> tuple[float, float]:
+        """The range of y: with trials, it has no upper limit."""
+        if self.likelihood is None or self.additive:
+            return -np.inf, np.inf
+        low, high = self.likelihood.support
+        return low, np.inf if self.discrete else high
+
+    @property
     def name(self) -> str:
         """The left side, or the first argument of `Surv`, `censored` or `cbind`."""
         node: Any = getattr(getattr(self.design, "parsed", None), "response", None)
         if isinstance(getattr(node, "what", None), ResponseForm):
             return node.inputs[0].text
         return self.design.response
+
+    @property
+    def subject(self) -> str:
+        """What the link is taken of."""
+        return self.name
 
     @property
     def axis(self) -> str:
@@ -70,7 +83,7 @@ class Response:
         link = "identity" if self.likelihood is None else self.likelihood.link.name
         if link == "identity":
             return self.name
-        return f"the {'log odds' if link == 'logit' else link} of {self.name}"
+        return f"the {'log odds' if link == 'logit' else link} of {self.subject}"
 
     @property
     def categories(self) -> dict[float, str]:
@@ -105,10 +118,13 @@ class Proportion(Count):
     has_prediction_band = False
 
     @property
-    def axis(self) -> str:
+    def subject(self) -> str:
         success = self.categories.get(1.0)
-        plain = success in (None, "True", "1")
-        return f"probability of {self.name}" + ("" if plain else f" = {success}")
+        return self.name if success in (None, "True", "1") else f"{self.name} = {success}"
+
+    @property
+    def axis(self) -> str:
+        return f"probability of {self.subject}"
 
     @property
     def mean(self) -> str:
@@ -169,6 +185,10 @@ def response_of(fit: Any) -> Response:
     return kind(design, likelihood)
 
 
+def bin_count(table: pd.DataFrame, bins: int | None) -> int:
+    return bins or int(np.clip(table["trials"].sum() // _PER_BIN, 2, _BINS))
+
+
 def binned(table: pd.DataFrame, bins: int | None = None) -> pd.DataFrame:
     """Take rows of ``x``, successes ``y`` and ``trials`` to proportions, in bins of like size.
 
@@ -176,7 +196,7 @@ def binned(table: pd.DataFrame, bins: int | None = None) -> pd.DataFrame:
     """
     table = table[table["trials"] > 0].groupby("x", as_index=False).sum()
     trials = table["trials"].to_numpy()
-    count = bins or int(np.clip(trials.sum() // _PER_BIN, 2, _BINS))
+    count = bin_count(table, bins)
     which = np.arange(len(table))
     if len(table) > count:
         which = ((trials.cumsum() - trials / 2) / trials.sum() * count).astype(int)

@@ -56,9 +56,14 @@ class PlottedRows:
 
     def repeated(self, most: int = MAX_ROWS) -> "PlottedRows":
         """Return each row as often as its count; past ``most``, a systematic sample of those."""
-        ends, n = self.counts.cumsum(), min(round(self.counts.sum()), most)
-        rows = self.take(ends.searchsorted((np.arange(n) + 0.5) * ends[-1] / n))
-        return replace(rows, counts=np.ones(n), sampled=self.sampled or n < self.total)
+        n = len(at := systematic_sample(self.counts, most))
+        return replace(self.take(at), counts=np.ones(n), sampled=self.sampled or n < self.total)
+
+
+def systematic_sample(counts: np.ndarray, most: int) -> np.ndarray:
+    """Return row numbers, each as often as its count or else in proportion to it."""
+    ends, n = counts.cumsum(), min(round(counts.sum()), most)
+    return ends.searchsorted((np.arange(n) + 0.5) * ends[-1] / n)
 
 
 def split_y(dataset: Dataset, third: Any, y: Any) -> tuple[Any, Any]:

@@ -56,8 +56,8 @@ def survival(
     rows, strata, note = read_by(fit, data, y, by, levels, counts=counts)
     if len(strata) > len(theme.COLORS):
         raise ValueError(
-            f"`{by}` has more than {len(theme.COLORS)} values, and each needs a colour. Choose some "
-            "with `levels`, or add a column that bins it, as by pandas.qcut."
+            f"`{by}` has more than {len(theme.COLORS)} values, and each needs a colour. Choose "
+            "some with `levels`, or add a column that bins it, as by pandas.qcut."
         )
     censored = rows.auxiliary.get("censored", np.zeros(len(rows.y)))
     if not rows.observed or (censored < 0).any():

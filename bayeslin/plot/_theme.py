@@ -164,7 +164,10 @@ def dots(ax: Axes, x: Any, y: Any, among: int, opacity: Any = 1.0, **style: Any)
     return ax.scatter(x, y, s=size, alpha=alpha * opacity, linewidths=0, **style)
 
 
-def kernel_density(values: np.ndarray, at: np.ndarray, width: float) -> np.ndarray:
-    """Return the Gaussian kernel density of ``values`` at the points ``at``."""
-    z = np.clip((at[:, None] - values) / width, -30, 30)
-    return np.exp(-z * z / 2).mean(axis=1) / (width * np.sqrt(2 * np.pi))
+def kernel_density(
+    values: np.ndarray, at: np.ndarray, width: float, support: tuple[float, float]
+) -> np.ndarray:
+    """Return a Gaussian kernel density at the points ``at``, reflected at the support's ends."""
+    mirrored = [2 * end - values for end in support if np.isfinite(end)]
+    z = np.clip((at[:, None] - np.concatenate([values, *mirrored])) / width, -30, 30)
+    return np.exp(-z * z / 2).sum(axis=1) / (len(values) * width * np.sqrt(2 * np.pi))

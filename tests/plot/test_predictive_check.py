@@ -25,7 +25,7 @@ def test_the_p_value_of_the_mean_is_the_normal_one(table):
     ax = bl.plot.predictive_check(fit, table, stat="mean", draws=4000)
     expected = stats.norm.sf(table.y.mean(), 10, np.sqrt(0.25 + 9 / 60))
     assert note(ax).startswith("Prior predictive check")
-    assert abs(float(note(ax).split("p = ")[1][:5]) - expected) < 4 * np.sqrt(expected / 4000)
+    assert abs(float(note(ax).split("= ")[1]) - expected) < 4 * np.sqrt(expected / 4000)
     assert_allclose(line(ax, "observed")[0], table.y.mean())
 
 
