@@ -25,6 +25,7 @@ nav:
   - workflow.md
   - Modelling:
       - formulas.md
+      - likelihoods.md
       - noise.md
       - priors.md
       - methods.md

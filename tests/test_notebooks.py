@@ -15,7 +15,7 @@ def code_cells(notebook):
 
 
 def test_the_notebooks_are_found():
-    assert len(NOTEBOOKS) >= 11
+    assert len(NOTEBOOKS) >= 13
 
 
 @each_notebook

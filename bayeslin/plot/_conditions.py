@@ -85,7 +85,7 @@ class Conditions:
             data = list(data) if isinstance(data, Iterator) else data  # read twice
             present = set(Source(data).columns)
             absent = [name for name, columns in labels.items() if not present.issuperset(columns)]
-            unread = getattr(reading.design, "population", set()) & set(absent)
+            unread: set[str] = getattr(reading.design, "population", set()) & set(absent)
             reading = replace(whole, design=whole.design.for_population(unread))
         rows = replace(read_points(reading, data, y, counts, only), observed=not placeholder)
         keys = [name for name in self.drawn if any(name in each for each in labels.values())]
@@ -116,7 +116,7 @@ class Conditions:
         held = {name: self.own.column(name, rows.table, self.held[name]) for name in names}
         with silenced():  # these rows are not predicted
             new, own = (design.encode(t).offset for t in (rows.table.assign(**held), rows.table))
-        return None if new is None or np.allclose(new, own) else np.exp(new - own)
+        return None if new is None or own is None or np.allclose(new, own) else np.exp(new - own)
 
     def dots(self, rows: PlottedRows, curve: np.ndarray, opacity: np.ndarray) -> Dots:
         response = response_of(self.fit)

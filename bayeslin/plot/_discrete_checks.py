@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
-from matplotlib.ticker import MaxNLocator
 from scipy.special import betaincinv
 
 from bayeslin._fit import fitted_of
@@ -117,8 +116,8 @@ def rootogram(
     ax.axhline(0, color=theme.INK, lw=0.8)
     ax.use_sticky_edges = False
     ax.autoscale_view()
-    ticks = at if len(at) <= 12 else MaxNLocator(8, integer=True).tick_values(0, at[-1]).astype(int)
-    ticks = np.append(ticks[ticks < at[-1] - len(at) // 13], at[-1])
+    step = 1 if len(at) <= 12 else 5  # so that the labels fit, with room for the last one
+    ticks = np.append(at[: len(at) - 1 - step // 2 : step], at[-1])
     ax.set_xticks(ticks, [theme.short(names[k], 16) for k in ticks], parse_math=False)
     entries = [
         (bars, "observed"),

@@ -18,6 +18,7 @@ from bayeslin.plot._rows import PlottedRows, read_by, split_y
 
 _MAX_CURVES, _MAX_REPLICATES = 1000, 10_000  # of 5,000 rows each, those take 400 MB
 _MIN_REPLICATES = 1000  # so that a p-value's Monte Carlo error is 0.016 at most
+_BARS = 40
 _MAX_INTEGERS = 60  # a discrete response with a wider range is drawn as a density
 _STATISTICS: dict[str, Callable[[np.ndarray], Any]] = {
     "mean": np.mean,
@@ -177,7 +178,7 @@ def _draw_curves(ax: Axes, at: np.ndarray, curves: Any, observed: Any, **style: 
     ax.plot(at, np.transpose(curves), color=theme.BLUE, lw=0.7, alpha=alpha, gid="draw")
     entries: _Entries = [(Line2D([], [], color=theme.BLUE, lw=1, alpha=0.6), "")]
     # A few draws of a small sigma would flatten the rest.
-    top = np.quantile(np.max(curves, axis=1), 0.9)
+    top = float(np.quantile(np.max(curves, axis=1), 0.9))
     if observed is not None:
         (line,) = ax.plot(*observed, color="black", lw=2, gid="observed", **style)
         entries, top = [*entries, (line, "observed")], max(top, observed[1].max())
@@ -222,7 +223,7 @@ def _draw_survival(ax: Axes, replicated: np.ndarray, rows: PlottedRows, end: flo
 def _density(values: np.ndarray, at: np.ndarray, support: _Range) -> np.ndarray:
     """Return a kernel density estimate, with Silverman's bandwidth or at least the grid's step."""
     spread = np.ptp(np.quantile(values, [0.25, 0.75])) / 1.34 or values.std()
-    width = 0.9 * np.minimum(spread, values.std()) * len(values) ** -0.2
+    width = 0.9 * float(np.minimum(spread, values.std())) * len(values) ** -0.2
     return theme.kernel_density(values, at, max(width, at[1] - at[0]), support)
 
 
@@ -231,12 +232,14 @@ def _draw_statistic(
 ) -> tuple[_Entries, str]:
     """Draw its histogram and observed value, and return the legend's entries and the p-value."""
     values = replicated[np.isfinite(replicated)]
-    edges = np.linspace(*window, 41)
-    if (values % 1 == 0).all() and np.ptp(window) <= _MAX_INTEGERS:
-        edges = np.arange(np.floor(window[0]), window[1] + 2) - 0.5
+    edges = np.linspace(*window, _BARS + 1)
+    step = np.ptp(window) * np.diff(np.unique((values / np.ptp(window)).round(9))).min(initial=1)
+    if step * 10 * _BARS > np.ptp(window):  # on a lattice, each bar must span as many of its points
+        width = step * np.ceil(round(np.ptp(window) / step) / _BARS)
+        edges = np.arange(window[0] - step / 2, window[1] + width, width)
     counts = np.histogram(values, edges)[0]
     bars = ax.stairs(counts, edges, fill=True, color=theme.BLUE, alpha=0.4, lw=0, gid="draw")
-    ax.set(yticks=[], ylim=(0, 1.25 * max(counts.max(), 1)))
+    ax.set(yticks=[], ylim=(0, 1.25 * max(int(counts.max()), 1)))
     if observed is None:
         return [(bars, "")], ""
     line = ax.axvline(observed.item(), ymax=0.8, color="black", lw=2, gid="observed")
