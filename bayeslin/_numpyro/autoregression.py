@@ -1,6 +1,6 @@
 """The likelihood and draws of stationary autoregressive noise, by the Kalman filter."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import jax
@@ -8,11 +8,11 @@ import jax.numpy as jnp
 import numpy as np
 import numpyro.distributions as dist
 
-from bayeslin._numpyro.distributions import pytree, static
+from bayeslin._numpyro.distributions import STATIC, pytree
 from bayeslin._terms.noise import NoiseRows
 from bayeslin._terms.series import Clock, in_order, runs
 
-_UNROLLED = 3  # a filter of this few steps is quicker written out
+_UNROLLED = 3  # a filter of this few steps is quicker unrolled
 
 
 def inner(a: Any, b: Any) -> Any:
@@ -55,7 +55,7 @@ class Segments:
     moves: Any  # (steps, lanes): which gap comes before each; one past the last for a fresh start
     wanted: Any  # the flat positions of the rows to predict
     gaps: Any  # the distinct ones, in time steps
-    bits: int = static()  # of the longest gap
+    bits: int = field(metadata=STATIC)  # of the longest gap
 
     @classmethod
     def of(cls, gaps: np.ndarray, wanted: np.ndarray, p: int) -> "Segments":

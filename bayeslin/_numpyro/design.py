@@ -10,7 +10,7 @@ from scipy import sparse
 from bayeslin._model import Problem
 from bayeslin._model.covariances import Covariance
 from bayeslin._numpyro.autoregression import Series
-from bayeslin._numpyro.distributions import pytree, static
+from bayeslin._numpyro.distributions import STATIC, pytree
 from bayeslin._terms.groups import Members
 from bayeslin._terms.rows import Rows
 
@@ -20,7 +20,7 @@ from bayeslin._terms.rows import Rows
 class GroupData:
     codes: Any  # (n,): new levels are numbered after the known ones
     values: Any  # (n, effects): what the effects multiply
-    new_levels: int = static()
+    new_levels: int = field(metadata=STATIC)
 
     @classmethod
     def of(cls, members: Members, levels: int) -> "GroupData":

@@ -12,11 +12,8 @@ from numpyro.distributions import constraints, transforms
 from bayeslin._priors import Flat, Foreign, MultivariateNormal, Prior, Ridge
 
 pytree = jax.tree_util.register_dataclass
-
-
-def static() -> Any:
-    """Mark a field of a pytree as part of its shape, so that changing it recompiles."""
-    return field(metadata={"static": True})
+# Marks a field as part of a pytree's structure, so that changing it recompiles.
+STATIC = {"static": True}
 
 
 def fresh(tree: Any) -> Any:
@@ -129,7 +126,7 @@ _FAMILIES: dict[str, Any] = {
 class Density:
     """A prior whose parameters are arguments of compiled code, not constants in it."""
 
-    family: str = static()
+    family: str = field(metadata=STATIC)
     parameters: tuple[Any, ...] = ()
 
     @classmethod

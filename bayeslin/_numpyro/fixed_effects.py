@@ -1,7 +1,7 @@
 """Coefficients whose priors have no hyperparameters, as one site that samplers see decorrelated."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -9,7 +9,7 @@ from numpyro.distributions import transforms
 from scipy.linalg import solve_triangular
 
 from bayeslin._numerics.triangular import r_factor
-from bayeslin._numpyro.distributions import Concatenated, Density, pytree, static
+from bayeslin._numpyro.distributions import STATIC, Concatenated, Density, pytree
 from bayeslin._numpyro.primitives import Primitives
 from bayeslin._numpyro.rescaling import Rescaled
 from bayeslin._priors import Prior
@@ -18,9 +18,10 @@ from bayeslin._priors import Prior
 @pytree
 @dataclass(frozen=True)
 class FixedEffects:
-    name: str = static()
+    name: str = field(metadata=STATIC)
     priors: tuple[Density, ...]
-    positions: tuple[tuple[int, ...], ...] = static()  # of each prior's values in the site
+    # Of each prior's values in the site.
+    positions: tuple[tuple[int, ...], ...] = field(metadata=STATIC)
     location: Any
     scale_tril: Any
 

@@ -1,4 +1,4 @@
-"""Undo the harm that ArviZ 1.x's lazy import does to NumPyro."""
+"""Repair NumPyro's packages after ArviZ 1.x has imported them lazily."""
 
 import sys
 

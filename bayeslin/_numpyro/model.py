@@ -1,6 +1,6 @@
 """The model: priors, a linear predictor and an observation step."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import jax.numpy as jnp
@@ -8,7 +8,7 @@ import numpy as np
 
 from bayeslin._likelihoods import Values
 from bayeslin._numpyro.design import ModelData
-from bayeslin._numpyro.distributions import interleaved, pytree, static
+from bayeslin._numpyro.distributions import STATIC, interleaved, pytree
 from bayeslin._numpyro.fixed_effects import FixedEffects
 from bayeslin._numpyro.noise_formula import NoiseFormula
 from bayeslin._numpyro.penalised import HorseshoeScales, Penalised
@@ -33,15 +33,18 @@ class Coefficients(NamedTuple):
 class Regression:
     """Its numbers are the leaves of a pytree, so compiled code serves any data and priors."""
 
-    name: str = static()  # of the response
+    name: str = field(metadata=STATIC)  # of the response
     response: Response | NoiseFormula
     fixed: FixedEffects | None
     bounded: tuple[Site, ...]  # fixed effects whose priors have a bound
     penalised: tuple[Penalised, ...]
-    columns: tuple[tuple[int, ...], ...] = static()  # of each of those three kinds, in turn
+    # Of each of those three kinds, in turn.
+    columns: tuple[tuple[int, ...], ...] = field(metadata=STATIC)
     random: tuple[RandomEffects, ...]
-    random_places: tuple[tuple[int, tuple[int, ...]], ...] = static()  # a grouping and its effects
-    hyper_order: tuple[int, ...] = static()  # from the order of sampling to that of `Hypers`
+    # A grouping and its effects.
+    random_places: tuple[tuple[int, tuple[int, ...]], ...] = field(metadata=STATIC)
+    # From the order of sampling to that of `Hypers`.
+    hyper_order: tuple[int, ...] = field(metadata=STATIC)
 
     def __call__(self, ppl: Primitives, data: ModelData) -> tuple[Coefficients, Values]:
         """Return the coefficients, and the likelihood's parameters."""

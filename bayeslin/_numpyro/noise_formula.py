@@ -1,6 +1,6 @@
 """The observation step under a noise formula: heteroscedastic or autoregressive errors."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import jax.numpy as jnp
@@ -11,7 +11,7 @@ from bayeslin._likelihoods import Values
 from bayeslin._model.noise import Structured
 from bayeslin._numpyro.autoregression import Autoregressive, Recursion
 from bayeslin._numpyro.design import ModelData
-from bayeslin._numpyro.distributions import Density, interleaved, pytree, static
+from bayeslin._numpyro.distributions import STATIC, Density, interleaved, pytree
 from bayeslin._numpyro.estimate import Estimate
 from bayeslin._numpyro.fixed_effects import FixedEffects
 from bayeslin._numpyro.penalised import Penalised, SmoothScales
@@ -28,12 +28,13 @@ class NoiseFormula:
     sigma: Site
     fixed: FixedEffects | None
     smooths: tuple[Penalised, ...]
-    columns: tuple[tuple[int, ...], ...] = static()  # of the fixed effects, then of each smooth
+    # Of the fixed effects, then of each smooth.
+    columns: tuple[tuple[int, ...], ...] = field(metadata=STATIC)
     to_overall: Any  # (k, k): from the values that the priors describe
     to_gamma: Any  # (k, k): from the overall effects
     centre: Any  # (k,)
     partials: tuple[Density, ...]
-    ends: tuple[float, float] = static()  # of the partial autocorrelations
+    ends: tuple[float, float] = field(metadata=STATIC)  # of the partial autocorrelations
 
     @classmethod
     def of(cls, likelihood: Structured, estimate: Estimate) -> "NoiseFormula":

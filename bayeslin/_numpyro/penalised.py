@@ -5,7 +5,7 @@ sds, as the data's Fisher information gives those. That is the non-centred form 
 little and the centred form where they say much, so neither end has a funnel.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import jax
@@ -13,7 +13,7 @@ import jax.numpy as jnp
 import numpyro.distributions as dist
 from numpyro.distributions import transforms
 
-from bayeslin._numpyro.distributions import Rotated, pytree, static
+from bayeslin._numpyro.distributions import STATIC, Rotated, pytree
 from bayeslin._numpyro.primitives import Primitives
 from bayeslin._numpyro.rescaling import Rescaled, Site
 
@@ -46,7 +46,7 @@ class SmoothScales:
 class HorseshoeScales:
     """The regularised horseshoe of Piironen and Vehtari (2017), on standardised columns."""
 
-    name: str = static()
+    name: str = field(metadata=STATIC)
     ratio: Any  # the global scale's prior median, over sigma
     slab: Any  # the scale of the Student-t (4 df) that bounds the largest effects
     spread: Any  # each column's sd
@@ -65,7 +65,7 @@ class HorseshoeScales:
 @pytree
 @dataclass(frozen=True)
 class Penalised:
-    name: str = static()
+    name: str = field(metadata=STATIC)
     scales: SmoothScales | HorseshoeScales
     loc: Any  # (k,): the prior mean
     rotation: Any  # (k, k) to the axes of the information, if the prior is spherical; or None

@@ -1,6 +1,6 @@
 """The random effects of one grouping that share a covariance matrix, in non-centred form."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import jax.numpy as jnp
@@ -8,7 +8,7 @@ import numpy as np
 import numpyro.distributions as dist
 
 from bayeslin._model.covariances import Covariance
-from bayeslin._numpyro.distributions import pytree, static
+from bayeslin._numpyro.distributions import STATIC, pytree
 from bayeslin._numpyro.estimate import Estimate
 from bayeslin._numpyro.primitives import Primitives
 from bayeslin._numpyro.rescaling import Site
@@ -19,9 +19,9 @@ from bayeslin._numpyro.rescaling import Site
 class RandomEffects:
     """The effects multiply centred predictors, wherever their priors are placed."""
 
-    name: str = static()
-    grouping: str = static()
-    levels: int = static()
+    name: str = field(metadata=STATIC)
+    grouping: str = field(metadata=STATIC)
+    levels: int = field(metadata=STATIC)
     sds: tuple[Site, ...]
     concentration: Any = None  # of the LKJ prior, if there are several effects
     to_centred: Any = None  # (q, q), if the priors are on the effects as reported

@@ -5,7 +5,7 @@ map too, like ``offset`` and ``multiplier`` in Stan. It changes no density, so a
 speed. It depends on no other site, since NumPyro's guides read each support once.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -13,7 +13,7 @@ import numpyro.distributions as dist
 from numpyro.distributions import biject_to, constraints, transforms
 
 from bayeslin._hyperparameters import Parameter
-from bayeslin._numpyro.distributions import Density, pytree, static
+from bayeslin._numpyro.distributions import STATIC, Density, pytree
 from bayeslin._numpyro.primitives import Primitives
 from bayeslin._priors import Foreign
 
@@ -87,7 +87,7 @@ def unconstrained(value: Any, sd: Any, low: Any, high: Any) -> tuple[Any, Any]:
 class Site:
     """A hyperparameter, or some coefficients, with an independent rescaling of each value."""
 
-    name: str = static()
+    name: str = field(metadata=STATIC)
     prior: Any  # a `Density`, or the value if it is known
     location: Any = 0.0
     multiplier: Any = 1.0

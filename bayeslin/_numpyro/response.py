@@ -12,7 +12,7 @@ from bayeslin._likelihoods import Likelihood, Values
 from bayeslin._model.noise import Structured
 from bayeslin._numpyro.censoring import Censored
 from bayeslin._numpyro.design import ModelData
-from bayeslin._numpyro.distributions import pytree, static
+from bayeslin._numpyro.distributions import STATIC, pytree
 from bayeslin._numpyro.estimate import Estimate
 from bayeslin._numpyro.noise_formula import NoiseFormula
 from bayeslin._numpyro.primitives import Primitives
@@ -33,7 +33,7 @@ class Family:
 class Response:
     """Rows that are independent given the linear predictor and some scalar parameters."""
 
-    family: Family = static()
+    family: Family = field(metadata=STATIC)
     sites: tuple[Site, ...]
 
     def sample_parameters(self, ppl: Primitives) -> tuple[list[Any], Values]:

@@ -1,4 +1,4 @@
-"""Linear regression, row by row and on the triangular factor."""
+"""Linear regression, row by row and from sufficient statistics."""
 
 from collections.abc import Callable
 from numbers import Real
@@ -41,7 +41,7 @@ def linear_regression(
     """y ~ Normal(intercept + X @ coef, sigma), for ``X`` (n,) or (n, p) and ``y`` (n,).
 
     The sites are ``intercept``, ``coef``, ``sigma`` (unless it is a known number), ``scale``
-    (if ``prior`` learns one) and ``y``. Leave ``y`` out to predict it. The default priors are
+    (if ``prior`` estimates one) and ``y``. Leave ``y`` out to predict it. The default priors are
     those of `bayeslin.fit`; without ``y``, those for a response of mean 0 and sd 1.
 
     >>> import numpy as np
@@ -181,20 +181,22 @@ def _parameters(
         error = sigma if known and not np.ndim(sigma) else 0.0
         scales = _read(size, read, data, intercept, error)
     if not known:
-        law = dist.Exponential(scales.rate) if sigma is None else _on_scale(sigma)
-        sigma = numpyro.sample("sigma", law)
+        distribution = dist.Exponential(scales.rate) if sigma is None else _on_scale(sigma)
+        sigma = numpyro.sample("sigma", distribution)
     prior = dist.Normal(0.0, scales.slopes) if prior is None else prior
     coef = numpyro.sample("coef", _on_coefficients(prior, (size,), sigma))
     if not intercept:
         return 0.0, coef, sigma
     if intercept_prior is None:
-        law = dist.Normal(scales.y_mean - scales.x_mean @ coef, scales.width)
+        distribution = dist.Normal(scales.y_mean - scales.x_mean @ coef, scales.width)
     elif at_means:
         move = transforms.AffineTransform(-scales.x_mean @ coef, 1.0)
-        law = dist.TransformedDistribution(_on_coefficients(intercept_prior.prior, (), sigma), move)
+        distribution = dist.TransformedDistribution(
+            _on_coefficients(intercept_prior.prior, (), sigma), move
+        )
     else:
-        law = _on_coefficients(intercept_prior, (), sigma)
-    return numpyro.sample("intercept", law), coef, sigma
+        distribution = _on_coefficients(intercept_prior, (), sigma)
+    return numpyro.sample("intercept", distribution), coef, sigma
 
 
 def _on_scale(prior: Any) -> Any:
@@ -207,17 +209,19 @@ def _on_coefficients(prior: Any, shape: tuple[int, ...], sigma: Any) -> Any:
     if not isinstance(prior, dist.Distribution):
         prior = as_coefficient_prior(prior, "`prior`")
     if isinstance(prior, Horseshoe):
-        raise TypeError("Horseshoe takes its scales from the data: fit it with `bl.fit`.")
+        raise TypeError(
+            "Horseshoe takes its scales from the data: use `bl.models.from_formula(X, y, ...)`."
+        )
     if isinstance(prior, Flat):
-        law = dist.ImproperUniform(constraints.real, (), ())
+        distribution = dist.ImproperUniform(constraints.real, (), ())
     elif isinstance(prior, Ridge) and np.ndim(prior.penalty) == 2:
-        law = dist.MultivariateNormal(prior.loc, precision_matrix=prior.penalty / sigma**2)
+        distribution = dist.MultivariateNormal(prior.loc, precision_matrix=prior.penalty / sigma**2)
     elif isinstance(prior, Ridge):
         if np.min(prior.penalty) == 0:
             raise ValueError(f"{prior} is no distribution where its penalty is 0. Use Flat().")
-        law = dist.Normal(prior.loc, sigma / np.sqrt(prior.penalty))
+        distribution = dist.Normal(prior.loc, sigma / np.sqrt(prior.penalty))
     elif isinstance(prior, Normal) and isinstance(prior.scale, Prior):
-        law = dist.Normal(prior.loc, numpyro.sample("scale", _on_scale(prior.scale)))
+        distribution = dist.Normal(prior.loc, numpyro.sample("scale", _on_scale(prior.scale)))
     else:
-        law = Density.of(prior).distribution() if isinstance(prior, Prior) else prior
-    return law if law.event_shape else law.expand(shape).to_event()
+        distribution = Density.of(prior).distribution() if isinstance(prior, Prior) else prior
+    return distribution if distribution.event_shape else distribution.expand(shape).to_event()

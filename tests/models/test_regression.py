@@ -15,17 +15,20 @@ PRIORS = {"prior": bl.Normal(0, 1), "intercept_prior": bl.Normal(0, 10), "sigma"
 
 @pytest.mark.parametrize(("n", "p"), [(40, 3), (3, 7)])
 @pytest.mark.parametrize(
-    ("prior", "law"),
+    ("prior", "distribution"),
     [
         (bl.Normal(1, 2), stats.norm(1, 2)),
         (bl.Ridge(4), stats.norm(0, 0.35)),
         (bl.Laplace(0, 2), stats.laplace(0, 2)),
     ],
 )
-def test_both_models_have_scipys_density(n, p, prior, law):
+def test_both_models_have_scipys_density(n, p, prior, distribution):
     X, y, _ = rows(n, p)
     at = {"intercept": 0.3, "coef": np.linspace(-1, 1, p), "sigma": 0.7}
-    expected = stats.norm.logpdf(y, 0.3 + X @ at["coef"], 0.7).sum() + law.logpdf(at["coef"]).sum()
+    expected = (
+        stats.norm.logpdf(y, 0.3 + X @ at["coef"], 0.7).sum()
+        + distribution.logpdf(at["coef"]).sum()
+    )
     expected += stats.norm.logpdf(0.3, 0, 10) + stats.expon.logpdf(0.7)
     factor, options = bl.models.triangular_factor(X, y), PRIORS | {"prior": prior}
     with jax.enable_x64(True):

@@ -1,1 +1,1 @@
-"""The No-U-Turn sampler, on JAX densities that share no code with the other engines."""
+"""The No-U-Turn sampler, on JAX log densities that share no code with the other engines."""

@@ -1,4 +1,4 @@
-"""Run a kernel on a target, a thread to a chain."""
+"""Run Markov chains on a target density, each in its own thread."""
 
 import os
 import threading
@@ -17,11 +17,12 @@ from bayeslin._engines.settings import Settings
 from bayeslin._jax import float64
 from bayeslin._progress import progress_bar
 
-# A chain returns to Python about this often, for the progress bar and Ctrl-C. A leg's length is
-# set in leapfrogs, since one step can take a thousand times as many as the last.
-_LEG_SECONDS = 0.3
-_FIRST_LEG_WORK = 2**24  # leapfrogs times the target's numbers
-_SHORT_BATCH, _LONGEST_BATCH, _BATCH_CELLS = 40, 1280, 2**17  # steps whose noise is drawn at once
+# A chain returns to Python about this often, for the progress bar and Ctrl-C. A run's length is
+# set in leapfrog steps, since one iteration can take a thousand times as many as the last.
+_RUN_SECONDS = 0.3
+_FIRST_RUN_WORK = 2**24  # leapfrog steps times the target's size: well under a second
+# Iterations whose noise is drawn at once: 1 MB of it, and all of a short chain's.
+_SHORT_BATCH, _LONGEST_BATCH, _BATCH_CELLS = 40, 1280, 2**17
 
 
 class Target(Protocol):
@@ -57,10 +58,10 @@ def run_chains(
 ) -> tuple[np.ndarray, np.ndarray, dict[str, np.ndarray]]:
     """Return the two `Target.parameters`, (chains, draws, ·), and the sampler's statistics."""
     (dimension, size, extra_noise), steps = sizes, tuning.warmup + settings.draws
-    # Once, or every leg would copy a large target.
+    # Once, or every call would copy a large target.
     target, accept = jax.device_put((target, tuning.target_accept))
     batch = int(np.clip(_BATCH_CELLS // (dimension + extra_noise), _SHORT_BATCH, _LONGEST_BATCH))
-    first_leg = _FIRST_LEG_WORK / (1000 + sum(map(np.size, jax.tree.leaves(target))))
+    first_run = _FIRST_RUN_WORK / (1000 + sum(map(np.size, jax.tree.leaves(target))))
     # A step's noise is for its momentum, and for any coefficients that were integrated out.
     noise_shape = (batch, dimension + extra_noise)
     room = tuning.kernel.room(dimension)
@@ -73,20 +74,20 @@ def run_chains(
     def run(seed: np.random.SeedSequence) -> list[np.ndarray]:
         rng, parts = np.random.default_rng(seed), list[np.ndarray]()
         key_rng, start = rng.spawn(1)[0], rng.uniform(-2, 2, dimension)
-        state, done, leg = np.zeros(room), 0, first_leg
+        state, done, max_leapfrogs = np.zeros(room), 0, first_run
         with float64():
             while done < steps and not stop.is_set():
                 began, at = time.perf_counter(), done % batch
                 if not at:
                     noise = rng.standard_normal(noise_shape)
                     keys = key_rng.integers(2**32, size=no_keys.shape, dtype=np.uint32)
-                limits = np.array([at, min(batch, at + steps - done), leg], float)
+                limits = np.array([at, min(batch, at + steps - done), max_leapfrogs], float)
                 state, *found = advance(target, accept, start, state, noise, keys, limits)
                 part, reached, leapfrogs = map(np.asarray, found)
                 parts.append(part[at:reached].copy())
                 bar.update(len(parts[-1]))
                 done += len(parts[-1])
-                leg = 1 + leapfrogs * _LEG_SECONDS / (time.perf_counter() - began)
+                max_leapfrogs = 1 + leapfrogs * _RUN_SECONDS / (time.perf_counter() - began)
         return parts
 
     seeds = np.random.SeedSequence(settings.seed).spawn(settings.chains)
@@ -126,7 +127,7 @@ def _advance(
     The state travels as one flat vector, so starting and going on need one compilation, not two.
     """
     # This generator compiles fastest. A chain of its 32-bit keys would soon cycle, so each step
-    # gets a fresh one, which only grows the tree.
+    # gets a fresh one, used only to build its trajectory.
     keys = jax.random.wrap_key_data(keys, impl="philox2x32")
     potential = jax.jit(lambda at: -target.log_density(at))
     first, step = kernel.begin(potential, start, warmup, accept, keys[0])
@@ -134,8 +135,8 @@ def _advance(
 
     def body(carried: tuple[Any, ...]) -> tuple[Any, ...]:
         state, record, k, leapfrogs = carried
-        push, rest = noise[k, : len(start)], noise[k, len(start) :]
-        state, stats = step(state, push, keys[k])
+        standard, rest = noise[k, : len(start)], noise[k, len(start) :]
+        state, stats = step(state, standard, keys[k])
         # Not batched after the loop: batched LAPACK in several chains can deadlock XLA's pool.
         parameters = target.parameters(state.z, rest)
         record = record.at[k].set(jnp.hstack([*parameters, *stats]))

@@ -1,8 +1,8 @@
-"""A law for each kind of learnt block.
+"""The JAX prior of each kind of variance component.
 
-``of`` makes one, with a guess for each unconstrained value that it reads. ``read`` returns the
-block's hyper parameters and a lower triangular root of one level's covariance: (q, q, levels), or
-(q, q, 1) where the levels share it.
+``of`` makes one, with a guess for each unconstrained value that it reads. ``read`` returns its
+hyperparameters and the Cholesky factor of one level's covariance: (q, q, levels), or (q, q, 1)
+where the levels share it.
 """
 
 from dataclasses import dataclass
@@ -20,7 +20,7 @@ from bayeslin._model.covariances import Correlation, Covariance, Shrinkage, Tens
 from bayeslin._numpyro.distributions import Density, pytree
 from bayeslin._numpyro.random_effects import partial_correlations, transformed
 
-_NEAR = 10.0  # as a lever
+_NEAR = 10.0  # sds from the predictors' means to 0, within which reported sds still mix well
 
 
 def _guess(sd: Parameter, problem: Problem, sigma: float) -> Guess:
@@ -28,12 +28,12 @@ def _guess(sd: Parameter, problem: Problem, sigma: float) -> Guess:
     columns = sd.block.columns
     # The standard error of the best-measured coefficient.
     error = sigma / problem.spread[columns].max() / np.sqrt(problem.total_weight)
-    return Guess.of(sd, sd.typical, len(columns) ** -0.5, faint=1.5 * error)
+    return Guess.of(sd, sd.typical, len(columns) ** -0.5, detectable=1.5 * error)
 
 
 @pytree
 @dataclass(frozen=True)
-class SharedLaw:
+class SharedSd:
     """One sd for all the columns, which is therefore the same in any rotation of them."""
 
     sd: Density
@@ -50,9 +50,9 @@ class SharedLaw:
 
 @pytree
 @dataclass(frozen=True)
-class TensorLaw:
+class TensorSds:
     sds: tuple[Density, ...]
-    shares: Any  # (directions, columns): a column's precision is the sum of share / sd²
+    penalties: Any  # (directions, columns): a column's precision is the sum of penalty / sd²
 
     @classmethod
     def of(cls, part: Covariance, problem: Problem, sigma: float) -> tuple[Any, list[Guess]]:
@@ -60,24 +60,24 @@ class TensorLaw:
         return cls(tuple(map(density_of, part.parameters)), part.block.prior.shares), guesses
 
     def read(self, reader: Reader, sigma: Any) -> tuple[list[Any], Any]:
-        sds = [reader.value(law) for law in self.sds]
-        precision = sum(share / sd**2 for share, sd in zip(self.shares, sds, strict=True))
+        sds = [reader.value(hyperprior) for hyperprior in self.sds]
+        precision = sum(penalty / sd**2 for penalty, sd in zip(self.penalties, sds, strict=True))
         return sds, jax.lax.rsqrt(precision)[None, None]
 
 
 @pytree
 @dataclass(frozen=True)
-class HorseshoeLaw:
+class HorseshoeSds:
     """The regularised horseshoe of Piironen and Vehtari (2017), on standardised columns."""
 
     ratio: Any  # the global scale's prior median, over sigma
-    slab: Any  # the scale of the Student-t (4 df) that holds the largest effects
+    slab: Any  # the scale of the Student-t (4 df) that bounds the largest effects
     spread: Any  # each column's sd
 
     @classmethod
     def of(cls, part: Covariance, problem: Problem, sigma: float) -> tuple[Any, list[Guess]]:
         spread = problem.spread[part.block.columns]
-        # They are held so high that only the slab holds the coefficients.
+        # The search for modes fixes them so high that only the slab shrinks the coefficients.
         local = [Guess(0.0, 1.0, held=2.5)] * len(spread)
         guesses = [Guess(0.0, 1.0, held=5.0), *local, Guess(0.0, 1.0, held=0.0)]
         return cls(*problem.horseshoe_scales(part.block), spread), guesses
@@ -87,7 +87,7 @@ class HorseshoeLaw:
         # A half-Cauchy's log has exponential tails, and this function of it is nearly Normal.
         score = reader.within(dist.constraints.real, self.spread.shape)
         rate = jnp.sqrt(np.pi / 2 + score**2 / 4)
-        local = reader.weigh(dist.HalfCauchy(1.0), jnp.exp(score * rate))
+        local = reader.add_prior(dist.HalfCauchy(1.0), jnp.exp(score * rate))
         reader.jacobian += (score * rate + jnp.log(rate + score**2 / (4 * rate))).sum()
         slab_variance = self.slab**2 * reader.take(dist.InverseGamma(2.0, 2.0))
         sds = jax.lax.rsqrt((shared * local) ** -2 + 1 / slab_variance) / self.spread
@@ -96,7 +96,7 @@ class HorseshoeLaw:
 
 @pytree
 @dataclass(frozen=True)
-class CorrelatedLaw:
+class CorrelatedSds:
     """The chains move the centred effects' sds and correlations, which are nearly independent.
 
     A prior on the reported ones puts a spike among those wherever a reported sd is 0. So the chains
@@ -122,29 +122,29 @@ class CorrelatedLaw:
         return cls(tuple(map(density_of, sds)), prior.correlation.concentration, *frames), guesses
 
     def read(self, reader: Reader, sigma: Any) -> tuple[list[Any], Any]:
-        q, laws = len(self.sds), [law.distribution() for law in self.sds]
-        sds = jnp.stack([reader.within(law.support) for law in laws])
+        q, hyperpriors = len(self.sds), [hyperprior.distribution() for hyperprior in self.sds]
+        sds = jnp.stack([reader.within(hyperprior.support) for hyperprior in hyperpriors])
         unit = reader.within(dist.constraints.corr_cholesky, (q, q))
         stated_sds, stated_unit = transformed(self.to_prior, sds, unit)
-        for law, sd in zip(laws, stated_sds, strict=True):
-            reader.weigh(law, sd)
-        reader.weigh(dist.LKJCholesky(q, self.concentration), stated_unit)
+        for hyperprior, sd in zip(hyperpriors, stated_sds, strict=True):
+            reader.add_prior(hyperprior, sd)
+        reader.add_prior(dist.LKJCholesky(q, self.concentration), stated_unit)
         # That was a density of the factor. A mode is of the correlations themselves.
-        reader.prior -= _stretch(stated_unit)
-        # The two covariances are linear in each other, and each has the volume of its sds ** q.
-        reader.jacobian += _stretch(unit) + q * jnp.log(sds / stated_sds).sum()
+        reader.prior -= _log_jacobian(stated_unit)
+        # The two covariances are linear in each other, and each has a Jacobian of its sds ** q.
+        reader.jacobian += _log_jacobian(unit) + q * jnp.log(sds / stated_sds).sum()
         sds, unit = transformed(self.to_centred, sds, unit)
         return [*sds, *partial_correlations(unit)], (sds[:, None] * unit)[..., None]
 
 
-def _stretch(unit: Any) -> Any:
+def _log_jacobian(unit: Any) -> Any:
     """Return the log Jacobian from a correlation matrix's Cholesky factor to the matrix."""
     return (np.arange(len(unit))[::-1] * jnp.log(jnp.diag(unit))).sum()
 
 
-LAWS: dict[type[Covariance], Any] = {
-    Covariance: SharedLaw,
-    Shrinkage: HorseshoeLaw,
-    Tensor: TensorLaw,
-    Correlation: CorrelatedLaw,
+HYPERPRIORS: dict[type[Covariance], Any] = {
+    Covariance: SharedSd,
+    Shrinkage: HorseshoeSds,
+    Tensor: TensorSds,
+    Correlation: CorrelatedSds,
 }

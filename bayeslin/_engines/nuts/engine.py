@@ -7,7 +7,7 @@ import numpy as np
 from bayeslin._engines.nuts import rowwise
 from bayeslin._engines.nuts.chains import Sizes, Tuning, run_chains
 from bayeslin._engines.nuts.kernels import Kernel
-from bayeslin._engines.nuts.multimodality import survey
+from bayeslin._engines.nuts.multimodality import search_modes
 from bayeslin._engines.nuts.whiten import Whitened, whiten
 from bayeslin._engines.settings import Settings
 from bayeslin._jax import float64
@@ -15,9 +15,9 @@ from bayeslin._model import Problem
 from bayeslin._posterior import Draws
 from bayeslin._priors import Foreign
 
-# With fewer spare rows than this, sigma's posterior is far from Normal on any scale.
+# With fewer residual degrees of freedom than this, sigma is far from Normal on any scale.
 _FEW_ROWS = 20
-_DENSE_MASS_LIMIT = 30
+_DENSE_MASS_LIMIT = 30  # dimensions, for which warm-up estimates a full covariance well
 NEAR_NORMAL = Tuning(100, 0.8, Kernel(None))
 
 
@@ -27,7 +27,7 @@ def infer(problem: Problem, settings: Settings) -> Draws:
         return rowwise.sample(problem, problem.rows, settings)
     with float64():
         whitened = whiten(problem)
-        found, target = survey(problem, whitened), whitened.target
+        found, target = search_modes(problem, whitened), whitened.target
         whitened = replace(whitened, target=replace(target, axes=found.centred(target.axes)))
         sizes = Sizes(whitened.dimension, problem.size, problem.size * (target.joint is None))
         tuning = _tuning(problem, whitened).under(settings)

@@ -1,4 +1,4 @@
-"""A Gaussian problem near the real one. It only chooses coordinates, never the answer."""
+"""A Gaussian approximation to the problem. It only chooses coordinates, never the answer."""
 
 from dataclasses import replace
 
@@ -11,8 +11,8 @@ from bayeslin._model.covariances import Covariance
 from bayeslin._priors import Flat, Foreign, HalfCauchy, Laplace, Normal
 from bayeslin._sufficient import factor_of
 
-_MAX_ROUNDS = 40
-_TYPICAL_DF = 4.0
+_MAX_ROUNDS = 40  # a guard: stopping early costs only speed
+_TYPICAL_DF = 4.0  # where it is unknown: heavy tails, but a finite variance
 
 
 def gaussian_surrogate(problem: Problem) -> Problem:
@@ -21,7 +21,7 @@ def gaussian_surrogate(problem: Problem) -> Problem:
         problem = replace(problem, sigma=HalfCauchy(problem.typical_sigma()))
     if problem.gaussian:
         return problem
-    tails = {block: _heavy_tail(block) for block in problem.blocks if not block.gaussian}
+    tails = {block: _t_approximation(block) for block in problem.blocks if not block.gaussian}
     # Start wide, so that a coefficient far out in its prior's tail is found there.
     normals = {part.block: _wide(problem, part) for part in problem.covariances} | {
         block: Normal(
@@ -61,7 +61,7 @@ def _with_normals(problem: Problem, normals: dict[Block, Normal], data: np.ndarr
     return replace(problem, blocks=tuple(blocks), data=data, likelihood=Gaussian())
 
 
-def _heavy_tail(block: Block) -> tuple[np.ndarray | float, np.ndarray, np.ndarray]:
+def _t_approximation(block: Block) -> tuple[np.ndarray | float, np.ndarray, np.ndarray]:
     """Return a df, location and scale that describe the block's prior roughly."""
     prior = block.prior
     if not isinstance(prior, Foreign):

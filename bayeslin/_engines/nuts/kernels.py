@@ -15,7 +15,7 @@ Step = Callable[[Any, Any, Any], tuple[Any, list[Any]]]
 
 @dataclass(frozen=True)
 class Kernel:
-    mass: str | None  # "diagonal" or "dense" to adapt it; None where whitening is enough
+    mass: str | None  # "diagonal" or "dense" to adapt it; None if the target is already whitened
 
     def room(self, dimension: int) -> int:
         """Return a bound on the numbers in a state."""
@@ -37,9 +37,9 @@ class Kernel:
             rng_key=key,
         )
 
-        def step(state: Any, push: Any, key: Any) -> tuple[Any, list[Any]]:
+        def step(state: Any, standard: Any, key: Any) -> tuple[Any, list[Any]]:
             root = state.adapt_state.mass_matrix_sqrt
-            momentum = root @ push if self.mass == "dense" else root * push
+            momentum = root @ standard if self.mass == "dense" else root * standard
             state = _with_key(sample(_with_key(state, key)._replace(r=momentum)), None)
             stats = [-state.potential_energy, state.energy, state.diverging, state.num_steps]
             return state._replace(r=None), [*stats, state.accept_prob, state.adapt_state.step_size]

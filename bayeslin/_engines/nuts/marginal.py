@@ -1,11 +1,11 @@
-"""The model of the scales alone, with the Gaussian coefficients integrated out.
+"""The marginal likelihood of the hyperparameters, with the Gaussian coefficients integrated out.
 
-The precision of u is eliminated in order. First come "waves": learnt blocks whose levels do not
-meet each other, such as nested groups. They cost O(levels). What is left is dense, and small
-unless large factors are crossed.
+The precision of u is factorised by block elimination. First come the variance components whose
+part of it is block diagonal, such as nested groups, which cost O(levels). The Schur complement is
+dense, and small unless large factors are crossed.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import jax
@@ -13,14 +13,20 @@ import jax.numpy as jnp
 import numpy as np
 from jax.scipy.linalg import solve_triangular
 
-from bayeslin._engines.nuts.levels import INLINE, Wave, Wide, inner, log_volume
+from bayeslin._engines.nuts.elimination import (
+    INLINE,
+    BlockDiagonal,
+    LowRank,
+    inner,
+    log_determinant_of,
+)
 from bayeslin._engines.nuts.scales import Scales
 from bayeslin._numpyro import distributions
-from bayeslin._numpyro.distributions import pytree, static
+from bayeslin._numpyro.distributions import STATIC, pytree
 
 
 class Span(NamedTuple):
-    """Where a learnt block lies in u: the levels of one effect, then those of the next."""
+    """A variance component's place in u: the levels of one effect, then those of the next."""
 
     block: int
     start: int
@@ -39,61 +45,64 @@ class Span(NamedTuple):
 
 @pytree
 @dataclass(frozen=True)
-class Integrated:
+class Marginal:
     """The Gram matrix of the residuals with sd sigma, and that of the Normal priors."""
 
-    waves: tuple[Wave | Wide, ...]
+    sparse_blocks: tuple[BlockDiagonal | LowRank, ...]
     scaled: Any  # (f + 1, f + 1): the dense columns, then y
     fixed: Any  # (f + 1, f + 1)
     count: Any
-    spans: tuple[Span, ...] = static()  # the waves, then the dense learnt blocks
+    # The sparse blocks, then the dense variance components.
+    spans: tuple[Span, ...] = field(metadata=STATIC)
 
     @property
     def first_dense(self) -> int:
-        return self.spans[len(self.waves) - 1].stop if self.waves else 0
+        return self.spans[len(self.sparse_blocks) - 1].stop if self.sparse_blocks else 0
 
     def eliminate(self, scales: Scales) -> tuple[list[Any], Any]:
-        """Return the waves solved, and what is left of the precision and y, times sigma²."""
-        waves: list[Any] = list(self.waves)
+        """Return the eliminated blocks, and the Schur complement with y, times sigma²."""
+        sparse_blocks: list[Any] = list(self.sparse_blocks)
         dense, solved = self.scaled + scales.sigma**2 * self.fixed, list[Any]()
-        for span in self.spans[: len(waves)]:
-            wave, added, waves = waves[0].eliminate(_root(scales, span), waves[1:])
-            dense, solved = dense + added, [*solved, wave]
+        for span in self.spans[: len(sparse_blocks)]:
+            diagonal, added, sparse_blocks = sparse_blocks[0].eliminate(
+                _root(scales, span), sparse_blocks[1:]
+            )
+            dense, solved = dense + added, [*solved, diagonal]
         if len(self.spans) > len(solved):
-            dense = self._rooted(self._rooted(dense, scales, True).T, scales, True)
+            dense = self._times_roots(self._times_roots(dense, scales, True).T, scales, True)
             dense += np.diag(np.arange(len(dense)) < self.spans[-1].stop - self.first_dense)
         return solved, dense
 
-    def _rooted(self, values: Any, scales: Scales, transposed: bool = False) -> Any:
-        """Multiply the dense learnt blocks' entries, along the last axis, by their roots."""
+    def _times_roots(self, values: Any, scales: Scales, transposed: bool = False) -> Any:
+        """Multiply the dense variance components' entries, on the last axis, by their factors."""
         parts, first = [], self.first_dense
-        for span in self.spans[len(self.waves) :]:
+        for span in self.spans[len(self.sparse_blocks) :]:
             root = _root(scales, span).swapaxes(0, int(transposed))
             own = (root * span.of(values, first)[..., None, :, :]).sum(axis=-2)
             parts.append(own.reshape(*values.shape[:-1], -1))
         return jnp.hstack([*parts, values[..., sum(part.shape[-1] for part in parts) :]])
 
     def log_likelihood(self, scales: Scales) -> Any:
-        """The log likelihood of the scales, up to a constant. It has no funnel."""
+        """The log marginal likelihood, up to a constant."""
         solved, dense = self.eliminate(scales)
         squares, log_determinant = _solve_dense(dense)
-        # The least sum is a difference, whose rounding must not pass for a perfect fit.
+        # The residual sum is a difference, whose rounding must not pass for a perfect fit.
         squares = jnp.abs(squares) + 1e-15 * self.scaled[-1, -1]
         estimated = self.spans[-1].stop if self.spans else 0
-        unlearnt = self.first_dense + len(dense) - 1 - estimated
-        fit = distributions.normal_log_likelihood(squares, self.count - unlearnt, scales.sigma)
-        return fit - 0.5 * sum((wave.log_determinant for wave in solved), log_determinant)
+        unpenalised = self.first_dense + len(dense) - 1 - estimated
+        fit = distributions.normal_log_likelihood(squares, self.count - unpenalised, scales.sigma)
+        return fit - 0.5 * sum((diagonal.log_determinant for diagonal in solved), log_determinant)
 
     def coefficients(self, scales: Scales, z: Any) -> tuple[Any, Any]:
-        """Map standard Normal ``z`` to u given the scales; return it and the log Jacobian."""
+        """Map standard Normal ``z`` to a conditional draw of u; return it and the log Jacobian."""
         solved, dense = self.eliminate(scales)
         lower, noise = _cholesky(dense)[0], scales.sigma * z
         last = _solve_transposed(lower[:-1], lower[-1] + noise[self.first_dense :])
-        last, parts = self._rooted(last, scales), list[Any]()
-        for span, wave in reversed(list(zip(self.spans, solved, strict=False))):
-            parts.insert(0, wave.effects(span.of(noise), last, parts))
-        shrinkage = sum((wave.log_determinant for wave in solved), _log_determinant(lower))
-        volume = sum(log_volume(_root(scales, span), span.levels) for span in self.spans)
+        last, parts = self._times_roots(last, scales), list[Any]()
+        for span, diagonal in reversed(list(zip(self.spans, solved, strict=False))):
+            parts.insert(0, diagonal.effects(span.of(noise), last, parts))
+        shrinkage = sum((diagonal.log_determinant for diagonal in solved), _log_determinant(lower))
+        volume = sum(log_determinant_of(_root(scales, span), span.levels) for span in self.spans)
         jacobian = len(z) * jnp.log(scales.sigma) + volume - 0.5 * shrinkage
         return jnp.concatenate([*(part.ravel() for part in parts), last]), jacobian
 
@@ -104,21 +113,21 @@ def _root(scales: Scales, span: Span) -> Any:
 
 @jax.custom_jvp
 def _solve_dense(matrix: Any) -> tuple[Any, Any]:
-    """Return the least sum of squares, and the log determinant of the dense columns."""
+    """Return the residual sum of squares, and the log determinant of the dense columns."""
     lower, squares = _cholesky(matrix)
     return squares, _log_determinant(lower)
 
 
 @_solve_dense.defjvp
-def _solve_dense_slopes(primals: Any, tangents: Any) -> tuple[Any, Any]:
-    """By hand, which saves a fifth of a sampler's step over differentiating the factorisation."""
+def _solve_dense_jvp(primals: Any, tangents: Any) -> tuple[Any, Any]:
+    """The derivative by hand: a sampler's step takes a fifth less than by autodiff."""
     (matrix,), (change,) = primals, tangents
     lower, squares = _cholesky(matrix)
     root = _solve_transposed(lower[:-1], jnp.eye(lower.shape[1]))
     best = jnp.append((root * lower[-1]).sum(axis=1), -1.0)
     inverse = inner(root.T, root.T) if len(root) <= INLINE else root @ root.T
-    slopes = (best[:, None] * best * change).sum(), (inverse * change[:-1, :-1]).sum()
-    return (squares, _log_determinant(lower)), slopes
+    tangent = (best[:, None] * best * change).sum(), (inverse * change[:-1, :-1]).sum()
+    return (squares, _log_determinant(lower)), tangent
 
 
 def _log_determinant(lower: Any) -> Any:

@@ -1,6 +1,6 @@
-"""A law for each kind of noise. ``read`` returns its hyper parameters, sigma first."""
+"""The JAX priors of each kind of additive noise. ``read`` returns its parameters, sigma first."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import jax.numpy as jnp
@@ -12,12 +12,12 @@ from bayeslin._engines.nuts.scales import Guess, Reader, density_of, is_bounded
 from bayeslin._likelihoods import Gaussian, Likelihood, Student
 from bayeslin._model.noise import Structured
 from bayeslin._numpyro.autoregression import Recursion
-from bayeslin._numpyro.distributions import Density, pytree, static
+from bayeslin._numpyro.distributions import STATIC, Density, pytree
 
 
 @pytree
 @dataclass(frozen=True)
-class GaussianLaw:
+class GaussianNoise:
     sigma: Any
 
     @classmethod
@@ -32,16 +32,16 @@ class GaussianLaw:
 
 @pytree
 @dataclass(frozen=True)
-class StudentLaw:
+class StudentNoise:
     sigma: Any
     df: Any
 
     @classmethod
     def of(cls, part: Likelihood, sigma: float, width: float) -> tuple[Any, list[Guess]]:
-        (plain, guesses), df = GaussianLaw.of(part, sigma, width), part.parameters[1]
+        (gaussian, guesses), df = GaussianNoise.of(part, sigma, width), part.parameters[1]
         if not df.known:
-            guesses.append(Guess.of(df, df.typical, 0.5)._replace(pushed=False))
-        return cls(plain.sigma, density_of(df)), guesses
+            guesses.append(Guess.of(df, df.typical, 0.5)._replace(probed=False))
+        return cls(gaussian.sigma, density_of(df)), guesses
 
     def read(self, reader: Reader) -> tuple[list[Any], Any]:
         sigma, df = reader.value(self.sigma), reader.value(self.df)
@@ -50,23 +50,25 @@ class StudentLaw:
 
 @pytree
 @dataclass(frozen=True)
-class StructuredLaw:
+class StructuredNoise:
     """The values are those of `Structured`, in its units."""
 
     sigma: Any
-    to_prior: Any  # times gamma: the log of the sigma that the prior describes, over the one moved
+    to_prior: (
+        Any  # times gamma: the log of the sigma that the prior describes, over the sampled one
+    )
     to_centre: Any  # or of the sigma at the columns' centre
     typical: Any  # (k,)
     turn: Any
-    priors: tuple[tuple[Density, Any], ...]  # a plain column's, and what it is of: a row times them
+    priors: tuple[tuple[Density, Any], ...]  # of a fixed effect: a row times the overall effects
     smooth_sds: tuple[tuple[Density, Any], ...]  # a smooth's sd, and which columns are its own
     information: Any  # (k,)
     partials: tuple[Density, ...]
-    ends: tuple[float, float] = static()  # of the partials
+    ends: tuple[float, float] = field(metadata=STATIC)  # of the partials
 
     @classmethod
     def of(cls, part: Structured, sigma: float, width: float) -> tuple[Any, list[Guess]]:
-        (plain, guesses), model = GaussianLaw.of(part, sigma, width), part.model
+        (gaussian, guesses), model = GaussianNoise.of(part, sigma, width), part.model
         k, n, eye = len(model.names), part.summary.moments.n, np.eye(len(model.names))
         typical = np.array([each.typical for each in part.parameters[1 : k + 1]])
         priors = [
@@ -75,22 +77,22 @@ class StructuredLaw:
             if prior is not None
         ]
         steps = np.where([prior is None for prior in model.priors], 1 / typical, np.sqrt(2 / n))
-        guesses += [Guess(0.0, step, pushed=False) for step in steps]
+        guesses += [Guess(0.0, step, probed=False) for step in steps]
         smooth_sds = []
         for smooth_sd, sd in zip(model.smooth_sds, part.parameters[k + 1 :], strict=False):
             smooth_sds.append((density_of(sd), eye[smooth_sd.columns].any(axis=0)))
-            faint = 1.5 / np.sqrt(2 * n) / part._sizes[smooth_sd.columns].max()
-            guesses.append(Guess.of(sd, sd.typical, len(smooth_sd.columns) ** -0.5, faint))
+            detectable = 1.5 / np.sqrt(2 * n) / part._sizes[smooth_sd.columns].max()
+            guesses.append(Guess.of(sd, sd.typical, len(smooth_sd.columns) ** -0.5, detectable))
         # NumPyro's logistic map is the tanh of half its argument.
         start = 2 * next(iter(part.starts()), np.zeros(len(part.parameters)))
         guesses += [
-            Guess(at, 2 / np.sqrt(n), pushed=False) for at in start[len(start) - part.order :]
+            Guess(at, 2 / np.sqrt(n), probed=False) for at in start[len(start) - part.order :]
         ]
         shifts = (-model.centre * model.stated_sigma, np.zeros(k))
         if model.stated_sigma and is_bounded(part.parameters[0]):
             shifts = np.zeros(k), model.centre
-        law = cls(
-            plain.sigma,
+        hyperprior = cls(
+            gaussian.sigma,
             *shifts,
             typical=typical,
             turn=model.turn,
@@ -100,33 +102,33 @@ class StructuredLaw:
             partials=tuple(map(Density.of, model.partial)),
             ends=part.parameters[-1].support.ends,
         )
-        return law, guesses
+        return hyperprior, guesses
 
     def read(self, reader: Reader) -> tuple[list[Any], Any]:
-        law = self.sigma.distribution() if isinstance(self.sigma, Density) else None
-        sigma = self.sigma if law is None else reader.within(law.support)
+        hyperprior = self.sigma.distribution() if isinstance(self.sigma, Density) else None
+        sigma = self.sigma if hyperprior is None else reader.within(hyperprior.support)
         overall = held = self.typical * reader.within(constraints.real, self.typical.shape)
         sds = [reader.value(sd) for sd, _ in self.smooth_sds]
         for sd, (_, own) in zip(sds, self.smooth_sds, strict=True):
             unit = jnp.where(own, (1 + sd**2 * self.information) ** -0.5, 1)
-            reader.weigh(dist.Normal(0.0, 1 / unit), jnp.where(own, held, 0))
+            reader.add_prior(dist.Normal(0.0, 1 / unit), jnp.where(own, held, 0))
             overall *= jnp.where(own, sd * unit, 1)
         for prior, row in self.priors:
-            reader.weigh(prior.distribution(), row @ overall)
+            reader.add_prior(prior.distribution(), row @ overall)
         gamma = self.turn @ overall
-        if law is not None:
-            reader.weigh(law, sigma * jnp.exp(self.to_prior @ gamma))
+        if hyperprior is not None:
+            reader.add_prior(hyperprior, sigma * jnp.exp(self.to_prior @ gamma))
             reader.jacobian += self.to_prior @ gamma
         partials = [
-            reader.weigh(prior.distribution(), reader.within(constraints.interval(*self.ends)))
+            reader.add_prior(prior.distribution(), reader.within(constraints.interval(*self.ends)))
             for prior in self.partials
         ]
         values = [sigma * jnp.exp(self.to_centre @ gamma), *held, *sds, *partials]
         return values, (gamma, Recursion.of(partials))
 
 
-LAWS: dict[type[Likelihood], Any] = {
-    Gaussian: GaussianLaw,
-    Student: StudentLaw,
-    Structured: StructuredLaw,
+HYPERPRIORS: dict[type[Likelihood], Any] = {
+    Gaussian: GaussianNoise,
+    Student: StudentNoise,
+    Structured: StructuredNoise,
 }

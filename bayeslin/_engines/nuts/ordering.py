@@ -1,44 +1,44 @@
-"""Choose a basis and an order of elimination for a problem with learnt scales."""
+"""Choose a basis and an order of elimination for a model with variance components."""
 
 from itertools import combinations
 
 import numpy as np
 from scipy.linalg import solve_triangular
 
-from bayeslin._engines.nuts.levels import Wave, Wide
-from bayeslin._engines.nuts.marginal import Integrated, Span
+from bayeslin._engines.nuts.elimination import BlockDiagonal, LowRank
+from bayeslin._engines.nuts.marginal import Marginal, Span
 from bayeslin._model import Problem
 from bayeslin._model.covariances import Covariance
 
 # A cosine this small between two columns is the rounding of an exact zero.
 _ORTHOGONAL = 1e-10
 
-Places = np.ndarray  # (effects, levels): a learnt block's columns
+Places = np.ndarray  # (effects, levels): a variance component's columns
 
 
 def arrange(
-    problem: Problem, sigma: float, meetings: np.ndarray | None = None
-) -> tuple[Integrated, np.ndarray, np.ndarray]:
+    problem: Problem, sigma: float, pattern: np.ndarray | None = None
+) -> tuple[Marginal, np.ndarray, np.ndarray]:
     """Return the marginal model's arrays, and the centre and basis of its coordinates u.
 
-    If the rows will be reweighted, ``meetings`` is not 0 where two columns may then meet.
+    If the rows will be reweighted, ``pattern`` is not 0 where a cross product may then not be.
     """
     if apart := problem.apart():
-        marginal, centre, basis = arrange(apart[0], sigma, meetings)
+        marginal, centre, basis = arrange(apart[0], sigma, pattern)
         return marginal, apart[1] @ centre, apart[1] @ basis
     scaled, parts = problem.scaled_rows, problem.covariances
     places = [each.block.columns.reshape(each.effects, -1) for each in parts]
     centre, rest, rest_basis = _centre(problem, sigma)
     gram = scaled[:, :-1].T @ scaled[:, :-1]
-    linked = _linked(gram if meetings is None else meetings, places)
-    turns = [meetings is None and _turns(part, linked) for part in parts]
-    rank = problem.scaled_count if meetings is None else problem.size
-    plans = [_plan(linked, places, first, turn, rank) for first, turn in enumerate(turns)]
+    linked = _linked(gram if pattern is None else pattern, places)
+    rotates = [pattern is None and _rotates(part, linked) for part in parts]
+    rank = problem.scaled_count if pattern is None else problem.size
+    plans = [_plan(linked, places, first, rotation, rank) for first, rotation in enumerate(rotates)]
     _, chosen, parents = max(plans, key=lambda plan: plan[0], default=(0, [], []))
 
     basis = np.eye(problem.size)
     basis[np.ix_(rest, rest)] = rest_basis
-    if chosen and turns[chosen[0]]:
+    if chosen and rotates[chosen[0]]:
         own = np.ix_(*[parts[chosen[0]].block.columns] * 2)
         basis[own] = np.linalg.eigh(gram[own])[1]
     order = chosen + [k for k in range(len(parts)) if k not in chosen]
@@ -52,18 +52,24 @@ def arrange(
     rows, first = in_basis(scaled), starts[len(chosen)]
     dense, prior = rows[:, first:], in_basis(problem.fixed_rows)[:, first:]
     own_rows = [span.of(rows) for span in spans[: len(chosen)]]
-    waves: list[Wave | Wide]
+    sparse_blocks: list[BlockDiagonal | LowRank]
     if parents is None:
-        wide, dense = _wide(own_rows[0][:, 0], dense, rank)
-        waves = [wide]
+        low_rank, dense = _low_rank(own_rows[0][:, 0], dense, rank)
+        sparse_blocks = [low_rank]
     else:
-        waves = [_wave(own_rows[k:], each, dense) for k, each in enumerate(parents)]
+        sparse_blocks = [
+            _block_diagonal(own_rows[k:], each, dense) for k, each in enumerate(parents)
+        ]
     count = float(problem.scaled_count)
-    return Integrated(tuple(waves), dense.T @ dense, prior.T @ prior, count, spans), centre, basis
+    return (
+        Marginal(tuple(sparse_blocks), dense.T @ dense, prior.T @ prior, count, spans),
+        centre,
+        basis,
+    )
 
 
 def _linked(gram: np.ndarray, places: list[Places]) -> np.ndarray:
-    """Return which columns meet. A level's first column stands for all of its effects."""
+    """Return the sparsity pattern. A level's first column stands for all of its effects."""
     size = np.sqrt(np.diag(gram))
     floor = np.zeros_like(size)
     for own in places:  # only one effect's columns are in the same units
@@ -76,20 +82,20 @@ def _linked(gram: np.ndarray, places: list[Places]) -> np.ndarray:
     return linked
 
 
-def _turns(part: Covariance, linked: np.ndarray) -> bool:
-    """One shared sd is the same in any rotation, so columns that meet can be turned apart."""
+def _rotates(part: Covariance, linked: np.ndarray) -> bool:
+    """One shared sd is the same in any rotation, so its columns can be rotated to be orthogonal."""
     return type(part) is Covariance and _parents(linked, [part.block.columns]) is None
 
 
 def _plan(
-    linked: np.ndarray, places: list[Places], first: int, turn: bool, rank: int
+    linked: np.ndarray, places: list[Places], first: int, rotation: bool, rank: int
 ) -> tuple[int, list[int], list[list[np.ndarray]] | None]:
-    """Return the dense columns saved by starting at one block, the waves, and their parents.
+    """Return the dense columns saved by starting at one block, the order, and the parents.
 
     With no parents, that block alone is eliminated, through the ``rank`` rows that it spans.
     """
-    own, waves = places[first][0], list[int]()
-    if turn:
+    own, sparse_blocks = places[first][0], list[int]()
+    if rotation:
         linked = linked.copy()
         linked[own] = True
         linked[np.ix_(own, own)] = np.eye(len(own))
@@ -98,13 +104,13 @@ def _plan(
         return (saved, [first], None) if saved > 0 and len(places[first]) == 1 else (0, [], [])
     parents: list[list[np.ndarray]] = []
     for k in sorted(range(len(places)), key=lambda k: (k != first, -places[k].shape[1])):
-        if found := _parents(linked, [places[j][0] for j in (*waves, k)]):
-            waves, parents = [*waves, k], found
-    return sum(places[k].size for k in waves), waves, parents
+        if found := _parents(linked, [places[j][0] for j in (*sparse_blocks, k)]):
+            sparse_blocks, parents = [*sparse_blocks, k], found
+    return sum(places[k].size for k in sparse_blocks), sparse_blocks, parents
 
 
 def _centre(problem: Problem, sigma: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Fit and whiten the columns with no learnt scale, so that their Gram matrix loses nothing."""
+    """Fit and whiten the fixed effects' columns, so that their Gram matrix loses no digits."""
     centre, rest = np.zeros(problem.size), np.arange(problem.size)
     for block in problem.estimated:
         centre[block.columns] = block.loc
@@ -116,25 +122,29 @@ def _centre(problem: Problem, sigma: float) -> tuple[np.ndarray, np.ndarray, np.
     return centre, rest, basis
 
 
-def _parents(linked: np.ndarray, waves: list[np.ndarray]) -> list[list[np.ndarray]] | None:
-    """Follow the zeros through the elimination; return None if a wave would not stay diagonal."""
+def _parents(linked: np.ndarray, sparse_blocks: list[np.ndarray]) -> list[list[np.ndarray]] | None:
+    """Eliminate symbolically; return None if fill-in would leave a block not diagonal."""
     linked, found = linked.copy(), []
-    for k, own in enumerate(waves):
+    for k, own in enumerate(sparse_blocks):
         inside = linked[np.ix_(own, own)]
-        meets = [linked[np.ix_(own, later)] for later in waves[k + 1 :]]
-        if inside.sum() > inside.trace() or any(part.sum(axis=1).max() > 1 for part in meets):
+        links = [linked[np.ix_(own, later)] for later in sparse_blocks[k + 1 :]]
+        if inside.sum() > inside.trace() or any(part.sum(axis=1).max() > 1 for part in links):
             return None
-        for (a, first), (b, second) in combinations(zip(meets, waves[k + 1 :], strict=True), 2):
+        for (a, first), (b, second) in combinations(
+            zip(links, sparse_blocks[k + 1 :], strict=True), 2
+        ):
             both = a.any(axis=1) & b.any(axis=1)
             linked[first[a[both].argmax(axis=1)], second[b[both].argmax(axis=1)]] = True
-        found.append([part.argmax(axis=1) for part in meets])
+        found.append([part.argmax(axis=1) for part in links])
     return found
 
 
-def _wave(blocks: list[np.ndarray], parents: list[np.ndarray], dense: np.ndarray) -> Wave:
-    """``blocks`` are the (rows, effects, levels) of this wave and of the later ones."""
+def _block_diagonal(
+    blocks: list[np.ndarray], parents: list[np.ndarray], dense: np.ndarray
+) -> BlockDiagonal:
+    """``blocks`` are the (rows, effects, levels) of this block and of the later ones."""
     own, pairs = blocks[0], list(zip(blocks[1:], parents, strict=True))
-    return Wave(
+    return BlockDiagonal(
         own=np.einsum("ram,rbm->abm", own, own),
         dense=np.ascontiguousarray(dense.T @ own.swapaxes(0, 1)),
         parents=tuple(None if np.array_equal(at, range(b.shape[2])) else at for b, at in pairs),
@@ -142,8 +152,8 @@ def _wave(blocks: list[np.ndarray], parents: list[np.ndarray], dense: np.ndarray
     )
 
 
-def _wide(own: np.ndarray, dense: np.ndarray, rank: int) -> tuple[Wide, np.ndarray]:
-    """Turn the rows so that the block reaches only the first few; return it and the others."""
+def _low_rank(own: np.ndarray, dense: np.ndarray, rank: int) -> tuple[LowRank, np.ndarray]:
+    """Rotate the rows so that the block is 0 past the first few; return it and the others."""
     sizes = np.linalg.norm(own, axis=0)
-    turn = np.linalg.svd(own / np.where(sizes > 0, sizes, 1))[0].T
-    return Wide(turn[:rank] @ own, turn[:rank] @ dense), turn[rank:] @ dense
+    rotation = np.linalg.svd(own / np.where(sizes > 0, sizes, 1))[0].T
+    return LowRank(rotation[:rank] @ own, rotation[:rank] @ dense), rotation[rank:] @ dense

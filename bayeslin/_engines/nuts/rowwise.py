@@ -8,6 +8,7 @@ informative the rows are. It is a change of variables, so a poor approximation c
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from math import prod
 from typing import Any, NamedTuple
 
@@ -17,8 +18,8 @@ import numpy as np
 
 from bayeslin._engines.nuts import laplace
 from bayeslin._engines.nuts.chains import Sizes, Tuning, run_chains
+from bayeslin._engines.nuts.elimination import BlockDiagonal, standardised, times
 from bayeslin._engines.nuts.kernels import Kernel
-from bayeslin._engines.nuts.levels import Wave, standardised, times
 from bayeslin._engines.nuts.scales import Reader
 from bayeslin._engines.settings import Settings
 from bayeslin._jax import float64
@@ -52,7 +53,7 @@ class LogDensity(Unhandled):
     """Sums the log density of the sites at given values."""
 
     def __init__(self, values: dict[str, Any]) -> None:
-        self.values, self.counts, self.total = values, 1.0, 0.0
+        self.values, self.counts, self.total = values, 1.0, jnp.zeros(())
 
     def sample(self, name: str, distribution: Any, obs: Any = None) -> Any:
         value = self.values[name] if obs is None else obs
@@ -95,8 +96,10 @@ class Conditioned:
         for part, (k, own) in design.random_places(problem).items():
             codes, values = data.groups[k].codes, data.groups[k].values[:, own].T
             mode = near.phi[part.block.columns].reshape(len(own), -1)
-            information = np.zeros((len(own), *mode.shape))
-            np.add.at(information, (..., codes), near.weights * values * values[:, None])
+            products = near.weights * values * values[:, None]
+            information = np.apply_along_axis(
+                partial(np.bincount, codes), 2, products, mode.shape[1]
+            )
             levels.append(Levels(codes, values, information, mode))
         fixed = data.offset + sum(each.at_rows(each.mode) for each in levels)
         model = build(LeastSquares(problem), near.estimate, "y")
@@ -113,7 +116,7 @@ class Conditioned:
             own, name, root = self.levels[k], model.random[k].site, coefficients.roots[k][..., None]
             sums = jnp.zeros(own.mode.shape).at[:, own.codes].add(own.values * score)
             sums += times(own.information, own.mode)
-            solved = Wave(own.information, sums[:, None], (), ()).eliminate(root, [])[0]
+            solved = BlockDiagonal(own.information, sums[:, None], (), ()).eliminate(root, [])[0]
             effects = solved.effects(ppl.values[name].T, jnp.zeros(0), [])
             ppl.values[name] = standardised(root, effects).T
             score -= self.weights * own.at_rows(effects - own.mode)

@@ -1,10 +1,10 @@
-"""The part of the model above the coefficients, as a function of unconstrained values.
+"""The hyperparameters and their priors, as a function of unconstrained values.
 
-MAP and NUTS use NumPyro's distributions, but never its `sample` or its handlers. Those share one
-stack with every model in the process, so the user's would be compiled into ours.
+This uses NumPyro's distributions, but never its `sample` or its handlers. Those share one stack
+with every model in the process, so the user's would be compiled into ours.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from math import prod
 from typing import Any, NamedTuple
 
@@ -14,10 +14,10 @@ from numpyro.distributions import biject_to
 from scipy.special import logit
 
 from bayeslin._hyperparameters import Parameter
-from bayeslin._numpyro.distributions import Density, log_prob, pytree, static
+from bayeslin._numpyro.distributions import STATIC, Density, log_prob, pytree
 from bayeslin._priors import Foreign
 
-NO_KNEE = -1e4
+NO_KNOT = -1e4  # so far down that no chain reaches it
 
 
 class Guess(NamedTuple):
@@ -25,15 +25,15 @@ class Guess(NamedTuple):
 
     start: float
     step: float
-    knee: float = NO_KNEE  # as in `Axes`
-    held: float | None = None  # where it stays in the search for peaks, if it takes no part
-    pushed: bool = True  # whether another peak is sought by pushing it far off
+    knot: float = NO_KNOT  # as in `Axes`
+    held: float | None = None  # its fixed value, if the search for modes leaves it out
+    probed: bool = True  # whether that search also starts far out along it
 
     @classmethod
     def of(
-        cls, parameter: Parameter, typical: float, step: float, faint: float | None = None
+        cls, parameter: Parameter, typical: float, step: float, detectable: float | None = None
     ) -> "Guess":
-        """Guess at a positive parameter. The data cannot tell values below ``faint`` from 0."""
+        """For a positive parameter. The data cannot tell values below ``detectable`` from 0."""
         low, high = _ends(parameter)
 
         def free(value: float) -> float:
@@ -41,9 +41,9 @@ class Guess(NamedTuple):
                 return float(np.log(max(value - low, 0.01 * low)))
             return float(logit(np.clip((value - low) / (high - low), 0.01 if low else 1e-9, 0.99)))
 
-        knee = NO_KNEE if faint is None else (free(faint) - free(typical)) / step
-        # A higher knee would start the chains far down the parabola.
-        return cls(free(typical), step, min(knee, 1.0))
+        knot = NO_KNOT if detectable is None else (free(detectable) - free(typical)) / step
+        # A higher knot would start the chains far down the parabola.
+        return cls(free(typical), step, min(knot, 1.0))
 
 
 def _ends(parameter: Parameter) -> tuple[Any, Any]:
@@ -77,36 +77,38 @@ class Reader:
         self.jacobian += jnp.sum(transform.log_abs_det_jacobian(own, value))
         return value
 
-    def weigh(self, distribution: Any, value: Any) -> Any:
+    def add_prior(self, distribution: Any, value: Any) -> Any:
         self.prior += log_prob(distribution, value).sum()
         return value
 
     def take(self, distribution: Any) -> Any:
-        return self.weigh(distribution, self.within(distribution.support, distribution.shape()))
+        return self.add_prior(distribution, self.within(distribution.support, distribution.shape()))
 
-    def value(self, law: Any) -> Any:
-        """A `Density` is learnt; a number is known."""
-        return self.take(law.distribution()) if isinstance(law, Density) else law
+    def value(self, hyperprior: Any) -> Any:
+        """Return the next value under a `Density`, or a known number as it is."""
+        return (
+            self.take(hyperprior.distribution()) if isinstance(hyperprior, Density) else hyperprior
+        )
 
 
 class Scales(NamedTuple):
     sigma: Any
-    noise: Any  # what its law needs for a density of the rows
-    roots: tuple[Any, ...]  # for each learnt block, as its law gives them
+    noise: Any  # whatever else the rows' density needs
+    roots: tuple[Any, ...]  # a Cholesky factor for each variance component
     hyper: Any  # as a posterior stores them
 
 
 @pytree
 @dataclass(frozen=True)
-class ScaleLaws:
+class Hyperpriors:
     noise: Any
     estimated: tuple[Any, ...]
-    order: tuple[int, ...] = static()  # takes the laws' values, end to end, to `Hypers`' order
+    order: tuple[int, ...] = field(metadata=STATIC)  # from the order of reading to `Hypers`' order
 
     def scales(self, reader: Reader) -> Scales:
         values, noise = self.noise.read(reader)
         sigma, roots = values[0], list[Any]()
-        for law in self.estimated:
-            own, root = law.read(reader, sigma)
+        for hyperprior in self.estimated:
+            own, root = hyperprior.read(reader, sigma)
             values, roots = [*values, *own], [*roots, root]
         return Scales(sigma, noise, tuple(roots), jnp.stack([values[k] for k in self.order]))

@@ -9,11 +9,11 @@ from bayeslin._engines.exact import locate
 from bayeslin._engines.nuts import covariances, noises
 from bayeslin._engines.nuts.gaussian_approximation import gaussian_surrogate
 from bayeslin._engines.nuts.joint import Affine, Joint, MostlySparse, Squares
-from bayeslin._engines.nuts.marginal import Integrated
+from bayeslin._engines.nuts.marginal import Marginal
 from bayeslin._engines.nuts.ordering import arrange
-from bayeslin._engines.nuts.scales import NO_KNEE, Guess, ScaleLaws
-from bayeslin._engines.nuts.target import Axes, Diagonal, Target, Wall
-from bayeslin._engines.nuts.varying import Decorrelated, varying
+from bayeslin._engines.nuts.prewhitening import Prewhitened, prewhiten
+from bayeslin._engines.nuts.scales import NO_KNOT, Guess, Hyperpriors
+from bayeslin._engines.nuts.target import Axes, Bounds, Diagonal, Target
 from bayeslin._model import Block, Problem
 from bayeslin._numpyro.distributions import Density
 from bayeslin._priors import Foreign
@@ -22,7 +22,7 @@ from bayeslin._solve.few_scales import Pencil
 
 # In whitened coordinates, a curvature this small changes no probability.
 _NEGLIGIBLE = 1e-10
-# Integrating out works on squares; beyond this signal to noise they keep too few digits.
+# Integrating out uses cross products, which keep too few digits past this signal-to-noise ratio.
 _MAX_SQUARES = 1e14
 _ROUNDING = 1e-14  # of a cosine
 
@@ -42,12 +42,14 @@ class Whitened:
 
 
 def whiten(problem: Problem, integrate: bool = False) -> Whitened:
-    """Gaussian coefficients are integrated out if a scale of theirs is learnt, or on request."""
+    """Gaussian coefficients are integrated out if they have a variance component, or on request."""
     surrogate = gaussian_surrogate(problem)
-    guide: Diagonal | Integrated | Decorrelated
+    conditional: Diagonal | Marginal | Prewhitened
     if problem.estimated or integrate or not problem.noise.constant:
         sigma, width = surrogate.typical_sigma(), (2 * max(problem.n - problem.size, 2)) ** -0.5
-        guide, centre, basis = (arrange if problem.noise.constant else varying)(surrogate, sigma)
+        conditional, centre, basis = (arrange if problem.noise.constant else prewhiten)(
+            surrogate, sigma
+        )
         if np.sum(residuals(surrogate.scaled_rows, centre) ** 2) > _MAX_SQUARES * sigma**2:
             raise ValueError(
                 "The noise is too small beside the smooth or group terms for MAP or NUTS to "
@@ -57,14 +59,14 @@ def whiten(problem: Problem, integrate: bool = False) -> Whitened:
         family, (axis,) = locate(surrogate)
         assert isinstance(family, Pencil)
         sigma, width = axis.centre, axis.zone * np.ptp(axis.t[:2])
-        guide, centre, basis = _diagonal(family), family.centre, family.basis
-    laws, guesses = _scale_laws(problem, sigma, width)
-    start, step, knee = np.array([guess[:3] for guess in guesses]).reshape(-1, 3).T
-    axes = Axes(start, step, knee if (knee > NO_KNEE).any() else None)
-    joint, walls = None, ()
-    if isinstance(guide, Diagonal) or not problem.gaussian:
-        joint, walls = _joint(problem, centre, basis, guide, sigma)
-    return Whitened(Target(laws, axes, guide, joint, walls), centre, basis, guesses)
+        conditional, centre, basis = _diagonal(family), family.centre, family.basis
+    hyperpriors, guesses = _hyperpriors(problem, sigma, width)
+    start, step, knot = np.array([guess[:3] for guess in guesses]).reshape(-1, 3).T
+    axes = Axes(start, step, knot if (knot > NO_KNOT).any() else None)
+    joint, bounds = None, ()
+    if isinstance(conditional, Diagonal) or not problem.gaussian:
+        joint, bounds = _joint(problem, centre, basis, conditional, sigma)
+    return Whitened(Target(hyperpriors, axes, conditional, joint, bounds), centre, basis, guesses)
 
 
 def _diagonal(family: Pencil) -> Diagonal:
@@ -72,38 +74,38 @@ def _diagonal(family: Pencil) -> Diagonal:
     return Diagonal(data**2, data * family.reference * family.target, family.prior**2, family.pull)
 
 
-def _scale_laws(problem: Problem, sigma: float, width: float) -> tuple[ScaleLaws, list[Guess]]:
-    """Return the laws, and a guess at each value that they read."""
-    noise, guesses = noises.LAWS[type(problem.noise)].of(problem.noise, sigma, width)
+def _hyperpriors(problem: Problem, sigma: float, width: float) -> tuple[Hyperpriors, list[Guess]]:
+    """Return the hyperpriors, and a guess at each value that they read."""
+    noise, guesses = noises.HYPERPRIORS[type(problem.noise)].of(problem.noise, sigma, width)
     estimated: list[Any] = []
     for part in problem.covariances:
-        law, own = covariances.LAWS[type(part)].of(part, problem, sigma)
-        estimated, guesses = [*estimated, law], guesses + own
+        hyperprior, own = covariances.HYPERPRIORS[type(part)].of(part, problem, sigma)
+        estimated, guesses = [*estimated, hyperprior], guesses + own
     order = np.concatenate(list(problem.hypers.places.values())).argsort()
-    return ScaleLaws(noise, tuple(estimated), tuple(order.tolist())), guesses
+    return Hyperpriors(noise, tuple(estimated), tuple(order.tolist())), guesses
 
 
 def _joint(
-    problem: Problem, centre: np.ndarray, basis: np.ndarray, guide: Any, sigma: float
+    problem: Problem, centre: np.ndarray, basis: np.ndarray, conditional: Any, sigma: float
 ) -> tuple[Joint, Any]:
     scaled, count, rows = problem.scaled_rows, problem.scaled_count, None
     if (seen := problem.observations) is not None:
         scaled, count = scaled[len(problem.data) :], count - problem.n
         root, design = np.sqrt(seen.precision), problem.coordinates.rows(seen.x)
         left = design @ centre - (seen.y - problem.coordinates.level)
-        spelled = MostlySparse.of(root[:, None] * (design @ basis))
-        rows = Affine(spelled, root * left), seen.counts.astype(float)
+        design_rows = MostlySparse.of(root[:, None] * (design @ basis))
+        rows = Affine(design_rows, root * left), seen.counts.astype(float)
     matrix, shift = problem.prior_map
-    others, walls = [], []
+    others, bounds = [], []
     for block in problem.blocks:
         if not block.gaussian:
             own = matrix[block.columns]
             values = Affine(own @ basis, own @ centre + shift[block.columns])
             others.append((Density.of(block.prior), values))
-            walls.append(_wall(problem, block, basis, values))
-    spans = guide.spans if isinstance(guide, Integrated) else ()
+            bounds.append(_bounds(problem, block, basis, values))
+    spans = conditional.spans if isinstance(conditional, Marginal) else ()
     joint = Joint(
-        # Learnt columns keep the data's units, in which no size is negligible.
+        # Penalised columns keep the data's units, in which no size is negligible.
         scaled=_squares(scaled, centre, basis, 0.0 if spans else sigma),
         count=float(count),
         fixed=_squares(problem.fixed_rows, centre, basis, 1.0),
@@ -111,7 +113,7 @@ def _joint(
         rows=rows,
         estimated=spans,
     )
-    return joint, tuple(walls)
+    return joint, tuple(bounds)
 
 
 def _squares(rows: np.ndarray, centre: np.ndarray, basis: np.ndarray, sd: float) -> Squares:
@@ -124,15 +126,15 @@ def _squares(rows: np.ndarray, centre: np.ndarray, basis: np.ndarray, sd: float)
     return Squares(diagonal, kept, matrix.T @ left, left @ left)
 
 
-def _wall(problem: Problem, block: Block, basis: np.ndarray, values: Affine) -> Wall | None:
+def _bounds(problem: Problem, block: Block, basis: np.ndarray, values: Affine) -> Bounds | None:
     if not isinstance(block.prior, Foreign):
         return None
     low, high = block.prior.bounds
     if np.isinf(low).all() and np.isinf(high).all():
         return None
-    return Wall(
+    return Bounds(
         low=None if np.isinf(low).all() else low,
         high=None if np.isinf(high).all() else high,
         softness=np.minimum(np.linalg.norm(values.matrix, axis=1), (high - low) / 4),
-        lift=np.linalg.solve(basis, problem.directions(block)),
+        directions=np.linalg.solve(basis, problem.directions(block)),
     )

@@ -1,4 +1,4 @@
-"""NUTS on correlated group effects."""
+"""NUTS on correlated random effects."""
 
 import json
 
@@ -57,7 +57,7 @@ def test_checks_and_plots(sleep):
 
 
 def by_importance_sampling(data, slope, noise, sd, size=1_000_000):
-    """Weigh draws from the prior of y ~ x + (x | g), whose sigma is 1, by their likelihood."""
+    """Weight draws from the prior of y ~ x + (x | g), whose sigma is 1, by their likelihood."""
     rng = np.random.default_rng(0)
     line = np.array([rng.normal(size=size), slope.rvs(size, rng)])
     sds, cor = sd.rvs((2, size), rng), 2 * rng.beta(2, 2, size) - 1
@@ -124,7 +124,7 @@ def test_a_horseshoe_beside_correlated_effects():
 
 
 @pytest.mark.slow
-def test_the_mode_under_a_numpyro_prior_equals_its_twins(tmp_path):
+def test_the_mode_under_a_numpyro_prior_equals_its_equivalents(tmp_path):
     data = groups().eval("x = x + 2")
     ours = bl.fit("y ~ x + (x | g)", data, method="map", scale_prior=bl.Exponential(2))
     theirs = ours.refit(scale_prior=dist.Gamma(1.0, 2.0))

@@ -11,7 +11,7 @@ from numpy.testing import assert_allclose
 from scipy import linalg, stats
 
 import bayeslin as bl
-from bayeslin._engines.nuts.levels import Wide, _through_rows
+from bayeslin._engines.nuts.elimination import LowRank, _woodbury
 from bayeslin._engines.nuts.whiten import whiten
 from bayeslin._jax import float64
 from bayeslin._solve import solver
@@ -53,23 +53,25 @@ def probe(problem, count=4):
         positions = np.random.default_rng(0).uniform(-2, 2, (count, len(estimated)))
         each = jax.jit(found)
         parts = zip(*(each(position) for position in positions), strict=True)
-        hyper, slopes, density, plain, u, volume, root = map(np.array, parts)
-    assert_allclose(volume, np.linalg.slogdet(root)[1], rtol=1e-8, atol=1e-7)
-    density -= np.linalg.slogdet(slopes[:, estimated])[1]
+        hyper, derivatives, density, unadjusted, u, log_jacobian, root = map(np.array, parts)
+    assert_allclose(log_jacobian, np.linalg.slogdet(root)[1], rtol=1e-8, atol=1e-7)
+    density -= np.linalg.slogdet(derivatives[:, estimated])[1]
     mean, root = whitened.centre + u @ whitened.basis.T, whitened.basis @ root
-    return target, hyper, density, plain, mean, (root**2).sum(axis=2)
+    return target, hyper, density, unadjusted, mean, (root**2).sum(axis=2)
 
 
-def assert_equals_numpy(problem, twin=None):
-    target, hyper, density, plain, mean, variance = probe(problem)
-    twin = twin or problem
-    solved = solver(twin)
-    for found, mode in (density, False), (plain, True):
-        expected = solved.log_likelihood(hyper) + twin.hypers.log_prior(hyper, mode)
+def assert_equals_numpy(problem, equivalent=None):
+    target, hyper, density, unadjusted, mean, variance = probe(problem)
+    equivalent = equivalent or problem
+    solved = solver(equivalent)
+    for found, mode in (density, False), (unadjusted, True):
+        expected = solved.log_likelihood(hyper) + equivalent.hypers.log_prior(hyper, mode)
         assert np.ptp(found - expected) < 1e-7 < 1 < np.ptp(expected)
     given = solved.conditional(hyper)
     assert_allclose(mean, given.means, atol=1e-8)
-    assert_allclose(variance, given.variance_of(twin.padded(np.eye(twin.count))).T, rtol=1e-7)
+    assert_allclose(
+        variance, given.variance_of(equivalent.padded(np.eye(equivalent.count))).T, rtol=1e-7
+    )
     return target
 
 
@@ -86,7 +88,7 @@ def assert_equals_numpy(problem, twin=None):
 )
 def test_the_density_equals_the_collapsed_engines(right, options, dense):
     target = assert_equals_numpy(problem_of(right, **options))
-    assert len(target.guide.scaled) - 1 == dense
+    assert len(target.conditional.scaled) - 1 == dense
 
 
 def series():
@@ -108,7 +110,7 @@ def series():
 )
 def test_a_noise_formulas_density_equals_the_collapsed_engines(right, noise, options, dense):
     target = assert_equals_numpy(problem_of(right, series(), noise=noise, **options))
-    assert len(target.guide.base.scaled) - 1 == dense
+    assert len(target.conditional.base.scaled) - 1 == dense
 
 
 @pytest.mark.slow
@@ -135,7 +137,7 @@ def test_a_correlation_of_one_is_a_point_like_any_other():
     with float64():
         target = whiten(problem.one_hot()).target
         scales = jax.jit(target.scales)(np.array([0, 0, 0, 100.0]))[0]
-        found = jax.jit(target.guide.log_likelihood)
+        found = jax.jit(target.conditional.log_likelihood)
         middle = jax.jit(target.scales)(np.zeros(4))[0]
         hyper, rise = np.array([scales.hyper, middle.hyper]), float(found(scales) - found(middle))
     assert hyper[0, -1] > 1 - 1e-14
@@ -146,14 +148,14 @@ def test_a_wide_horseshoe_equals_dense_matrices():
     rng = np.random.default_rng(0)
     X, y = rng.normal(size=(8, 20)) + 5, rng.normal(size=8)
     fit = bl.fit(X, y, intercept_prior=bl.Normal(1, 2), prior=bl.Normal(0, bl.HalfNormal(1)))
-    intercept, slopes = (problem := fit._fitted.problem).blocks
-    problem = replace(problem, blocks=(intercept, replace(slopes, prior=bl.Horseshoe(2))))
+    intercept, derivatives = (problem := fit._fitted.problem).blocks
+    problem = replace(problem, blocks=(intercept, replace(derivatives, prior=bl.Horseshoe(2))))
     design, gaps = np.c_[np.ones(8), X], []
     matrix, shift = problem.coordinates.at_origin()
     with float64():
         whitened = whiten(problem)
-        guide, basis = whitened.target.guide, matrix @ whitened.basis
-        assert isinstance(guide.waves[0], Wide)
+        guide, basis = whitened.target.conditional, matrix @ whitened.basis
+        assert isinstance(guide.sparse_blocks[0], LowRank)
 
         @jax.jit
         def found(position):
@@ -162,7 +164,7 @@ def test_a_wide_horseshoe_equals_dense_matrices():
             return scales, guide.log_likelihood(scales), *guide.coefficients(scales, zeros), root
 
         points = [jax.device_get(found(at)) for at in rng.normal(size=(3, whitened.dimension))]
-    for scales, value, u, volume, root in points:
+    for scales, value, u, log_jacobian, root in points:
         prior = np.diag(np.append(2, scales.roots[0]) ** 2)
         total = design @ prior @ design.T + scales.sigma**2 * np.eye(8)
         gain = linalg.solve(total, design @ prior).T
@@ -170,15 +172,18 @@ def test_a_wide_horseshoe_equals_dense_matrices():
         mean = matrix @ whitened.centre + shift + basis @ u
         assert_allclose(mean, np.eye(21)[0] + gain @ (y - 1), atol=1e-10)
         assert_allclose(basis @ root @ root.T @ basis.T, prior - gain @ design @ prior, atol=1e-10)
-        assert_allclose(volume, np.linalg.slogdet(root)[1])
+        assert_allclose(log_jacobian, np.linalg.slogdet(root)[1])
     assert np.ptp(gaps) < 1e-9
 
 
-def test_the_wide_blocks_slopes_are_those_of_its_values():
+def test_the_wide_blocks_derivatives_are_those_of_its_values():
     rng = np.random.default_rng(0)
-    block, (sds, push) = Wide(*np.split(rng.normal(size=(5, 12)), [9], 1)), rng.random((2, 9))
+    block, (sds, direction) = (
+        LowRank(*np.split(rng.normal(size=(5, 12)), [9], 1)),
+        rng.random((2, 9)),
+    )
     with float64():
-        slopes = jax.jvp(lambda at: _through_rows(block, at), (sds,), (push,))[1]
-        low, high = (_through_rows(block, sds + step * push) for step in (-1e-6, 1e-6))
-    for slope, below, above in zip(*jax.device_get((slopes, low, high)), strict=True):
-        assert_allclose(slope, (above - below) / 2e-6, rtol=1e-6)
+        derivatives = jax.jvp(lambda at: _woodbury(block, at), (sds,), (direction,))[1]
+        low, high = (_woodbury(block, sds + step * direction) for step in (-1e-6, 1e-6))
+    for derivative, below, above in zip(*jax.device_get((derivatives, low, high)), strict=True):
+        assert_allclose(derivative, (above - below) / 2e-6, rtol=1e-6)

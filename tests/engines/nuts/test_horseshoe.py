@@ -15,7 +15,7 @@ def sparse(n, p, effects):
 
 
 def by_importance_sampling(X, y, size=400_000):
-    """Weigh draws of the manual's prior, for 3 signals, by n × n Normal densities.
+    """Weight draws of the manual's prior, for 3 signals, by n × n Normal densities.
 
     Return the weights, and draws of two slopes and of the logs of sigma and the global scale.
     """

@@ -52,7 +52,7 @@ def test_nuts_equals_exact(options):
 
 
 @pytest.mark.parametrize("right", ["x + (1 | g)", slow("s(x, k=8)")])
-def test_nuts_equals_exact_with_a_learnt_scale(right):
+def test_nuts_equals_exact_with_a_variance_component(right):
     exact = bl.fit(f"y ~ {right}", groups())
     assert_sampled(exact.refit(method="nuts", seed=0), exact.summary())
 
@@ -196,14 +196,14 @@ def test_progress_bar(capsys):
     assert "NUTS" in capsys.readouterr().err
 
 
-def test_a_leg_ends_after_its_leapfrogs_and_changes_no_draw(monkeypatch):
-    """Ctrl-C is seen between legs, so a run of deep trees must not make one long."""
-    fit, legs = bl.fit(*rows(60, 3)[:2], method="nuts", seed=0), []
-    monkeypatch.setattr(chains, "_LEG_SECONDS", 0)
-    monkeypatch.setattr(chains, "_FIRST_LEG_WORK", 1)
-    monkeypatch.setattr(tqdm, "update", lambda _, count: legs.append(count))
+def test_a_run_ends_after_its_leapfrogs_and_changes_no_draw(monkeypatch):
+    """Ctrl-C is seen between runs, so a run of deep trees must not make one long."""
+    fit, runs = bl.fit(*rows(60, 3)[:2], method="nuts", seed=0), []
+    monkeypatch.setattr(chains, "_RUN_SECONDS", 0)
+    monkeypatch.setattr(chains, "_FIRST_RUN_WORK", 1)
+    monkeypatch.setattr(tqdm, "update", lambda _, count: runs.append(count))
     assert fit.refit(progress=True).summary().equals(fit.summary())
-    assert legs == [1] * 4 * 1100
+    assert runs == [1] * 4 * 1100
 
 
 @pytest.mark.skipif(not hasattr(signal, "pthread_kill"), reason="needs signals")
