@@ -10,6 +10,7 @@ import pandas as pd
 
 from bayeslin._answers.queries import as_table, counted_rows, label_columns, query_of
 from bayeslin._answers.response_averages import Averager
+from bayeslin._answers.response_draws import warn_of_long_tails
 from bayeslin._engines.fitted import Fitted
 from bayeslin._io.sources import Source
 from bayeslin._likelihoods.links import Link
@@ -96,7 +97,9 @@ def contrast(
             if uncounted:
                 reweighted = _response_difference(fitted, averager, counted(groups, True))
                 check_same_draws(draws, reweighted)
-        return averager.table(draws, prob, Link(), threshold).iloc[0].rename(None)
+        table = averager.table(draws, prob, Link(), threshold)
+        warn_of_long_tails(fitted, table.to_numpy().T)
+        return table.iloc[0].rename(None)
     if uncounted:
         other = difference(groups, arbitrary=True)
         row, moved = (fitted.problem.padded(r[None]) for r in (change.row, other.row - change.row))

@@ -48,7 +48,10 @@ def _nodes(fitted: Fitted) -> Iterator[_Nodes]:
         variances = posterior.variance_of(problem.padded(np.eye(problem.size)))
         yield np.ones(1), posterior.sample_hyper(rng, 1), variances[None]
     elif isinstance(posterior, Draws) and (
-        not problem.noise.additive or collapsed.obstacle(problem) or not problem.noise.constant
+        fitted.from_user_draws
+        or not problem.noise.additive
+        or collapsed.obstacle(problem)
+        or not problem.noise.constant
     ):
         yield _from_draws(problem, *posterior.pooled)
     else:

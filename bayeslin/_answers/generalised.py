@@ -13,7 +13,7 @@ from scipy.special import logsumexp
 from bayeslin._answers.linear_predictor import Marginals, Predictor
 from bayeslin._answers.mixture_quantiles import response_quantile
 from bayeslin._answers.queries import at_typical, query_of
-from bayeslin._answers.response_draws import Quantity, ResponseDraws, blocks
+from bayeslin._answers.response_draws import Quantity, ResponseDraws, blocks, warn_of_long_tails
 from bayeslin._engines.fitted import Fitted, check_size
 from bayeslin._likelihoods.base import Likelihood, Values
 from bayeslin._likelihoods.links import Link, Log, Logit
@@ -109,7 +109,9 @@ def predict(
         table[5:, np.isnan(table[4])] = np.nan
         return table
 
-    return _by_row(fitted, rows, 7, answer)
+    table, index = _by_row(fitted, rows, 7, answer)
+    warn_of_long_tails(fitted, table)
+    return table, index
 
 
 def probabilities(fitted: Fitted, rows: Iterable[NewRows]) -> pd.DataFrame:
@@ -172,6 +174,7 @@ def to_response(
 def to_mean(fitted: Fitted, eta: np.ndarray, hyper: np.ndarray, members: np.ndarray) -> None:
     """Replace them by draws of the mean response, averaged over the `Query.members`."""
     draws = ResponseDraws(fitted)
+    draws.centre = np.median(hyper, axis=0, keepdims=True)  # these may be the prior's
     for at in blocks(eta.shape[1], len(eta)):
         eta[:, at] = draws.averaged(draws.likelihood.mean, eta[:, at], members[at], hyper)
 

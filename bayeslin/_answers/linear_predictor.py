@@ -21,6 +21,7 @@ from bayeslin._answers.response_draws import (
     Quantity,
     ResponseDraws,
     blocks,
+    normal_rule,
     normal_rules,
 )
 from bayeslin._likelihoods.links import Link
@@ -272,7 +273,7 @@ class Marginals:
             sd = np.sqrt(self.sd**2 + (self.slopes**2).sum(axis=0))
             own = replace(self, rule=one, sd=sd, slopes=self.slopes[:0])
         at = draws.values(draws.centre) | {name: each[self.rows] for name, each in given.items()}
-        eta = self.mean + np.multiply.outer([[0], [1.5]], self.total_sd(effects))
+        eta = self.mean + np.array([0, 1.5])[:, None, None] * self.total_sd(effects)
         step, mean = 1e-3 * draws.resolution, draws.likelihood.mean
         gradient = at.get("trials", 1) * (mean(eta + step, at) - mean(eta, at)) / step
         noise = np.sqrt(draws.likelihood.variance(eta, at)) / gradient
@@ -332,8 +333,12 @@ class Sampled(Marginals):
         table = draws.summarise(
             draws.averaged(quantity, eta, self.members, draws.hyper), prob, link
         )
-        if new is not None:
-            table[0] = self.expectation(quantity)
+        if new is not None:  # one effect for each draw would leave a skewed mean's moments noisy
+            table[0], table[1], sd = self.expectation(quantity), 0, np.sqrt(new)
+            for z, weight in zip(*normal_rule(1), strict=True):
+                values = draws.averaged(quantity, self.eta + z * sd, self.members, draws.hyper)
+                table[1] += weight * ((values - table[0]) ** 2).mean(axis=0)
+            table[1] **= 0.5
         return table
 
 

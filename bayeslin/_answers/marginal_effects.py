@@ -19,7 +19,7 @@ from bayeslin._answers.reference_grid import (
     reference_grid,
 )
 from bayeslin._answers.response_averages import Averager
-from bayeslin._answers.response_draws import blocks
+from bayeslin._answers.response_draws import blocks, warn_of_long_tails
 from bayeslin._engines.fitted import Fitted
 from bayeslin._likelihoods.links import Link, Log, Logit
 from bayeslin._model.propriety import undetermined
@@ -51,8 +51,8 @@ class _Estimability(NamedTuple):
 def means(fitted: Fitted, asked: Question, prob: float) -> tuple[pd.DataFrame, ReferenceGrid]:
     grid = reference_grid(fitted, asked, vary=True)
     if not fitted.is_linear:
-        averager, found = _response_draws(fitted, asked, grid)
-        return averager.table(found, prob, averager.draws.link).set_axis(grid.index), grid
+        averager, draws = _response_draws(fitted, asked, grid)
+        return _checked(fitted, averager.table(draws, prob, averager.draws.link), grid.index), grid
     found, estimability = _answer(fitted, asked, grid, partial(_curve, fitted, grid.design))
     found = found._replace(offset=found.offset + fitted.problem.coordinates.level)
     return _table(fitted, found, grid.index, estimability, prob), grid
@@ -62,7 +62,7 @@ def differences(
     fitted: Fitted, asked: Question, threshold: Any, prob: float, against: Any, kind: str
 ) -> pd.DataFrame:
     scale, back = _scales(fitted, kind)
-    threshold = float(back.inverse(0.0)) if threshold is None else check_threshold(threshold)
+    threshold = check_threshold(threshold) or float(back.inverse(0.0))
     grid = reference_grid(fitted, asked, vary=True)
     labels = np.array([label_of(value) for value in grid.settings[asked.variable]], object)
     count, total = len(labels), len(grid.index)
@@ -82,9 +82,9 @@ def differences(
         averager, draws = _response_draws(fitted, asked, grid)
         with np.errstate(all="ignore"):
             draws = scale(draws)
-            pairs = (draws[:, b[at]] - draws[:, a[at]] for at in blocks(len(a), len(draws)))
-            tables = [averager.table(back.inverse(each), prob, back, threshold) for each in pairs]
-        return pd.concat(tables).set_axis(index)
+            changes = (draws[:, b[at]] - draws[:, a[at]] for at in blocks(len(a), len(draws)))
+            tables = [averager.table(back.inverse(each), prob, back, threshold) for each in changes]
+        return _checked(fitted, pd.concat(tables), index)
     curve = partial(_curve, fitted, grid.design)
     found, estimability = _answer(fitted, asked, grid, curve, lambda means: means[b] - means[a])
     return _table(fitted, found, index, estimability, prob, threshold)
@@ -127,7 +127,7 @@ def slopes(fitted: Fitted, asked: Question, prob: float) -> pd.DataFrame:
 
     if not fitted.is_linear:
         averager, draws = _response_draws(fitted, asked, grid, slope=True)
-        return averager.table(draws, prob, Link()).set_axis(grid.index)
+        return _checked(fitted, averager.table(draws, prob, Link()), grid.index)
 
     def slope(frame: pd.DataFrame) -> Linear:
         return Linear(*derivative(fitted, grid.design, frame, _encode(grid.design, frame), name))
@@ -178,6 +178,11 @@ def _response_draws(
         linear, estimability = _average(fitted, grid, partial(_curve, fitted, design))
     _warn_if_inestimable(fitted, linear, grid.index, estimability)
     return averager, draws
+
+
+def _checked(fitted: Fitted, table: pd.DataFrame, index: pd.Index) -> pd.DataFrame:
+    warn_of_long_tails(fitted, table.to_numpy().T)
+    return table.set_axis(index)
 
 
 def _answer(

@@ -11,6 +11,7 @@ from bayeslin._engines.fitted import Fitted
 from bayeslin._likelihoods.base import Values
 from bayeslin._likelihoods.links import Link, Log
 from bayeslin._posterior import Draws
+from bayeslin._warnings import ConvergenceWarning, warn
 
 Quantity = Callable[[np.ndarray, Values], np.ndarray]  # of the linear predictor, as `mean` is
 
@@ -141,6 +142,21 @@ class ResponseDraws:
             return (values > threshold).mean(axis=0)
         found = ndtr((link(values[0]) - link(threshold)) / _delta_sd(link(values)))
         return np.where(np.isnan(found), values[0] > threshold, found)
+
+
+def warn_of_long_tails(fitted: Fitted, table: np.ndarray) -> None:
+    """``table`` starts with rows of ``mean, sd, lower, upper``."""
+    mean, sd, lower, upper = table[:4]
+    # A lognormal's sd is about 9 times its mean at a log sd of 2, where draws cease to settle it.
+    unstable = (sd > 9 * np.abs(mean)) & (sd > upper - lower)
+    bounded = not isinstance(fitted.problem.noise.link, Log)
+    if unstable.any() and not (bounded or fitted.is_prior or fitted.is_point):
+        warn(
+            f"In {unstable.sum():,} row(s) the posterior has so long a tail that its mean and sd "
+            "rest on a few draws, and may be infinite. The interval holds. If the cause is an "
+            'average over new groups, whose sd few levels determine, pass groups="typical".',
+            ConvergenceWarning,
+        )
 
 
 def _delta_sd(values: np.ndarray) -> np.ndarray:

@@ -330,7 +330,7 @@ class Fit:
         *,
         against: Any = None,
         kind: str = "difference",
-        threshold: float | None = None,
+        threshold: float = 0,
         prob: float = 0.95,
         groups: Any = None,
         counts: Any = None,
@@ -339,7 +339,7 @@ class Fit:
 
         ``against`` names a control: there is then only each other value less that one.
         ``kind="ratio"`` or ``"odds_ratio"`` divides the means or their odds, labelled ``"b / a"``.
-        ``prob_greater`` is the chance of exceeding ``threshold``: by default 0, or 1 for a ratio.
+        ``prob_greater`` is the chance of exceeding ``threshold``; for a ratio, 0 stands for 1.
         """
         asked = marginal_effects.Question(variable, data, by, at, equal, groups, counts)
         return marginal_effects.differences(

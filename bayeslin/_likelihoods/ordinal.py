@@ -144,7 +144,9 @@ class Ordinal(Likelihood):
         return np.diff(below, axis=0, prepend=0, append=1)
 
     def mean(self, eta: Any, at: Values) -> Any:
-        return np.tensordot(self._scores, self.probabilities(eta, at), 1)
+        steps, cuts = np.diff(self._scores), at["thresholds"]
+        above = (step * self.link.inverse(eta - cuts[..., k, None]) for k, step in enumerate(steps))
+        return self._scores[0] + sum(above)
 
     def variance(self, eta: Any, at: Values) -> Any:
         return (

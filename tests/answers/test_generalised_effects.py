@@ -196,3 +196,12 @@ def test_nuts_answers_as_the_collapsed_method_does():
     table = nuts.compare_methods()
     assert list(table.index) == list(collapsed.summary().index)
     assert table["z_mean"].abs().max() < 5
+
+
+def test_a_mean_that_rests_on_a_few_draws_is_flagged():
+    rows = DATA[DATA["g"].isin(["g0", "g1", "g2"])]
+    fit = bl.fit("visits ~ arm + (1 | g)", rows, likelihood="poisson", seed=0)
+    with pytest.warns(bl.ConvergenceWarning, match='groups="typical"'):
+        fit.means("arm", rows)
+    typical = fit.means("arm", rows, groups="typical")
+    assert (typical["mean"] < typical["upper"]).all()

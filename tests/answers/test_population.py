@@ -126,7 +126,7 @@ def test_a_contrast_in_which_the_levels_cancel_is_the_same(data):
 
 @pytest.mark.parametrize("groups", ["Population", ["g", "x"], True, 0])
 def test_an_unknown_grouping_is_refused(fit, groups):
-    with pytest.raises(ValueError, match=r"Use \"population\" or a name among \['g', 'h'\]"):
+    with pytest.raises(ValueError, match=r"\"typical\" or a name among \['g', 'h'\]"):
         fit.predict(NEW, groups=groups)
 
 

@@ -110,7 +110,7 @@ def test_category_with_one_level_does_not_vanish_quietly():
         ("y ~ ns(x, 3)", r"cr\(x, df"),
         ("y ~ relevel(g, 'a')", "contr.treatment"),
         ("y ~ s(x, bs='cc')", "period"),
-        ("g ~ x", "right side"),
+        ("g ~ x", "two labels"),
     ],
 )
 def test_habits_from_r_get_a_way_out(formula, advice):
