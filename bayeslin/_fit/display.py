@@ -44,7 +44,7 @@ def _parts(fitted: Fitted) -> tuple[str, str, list[pd.DataFrame], str]:
         about = "MAP: modes, with sds from the curvature and plug-in obs_*"
     about = f"{fitted.dataset.factor.n:,} rows; {about}; 95% intervals"
     about += f"; noise {design.noise.text}" if design.noise else ""
-    about = about if design.outcome is None else f"{_likelihood(fitted)}\n{about}"
+    about = about if design.outcome is None else f"{describe_likelihood(fitted)}\n{about}"
     table, hidden = leading(fitted, 0.95, _MAX_ROWS)
     notes = [f"summary() has {hidden:,} more coefficients."] * bool(hidden)
     if levels := [f"{each.name} ({len(each.levels):,})" for each in design.groupings]:
@@ -56,7 +56,7 @@ def _parts(fitted: Fitted) -> tuple[str, str, list[pd.DataFrame], str]:
     return design.formula or f"{design.response} ~ X", about, tables, note
 
 
-def _likelihood(fitted: Fitted) -> str:
+def describe_likelihood(fitted: Fitted) -> str:
     likelihood, outcome = fitted.problem.noise, fitted.dataset.design.outcome
     assert outcome is not None
     parts, seen = [f"{likelihood.title} likelihood, {likelihood.link.name} link"], outcome.levels

@@ -34,16 +34,15 @@ class Ordinal(Likelihood):
 
     def categories(self, name: str, found: Categories) -> dict[str, float]:
         used = found.used
-        order = f"pandas.Categorical(data[{name!r}], categories=[...], ordered=True)"
         if not found.ordered:
             raise ValueError(
-                f"`{name}` has labels with no stated order: {list(used[:8])}. Give it, as in "
-                f"{order}."
+                f"`{name}` has labels with no stated order: {list(used[:8])}. List them from the "
+                "lowest, as in C(y, levels=['low', 'high']) ~ x, or make it an ordered Categorical."
             )
         for label in (each for each in found.declared if found.text and each not in used):
             raise ValueError(
                 f"`{name}` has no row in the category {label!r}, so its thresholds cannot be told "
-                "apart. Merge it with a neighbour, or use `.cat.remove_unused_categories()`."
+                "apart. Leave it out of `levels`, or use `.cat.remove_unused_categories()`."
             )
         if not 2 <= len(used) <= _MAX_CATEGORIES:
             raise ValueError(

@@ -72,6 +72,18 @@ class Category:
             )
         return [levels[0], *(level for level in joined if level != levels[0])]
 
+    def ordered(self, name: str, labels: Labels, index: pd.Index) -> Labels:
+        """Return a response's labels as an ordered Categorical of the stated levels."""
+        levels = tuple(map(label_of, self.levels or ()))
+        codes = pd.Index(levels).get_indexer(pd.Index(spelt_as(levels, labels.names)))[labels.codes]
+        if (unlisted := codes < 0).any():
+            at = unlisted.argmax()
+            raise ValueError(
+                f"`{name}` is {labels.names[labels.codes[at]]!r} in row {index[at]}, which is not "
+                "among its `levels`. Correct it, or drop the row."
+            )
+        return Labels(codes, levels, pd.CategoricalDtype(list(levels), ordered=True))
+
     def labels(self, levels: list[str], reduced: bool) -> list[str]:
         """Name the columns: one a level, or one fewer if ``reduced`` to sit beside an intercept."""
         if not reduced:

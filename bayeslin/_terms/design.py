@@ -292,7 +292,11 @@ class FormulaDesign(Design):
             columns = [values.number(each) + np.zeros(len(frame)) for each in node.inputs]
             names = [getattr(each, "text", "") for each in node.inputs]
             return node.what.read(columns, names, frame.index)
-        return (raw if isinstance(raw := values.value(node), Labels) else values.number(node)), {}
+        if not isinstance(raw := values.value(node), Labels):
+            return values.number(node), {}
+        if isinstance(node, Call) and node.what.levels is not None:
+            raw = node.what.ordered(node.text, raw, frame.index)
+        return raw, {}
 
     def with_levels(self, frame: pd.DataFrame) -> "Design":
         values, variables, state = self._evaluator(frame), dict(self.variables), dict(self.state)

@@ -8,11 +8,11 @@ import click
 import pandas as pd
 
 import bayeslin as bl
-from bayeslin._answers.queries import reader
-from bayeslin._diagnostics.parameter_tables import leading
+from bayeslin._diagnostics.parameter_tables import exponentiated, leading
 from bayeslin._fit import fitted_of
+from bayeslin._fit.display import describe_likelihood
+from bayeslin._fit.response_kind import likelihood_of
 from bayeslin._io.options import find_columns
-from bayeslin._io.rules import Rule
 from bayeslin._terms.noise import with_noise
 from bayeslin._warnings import warn
 from bayeslin.cli._answers import ANSWERS
@@ -20,25 +20,22 @@ from bayeslin.cli._files import check_outputs, new_figure, write_file, write_plo
 from bayeslin.cli._inputs import ROLES, InputRows, dataset_of, load_fit, role_columns
 from bayeslin.cli._messages import say
 from bayeslin.cli._options import (
-    ALL,
     COUNTS,
     FILES,
     FORMAT,
-    GROUPS,
     INFERENCE,
-    KEEP,
     KEEP_ROWS,
     KNOWN_SIGMA,
     LEAVE_OUT,
     MODEL,
-    PROB,
     READING,
-    RESPONSE,
     SAVE,
+    SUMMARY,
     WEIGHTS,
     given,
 )
-from bayeslin.cli._output import print_named_rows, print_predictions
+from bayeslin.cli._output import print_named_rows
+from bayeslin.cli._predictions import PREDICTIONS
 from bayeslin.cli._prior_text import parse_sigma
 from bayeslin.cli._program import Program
 
@@ -46,11 +43,13 @@ _DEMO_FORMULA = "body_mass_g ~ flipper_length_mm + species"
 
 
 @click.group(
-    cls=Program, commands=ANSWERS, context_settings={"help_option_names": ["-h", "--help"]}
+    cls=Program,
+    commands=[*PREDICTIONS, *ANSWERS],
+    context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(bl.__version__, prog_name="bayeslin")
 def main() -> None:
-    """Bayesian linear regression on a CSV, workbook or Parquet file.
+    """Bayesian regression on a CSV, workbook or Parquet file.
 
     \b
     bayeslin fit runs.csv 'output ~ temperature + batch' --save runs.nc
@@ -59,7 +58,7 @@ def main() -> None:
     """
 
 
-@main.command(params=[*MODEL, *INFERENCE, *READING, PROB, FORMAT, ALL, *FILES])
+@main.command(params=[*MODEL, *INFERENCE, *READING, *SUMMARY, *FILES])
 @click.argument("file")
 @click.argument("formula")
 def fit(file: str, formula: str, **options: Any) -> None:
@@ -70,6 +69,7 @@ def fit(file: str, formula: str, **options: Any) -> None:
 
     \b
     bayeslin fit wine.csv 'quality ~ alcohol + `volatile acidity`'
+    bayeslin fit trial.csv 'cured ~ dose + (1 | clinic)' --likelihood binomial
     """
     if "~" in file and "~" not in formula and not Path(file).exists():
         raise click.UsageError("The file comes first: bayeslin fit FILE FORMULA.")
@@ -81,6 +81,8 @@ def fit(file: str, formula: str, **options: Any) -> None:
     check_outputs({f"--{name}": options[name] for name in ("save", "plot", "report")}, rows.paths)
     header = rows.header()
     model = _model_options(options, header)
+    if options["exponentiate"]:
+        _check_ratios(likelihood_of(formula, model.get("likelihood"), model.get("link"), None))
     both = with_noise(formula, model.get("noise"))
     rows = rows.only(_columns(both, rows, model)).naming([both])
     for name in find_columns(header, filter(None, (x, by))):
@@ -92,8 +94,10 @@ def fit(file: str, formula: str, **options: Any) -> None:
     result = bl.fit(formula, data, **model, **given(options, INFERENCE))
     _finish(result, options)
     if options["plot"]:
-        figure = new_figure()
-        bl.plot.predictive(result, data, x, by, ax=figure.axes[0], prob=options["prob"])
+        from bayeslin.cli._pictures import of_predictions
+
+        draw, *_ = of_predictions(result, data, x, by, options["prob"]).values()
+        draw(ax=(figure := new_figure()).axes[0])
         write_plot(options["plot"], figure)
     if options["report"]:
         from bayeslin.cli._report import render
@@ -110,43 +114,20 @@ def fit(file: str, formula: str, **options: Any) -> None:
         write_file(options["report"], "report", page.encode())
 
 
-@main.command(params=[WEIGHTS, KNOWN_SIGMA, *READING, GROUPS, RESPONSE, KEEP, PROB, FORMAT])
-@click.argument("saved", metavar="FIT")
-@click.argument("file")
-def predict(saved: str, file: str, **options: Any) -> None:
-    """Predict each row of FILE from a saved FIT.
-
-    Prints the predictors; then mean, with its sd and interval; then obs_sd and the interval for
-    one new observation. A row with a missing predictor stays, with no prediction. For MAP, obs_*
-    are plug-in: they leave out the coefficients' uncertainty.
-    """
-    result = load_fit(saved)
-    rows = InputRows.open(file, given(options, READING))
-    passed = given(options, [WEIGHTS, KNOWN_SIGMA])
-    predictors = reader(fitted_of(result), options["groups"]).design.variables
-    shown = list(dict.fromkeys((*options["keep"], *predictors)))
-    known = [name for name in role_columns(result, passed) if name in rows.header()]
-    copied = {*options["keep"]} - {*predictors, *known, *passed.values()}
-    rows.follow(result)
-    rows.reader.rules |= dict.fromkeys(copied, Rule("text"))
-    rows.reader.empty_rows = True
-    data = rows.only((*shown, *known, *passed.values())).whole()
-    ask = result.predict_response if options["response"] else result.predict
-    predictions = ask(data, prob=options["prob"], groups=options["groups"], **passed)
-    print_predictions(data[shown], predictions, options["format"])
-
-
-@main.command(params=[WEIGHTS, COUNTS, KNOWN_SIGMA, *READING, PROB, FORMAT, ALL, SAVE, KEEP_ROWS])
+@main.command(params=[WEIGHTS, COUNTS, KNOWN_SIGMA, *READING, *SUMMARY, SAVE, KEEP_ROWS])
 @click.argument("saved", metavar="FIT")
 @click.argument("file")
 def update(saved: str, file: str, **options: Any) -> None:
     """Add the rows of FILE to a saved FIT.
 
-    The old rows are not needed. FIT is left as it is: give --save a new name.
+    A Gaussian fit does not need its old rows; any other must have been saved with --keep-rows.
+    FIT is left as it is: give --save a new name.
     """
     _check_keep_rows(options)
     result = load_fit(saved)
     rows = InputRows.open(file, given(options, READING))
+    if options["exponentiate"]:
+        _check_ratios(fitted_of(result).problem.noise)
     check_outputs({"--save": options["save"]}, [Path(saved).expanduser(), *rows.paths])
     passed = given(options, [WEIGHTS, COUNTS, KNOWN_SIGMA])
     rows.follow(result)
@@ -234,6 +215,15 @@ def _check_keep_rows(options: dict[str, Any]) -> None:
         raise click.UsageError("--keep-rows needs --save.")
 
 
+def _check_ratios(likelihood: Any) -> None:
+    """Refuse before the work, whose result would be lost."""
+    if likelihood.link.ratio is None:
+        raise click.UsageError(
+            f"Under the {likelihood.link.name} link, exp of a coefficient is no ratio. Leave out "
+            "--exponentiate."
+        )
+
+
 def _model_options(options: dict[str, Any], header: tuple[str, ...]) -> dict[str, Any]:
     model = given(options, MODEL)
     find_columns(header, given(options, [WEIGHTS, COUNTS]).values())
@@ -266,13 +256,20 @@ def _complete(data: pd.DataFrame) -> pd.DataFrame:
 
 
 def _finish(result: Any, options: dict[str, Any]) -> None:
+    fitted = fitted_of(result)
     if options["format"] == "table" and not options["all"]:
-        table, hidden = leading(fitted_of(result), options["prob"])
+        table, hidden = leading(fitted, options["prob"])
     else:
         table, hidden = result.summary(prob=options["prob"]), 0
     percent = 100 * options["prob"]
     title = f"{result.formula}  ({result.n} rows, {result.method}, {percent:g}% intervals)"
     facts = {"n": result.n, "method": result.method}
+    if not fitted.is_linear:
+        facts["likelihood"] = describe_likelihood(fitted)
+        title += f"\n{facts['likelihood']}"
+    if options["exponentiate"]:
+        table = exponentiated(fitted, table)
+        title += f"; the coefficients are {fitted.problem.noise.link.ratio}s"
     print_named_rows(table, options["format"], "parameter", "summary", title, **facts)
     if options["format"] == "table" and len(edf := result.edf):
         click.echo()

@@ -14,6 +14,7 @@ from bayeslin._warnings import BayeslinWarning
 _KEYWORDS = (
     "intercept_prior|scale_prior|prior|sigma|likelihood|weights|counts|missing|method|draws|chains"
     "|noise_prior|noise|warmup|target_accept|seed|prob|correlation_prior|groups"
+    "|likelihood_prior|link|kind|against|scale"
 )
 _VALUE = r"""(?:"~[^"]*"|'~[^']*'|"\w*"|'\w*'|[\w.]*\((?:[^()]|\([^()]*\))*\)|[\w.]*\w)?"""
 _SETTING = rf"\b({_KEYWORDS})=({_VALUE})"
@@ -24,9 +25,18 @@ _PYTHON_FORM = re.compile(
 )
 # Advice that only a Python user could follow.
 _PHRASES = {
-    r"`(correlation|intercept|noise|scale|target)_(prior|accept)`": r"--\1-\2",
+    r"`likelihood` is bl\.StudentT\(df\) or": "It is student_t or",
+    r"`likelihood_prior\['(\w+)'\]`": r"--likelihood-prior \1",
+    r"`summary\(exponentiate=True\)`": "`bayeslin fit --exponentiate`",
+    r"^`(probabilities|survival)`": r"`bayeslin \1`",
+    r" For P\(y > t\), use the draws[^.]*\.": "",
+    r", or use `\.cat\.remove_unused_categories\(\)`": "",
+    r", or `intercept=False`| or `intercept=False`": "",
+    r"If they are numbers, convert them with pandas\.to_numeric": "If they are numbers, correct them",
+    r"with bl\.compare": "with `bayeslin compare`",
+    r"`(correlation|intercept|likelihood|noise|scale|target)_(prior|accept)`": r"--\1-\2",
     r"`(header|skip|first)_(lines?|year)`": r"--\1-\2",
-    r"`(at|by|draws|groups|warmup|sheet|totals)`": r"--\1",
+    r"`(against|at|by|draws|groups|kind|link|times|warmup|sheet|totals)`": r"--\1",
     r"as in at=\[0, 5, 10\]": "as in --at 0,5,10",
     r"Use `group_effects`, or keep": "Keep",
     r", or use `contrast`[^.]*": "",
@@ -52,6 +62,7 @@ _PHRASES = {
     r" Pass one of your own as functions=\{.*?\}\.": "",
     r"Pass it again: load\(.*": "Use this fit from Python.",
     r"(; to judge the fit on other rows, use|, or) `score`[^.]*": "",
+    r"Call bl\.fit again": "Run `bayeslin fit` again",
     r"`Fit\.save`": "--save",
     r"\bbl\.(?=[A-Z])": "",
 }

@@ -6,7 +6,13 @@ from typing import Any
 
 import click
 
-from bayeslin.cli._prior_text import parse_likelihood, parse_prior, parse_priors
+from bayeslin._likelihoods import LIKELIHOODS
+from bayeslin.cli._prior_text import (
+    parse_likelihood,
+    parse_likelihood_priors,
+    parse_prior,
+    parse_priors,
+)
 
 _PROBABILITY = click.FloatRange(0, 1, min_open=True, max_open=True)
 _OUTPUT = click.Path(dir_okay=False, path_type=Path)
@@ -39,6 +45,17 @@ def _line_numbers(texts: tuple[str, ...]) -> tuple[int, ...]:
     return tuple(lines)
 
 
+def _groups(names: tuple[str, ...]) -> str | tuple[str, ...] | None:
+    return names[0] if names in (("population",), ("typical",)) else names or None
+
+
+def _times(texts: tuple[str, ...]) -> list[float]:
+    try:
+        return [float(part) for text in texts for part in text.split(",")]
+    except ValueError:
+        raise ValueError("Write numbers, as in 100,200,365.") from None
+
+
 def _separator(text: str) -> str:
     return {"tab": "\t", "\\t": "\t", "space": " "}.get(text, text)
 
@@ -64,11 +81,31 @@ ALL = _flag("--all", None, "Also print the coefficients of smooths and groups.",
 GROUPS = _flag(
     "--groups",
     "NAME",
-    "population, for no group's effects; or a grouping whose effects to keep. Repeatable.",
+    "population, to average over new groups; typical, for random effects of 0; or a grouping "
+    "whose effects to keep. Repeatable.",
     multiple=True,
-    callback=_parsed(lambda names: "population" if names == ("population",) else names or None),
+    callback=_parsed(_groups),
 )
-RESPONSE = _flag("--response", None, "On y's own scale, after log(y) and the like.", is_flag=True)
+EXPONENTIATE = _flag(
+    "--exponentiate", None, "Print the coefficients as odds, rate or time ratios.", is_flag=True
+)
+SCALE = _flag(
+    "--scale",
+    None,
+    "link gives the linear predictor, such as the log odds.",
+    type=click.Choice(["response", "link"]),
+)
+TIMES = _flag(
+    "--times",
+    "NUMBERS",
+    "As in 100,200,365.",
+    required=True,
+    multiple=True,
+    callback=_parsed(_times),
+)
+RESPONSE = _flag(
+    "--response", None, "Medians of y itself: after log(y), or of a survival time.", is_flag=True
+)
 LEAVE_OUT = _flag("--by", "COLUMN", "Leave out all the rows of a level at a time.")
 
 MODEL = [
@@ -111,8 +148,17 @@ MODEL = [
     _flag(
         "--likelihood",
         "NAME",
-        "normal (the default); for outliers, student_t or 'student_t(4)'.",
+        f"{', '.join(LIKELIHOODS)}; for outliers, student_t or 'student_t(4)'.",
         callback=_parsed(parse_likelihood),
+    ),
+    _flag("--link", "NAME", "In place of the logit: probit or, for the binomial, cloglog."),
+    _flag(
+        "--likelihood-prior",
+        "NAME=PRIOR|NUMBER",
+        "For the likelihood's own parameters: 'shape=lognormal(0,2)', 'zero_prob=beta(1,4)', or "
+        "shape=1 if it is known. Repeatable.",
+        multiple=True,
+        callback=_parsed(parse_likelihood_priors),
     ),
     WEIGHTS,
     COUNTS,
@@ -146,16 +192,22 @@ AVERAGING = [
     _flag("--equal", None, "Weigh the other categories' levels equally.", is_flag=True),
     GROUPS,
 ]
-THRESHOLD = _flag(
-    "--threshold", "NUMBER", "The difference that prob_greater refers to (0).", type=float
-)
+COMPARING = [
+    _flag(
+        "--kind",
+        None,
+        "Subtract the means (the default), or divide them or their odds.",
+        type=click.Choice(["difference", "ratio", "odds_ratio"]),
+    ),
+    _flag("--against", "VALUE", "A control, with which alone the other values are compared."),
+    _flag("--threshold", "NUMBER", "What prob_greater refers to (0; 1 for a ratio).", type=float),
+]
 
+SUMMARY = [PROB, FORMAT, ALL, EXPONENTIATE]
 FILES = [
     SAVE,
     KEEP_ROWS,
-    _flag(
-        "--plot", "FILE.png", "Plot the rows and the predictive bands; or .svg, .pdf.", type=_OUTPUT
-    ),
+    _flag("--plot", "FILE.png", "Plot the data and the predictions; or .svg, .pdf.", type=_OUTPUT),
     _flag("--plot-x", "COLUMN", "The predictor along the plot's x axis."),
     _flag("--plot-by", "COLUMN", "A category by which to split the plot."),
     _flag("--report", "FILE.html", "Write one page: model, priors, plots, checks.", type=_OUTPUT),

@@ -4,7 +4,7 @@ import json
 import math
 import re
 import unicodedata
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import click
@@ -35,12 +35,14 @@ def print_named_rows(
         _print_csv(table.rename_axis(label).reset_index())
     else:
         if title:
-            click.echo(printable(title) + "\n")
+            click.echo("\n".join(map(printable, title.split("\n"))) + "\n")
         _print_table(rounded(table).rename_axis(label).reset_index(), left=1)
 
 
-def print_predictions(inputs: pd.DataFrame, predictions: pd.DataFrame, form: str) -> None:
-    """Print each row's inputs and then its predictions."""
+def print_predictions(
+    inputs: pd.DataFrame, predictions: pd.DataFrame, form: str, exact: Iterable[str] = ()
+) -> None:
+    """Print each row's inputs and then its predictions, whose ``exact`` columns are not rounded."""
     taken = {*inputs.columns, *predictions.columns}
     for name in inputs.columns.intersection(predictions.columns):
         free = f"input_{name}"
@@ -49,7 +51,7 @@ def print_predictions(inputs: pd.DataFrame, predictions: pd.DataFrame, form: str
         inputs = inputs.rename(columns={name: free})
     if form == "table":
         inputs = inputs.astype(object).where(inputs.notna(), "").map(_text)
-        predictions = rounded(predictions)
+        predictions = rounded(predictions).assign(**{k: predictions[k].map(_text) for k in exact})
     table = pd.concat([part.reset_index(drop=True) for part in (inputs, predictions)], axis=1)
     if form == "json":
         click.echo("[", nl=False)

@@ -8,6 +8,8 @@ from typing import Any
 
 from bayeslin import _priors
 from bayeslin._io.options import find_columns, guess, quote
+from bayeslin._likelihoods import LIKELIHOODS
+from bayeslin._likelihoods.resolve import resolve_likelihood
 
 FAMILIES: dict[str, type[_priors.Prior]] = {
     "flat": _priors.Flat,
@@ -25,6 +27,8 @@ FAMILIES: dict[str, type[_priors.Prior]] = {
     "half_student_t": _priors.HalfStudentT,
     "exponential": _priors.Exponential,
     "inverse_gamma_on_variance": _priors.InverseGammaOnVariance,
+    "lognormal": _priors.LogNormal,
+    "beta": _priors.Beta,
 }
 # Case, hyphens and underscores do not matter, so the Python names work too.
 _SPELLINGS = {name.replace("_", ""): name for name in FAMILIES}
@@ -61,13 +65,29 @@ def parse_priors(texts: Sequence[str]) -> _priors.Prior | dict[str, _priors.Prio
     return named or None
 
 
-def parse_likelihood(text: str) -> _priors.Prior | None:
-    """Return None for Gaussian noise, or the Student-t."""
-    if text.strip().lower() in ("normal", "gaussian"):
-        return None
-    if _family_name(text.partition("(")[0]) != "student_t":
-        raise ValueError(f"{quote(text)} is not one of normal, student_t and student_t(DF).")
-    return parse_prior(text)
+def parse_likelihood(text: str) -> str | _priors.Prior:
+    """Return a likelihood's name, or the Student-t."""
+    if _family_name(text.partition("(")[0]) == "student_t":
+        return parse_prior(text)
+    names = {name.replace("_", ""): name for name in LIKELIHOODS} | {"normal": "gaussian"}
+    name = names.get(_bare(text), text)
+    resolve_likelihood(name)  # refuses an unknown name before any file is read
+    return name
+
+
+def parse_likelihood_priors(texts: Sequence[str]) -> dict[str, float | _priors.Prior] | None:
+    """Return a dict from several ``NAME=PRIOR``, or ``NAME=NUMBER`` for a known value."""
+    named: dict[str, float | _priors.Prior] = {}
+    for name, text in map(_split, texts):
+        if name is None:
+            raise ValueError(f"{quote(text)} names no parameter. Write, say, 'shape={text}'.")
+        if name in named:
+            raise ValueError(f"{name!r} is given two priors. Keep one of them.")
+        try:
+            named[name] = float(text)
+        except ValueError:
+            named[name] = parse_prior(text)
+    return named or None
 
 
 def parse_sigma(text: str, columns: Sequence[str]) -> float | str | _priors.Prior:
@@ -108,7 +128,11 @@ def _split(text: str) -> tuple[str | None, str]:
 
 
 def _family_name(word: str) -> str | None:
-    return _SPELLINGS.get(re.sub("[-_]", "", word.strip().lower()))
+    return _SPELLINGS.get(_bare(word))
+
+
+def _bare(word: str) -> str:
+    return re.sub("[-_]", "", word.strip().lower())
 
 
 def _value(node: ast.expr, text: str) -> Any:

@@ -17,10 +17,14 @@ from matplotlib.figure import Figure
 
 from bayeslin import plot
 from bayeslin._answers.reference_grid import labels_of
-from bayeslin._diagnostics.parameter_tables import leading, summary
+from bayeslin._diagnostics.parameter_tables import exponentiated, leading, summary
+from bayeslin._engines.fitted import Fitted
 from bayeslin._fit import fitted_of
+from bayeslin._fit.display import describe_likelihood
 from bayeslin.cli._messages import translate
 from bayeslin.cli._output import rounded
+from bayeslin.cli._pictures import of_frequencies, of_predictions
+from bayeslin.plot._response import response_of
 
 _MOST_FOLDED, _MOST_SECTIONS, _MOST_LEVELS = 500, 4, 10  # keep the page readable
 _METHODS = {
@@ -52,11 +56,11 @@ def render(
 
     ``messages`` are shown as warnings.
     """
+    drawn = of_predictions(fit, data, x, by, prob)
     pictures = [
-        _picture(
-            "Data and predictions", partial(plot.predictive, fit, data, x, by, prob=prob), 4.5
-        ),
+        *(_picture(title, draw, 4.5) for title, draw in drawn.items()),
         _picture("Coefficients", partial(plot.coefficients, fit, prob=prob)),
+        *(_picture(title, draw, 4.2) for title, draw in of_frequencies(fit, data, prob).items()),
         _picture("Residuals", partial(plot.residuals, fit, data, prob=prob), 3.8),
         _picture(
             "Q–Q plot of leave-one-out residuals", partial(plot.qq, fit, data, prob=prob), 4.2
@@ -84,6 +88,10 @@ def render(
         method=_METHODS[fit.method],
         percent=f"{100 * prob:g}%",
         noise=fitted.problem.noise.title + (f", {design.noise.text}" if design.noise else ""),
+        likelihood="" if fitted.is_linear else describe_likelihood(fitted),
+        link=fitted.problem.noise.link,
+        ratios=rounded(_ratios(fitted, estimates)),
+        mean=response_of(fit).mean,
         roles=fitted.dataset.roles,
         estimates=rounded(estimates),
         effects=rounded(folded[estimates.columns]),
@@ -98,6 +106,14 @@ def render(
         messages=messages,
         reword=translate,
     )
+
+
+def _ratios(fitted: Fitted, estimates: pd.DataFrame) -> pd.DataFrame:
+    """Return exp of the fixed effects, but for the intercept, where that is a ratio."""
+    if fitted.problem.noise.link.ratio is None:
+        return pd.DataFrame()
+    others = ["Intercept", *fitted.hyper_names.values()]
+    return exponentiated(fitted, estimates).iloc[:, :4].drop(others, errors="ignore")
 
 
 def _r2_and_icc(fit: Any, data: pd.DataFrame, prob: float) -> pd.DataFrame:

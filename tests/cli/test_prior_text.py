@@ -67,10 +67,11 @@ def test_terms_and_priors_may_both_have_keywords():
 
 
 def test_likelihoods():
-    assert parse_likelihood("normal") is None
+    assert parse_likelihood("normal") == "gaussian"
+    assert parse_likelihood("Negative-Binomial") == "negative_binomial"
     assert parse_likelihood("student-t(4)") == bl.StudentT(4)
-    with pytest.raises(ValueError, match="student_t"):
-        parse_likelihood("poisson")
+    with pytest.raises(ValueError, match="Write 'binomial'"):
+        parse_likelihood("logistic")
 
 
 def test_sigma_is_a_number_a_column_or_a_prior_and_never_a_guess():
