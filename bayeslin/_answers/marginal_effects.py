@@ -96,13 +96,14 @@ def _scales(fitted: Fitted, kind: Any) -> tuple[Link, Link]:
     likelihood = fitted.problem.noise
     if kind == "ratio" and (likelihood.support[0] < 0 or likelihood.absorbs_intercept):
         raise ValueError(
-            f'kind="ratio" needs a mean with a true zero, which a {likelihood.title} one lacks. '
+            f'kind="ratio" needs a mean with a true zero, which {likelihood.title} models lack. '
             'Use kind="difference"; after log(y), its exp is a ratio of geometric means.'
         )
     if kind == "odds_ratio" and likelihood.support != (0, 1):
         raise ValueError(
-            f'kind="odds_ratio" needs a mean that is a probability, and a {likelihood.title} one '
-            "is not. Use another `kind`; an ordinal fit's are in `summary(exponentiate=True)`."
+            f'kind="odds_ratio" needs a mean that is a probability, and this fit is '
+            f"{likelihood.title}. Use another `kind`; an ordinal fit's odds ratios are in "
+            "`summary(exponentiate=True)`."
         )
     return _KINDS[kind]
 

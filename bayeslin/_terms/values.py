@@ -149,8 +149,8 @@ def _check_real(name: str, column: pd.Series) -> None:
         at = int(pd.to_numeric(odd.astype(str), errors="coerce").isna().argmax())
         raise TypeError(
             f"`{name}` must hold numbers, but row {odd.index[at]} has {odd.iloc[at]!r:.60}. "
-            f"{conversion(name, str(odd.iloc[at]))} A category can stand only on a formula's right "
-            "side, outside arithmetic."
+            f"{conversion(name, str(odd.iloc[at]))} Where a number is needed, a category can "
+            f"stand in a comparison, as in I({name} == {odd.iloc[at]!r:.60})."
         )
 
 

@@ -264,12 +264,12 @@ def _finish(result: Any, options: dict[str, Any]) -> None:
     percent = 100 * options["prob"]
     title = f"{result.formula}  ({result.n} rows, {result.method}, {percent:g}% intervals)"
     facts = {"n": result.n, "method": result.method}
-    if not fitted.is_linear:
+    if fitted.dataset.design.outcome:
         facts["likelihood"] = describe_likelihood(fitted)
         title += f"\n{facts['likelihood']}"
     if options["exponentiate"]:
         table = exponentiated(fitted, table)
-        title += f"; the coefficients are {fitted.problem.noise.link.ratio}s"
+        title += f"\nThe coefficients are exponentiated, to {fitted.problem.noise.link.ratio}s."
     print_named_rows(table, options["format"], "parameter", "summary", title, **facts)
     if options["format"] == "table" and len(edf := result.edf):
         click.echo()

@@ -7,6 +7,7 @@ from typing import Any
 import click
 
 from bayeslin._likelihoods import LIKELIHOODS
+from bayeslin.cli._messages import translate
 from bayeslin.cli._prior_text import (
     parse_likelihood,
     parse_likelihood_priors,
@@ -28,7 +29,7 @@ def _parsed(parse: Callable[[Any], Any]) -> Callable[..., Any]:
         try:
             return None if value is None else parse(value)
         except (ValueError, TypeError) as error:
-            raise click.BadParameter(str(error)) from None
+            raise click.BadParameter(translate(str(error))) from None
 
     return callback
 

@@ -51,7 +51,9 @@ def predict(saved: str, file: str, **options: Any) -> None:
     data, shown = _read(result, file, options, passed.values(), optional)
     ask = result.predict_response if options["response"] else result.predict
     table = ask(data, options["prob"], **given(options, [GROUPS, SCALE]), **passed)
-    print_predictions(shown, table, options["format"])
+    discrete = fitted_of(result).problem.noise.discrete
+    whole = table.columns.intersection(["obs_lower", "obs_upper"]) if discrete else ()
+    print_predictions(shown, table, options["format"], exact=whole)
 
 
 @_command()
@@ -90,6 +92,12 @@ def _read(
     """Return the columns to predict from, and those to print beside the predictions."""
     rows = InputRows.open(file, given(options, READING))
     predictors = reader(fitted_of(result), options["groups"]).design.variables
+    of_labels = set(predictors) - set(reader(fitted_of(result), "population").design.variables)
+    if absent := sorted(of_labels - set(rows.header())):
+        raise ValueError(
+            f"{file} has no column {absent[0]!r} of labels. Add it, or predict for new groups with "
+            "--groups population."
+        )
     shown = list(dict.fromkeys((*options["keep"], *predictors)))
     others = [*(name for name in optional if name in rows.header()), *required]
     rows.follow(result)

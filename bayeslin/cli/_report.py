@@ -88,7 +88,7 @@ def render(
         method=_METHODS[fit.method],
         percent=f"{100 * prob:g}%",
         noise=fitted.problem.noise.title + (f", {design.noise.text}" if design.noise else ""),
-        likelihood="" if fitted.is_linear else describe_likelihood(fitted),
+        likelihood=design.outcome and describe_likelihood(fitted),
         link=fitted.problem.noise.link,
         ratios=rounded(_ratios(fitted, estimates)),
         mean=response_of(fit).mean,
