@@ -47,7 +47,7 @@ def labelled(*labels, **options):
         ("I(yes / 2) ~ x", "beta", None, "exactly 0 or 1.*row 100"),
         ("t ~ x", "gamma", at_row("t", 0.0), "`t` is 0 or less.*row 107"),
         ("y ~ x", "poisson", labelled("a", "b"), "`y` holds labels"),
-        ("y ~ x", "ordinal", labelled("low", "mid", "high"), "no stated order.*ordered=True"),
+        ("y ~ x", "ordinal", labelled("low", "mid", "high"), "no stated order.*levels="),
         (
             "y ~ x",
             "ordinal",
