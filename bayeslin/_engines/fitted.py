@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from scipy.sparse import csr_array
 
-from bayeslin._engines import Settings, check_method, infer, refined
+from bayeslin._engines import Settings, check_method, infer, irls, refined
 from bayeslin._engines.disclosure import rounded
 from bayeslin._engines.unused_options import refuse_unused_priors, refuse_unused_tuning
 from bayeslin._likelihoods.resolve import resolve_likelihood
@@ -29,6 +29,7 @@ from bayeslin._sufficient import Dataset, Rows
 from bayeslin._sufficient.iterative_refinement import Solution
 from bayeslin._sufficient.lagged import lagged_of
 from bayeslin._threads import on_all_cores
+from bayeslin._warnings import silenced
 
 PRIOR_OPTIONS = (
     "prior",
@@ -310,7 +311,7 @@ def pose(
         )
     problem = build_problem(dataset.design, dataset.factor, priors, observations)
     if not likelihood.additive and not options.prior_only:
-        rows = dataset.require_rows("fitting again")
+        rows = dataset.source.sample if dataset.source else dataset.require_rows("fitting again")
         likelihood.check(dataset.design.response, rows)
         problem = replace(problem, rows=rows)
     names = dataset.design.coefficient_names
@@ -334,10 +335,31 @@ def run(
         check_size(size * problem.count, "Draws of the prior", "Lower `draws`.")
         drawn = PriorSample.drawn(problem, np.random.default_rng(options.settings.seed), size)
         return Fitted(dataset, options, priors, problem, "prior", drawn)
+    if dataset.source is not None:
+        return _in_passes(dataset, options, priors, replace(problem, rows=None))
     method, problem, posterior = infer(problem, names, options.method, options.settings)
     if observations is not None:
         problem = replace(problem, observations=None)
     return _without_rows(Fitted(dataset, options, priors, problem, method, posterior))
+
+
+def _in_passes(dataset: Dataset, options: Options, priors: Priors, problem: Problem) -> Fitted:
+    """Fit a large source in passes or, where that would be inexact, in memory if it fits."""
+    design, factor, source = dataset.design, dataset.factor, dataset.source
+    assert source is not None
+    dataset = replace(dataset, source=None)
+    with silenced():
+        defaults = resolve_priors(design, factor, likelihood=priors.likelihood.option)
+    start = build_problem(design, factor, defaults)
+    try:
+        method, problem, found = irls.infer(
+            problem, start, source, options.method, options.settings
+        )
+    except irls.NeedsRows as error:
+        reason = str(error)
+    else:
+        return Fitted(dataset, options, priors, problem, method, found)
+    return run(replace(dataset, held=source.load(reason)), options, priors=priors)
 
 
 def _without_rows(fitted: Fitted) -> Fitted:

@@ -138,9 +138,9 @@ def fit(
         prior_only=prior_only,
     )
     refuse_method_of_prior(options, {"method": method})
-    dataset, options, observations = specify(
-        (formula, X), (data, y), options, noise, weights, counts, intercept, missing, functions
-    )
+    reading = noise, weights, counts, intercept, missing, functions
+    in_passes = method in ("auto", "collapsed", "map") and not prior_only
+    dataset, options, observations = specify((formula, X), (data, y), options, *reading, in_passes)
     fitted = run(dataset, options, observations)
     refuse_unused_tuning(fitted.method, vars(options.settings))
     if not prior_only:
@@ -158,6 +158,7 @@ def specify(
     intercept: bool,
     missing: str,
     functions: Mapping[str, Callable[..., Any]] | None,
+    in_passes: bool = False,
 ) -> tuple[Dataset, Options, Observations | None]:
     """Read the rows that `fit` was given, and check the options against them."""
     prior, sigma, prior_only = options.prior, options.sigma, options.prior_only
@@ -191,7 +192,8 @@ def specify(
     elif absent:
         dataset = without_response(kind, first, second, counts=counts, **reading)
     else:
-        dataset = hold(first, second, kind.categories, counts=counts, **reading)
+        reading |= {"progress": options.settings.progress, "in_passes": in_passes}
+        dataset = hold(first, second, kind, counts=counts, **reading)
     if chosen is None:
         refuse_binary(dataset)
     if isinstance(name := getattr(second, "name", None), str) and not isinstance(first, str):

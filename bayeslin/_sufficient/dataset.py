@@ -29,6 +29,7 @@ from bayeslin._sufficient.iterative_refinement import (
     refine,
 )
 from bayeslin._sufficient.new_rows import new_rows
+from bayeslin._sufficient.passes import LargeSource, scan_tables
 from bayeslin._sufficient.qr_accumulator import row_counter
 from bayeslin._sufficient.tables import (
     Tables,
@@ -55,6 +56,7 @@ class Dataset:
     solution: Solution | None = None  # of these rows only, so `update` drops it
     rules: Rules = field(default_factory=dict)  # for the columns that came from files
     held: Rows | None = None  # for a likelihood with no sufficient statistics
+    source: LargeSource | None = None  # in their place if they are too many, until they are fitted
 
     def update(
         self,
@@ -150,8 +152,9 @@ class Dataset:
     def require_rows(self, what: str) -> Rows:
         if self.held is None:
             raise ValueError(
-                f"Under this likelihood {what} needs the rows themselves, and this fit has none. "
-                "Call bl.fit with all the rows. A file keeps them if saved with `keep_rows=True`."
+                f"Under this likelihood {what} needs the rows themselves, and this fit has none: "
+                "it read them in passes, or was saved without `keep_rows=True`. Call bl.fit with "
+                "all the rows."
             )
         if self.design.outcome and not self.design.outcome.describes(self.held):
             raise ValueError(
@@ -235,26 +238,36 @@ def compress(
 def hold(
     first: Any,
     second: Any,
-    coding: held.Coding,
+    likelihood: Any,
     *,
     counts: Any = None,
     intercept: bool = True,
     missing: str = "drop",
     functions: Mapping[str, Callable[..., Any]] | None = None,
+    progress: bool | None = None,
+    in_passes: bool = False,
 ) -> Dataset:
-    """Read rows as `compress` does, and keep them. ``coding`` takes labels to numbers."""
-    roles, rules = Roles(missing=missing).including(counts=counts), None
+    """Read rows as `compress` does, and keep them or, if ``in_passes`` allows, a large source."""
+    roles, coding = Roles(missing=missing).including(counts=counts), likelihood.categories
     given = roles.require(counts=counts)
     _check_call(first, second, intercept, functions)
-    if isinstance(first, str):
-        tables = Tables(second, given)
-        design, factor, dropped, rows = held.hold_tables(first, tables, missing, functions, coding)
-        rules = _rules_for(design, given, tables.source.found)
-    else:
-        design, factor, dropped, rows = held.hold_arrays(
-            first, second, given, missing, intercept, coding
-        )
-    return replace(_finish(design, factor, dropped, roles, rules), held=rows)
+    if not isinstance(first, str):
+        *found, rows = held.hold_arrays(first, second, given, missing, intercept, coding)
+        return replace(_finish(*found, roles), held=rows)
+    tables, source = Tables(second, given), None
+    in_passes &= tables.source.repeatable
+    limit = held.SMALL_CELLS if in_passes and tables.source.rows is None else held.MAX_CELLS
+    try:
+        *found, rows = held.hold_tables(first, tables, missing, functions, coding, limit)
+    except held.TooLarge:
+        if not in_passes:
+            raise
+        rows = None
+    if rows is None:  # outside the handler, whose traceback holds the rows read so far
+        source, *sums = scan_tables(first, second, tables, missing, functions, likelihood, progress)
+        found = [source.design, *sums]
+    rules = _rules_for(found[0], given, tables.source.found)
+    return replace(_finish(*found, roles, rules), held=rows, source=source)
 
 
 def _rules_for(design: Design, given: Given, rules: Rules) -> Rules:

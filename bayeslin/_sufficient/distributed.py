@@ -26,7 +26,7 @@ def compress_partitions(
     """Learn the design from all the partitions of a DataFrame, then compress them."""
     columns = tuple(as_frame(data._meta).columns)
     used = used_columns(formula, columns, functions, named_columns(given))
-    frame = _Frame(data, used, given, missing, progress)
+    frame = DaskTables(data, used, given, missing, progress)
 
     def gather(summarise: Callable[[Any], Any]) -> Any:
         found, dropped = frame.reduce("Scanning", partial(_summarised, summarise))
@@ -41,7 +41,7 @@ def compress_partitions(
 def update_partitions(
     design: Design, factor: Factor, data: Any, given: Given, missing: str, progress: bool | None
 ) -> tuple[Design, Factor, MissingCounts]:
-    frame = _Frame(data, design.columns, given, missing, progress)
+    frame = DaskTables(data, design.columns, given, missing, progress)
     changes, dropped = frame.reduce("Scanning", partial(_DesignChanges.of, design))
     if changes is None:
         return design, factor, dropped
@@ -76,7 +76,7 @@ def compress_blocks(
     return design, partitions.reduce("Compressing", partial(_part, design, missing), Part.merge)
 
 
-class _Frame:
+class DaskTables:
     """A Dask DataFrame, as batches of usable rows."""
 
     def __init__(

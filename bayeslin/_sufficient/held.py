@@ -3,7 +3,7 @@
 Their factor is of the predictors alone, with zeros for the response.
 """
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import reduce
 from typing import Any
@@ -33,36 +33,51 @@ from bayeslin._terms.values import as_labels, as_numbers, kind_of
 Coding = Callable[[str, Categories], dict[str, float]]  # a likelihood's `categories`
 Held = tuple[Design, Factor, MissingCounts, Rows]
 
-MAX_CELLS = 4e8  # rows times columns; fitting takes about three times their 3.2 GB
 _MAX_COPIED = 1e7  # numbers
+# In numbers held: a row takes its columns, and about ten more in the vectors that go with them.
+MAX_CELLS, ROW_CELLS = 4e8, 10  # fitting takes about three times their 3.2 GB
+SMALL_CELLS = 1.5e7  # a larger source is read in passes if it can be, which stays under 1 GB
 
 
-def hold_tables(formula: str, tables: Tables, missing: str, functions: Any, coding: Coding) -> Held:
+class TooLarge(ValueError):
+    """The rows are more than may be held."""
+
+
+def hold_tables(
+    formula: str, tables: Tables, missing: str, functions: Any, coding: Coding, limit: float
+) -> Held:
     columns, exclude = tables.source.columns, (*named_columns(tables.given), *tables.source.index)
     used = used_columns(formula, columns, functions, exclude)
-    parsed = parse_formula(formula, columns, functions or {}, exclude)
     if tables.source.rows is None:
+        parsed = parse_formula(formula, columns, functions or {}, exclude)
         tables.source.categories = category_columns(parsed)
-    batches, dropped = _read(tables.batches(used, missing))
+    batches, dropped = _read(tables, used, missing, limit)
 
     def gather(summarise: Callable[[pd.DataFrame], Any]) -> Any:
         return reduce(lambda a, b: a.merge(b), (summarise(each.for_learning()) for each in batches))
 
     design = learn(formula, columns, tables.given, functions, gather, tables.source.index)
     assert isinstance(design, FormulaDesign)
-    _check_size(sum(len(each.frame) for each in batches) * design.width)
+    n = sum(len(each.frame) for each in batches)
+    check_size(n * (design.width + ROW_CELLS), limit, _reason(tables))
     frames = [each.frame[list(used)] if len(batches) > 1 else each.frame for each in batches]
-    frame = pd.concat(frames) if len(frames) > 1 else frames[0]
-    boolean = isinstance(node := parsed.response, Column) and _is_boolean(frame[node.text])
-    found = Categories(design.raw_response(frame)[0], frame.index, boolean)
-    design = replace(design, outcome=_outcome(coding(design.response, found)))
-    return _held(
-        design, joined([rows for each in batches for rows in each.encoded(design)]), dropped
-    )
+    found = categories_of(design, pd.concat(frames) if len(frames) > 1 else frames[0])
+    coded = with_outcome(design, coding, found)
+    return _held(coded, joined([rows for each in batches for rows in each.encoded(coded)]), dropped)
+
+
+def categories_of(design: FormulaDesign, frame: pd.DataFrame) -> Categories:
+    boolean = isinstance(node := design.parsed.response, Column) and _is_boolean(frame[node.text])
+    return Categories(design.raw_response(frame)[0], frame.index, boolean)
+
+
+def with_outcome(design: Design, coding: Coding, found: Categories) -> Design:
+    scores = coding(design.response, found)
+    return replace(design, outcome=Outcome(tuple(scores), tuple(scores.values())))
 
 
 def more_tables(design: Design, old: Rows, tables: Tables, missing: str) -> Held:
-    batches, dropped = _read(tables.batches(design.columns, missing))
+    batches, dropped = _read(tables, design.columns, missing, MAX_CELLS)
     grown = reduce(lambda so_far, batch: so_far.extend(batch.frame), batches, design)
     grown.check_bases()
     new = [rows for each in batches for rows in each.encoded(grown)]
@@ -76,7 +91,7 @@ def hold_arrays(
     response = ArrayResponse(X, y, given)
     design = design_for(response.arrays.x, given, intercept)
     design = replace(design, response=name if isinstance(name, str) else "y")
-    design = replace(design, outcome=_outcome(coding(design.response, response.categories())))
+    design = with_outcome(design, coding, response.categories())
     rows = response.rows(design, missing, warn=True)
     # The caller may change their X before a refit. A large one is checked then, and not copied.
     x = rows.x.copy("K") if rows.x.size < _MAX_COPIED else rows.x
@@ -143,22 +158,28 @@ def _is_boolean(column: pd.Series) -> bool:
     return pd.api.types.infer_dtype(column) == "boolean"
 
 
-def _outcome(scores: dict[str, float]) -> Outcome:
-    return Outcome(tuple(scores), tuple(scores.values()))
-
-
-def _check_size(cells: float) -> None:
-    if cells > MAX_CELLS:
-        raise ValueError(
-            f"This likelihood needs the rows in memory, and the limit is {MAX_CELLS:.0e} numbers. "
-            "Fit a sample of the rows, or merge equal rows and pass `counts=`."
+def check_size(cells: float, limit: float, reason: str) -> None:
+    if cells > limit:
+        raise TooLarge(
+            f"This model needs all its rows in memory, since {reason}. They are at least "
+            f"{cells:.1e} numbers, and the limit is {limit:.0e}. Fit a sample of the rows, or "
+            "merge equal rows and pass `counts=`."
         )
 
 
-def _read(batches: Iterable[Batch]) -> tuple[list[Batch], MissingCounts]:
+def _reason(tables: Tables) -> str:
+    if tables.source.repeatable:
+        return "only the collapsed method and MAP can read them in passes, and only in bl.fit"
+    return "the data can be read only once (files, a list or a Dask DataFrame are read in passes)"
+
+
+def _read(
+    tables: Tables, used: Sequence[str], missing: str, limit: float
+) -> tuple[list[Batch], MissingCounts]:
     kept, dropped, cells = [], MissingCounts(), 0
-    for batch in batches:
-        _check_size(cells := cells + batch.frame.size)
+    for batch in tables.batches(used, missing):
+        cells += len(batch.frame) * (len(used) + ROW_CELLS)
+        check_size(cells, limit, _reason(tables))
         dropped += batch.gaps
         kept += [batch] * bool(len(batch.frame))
     if not kept:

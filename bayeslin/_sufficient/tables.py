@@ -153,7 +153,7 @@ def compress_tables(
         seen = len(head)
     else:
         del head, rest
-        passes = _Passes(lambda: tables.batches(used, missing), progress)
+        passes = Passes(lambda: tables.batches(used, missing), progress)
         design = learn_from(passes.frames)
         total, batches, seen = passes.rows, passes.batches(), None
     return _add(design, Factor.empty(design.width), batches, seen, total, progress)
@@ -191,7 +191,7 @@ def _head(batches: Iterator[Batch], source: Source) -> tuple[list[Batch], Iterat
     return head, None
 
 
-class _Passes:
+class Passes:
     """Repeated reads of a source, which must give as many rows each time."""
 
     def __init__(self, read: Callable[[], Iterator[Batch]], progress: bool | None) -> None:
@@ -209,6 +209,18 @@ class _Passes:
                 "If they can be read only once, pass `iter(data)`."
             )
         self.rows = rows
+
+    def reduce(self, label: str, work: Callable[[Batch, int], Any]) -> tuple[Any, MissingCounts]:
+        """Merge the results of ``work``; None if no row is usable."""
+        found, dropped = None, MissingCounts()
+        with progress_bar(self._progress, label, " rows", self.rows) as bar:
+            for number, batch in enumerate(self.batches()):
+                if len(batch.frame):
+                    own = work(batch, number)
+                    found = own if found is None else found.merge(own)
+                dropped += batch.gaps
+                bar.update(batch.gaps.rows)
+        return found, dropped
 
     def frames(self) -> Iterator[pd.DataFrame]:
         with progress_bar(self._progress, "Scanning", " rows", self.rows) as bar:

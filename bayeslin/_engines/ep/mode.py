@@ -114,10 +114,10 @@ def _marginal(
         )[0]
     values = hypers.folded(top.at[None])
     conditional = propagator.solver.solve(values, *propagator.approximate(values).sites).conditional
-    return top, values[0], conditional.means[0], _root(conditional)
+    return top, values[0], conditional.means[0], covariance_root(conditional)
 
 
-def _root(conditional: ConditionalGaussian) -> np.ndarray:
+def covariance_root(conditional: ConditionalGaussian) -> np.ndarray:
     """Return a square root of the covariance, which is random where an exact one would not do.
 
     With many levels it would be too large. With crossed groupings it would show each row's weight,

@@ -1,0 +1,180 @@
+"""Rows that are too many to hold, read in passes, for a likelihood with no sufficient statistics.
+
+A pass maps each chunk of rows to something with a `merge` method, so it can run on Dask.
+"""
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, replace
+from functools import partial, reduce
+from typing import Any, Protocol
+
+import numpy as np
+import pandas as pd
+
+from bayeslin._io.missing_values import MissingCounts
+from bayeslin._io.roles import named_columns
+from bayeslin._io.sources import is_dask_frame
+from bayeslin._sufficient import held
+from bayeslin._sufficient.factor import Factor
+from bayeslin._sufficient.qr_accumulator import QRAccumulator
+from bayeslin._sufficient.tables import Batch, Passes, Tables, learn
+from bayeslin._terms import Design, used_columns
+from bayeslin._terms.design import FormulaDesign
+from bayeslin._terms.response import Outcome
+from bayeslin._terms.rows import Rows, joined
+
+_SAMPLE_ROWS, _SAMPLE_CELLS = 50_000, 2_000_000  # enough to start within a few Newton steps
+_MAX_DISTINCT = 50  # responses in a batch; no likelihood takes so many categories
+
+
+class Reducible(Protocol):
+    def reduce(self, label: str, work: Callable[[Any, int], Any]) -> tuple[Any, MissingCounts]:
+        """Merge ``work`` of each batch that has usable rows and of its number."""
+
+
+@dataclass(frozen=True, eq=False)
+class LargeSource:
+    batches: Reducible
+    design: Design
+    size: int  # usable rows
+    sample: Rows
+
+    def reduce(self, label: str, work: Callable[[Rows], Any]) -> Any:
+        return self.batches.reduce(label, partial(_by_chunk, self.design, work))[0]
+
+    def load(self, reason: str) -> Rows:
+        """Return all the rows, for a model that for this ``reason`` cannot be fitted in passes."""
+        held.check_size(self.size * (self.design.width + held.ROW_CELLS), held.MAX_CELLS, reason)
+        return joined(self.reduce("Reading", _Listed.of).items)
+
+
+def scan_tables(
+    formula: str,
+    data: Any,
+    tables: Tables,
+    missing: str,
+    functions: Any,
+    likelihood: Any,
+    progress: bool | None,
+) -> tuple[LargeSource, Factor, MissingCounts]:
+    """Learn the design, then the response's categories if it has any, then the rest."""
+    source, given = tables.source, tables.given
+    used = used_columns(formula, source.columns, functions, (*named_columns(given), *source.index))
+    batches: Reducible = Passes(lambda: tables.batches(used, missing), progress)
+    if is_dask_frame(data):
+        from bayeslin._sufficient.distributed import DaskTables
+
+        batches = DaskTables(data, used, given, missing, progress)
+
+    def gather(summarise: Callable[[pd.DataFrame], Any]) -> Any:
+        return batches.reduce("Scanning", partial(_for_learning, summarise))[0]
+
+    design = learn(formula, source.columns, given, functions, gather, source.index)
+    assert isinstance(design, FormulaDesign)
+    firsts = [next(each.frame for each in tables.batches(used, missing) if len(each.frame))[:1]]
+    if likelihood.absorbs_intercept or held.categories_of(design, firsts[0]).text:
+        firsts = batches.reduce("Scanning", partial(_distinct, design))[0].items
+    found = held.categories_of(design, pd.concat(firsts))
+    return _summarised(batches, held.with_outcome(design, likelihood.categories, found))
+
+
+def _summarised(batches: Reducible, design: Design) -> tuple[LargeSource, Factor, MissingCounts]:
+    found, dropped = batches.reduce("Compressing", partial(_Summary.of_batch, design))
+    design = replace(design, outcome=found.outcome)
+    source = LargeSource(batches, design, found.size, joined(found.sample.pruned().parts))
+    return source, replace(found.factor, ends=None), dropped
+
+
+def _merged(parts: Iterable[Any]) -> Any:
+    return reduce(lambda a, b: a.merge(b), parts)
+
+
+def _by_chunk(design: Design, work: Callable[[Rows], Any], batch: Batch, _: int) -> Any:
+    return _merged(map(work, batch.encoded(design)))
+
+
+def _for_learning(summarise: Callable[[pd.DataFrame], Any], batch: Batch, _: int) -> Any:
+    return summarise(batch.for_learning())
+
+
+def _distinct(design: FormulaDesign, batch: Batch, _: int) -> "_Listed":
+    """Return the first row that has each value of the response."""
+    raw = design.raw_response(batch.frame)[0]
+    at = np.unique(getattr(raw, "codes", raw), return_index=True)[1][:_MAX_DISTINCT]
+    return _Listed.of(batch.frame[list(design.columns)].iloc[np.sort(at)])
+
+
+@dataclass(frozen=True, eq=False)
+class _Listed:
+    items: list[Any]
+
+    @classmethod
+    def of(cls, item: Any) -> "_Listed":
+        return cls([item])
+
+    def merge(self, other: "_Listed") -> "_Listed":
+        return _Listed(self.items + other.items)
+
+
+@dataclass(frozen=True, eq=False)
+class _Sample:
+    """A uniform sample that merges: the rows whose random keys are the least (bottom-k)."""
+
+    size: int
+    parts: list[Rows]
+    keys: np.ndarray
+    bound: float = 1.0  # no row with a larger key can be among them
+
+    def merge(self, other: "_Sample") -> "_Sample":
+        at = np.flatnonzero(other.keys <= self.bound)
+        parts = [*self.parts, joined(other.parts).take(at)]
+        both = replace(self, parts=parts, keys=np.append(self.keys, other.keys[at]))
+        return both.pruned() if len(both.keys) > 2 * self.size else both
+
+    def pruned(self) -> "_Sample":
+        if len(self.keys) <= self.size:
+            return self
+        at = np.sort(self.keys.argpartition(self.size)[: self.size])
+        return _Sample(self.size, [joined(self.parts).take(at)], self.keys[at], self.keys[at].max())
+
+
+@dataclass(frozen=True, eq=False)
+class _Summary:
+    factor: Factor  # of the predictors alone
+    outcome: Outcome
+    size: int
+    sample: _Sample
+
+    @classmethod
+    def of_batch(cls, design: Design, batch: Batch, number: int) -> "_Summary":
+        return _merged(cls._of_chunks(design, batch.encoded(design), np.random.default_rng(number)))
+
+    @classmethod
+    def _of_chunks(
+        cls, design: Design, chunks: Iterable[Rows], rng: np.random.Generator
+    ) -> Iterator["_Summary"]:
+        assert design.outcome is not None
+        size = min(_SAMPLE_ROWS, _SAMPLE_CELLS // (design.width + 1))
+        for rows in chunks:
+            n, accumulator = len(rows.y), QRAccumulator(Factor.empty(design.width))
+            counts = rows.counts if (rows.counts != 1).any() else None
+            accumulator.add(rows.x, np.zeros(n), None, counts, groups=rows.groups)
+            sample = _Sample(size, [rows], rng.random(n)).pruned()
+            yield cls(accumulator.factor(), design.outcome.summarising(rows), n, sample)
+
+    def merge(self, other: "_Summary") -> "_Summary":
+        both, n = (self.outcome, other.outcome), np.array([self.factor.n, other.factor.n], float)
+        totals = np.array([each.mean * max(each.trials, 1) for each in both])
+        trials, means = sum(each.trials for each in both), totals / n
+        squares = np.array([each.sd for each in both]) ** 2 + (means - totals.sum() / n.sum()) ** 2
+        outcome = replace(
+            self.outcome,
+            mean=float(totals.sum() / max(trials, 1)),
+            sd=float(np.sqrt(np.average(squares, weights=n))),
+            mean_offset=float(np.average([each.mean_offset for each in both], weights=n)),
+            trials=trials,
+            censored=sum(each.censored for each in both),
+            checksum=-1,  # which does not merge
+        )
+        factor, sample = self.factor.merge(other.factor), self.sample.merge(other.sample)
+        return _Summary(factor, outcome, self.size + other.size, sample)
