@@ -1,10 +1,11 @@
 """Time and peak memory of fits to more rows than memory holds, streamed and on Dask workers.
 
-    python benchmarks/scale.py [--quick]
+    python benchmarks/scale.py [--quick] [--logistic ROWS]
 
 Rows are drawn as they are read, so nothing is written to disk, and the times include drawing them.
 Each of those cases runs in a fresh process, and NUTS's time includes compiling. Last comes a fit to
-an array in memory, beside `X.T @ X`. Needs the `dask` extra, and Linux or macOS.
+an array in memory, beside `X.T @ X`. A logistic fit draws its rows again for each pass, and
+`--logistic` runs it alone. Needs the `dask` extra, and Linux or macOS.
 """
 
 import argparse
@@ -16,6 +17,7 @@ import sys
 import time
 import timeit
 import tracemalloc
+from collections.abc import Iterator
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 
@@ -40,6 +42,25 @@ def streamed(rows: int, columns: int, method: str) -> tuple[float, float]:
     timed_fit(chunk(0, CHUNK_ROWS, columns), CHUNK_ROWS, "exact")  # loads what is imported lazily
     chunks = (chunk(start, rows, columns) for start in range(0, rows, CHUNK_ROWS))
     return timed_fit(chunks, rows, method), peak_megabytes()
+
+
+class BinaryRows:
+    """Chunks that can be read again, as a file's can. Every log odds ratio is 1."""
+
+    def __init__(self, rows: int, columns: int) -> None:
+        self.rows, self.columns = rows, columns
+
+    def __iter__(self) -> Iterator[pd.DataFrame]:
+        for start in range(0, self.rows, CHUNK_ROWS):
+            table = chunk(start, self.rows, self.columns)
+            noise = np.random.default_rng(start + 1).logistic(size=len(table))
+            table["y"] = table.to_numpy()[:, 1:].sum(axis=1) + noise > self.columns / 2
+            yield table
+
+
+def logistic(rows: int, columns: int, method: str) -> tuple[float, float]:
+    """Return the seconds and the peak resident megabytes of a fit in passes."""
+    return timed_fit(BinaryRows(rows, columns), rows, method, "binomial"), peak_megabytes()
 
 
 def on_workers(rows: int, columns: int, workers: int) -> tuple[float, float]:
@@ -75,9 +96,9 @@ def in_memory(rows: int, correlation: float) -> tuple[float, float]:
     return fit / product, peak / X.nbytes
 
 
-def timed_fit(data: object, rows: int, method: str) -> float:
+def timed_fit(data: object, rows: int, method: str, likelihood: str = "gaussian") -> float:
     start = time.perf_counter()
-    fit = bl.fit("y ~ .", data, method=method, seed=0, progress=False)
+    fit = bl.fit("y ~ .", data, likelihood=likelihood, method=method, seed=0, progress=False)
     slopes = fit.summary().loc[fit.coef.index[1:]]
     seconds = time.perf_counter() - start
     if fit.n != rows or ((slopes["mean"] - 1).abs() > 5 * slopes["sd"]).any():
@@ -93,7 +114,9 @@ def peak_megabytes() -> float:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--quick", action="store_true", help="use a 25th of the rows")
-    rows, columns = ROWS // 25 if parser.parse_args().quick else ROWS, COLUMNS
+    parser.add_argument("--logistic", type=float, metavar="ROWS", help="run only that fit")
+    arguments = parser.parse_args()
+    rows, columns = ROWS // 25 if arguments.quick else ROWS, COLUMNS
     shared = rows * 2 // 5  # Dask draws each row twice, so it gets fewer
     cases = {
         "Stream, exact, a tenth": (streamed, rows // 10, "exact"),
@@ -102,6 +125,8 @@ def main() -> None:
         "Dask, one worker": (on_workers, shared, 1),
         "Dask, two workers": (on_workers, shared, 2),
     }
+    cases = {} if arguments.logistic else cases
+    cases["Logistic, in passes"] = logistic, int(arguments.logistic or rows), "collapsed"
     print(f"{columns} columns; Python {platform.python_version()}, {os.cpu_count()} cores\n")
     print("| Fit | Rows | Seconds | Million rows / s | Peak resident MB |")
     print("|---|--:|--:|--:|--:|")
@@ -113,7 +138,9 @@ def main() -> None:
         print(
             f"| {name} | {n:,} | {seconds:.1f} | {n / seconds / 1e6:.2f} | {peak:.0f} |", flush=True
         )
-    tenth, whole, _, one, two = results
+    if arguments.logistic:
+        return
+    tenth, whole, _, one, two, _ = results
     print(
         f"\nTen times the rows took {whole[0] / tenth[0]:.1f} times as long and "
         f"{whole[1] / tenth[1]:.2f} times the memory. Two one-core workers were "

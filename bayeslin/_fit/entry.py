@@ -193,7 +193,7 @@ def specify(
         dataset = without_response(kind, first, second, counts=counts, **reading)
     else:
         reading |= {"progress": options.settings.progress, "in_passes": in_passes}
-        dataset = hold(first, second, kind, counts=counts, **reading)
+        dataset = hold(first, second, kind.categories, counts=counts, **reading)
     if chosen is None:
         refuse_binary(dataset)
     if isinstance(name := getattr(second, "name", None), str) and not isinstance(first, str):

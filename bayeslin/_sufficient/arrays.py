@@ -141,6 +141,15 @@ def compress_arrays(
 
 
 def rows_of_arrays(design: Design, arrays: Arrays, missing: str, warn: bool) -> Rows:
+    rows, dropped = usable_rows(design, arrays, missing)
+    if not len(rows.y):
+        raise dropped.nothing_usable()
+    if warn:
+        dropped.warn()
+    return rows
+
+
+def usable_rows(design: Design, arrays: Arrays, missing: str) -> tuple[Rows, MissingCounts]:
     parts, dropped = [], MissingCounts()
     for part in arrays.slabs(design, missing):
         keep, found = part.usable()
@@ -149,11 +158,7 @@ def rows_of_arrays(design: Design, arrays: Arrays, missing: str, warn: bool) -> 
         precision, counts = (filled(values, n, 1.0) for values in part.weighing.take(rows))
         x = part.x[rows].astype(float, copy=False)
         parts.append(Rows(x, part.y[rows], np.zeros(n), precision, counts, part.index[rows], ()))
-    if not any(len(part.y) for part in parts):
-        raise dropped.nothing_usable()
-    if warn:
-        dropped.warn()
-    return joined(parts)
+    return joined(parts), dropped
 
 
 def _view(x: Any, design: Design) -> np.ndarray | None:

@@ -1,6 +1,7 @@
 """A design with its rows' sufficient statistics: made by `compress`, extended by `update`."""
 
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -29,7 +30,7 @@ from bayeslin._sufficient.iterative_refinement import (
     refine,
 )
 from bayeslin._sufficient.new_rows import new_rows
-from bayeslin._sufficient.passes import LargeSource, scan_tables
+from bayeslin._sufficient.passes import LargeSource, scan_arrays, scan_tables
 from bayeslin._sufficient.qr_accumulator import row_counter
 from bayeslin._sufficient.tables import (
     Tables,
@@ -238,7 +239,7 @@ def compress(
 def hold(
     first: Any,
     second: Any,
-    likelihood: Any,
+    coding: held.Coding,
     *,
     counts: Any = None,
     intercept: bool = True,
@@ -248,26 +249,32 @@ def hold(
     in_passes: bool = False,
 ) -> Dataset:
     """Read rows as `compress` does, and keep them or, if ``in_passes`` allows, a large source."""
-    roles, coding = Roles(missing=missing).including(counts=counts), likelihood.categories
+    roles = Roles(missing=missing).including(counts=counts)
     given = roles.require(counts=counts)
     _check_call(first, second, intercept, functions)
     if not isinstance(first, str):
-        *found, rows = held.hold_arrays(first, second, given, missing, intercept, coding)
-        return replace(_finish(*found, roles), held=rows)
-    tables, source = Tables(second, given), None
+        reading = first, second, given, missing, intercept, coding
+        if in_passes and (is_dask(first) or isinstance(first, np.memmap)):
+            source, factor, dropped = scan_arrays(*reading, progress)
+            if source.cells > held.SMALL_CELLS:
+                return replace(_finish(source.design, factor, dropped, roles), source=source)
+        design, factor, dropped, rows = held.hold_arrays(*reading)
+        return replace(_finish(design, factor, dropped, roles), held=rows)
+    tables, kept = Tables(second, given), dict[str, Any]()
     in_passes &= tables.source.repeatable
     limit = held.SMALL_CELLS if in_passes and tables.source.rows is None else held.MAX_CELLS
-    try:
-        *found, rows = held.hold_tables(first, tables, missing, functions, coding, limit)
-    except held.TooLarge:
-        if not in_passes:
-            raise
-        rows = None
-    if rows is None:  # outside the handler, whose traceback holds the rows read so far
-        source, *sums = scan_tables(first, second, tables, missing, functions, likelihood, progress)
-        found = [source.design, *sums]
-    rules = _rules_for(found[0], given, tables.source.found)
-    return replace(_finish(*found, roles, rules), held=rows, source=source)
+    with suppress(held.TooLarge) if in_passes else nullcontext():
+        design, factor, dropped, rows = held.hold_tables(
+            first, tables, missing, functions, coding, limit
+        )
+        kept = {"held": rows}
+    if not kept:
+        source, factor, dropped = scan_tables(
+            first, second, tables, missing, functions, coding, progress
+        )
+        design, kept = source.design, {"source": source}
+    rules = _rules_for(design, given, tables.source.found)
+    return replace(_finish(design, factor, dropped, roles, rules), **kept)
 
 
 def _rules_for(design: Design, given: Given, rules: Rules) -> Rules:

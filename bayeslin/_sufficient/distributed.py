@@ -26,7 +26,7 @@ def compress_partitions(
     """Learn the design from all the partitions of a DataFrame, then compress them."""
     columns = tuple(as_frame(data._meta).columns)
     used = used_columns(formula, columns, functions, named_columns(given))
-    frame = DaskTables(data, used, given, missing, progress)
+    frame = DaskBatches.of_frame(data, used, given, missing, progress)
 
     def gather(summarise: Callable[[Any], Any]) -> Any:
         found, dropped = frame.reduce("Scanning", partial(_summarised, summarise))
@@ -41,7 +41,7 @@ def compress_partitions(
 def update_partitions(
     design: Design, factor: Factor, data: Any, given: Given, missing: str, progress: bool | None
 ) -> tuple[Design, Factor, MissingCounts]:
-    frame = DaskTables(data, design.columns, given, missing, progress)
+    frame = DaskBatches.of_frame(data, design.columns, given, missing, progress)
     changes, dropped = frame.reduce("Scanning", partial(_DesignChanges.of, design))
     if changes is None:
         return design, factor, dropped
@@ -76,19 +76,28 @@ def compress_blocks(
     return design, partitions.reduce("Compressing", partial(_part, design, missing), Part.merge)
 
 
-class DaskTables:
-    """A Dask DataFrame, as batches of usable rows."""
+class DaskBatches:
+    """A Dask collection, as batches of usable rows."""
 
-    def __init__(
-        self, data: Any, used: Sequence[str], given: Given, missing: str, progress: bool | None
-    ) -> None:
+    def __init__(self, partitions: Partitions, read: Callable[[Partition], Any]) -> None:
+        self._partitions, self._read = partitions, read
+        self._rows: int | None = None
+
+    @classmethod
+    def of_frame(
+        cls, data: Any, used: Sequence[str], given: Given, missing: str, progress: bool | None
+    ) -> "DaskBatches":
         names = tuple(as_frame(data._meta).columns)
         check_named(given, names)
         if set(needed := (*used, *named_columns(given))) <= set(data.columns):
             data = data[list(dict.fromkeys(needed))]  # lets Dask skip the rest of a Parquet file
-        self._partitions = Partitions(data, given, progress)
-        self._read = partial(_batch, used, missing)
-        self._rows: int | None = None
+        return cls(Partitions(data, given, progress), partial(_batch, used, missing))
+
+    @classmethod
+    def of_arrays(
+        cls, X: Any, beside: Given, read: Callable[[Any, Given, int], Any], progress: bool | None
+    ) -> "DaskBatches":
+        return cls(Partitions(X, beside, progress), partial(_spread, read))
 
     def reduce(self, label: str, work: Callable[[Batch, int], Any]) -> tuple[Any, MissingCounts]:
         """Merge the results of ``work``; None if no row is usable."""
@@ -143,6 +152,10 @@ def _batch(used: Sequence[str], missing: str, part: Partition) -> Batch:
         return Batch(part.rows, None, None, MissingCounts())
     (batch,) = Tables(part.rows, part.beside).batches(used, missing)
     return batch
+
+
+def _spread(read: Callable[[Any, Given, int], Any], part: Partition) -> Any:
+    return read(part.rows, part.beside, part.start)
 
 
 def _tallied(

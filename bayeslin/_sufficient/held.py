@@ -57,7 +57,6 @@ def hold_tables(
         return reduce(lambda a, b: a.merge(b), (summarise(each.for_learning()) for each in batches))
 
     design = learn(formula, columns, tables.given, functions, gather, tables.source.index)
-    assert isinstance(design, FormulaDesign)
     n = sum(len(each.frame) for each in batches)
     check_size(n * (design.width + ROW_CELLS), limit, _reason(tables))
     frames = [each.frame[list(used)] if len(batches) > 1 else each.frame for each in batches]
@@ -66,7 +65,10 @@ def hold_tables(
     return _held(coded, joined([rows for each in batches for rows in each.encoded(coded)]), dropped)
 
 
-def categories_of(design: FormulaDesign, frame: pd.DataFrame) -> Categories:
+def categories_of(design: Design, frame: pd.DataFrame) -> Categories:
+    """Without a formula, the frame is y."""
+    if not isinstance(design, FormulaDesign):
+        return ArrayResponse(np.zeros(len(frame)), frame, {}).categories()
     boolean = isinstance(node := design.parsed.response, Column) and _is_boolean(frame[node.text])
     return Categories(design.raw_response(frame)[0], frame.index, boolean)
 
@@ -106,7 +108,7 @@ def more_arrays(design: Design, old: Rows, X: Any, y: Any, given: Given, missing
 class ArrayResponse:
     """y as numbers, labels, or two columns of successes and failures."""
 
-    def __init__(self, X: Any, y: Any, given: Given) -> None:
+    def __init__(self, X: Any, y: Any, given: Given, start: int = 0) -> None:
         given = paired(X=X, y=y, **given)
         X, y = given.pop("X"), given.pop("y")
         y = (
@@ -120,17 +122,17 @@ class ArrayResponse:
             y = as_array("`y`", y).astype(float).filled(np.nan)  # type: ignore[attr-defined]
         if np.ndim(y) not in (1, 2) or np.shape(y)[1:] > (2,):
             as_column("`y`", np.zeros(np.shape(y)))  # names the shape
-        self._table = pd.DataFrame(y)
-        self._complete = self._table.notna().all(axis=1).to_numpy()
+        self.table = pd.DataFrame(y)
+        self._complete = self.table.notna().all(axis=1).to_numpy()
         # The rows' numbers go through the arrays' own checks, and say which rows were kept.
-        numbers: Any = np.where(self._complete, np.arange(len(self._table)), np.nan)
+        numbers: Any = np.where(self._complete, np.arange(len(self.table)), np.nan)
         numbers = (
             pd.Series(numbers, y.index) if isinstance(y, pd.Series | pd.DataFrame) else numbers
         )
-        self.arrays = Arrays(X, numbers, given)
+        self.arrays = Arrays(X, numbers, given, start)
 
     def _raw(self, at: np.ndarray) -> tuple[Any, Auxiliary]:
-        table = self._table if len(at) == len(self._table) else self._table.iloc[at]
+        table = self.table if len(at) == len(self.table) else self.table.iloc[at]
         columns = [column for _, column in table.items()]
         if len(columns) == 1 and kind_of(columns[0]) == "category":
             return as_labels("y", columns[0]), {}
@@ -142,12 +144,15 @@ class ArrayResponse:
     def categories(self) -> Categories:
         at = np.flatnonzero(self._complete)
         return Categories(
-            self._raw(at)[0], self.arrays.index[at], _is_boolean(self._table.iloc[:, 0])
+            self._raw(at)[0], self.arrays.index[at], _is_boolean(self.table.iloc[:, 0])
         )
 
     def rows(self, design: Design, missing: str, warn: bool) -> Rows:
+        return self.coded(design, rows_of_arrays(design, self.arrays, missing, warn))
+
+    def coded(self, design: Design, rows: Rows) -> Rows:
+        """Take rows of `arrays`, whose y is their number, to rows with the response."""
         assert design.outcome is not None
-        rows = rows_of_arrays(design, self.arrays, missing, warn)
         raw, auxiliary = self._raw(rows.y.astype(np.intp))
         return replace(
             rows, y=design.outcome.coded(design.response, raw, rows.index), auxiliary=auxiliary

@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import bayeslin as bl
-from bayeslin._sufficient import compress
+from bayeslin._sufficient import compress, held
 from tests.sufficient.oracle import assert_factor_of, assert_same_dataset, assert_same_fit
 from tests.sufficient.samples import dask_frame, sorted_table, split
 
@@ -134,14 +134,14 @@ def test_two_workers_with_unknown_categories_and_empty_partitions(on_cluster):
     assert not any(on_cluster.run(lambda: "jax" in sys.modules).values())
 
 
-def load_or_die(folder, number):
-    """Kill this worker when it reads partition 6 for the second time, which is to compress it."""
+def load_or_die(folder, number, parts=PARTS, fatal=2):
+    """Kill this worker at the ``fatal`` read of partition 6. The second is to compress it."""
     with (folder / str(number)).open("a") as reads:
         reads.write(".")
         count = reads.tell()
-    if (number, count) == (6, 2):
+    if (number, count) == (6, fatal):
         os.kill(os.getpid(), signal.SIGKILL)
-    return PARTS[number]
+    return parts[number]
 
 
 @pytest.mark.slow
@@ -150,4 +150,25 @@ def test_a_killed_worker_changes_nothing(on_cluster, tmp_path):
     assert_same_fit(bl.fit(FORMULA, frame), bl.fit(FORMULA, TABLE))
     assert (tmp_path / "6").read_text() == "..."
     # So that the cluster does not close while the replacement is still starting.
+    on_cluster.wait_for_workers(2, timeout=60)
+
+
+@pytest.mark.slow
+def test_a_worker_killed_in_a_newton_pass_changes_nothing(on_cluster, tmp_path, monkeypatch):
+    monkeypatch.setattr(held, "SMALL_CELLS", 100)
+    rng = np.random.default_rng(0)
+    rows = pd.DataFrame({"x": rng.normal(size=8000), "g": np.arange(8000) // 800})
+    rows["y"] = rows.x + np.sin(rows.g) + rng.logistic(size=8000) > 0
+    parts = split(rows, range(1000, 8000, 1000))
+    frame = dd.from_map(
+        partial(load_or_die, tmp_path, parts=parts, fatal=4), range(8), meta=rows[:0]
+    )
+    found, whole, in_memory = (
+        bl.fit("y ~ x + (1 | g)", data, likelihood="binomial").summary()
+        for data in (frame, dask_frame(parts), rows)
+    )
+    assert len((tmp_path / "6").read_text()) > 4
+    pd.testing.assert_frame_equal(found, whole, rtol=1e-6)
+    assert ((found["mean"] - in_memory["mean"]).abs() < 0.1 * in_memory["sd"]).all()
+    assert not any(on_cluster.run(lambda: "jax" in sys.modules).values())
     on_cluster.wait_for_workers(2, timeout=60)

@@ -94,7 +94,9 @@ class Expander:
             products = self.coordinates.parted(rows.x[at], groups).times(both)
             sds[at] = np.sqrt(np.einsum("rn,rn->n", products[1:], products[1:]))
             eta = products[0] + rows.offset[at] + points[:, :1] * self.resolution
-            eta = eta + np.multiply.outer([-1, 1], sds[at])[:, None] if self.averaged else eta[None]
+            # Two points cannot stand for a wider Normal, and the steps would oscillate.
+            spread = np.multiply.outer([-1, 1], sds[at].clip(max=WIDE * self.resolution))
+            eta = eta + spread[:, None] if self.averaged else eta[None]
             given = {**self.at, **{name: each[at] for name, each in rows.auxiliary.items()}}
             values = self.likelihood.log_likelihood(rows.y[at], eta, given).mean(axis=0)
             values *= rows.counts[at]

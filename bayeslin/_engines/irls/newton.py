@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 from scipy.sparse.linalg import spsolve
@@ -56,9 +57,9 @@ def infer(
 
 def _start(problem: Problem, start: Problem, sample: Rows) -> tuple[np.ndarray, np.ndarray]:
     """Return phi and unconstrained hyperparameters, from the sample."""
-    propagator, point = Propagator(start, sample), np.zeros((1, len(start.hypers.estimated)))
-    logp = newton.guarded(partial(collapsed.log_density, start, propagator))
-    top = newton.ascend(logp, point, cost=propagator.cost, tolerance=0.5, noise=TOLERANCE)[0]
+    propagator, point = Propagator(start, sample), np.zeros(len(start.hypers.estimated))
+    logp = partial(collapsed.log_density, start, propagator)
+    top = _maximum(logp, point, cost=propagator.cost, tolerance=0.5, noise=TOLERANCE)
     values = start.hypers.bound(top.at[None])[0]
     phi = propagator.solver.solve(values, *propagator.propagate(values).sites).conditional.means[0]
     # The priors may put the two problems in different coordinates. Neither has a shift.
@@ -66,6 +67,12 @@ def _start(problem: Problem, start: Problem, sample: Rows) -> tuple[np.ndarray, 
     own = top.at[len(top.at) - len(problem.hypers.of_kind("likelihood")) :]
     point = np.pad(own, (len(problem.hypers.estimated) - len(own), 0))
     return spsolve(problem.coordinates.reported()[0].tocsc(), coefficients), point
+
+
+def _maximum(logp: newton.LogDensity, point: np.ndarray, **options: Any) -> newton.Maximum:
+    if not point.size:
+        return newton.Maximum(point, 0.0, np.empty((0, 0)), True)
+    return newton.ascend(newton.guarded(logp), point[None], **options)[0]
 
 
 def _checked(expand: Expander, name: str, rows: Rows) -> Sums:
@@ -96,8 +103,8 @@ def _iterate(
                 phi, point = (3 * before[0] + phi) / 4, (3 * before[1] + point) / 4
                 continue
         quadratic, before = Quadratic(problem, sums, phi, point), (phi, point)
-        logp = newton.guarded(partial(_log_density, quadratic, method, joint))
-        top = newton.ascend(logp, point[None], cost=quadratic.cost, tolerance=1e-5)[0]
+        logp = partial(_log_density, quadratic, method, joint)
+        top = _maximum(logp, point, cost=quadratic.cost, tolerance=1e-5)
         conditional = quadratic.solve(top.at[None])[0].conditional
         phi, point = conditional.means[0], top.at
         if not np.isfinite([top.value, *phi]).all():
