@@ -165,7 +165,8 @@ def _for_learning(summarise: Callable[[pd.DataFrame], Any], batch: Batch, _: int
 def _distinct(design: Design, batch: Batch, _: int) -> "_Listed":
     """Return the first row that has each value of the response."""
     raw = held.categories_of(design, batch.frame).raw
-    at = np.unique(getattr(raw, "codes", raw), return_index=True)[1][:_MAX_DISTINCT]
+    values = raw if isinstance(raw, np.ndarray) else raw.codes
+    at = np.unique(values, return_index=True)[1][:_MAX_DISTINCT]
     return _Listed.of(batch.frame.iloc[np.sort(at)])
 
 

@@ -166,6 +166,8 @@ LIKELIHOODS = {
     "binary_arrays": lambda rows: bl.fit(
         rows[["x", "z"]], rows.y > 4, likelihood="binomial", method="collapsed", **CHAINS
     ),
+    "binary_nuts": _likelihood("answer ~ x + (1 | g)", "binomial", "nuts"),
+    "ordinal_nuts": _likelihood("grade ~ x + z", "ordinal", "nuts", prior=bl.Laplace(0, 2)),
     "trials": _likelihood("cbind(won, lost) ~ s(x, k=5)", "binomial", link="cloglog", counts="k"),
     "poisson": _likelihood("visits ~ z + offset(log(u)) + (z | g)", "poisson"),
     "negative_binomial": _likelihood(

@@ -41,8 +41,14 @@ class Sums(NamedTuple):
 
     def merge(self, other: "Sums") -> "Sums":
         positive, negative = map(lambda a, b: a.merge(b), self.factors, other.factors)
-        added = (a + b for a, b in zip(self[1:-1], other[1:-1], strict=True))
-        return Sums((positive, negative), *added, max(self.widest, other.widest))  # type: ignore
+        return Sums(
+            (positive, negative),
+            self.total + other.total,
+            self.gradient + other.gradient,
+            self.hessian + other.hessian,
+            self.leverages + other.leverages,
+            max(self.widest, other.widest),
+        )
 
 
 def _stencil(size: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
