@@ -68,7 +68,7 @@ def assert_agree(found, expected):
         ("censored(y, low=950) ~ 0 + arm + x", None, {}),
         ("life ~ x + (1 | g)", "gamma", {"method": "map"}),
         ("grade ~ x", "ordinal", {"method": "map", "prior": bl.Flat()}),
-        ("visits ~ x + (t | g)", "poisson", {"method": "map"}),
+        ("visits ~ x + t + (t | g)", "poisson", {"method": "map"}),
     ],
 )
 def test_a_fit_in_passes_agrees_with_the_fit_in_memory(formula, likelihood, options):

@@ -54,7 +54,7 @@ def answers(fit):
         "names": list(fit.coef.index),
         "coef": fit.coef.tolist(),
         "sd": np.sqrt(np.diag(fit.cov)).tolist(),
-        "scales": [fit.sigma, *fit.scales],
+        "scales": [fit.sigma, *fit.scales] if fit.sigma else fit.summary().iloc[:, 0].tolist(),
         "diagnostics": {key: float(value) for key, value in dict(fit.diagnostics).items()},
         "predictions": {name: column.tolist() for name, column in predictions.items()},
     }

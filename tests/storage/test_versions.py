@@ -49,7 +49,9 @@ def test_version_3_gives_what_it_gave(path):
 
 
 @pytest.mark.filterwarnings("ignore::bayeslin.ConvergenceWarning")  # the chains are short
-@pytest.mark.parametrize("name", MODELS_3)
+@pytest.mark.parametrize(
+    "name", [pytest.param(name, marks=[pytest.mark.slow] * ("nuts" in name)) for name in MODELS_3]
+)
 def test_what_is_new_in_version_3_comes_back(name, tmp_path):
     fit = MODELS_3[name](table())
     fit.save(path := tmp_path / f"{name}.nc")
