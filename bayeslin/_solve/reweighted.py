@@ -206,6 +206,32 @@ class Solved:
         lead, table = self.solver._nested[0], self._selected[0][1]
         return np.stack([lead.at_rows(table[:, :, e]) for e in range(table.shape[2])], axis=1)
 
+    def with_effects(self, effects: Effects) -> tuple[np.ndarray, np.ndarray]:
+        """Return the rows' covariances with their level's effects in a grouping, (K, q, n), and
+        those among the effects, (K, q, q, levels).
+        """
+        solver, q, own = self.solver, effects.q, np.arange(effects.q)[:, None]
+        maps, tables = solver._nested, [table for table, _ in self._selected]
+        finer = next((k for k, each in enumerate(maps) if each.effects is effects), len(maps))
+        if finer < len(maps):
+            level_map, table, among = maps[finer], tables[finer], tables[finer][:, :q]
+        else:
+            level_map, span = next(
+                pair for pair in solver._crossed_spans() if pair[0].effects is effects
+            )
+            table = self._dense[:, :, span].reshape(len(self._dense), -1, q, effects.levels)
+            among = np.einsum(
+                "kajbj->kabj", table[:, span].reshape(len(table), *table.shape[2:] * 2)
+            )
+            own = span.start + own * effects.levels + effects.codes
+        found = np.stack([level_map.at_rows(table[:, :, e]) for e in range(q)], axis=1)
+        for k in reversed(range(finer)):
+            other = maps[k].effects
+            own = own + other.q
+            for e, values in enumerate(other.values):
+                found += values * tables[k][:, own, e, other.codes]
+        return found, among
+
     @cached_property
     def _dense(self) -> np.ndarray:
         return self.conditional.root @ self.conditional.root.mT

@@ -60,6 +60,13 @@ def test_new_weights_and_responses(formula):
         total = start @ (shifts[k] + pull) + pull @ covariance @ pull
         total -= np.linalg.slogdet(np.eye(n) + prior * weights[k])[1]
         assert_allclose(solved.log_total[k], total / 2, rtol=1e-9)
+        whole = prior_covariance(problem, hyper[k])
+        whole = np.linalg.inv(np.linalg.inv(whole) + z.T * weights[k] @ z)
+        for effects in solver.groups:
+            with_rows, among = solved.with_effects(effects)
+            at = effects.places
+            assert_allclose(with_rows[k], (z @ whole)[range(n), at[:, effects.codes]], atol=1e-8)
+            assert_allclose(among[k], whole[at[:, None], at], atol=1e-8)
         for lead in solver.nested_levels[:1]:
             same = lead.effects.codes[:, None] == lead.effects.codes
             expected = (weights[k] * lead.effects.values) @ (covariance * same)

@@ -24,7 +24,6 @@ class Propagated(NamedTuple):
     sites: Sites
     means: np.ndarray  # (K, n), of the solver's δ
     sds: np.ndarray
-    with_sums: np.ndarray  # `Solved.with_level_sums`, if there are groups
     log_likelihood: np.ndarray  # (K,), with the coefficients integrated out
     converged: np.ndarray
 
@@ -57,8 +56,9 @@ class Propagator:
     @property
     def cost(self) -> float:
         """Roughly the seconds that a node takes."""
-        factors = self._correction.factors if self._correction else 0
-        return 5 * self.solver.cost + 2e-7 * self.rows.n * 6**factors
+        return 6 * self.solver.cost + 2e-7 * self.rows.n * (
+            self._correction.work if self._correction else 1
+        )
 
     def batches(self, hyper: np.ndarray) -> list[np.ndarray]:
         return np.array_split(
@@ -106,8 +106,7 @@ class Propagator:
         count, resolution = len(hyper), self.rows.resolution(hyper)
         solved = solved or self.solver.solve(hyper, *sites)
         means, sds, totals = solved.means, _sds(solved, resolution), solved.log_total
-        effects = self.solver.nested_levels[0].effects.q if self._correction else 0
-        with_sums, found = np.zeros((count, effects, self.rows.n)), np.full(count, np.nan)
+        found = np.full(count, np.nan)
         damping, last, signed = np.ones(count), np.full(count, np.inf), np.ones(count)
         converged, active = np.zeros(count, bool), np.isfinite(totals)
         for _ in range(_MAX_SWEEPS):
@@ -132,9 +131,7 @@ class Propagator:
             last[kept], totals[kept] = change[taken], solved.log_total[taken]
             means[kept], sds[kept] = solved.means[taken], new_sd[taken]
             sites.weights[kept], sites.shifts[kept] = new.at(taken)
-            if self._correction:
-                with_sums[kept] = solved.with_level_sums[taken]
-        return Propagated(sites, means, sds, with_sums, found, converged)
+        return Propagated(sites, means, sds, found, converged)
 
 
 def _sds(solved: Solved, resolution: np.ndarray) -> np.ndarray:
