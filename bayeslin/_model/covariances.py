@@ -51,6 +51,10 @@ class Covariance(Component):
         """Multiply (K, columns, m) in place by the root of the block's covariance, over sigma."""
         rows *= (values / sigma[:, None])[:, :, None]
 
+    def sds(self, values: np.ndarray) -> np.ndarray:
+        """Return the prior sd of each of some equal runs of the columns, (K, runs)."""
+        return values[:, : self.effects]
+
     def shares(self, multipliers: np.ndarray) -> np.ndarray:
         """Take what a new level's effects multiply, (N, q), to its share of each `variances`."""
         return multipliers**2
@@ -82,6 +86,9 @@ class Tensor(Covariance):
     ) -> None:
         precisions = (values / sigma[:, None]).clip(1e-150, 1e150) ** -2
         rows *= ((precisions @ self.block.prior.shares) ** -0.5)[:, :, None]
+
+    def sds(self, values: np.ndarray) -> np.ndarray:
+        return (values.clip(1e-150, 1e150) ** -2 @ self.block.prior.shares) ** -0.5
 
 
 class Correlation(Covariance):

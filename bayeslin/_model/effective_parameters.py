@@ -17,7 +17,5 @@ def prior_sds(problem: Problem, values: np.ndarray) -> np.ndarray:
     sds = np.ones((len(values), problem.size))
     for each in problem.covariances:
         if each.effects == 1 and (at := each.block.columns)[0] < problem.size:
-            own = np.ones((len(values), len(at), 1))
-            each.times_root(values[:, problem.hypers.places[each]], np.ones(len(values)), own)
-            sds[:, at] = own[..., 0]
+            sds[:, at] = each.sds(problem.hypers.own(each, values))
     return sds

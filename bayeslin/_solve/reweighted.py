@@ -143,6 +143,16 @@ class Reweighted(Nested):
         log_total = self.dense.constant - found.log_volume + log_peak
         return Solved(self, grams, self._conditional(hyper, steps, found), log_total, log_peak)
 
+    def information(self, weights: np.ndarray) -> np.ndarray:
+        """Take (n,) weights to the diagonal of the rows' precision for phi."""
+        found, turn = np.zeros(self.count), self._to_basis
+        found[: len(turn)] = np.einsum(
+            "ij,ik,kj->j", turn, self.fixed * weights @ self.fixed.T, turn
+        )
+        for each in self.groups:
+            found[each.places] = summed(summing(each.codes, each.levels), weights * each.values**2)
+        return found
+
     def predictors(self, phi: np.ndarray, at: np.ndarray | slice = slice(None)) -> np.ndarray:
         """Take (..., count) changes in phi to those in these rows' linear predictors."""
         found = phi[..., : len(self.fixed)] @ self._to_basis.T @ self.fixed[:, at]

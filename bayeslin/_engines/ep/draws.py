@@ -5,8 +5,9 @@ difference, as under separation or with few rows, the draws are resampled by the
 moved by elliptical slice sampling, which leaves the exact posterior as it is, until they settle.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.special import gammaln, logsumexp
@@ -40,6 +41,8 @@ class Sampler:
     nodes: list[Node]
     checked: Checked
     cells: Cells
+    hyper: np.ndarray  # (S, H)
+    information: np.ndarray  # `Reweighted.information`, at a central node
     rng: np.random.Generator
 
     @property
@@ -58,10 +61,38 @@ class Sampler:
         found = self._by_importance(means) if self.checked.weights.size else None
         found = found or Drawn(np.empty(0), np.arange(size), 0.0, size, 0.0, skewness)
         phi = found.phi if found.phi.size else self._deviations(skewed=True)
-        (within, slopes), owners = self.cells.shifts(means), self.cells.owners[found.chosen]
-        for at in draw_blocks(len(phi), size):
-            phi[at] += means[owners, at].T + slopes[:, at].T @ within[found.chosen].T
+        within, slopes = self.cells.shifts(means)
+        owners, within = self.cells.owners[found.chosen], within[found.chosen]
+        for at, shrinkage, ratios in self._shrinkage(found.chosen):
+            centres = means.T[at][:, owners] + (1 - shrinkage) * (slopes[:, at].T @ within.T)
+            phi[at] = ratios * centres + np.sqrt(ratios) * phi[at]
         return found._replace(phi=phi)
+
+    def _shrinkage(self, chosen: np.ndarray) -> Iterator[tuple[np.ndarray, Any, Any]]:
+        """Yield some coefficients, the prior's share of their precision at each draw's node, and
+        their variance under the draw's own sd over that at the node.
+
+        So an effect that the rows say little of scales with its sd, even as that nears 0.
+        """
+        problem, owners = self.nodes[0].rows.problem, self.cells.owners[chosen]
+        at_nodes, left = (
+            np.vstack([node.hyper for node in self.nodes]),
+            np.ones(problem.count, bool),
+        )
+        for each in problem.covariances:
+            columns = each.block.columns
+            old, new = (
+                each.sds(problem.hypers.own(each, values))
+                for values in (at_nodes, self.hyper[chosen])
+            )
+            left[columns] = False
+            for block in draw_blocks(len(columns), len(chosen)):
+                # Columns come in runs of equal length that share an sd.
+                run = np.arange(len(columns))[block] * old.shape[1] // len(columns)
+                before, after = old.T[run][:, owners] ** 2, new.T[run] ** 2
+                shrinkage = 1 / (1 + self.information[columns[block], None] * before)
+                yield columns[block], shrinkage, 1 / (1 + shrinkage * (before / after - 1))
+        yield np.flatnonzero(left), 0.0, 1.0
 
     def _deviations(self, skewed: bool) -> np.ndarray:
         """The fixed effects' standard values are given their exact moments."""

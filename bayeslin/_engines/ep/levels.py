@@ -22,7 +22,7 @@ MAX_POINTS = (121, 31, 9)
 _MIN_POINTS = 7  # a level's error is in its third and fourth cumulants
 _SMALL = 40  # rows in a level; with more, its likelihood is close enough to Normal
 _SCALINGS = (0.1, 3.0)  # of a level's weights
-_BLOCK_CELLS = 1 << 17  # nodes times rows times points of the grid, at once
+_BLOCK_CELLS = 1 << 15  # nodes times rows times points of the grid, at once
 
 
 class Corrected(NamedTuple):
@@ -140,7 +140,7 @@ class LevelCorrection:
         z, w = product(
             *(count_for(np.abs(each / resolution).max(), _MIN_POINTS, most) for each in loadings)
         )
-        x, u = rule(int(min(2 + 3 * np.nanmax(rest / resolution, initial=0), 9)))
+        x, u = rule(int(min(2 + 2.5 * np.nanmax(rest / resolution, initial=0), 9)))
         delta = np.multiply.outer(x, rest)[:, None] + (np.tensordot(z.T, loadings, 1) + means)
         ratio = self._rows.log_likelihood(hyper, delta, levels.at)
         ratio -= sites.log(delta)

@@ -15,11 +15,10 @@ from bayeslin._numerics import importance, weighted_sample
 from bayeslin._posterior.independent_draws import IndependentDraws
 
 MAX_ERROR = 0.12  # in posterior sds, of a mean or a third of an interval's end
-_MIN_NODES, _MAX_NODES, _NODE_SECONDS = 10, 48, 0.05
+_MIN_NODES, _MAX_NODES, _NODE_SECONDS = 12, 32, 0.05
 _MIN_DRAWS, _DRAWN_CELLS = 1000, 2e7  # beyond 160 MB of draws there are fewer, down to a floor
-# What is left of an error after the correction by level, as a share of that correction. Against
-# long NUTS runs it was under 0.05 where the shared factors hold every random effect. Where they do
-# not, the remainders are less independent than the correction takes them to be.
+# What is left of an error after the correction by level, as a share of that correction: against
+# long NUTS runs, up to 0.05 for nested groupings, and more where they cross or the grid is coarse.
 _REMAINING = (0.05, 0.15)
 _SKEWNESS_ERROR = 0.16  # (z² − 1) / 6 at 95%, over 3
 
@@ -40,8 +39,13 @@ def attempt(propagator: Propagator, settings: Settings) -> tuple[IndependentDraw
     count = np.clip(_NODE_SECONDS / propagator.cost, fewest, _MAX_NODES) + 2 * points.shape[1]
     cells = cells_of(hypers, points, int(count))
     main = int((cells.means**2).sum(axis=1).argmin())
-    nodes, checked = nodes_at(propagator, hypers.bound(cells.centres)[0], main)
-    drawn = Sampler(nodes, checked, cells, rng).draw()
+    values, centres = hypers.bound(points)[0], hypers.bound(cells.centres)[0]
+    information = np.zeros(problem.count)
+    if problem.estimated:
+        weights = propagator.approximate(centres[[main]]).sites.weights[0]
+        information = propagator.solver.information(weights.clip(0))
+    nodes, checked = nodes_at(propagator, centres, main)
+    drawn = Sampler(nodes, checked, cells, values, information, rng).draw()
     if not np.isfinite(drawn.phi).all():
         raise ValueError(
             "Expectation propagation did not converge, as when a prior is far wider than the data "
@@ -58,7 +62,7 @@ def attempt(propagator: Propagator, settings: Settings) -> tuple[IndependentDraw
     posterior = IndependentDraws(
         find_finite_moments(problem),
         drawn.phi.T[None],
-        hypers.bound(points[drawn.chosen])[0][None],
+        values[drawn.chosen][None],
         False,
         {},
         hypers=hypers,

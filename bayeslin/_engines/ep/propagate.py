@@ -15,6 +15,7 @@ from bayeslin._terms.rows import Rows
 TOLERANCE = 4e-3  # twice the divergence between two sweeps, and about the log evidence's error
 _MAX_SWEEPS = 60
 _MIN_DAMPING = 0.1
+_WARM_CELLS = 3_000_000  # under its ceiling of 32 MB
 _BATCH_CELLS, _KEPT_CELLS = 1 << 19, 1 << 23  # solved at once; of sites kept to start from
 
 
@@ -44,6 +45,8 @@ class Propagator:
     """
 
     def __init__(self, problem: Problem, rows: Rows) -> None:
+        # Once it has freed a large array, glibc keeps smaller ones' pages, which saves a quarter.
+        np.empty(_WARM_CELLS)
         self.rows = RowLikelihoods(problem, rows)
         self.solver = self.rows.solver
         self._correction = LevelCorrection(self.rows) if self.solver.groups else None
@@ -56,7 +59,7 @@ class Propagator:
     @property
     def cost(self) -> float:
         """Roughly the seconds that a node takes."""
-        return 6 * self.solver.cost + 2e-7 * self.rows.n * (
+        return 10 * self.solver.cost + 3e-7 * self.rows.n * (
             self._correction.work if self._correction else 1
         )
 

@@ -116,6 +116,15 @@ def test_a_detection_limit_in_large_units():
     assert_matches(fit, grid, terms.sum(axis=-1) + prior[..., 0])
 
 
+def test_effects_shrink_with_their_sd():
+    """With next to no information, effect / sd is standard Normal however small the sd is."""
+    data = pd.DataFrame({"y": np.arange(400) % 2, "g": np.arange(400) // 2})
+    draws = bl.fit("y ~ 1 + (1 | g)", data, likelihood="binomial").draws()
+    smallest = draws.nsmallest(100, "sd(1|g)")
+    scores = smallest.filter(like="1|g[").div(smallest["sd(1|g)"], axis=0)
+    assert scores.to_numpy().std() == pytest.approx(1, abs=0.03)
+
+
 def test_the_default_priors_ignore_units_and_origins():
     rng = np.random.default_rng(0)
     data = pd.DataFrame(
