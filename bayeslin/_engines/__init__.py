@@ -93,7 +93,7 @@ def log_evidence(problem: Problem, posterior: Posterior) -> float:
     if not additive and not hasattr(posterior, "log_evidence"):
         if problem.rows is None:
             raise ValueError(
-                "The evidence needs the rows, and a saved fit has none. Save a fit with "
+                "The evidence needs the rows, and this fit has none. Fit with "
                 'method="collapsed", which keeps its evidence.'
             )
         posterior = generalised.infer(problem, (), "collapsed", Settings(), _nuts)[2]

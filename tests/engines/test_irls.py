@@ -52,6 +52,7 @@ def assert_agree(found, expected):
     assert (found.n, found.method) == (expected.n, expected.method)
     assert_allclose((one.iloc[:, 0] - other.iloc[:, 0]) / other["sd"], other["sd"] * 0, atol=0.1)
     assert_allclose(one["sd"], other["sd"], rtol=0.1)
+    assert_allclose(found.edf, expected.edf, rtol=0.03)
     with pytest.raises(ValueError, match="read them in passes"):
         found.refit()
 
@@ -71,10 +72,12 @@ def assert_agree(found, expected):
         ("visits ~ x + t + (t | g)", "poisson", {"method": "map"}),
     ],
 )
-def test_a_fit_in_passes_agrees_with_the_fit_in_memory(formula, likelihood, options):
+def test_a_fit_in_passes_agrees_with_the_fit_in_memory(formula, likelihood, options, tmp_path):
     options = {"likelihood": likelihood, "method": "collapsed"} | options
     found, expected = (bl.fit(formula, data, **options) for data in (parts(table()), table()))
     assert_agree(found, expected)
+    found.save(tmp_path / "fit.nc")
+    assert repr(bl.load(tmp_path / "fit.nc")) == repr(found)
     if found.method == "collapsed":
         assert found.log_evidence == pytest.approx(expected.log_evidence, abs=0.1)
 

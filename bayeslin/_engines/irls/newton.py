@@ -14,6 +14,7 @@ from bayeslin._engines.ep.propagate import TOLERANCE, Propagator
 from bayeslin._engines.irls.expansion import WIDE, Expander, Quadratic, Sums
 from bayeslin._engines.settings import Settings
 from bayeslin._model import Problem
+from bayeslin._model.effective_parameters import coefficient_edf
 from bayeslin._model.propriety import check_problem, find_finite_moments
 from bayeslin._numerics import importance, newton, weighted_sample
 from bayeslin._posterior import FiniteMoments, Mode
@@ -177,14 +178,17 @@ def _draws(quadratic: Quadratic, error: float, settings: Settings) -> Independen
     points = found.points[weighted_sample.resample(found.weights, size, rng)]
     cells = cells_of(hypers, points, _NODES + 2 * points.shape[1])
     phi, means = np.empty((problem.count, size)), np.empty((len(cells.centres), problem.count))
+    variances = []
     for k, centre in enumerate(cells.centres):
         conditional, own = quadratic.solve(centre[None])[0].conditional, cells.owners == k
         means[k] = conditional.means[0]
+        variances.append((conditional.own_root[0] ** 2).sum(axis=1))
         normals = rng.standard_normal((1, own.sum(), problem.count))
         phi[:, own] = conditional.deviations(normals)[0].T
     within, slopes = cells.shifts(means)
     for at in draw_blocks(len(phi), size):
         phi[at] += means[cells.owners, at].T + slopes[:, at].T @ within.T
+    edf = coefficient_edf(problem, hypers.bound(cells.centres)[0], np.array(variances))
     accuracy = {"ess": found.ess, "error": np.hypot(found.error, error), "nodes": len(means)}
     draws = phi.T[None], hypers.bound(points)[0][None], False, dict[str, np.ndarray]()
     return IndependentDraws(
@@ -193,4 +197,5 @@ def _draws(quadratic: Quadratic, error: float, settings: Settings) -> Independen
         hypers=hypers,
         log_evidence=found.log_total,
         accuracy=accuracy,
+        edf=np.bincount(cells.owners) @ edf / size,
     )
