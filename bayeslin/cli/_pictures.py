@@ -28,6 +28,6 @@ def of_frequencies(fit: Any, data: pd.DataFrame, prob: float) -> dict[str, Calla
     """Return the check of a discrete response's frequencies, in the same form."""
     if isinstance(response := response_of(fit), Proportion):
         return {"Calibration": partial(plot.calibration, fit, data, prob=prob)}
-    if isinstance(response, Count):
+    if isinstance(response, Count) and not isinstance(response, Rating):  # thresholds fit those
         return {"Rootogram": partial(plot.rootogram, fit, data, prob=prob)}
     return {}

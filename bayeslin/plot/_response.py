@@ -10,6 +10,7 @@ from matplotlib.axes import Axes
 from bayeslin._fit import fitted_of
 from bayeslin._likelihoods.base import Likelihood
 from bayeslin._terms import Design
+from bayeslin._terms.categories import Category
 from bayeslin._terms.response import ResponseForm
 from bayeslin.plot import _theme as theme
 from bayeslin.plot._results import dataset_of, is_fit
@@ -58,9 +59,9 @@ class Response:
 
     @property
     def name(self) -> str:
-        """The left side, or the first argument of `Surv`, `censored` or `cbind`."""
+        """The left side, or the first argument of `Surv`, `censored`, `cbind` or `C`."""
         node: Any = getattr(getattr(self.design, "parsed", None), "response", None)
-        if isinstance(getattr(node, "what", None), ResponseForm):
+        if isinstance(getattr(node, "what", None), ResponseForm | Category):
             return node.inputs[0].text
         return self.design.response
 
