@@ -107,7 +107,9 @@ def contrast(
     problem, extra = fitted.problem, np.zeros((1, len(fitted.problem.hypers)))
     for (k, _), multipliers in change.new.items():
         covariance = problem.covariances[k]
-        extra[:, problem.hypers.places[covariance]] += covariance.shares(multipliers[None])
+        extra[:, problem.hypers.places[covariance]] += covariance.variance_weights(
+            multipliers[None]
+        )
     row, offset = problem.padded(change.row[None]), np.array([change.offset])
     return summarise(fitted, row, offset, prob, threshold, extra).iloc[0].rename(None)
 

@@ -126,7 +126,7 @@ class _Stencil:
         # Centres and the intercept's column cancel in a change.
         frames = tuple(frame._replace(centre=0 * frame.centre) for frame in self.where.frames)
         where = replace(self.where, centre=0 * self.where.centre, frames=frames)
-        parts = where.parted(x, groups)
+        parts = where.block_rows(x, groups)
         parts.own[:, : where.intercept] = 0
         return where.joined(parts), offset
 

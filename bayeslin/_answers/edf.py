@@ -28,7 +28,7 @@ _Nodes = tuple[np.ndarray, np.ndarray, np.ndarray]
 
 def edf(fitted: Fitted) -> pd.Series:
     design, problem = fitted.dataset.design, fitted.problem
-    found = pd.Series({t.name: t.straight for t in design.smooths}, dtype=float, name="edf")
+    found = pd.Series({t.name: t.null_dimension for t in design.smooths}, dtype=float, name="edf")
     if not design.smooths:
         return found
     if isinstance(fitted.posterior, IndependentDraws):

@@ -155,7 +155,7 @@ class Forecaster:
             marginal = self.marginal(query, at)
             table[:, at] = marginal.mean, marginal.sd, *marginal.interval(prob)
         return FiniteMoments.censor(
-            Interval(*table), self.posterior.tails.order_of(query.rows, query.observed)
+            Interval(*table), self.posterior.finite_moments.order_of(query.rows, query.observed)
         )
 
     def log_density(self, query: Query, at: Any, y: np.ndarray) -> np.ndarray:

@@ -87,7 +87,7 @@ class Predictor:
     def marginals(self, query: Query, sampled: bool = False) -> Iterator["Marginals"]:
         """Yield the rows that have no missing value, in blocks. ``sampled`` uses every draw."""
         usable = ~np.isnan(query.level)
-        grouped = np.zeros(len(usable), bool)
+        grouped: Any = np.zeros(len(usable), bool)
         if query.unseen or query.marginalised:
             grouped = query.new_effects.any(axis=1) | query.members.any(axis=1)
         for with_groups in (False, True):

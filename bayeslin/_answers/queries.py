@@ -21,7 +21,7 @@ from bayeslin._sufficient.tables import Tables
 from bayeslin._terms import Design
 from bayeslin._terms.design import FormulaDesign
 from bayeslin._terms.formula import columns_in
-from bayeslin._terms.groups import Grouping, Parted, level_columns
+from bayeslin._terms.groups import BlockRows, Grouping, level_columns
 from bayeslin._terms.noise import NoiseRows
 
 _PROBES = 4  # random directions; other rows match along even one only by accident
@@ -31,7 +31,7 @@ _PROBES = 4  # random directions; other rows match along even one only by accide
 class Query:
     """The linear predictor is ``rows @ phi + level``, plus the random effects of new levels."""
 
-    parts: Parted  # zeros where the table has a missing value
+    parts: BlockRows  # zeros where the table has a missing value
     where: Coordinates
     hypers: Hypers
     level: np.ndarray  # (N,); NaN where it has one
@@ -201,9 +201,9 @@ def query_of(fitted: Fitted, block: NewRows | Rows, sparse: bool = False) -> Que
                 of_members if members.population else new_effects,
                 problem.covariances[k],
             )
-            target[:, problem.hypers.places[covariance]] = covariance.shares(values)
+            target[:, problem.hypers.places[covariance]] = covariance.variance_weights(values)
     noise = np.ones(n) if block.precision is None else 1 / block.precision
-    parts = where.parted(x, block.groups)
+    parts = where.block_rows(x, block.groups)
     structure = block.noise
     if structure is None and (model := fitted.dataset.design.noise) is not None:
         structure, noise = NoiseRows.blank(n, len(model.names)), np.full(n, np.nan)

@@ -85,10 +85,12 @@ def icc(fitted: Fitted, prob: float) -> pd.DataFrame:
     problem, variances, parts = fitted.problem, hypers.variances(hyper), {}
     for j, grouping in enumerate(design.groupings):
         frame, proportions = problem.coordinates.frames[j], np.zeros(len(hypers))
-        at_means = (factor.effects(design, j).means[:-1] - frame.centre) @ frame.turn
+        at_means = (factor.effects(design, j).means[:-1] - frame.centre) @ frame.rotation
         for k, own in covariances_of(problem, grouping):
             covariance = problem.covariances[k]
-            proportions[hypers.places[covariance]] = covariance.shares(at_means[None, own])[0]
+            proportions[hypers.places[covariance]] = covariance.variance_weights(
+                at_means[None, own]
+            )[0]
         parts[grouping.name] = variances @ proportions
     # With a known sd for each row, sigma is 1 and the rows' harmonic mean variance replaces it.
     unit = 1 if fitted.dataset.roles.sigma is None else factor.n / fitted.problem.total_weight

@@ -45,7 +45,7 @@ class Series:
     def takes(self, p: int) -> bool:
         """Whether the series are evenly spaced and long enough for this order."""
         try:
-            Autoregression(p).learn("", Times(self.codes, self.times), self.dates)
+            Autoregression(p).fit_state("", Times(self.codes, self.times), self.dates)
         except ValueError:
             return False
         return True

@@ -23,7 +23,7 @@ _MAX_COV_SIZE = 10_000  # a matrix of 800 MB
 def coef(fitted: Fitted) -> pd.Series:
     mean = fitted.coefficients(fitted.posterior.mean)
     mean = mean if fitted.solution is None else fitted.solution.coef
-    order = fitted.posterior.tails.order_of(fitted.reported[0])
+    order = fitted.posterior.finite_moments.order_of(fitted.reported[0])
     return pd.Series(np.where(order > 1, mean, np.nan), fitted.names, name="coef").iloc[
         fitted.shown
     ]
@@ -37,7 +37,7 @@ def cov(fitted: Fitted) -> pd.DataFrame:
             "`summary` for the sds, or `contrast` for a combination."
         )
     table = fitted.posterior.covariance_of(matrix)
-    order = np.broadcast_to(fitted.posterior.tails.order_of(matrix), count)
+    order = np.broadcast_to(fitted.posterior.finite_moments.order_of(matrix), count)
     heavy = np.flatnonzero(order <= 2)
     table[heavy], table[:, heavy] = np.nan, np.nan
     table[heavy, heavy] = np.where(order[heavy] > 1, np.inf, np.nan)
@@ -55,7 +55,7 @@ def of_kind(fitted: Fitted, kind: str) -> pd.Series:
 
 def hyper(fitted: Fitted, prob: float = 0.95) -> Interval:
     """Summarise all the hyperparameters, the known ones too."""
-    found, orders = fitted.posterior.hyper_interval(prob), fitted.posterior.tails.orders
+    found, orders = fitted.posterior.hyper_interval(prob), fitted.posterior.finite_moments.orders
     order = np.array([*orders, *[np.inf] * len(found.mean)])[: len(found.mean)]
     return FiniteMoments.censor(found, order, positive=True)
 
@@ -179,7 +179,7 @@ def priors(fitted: Fitted) -> dict[str, Any]:
         found |= {
             each.name: each.prior for each in fitted.problem.noise.parameters[1:] if each.prior
         }
-        mixed = (noise.turn != np.eye(len(noise.names))).any(axis=1)
+        mixed = (noise.rotation != np.eye(len(noise.names))).any(axis=1)
         for name, prior, overall in zip(
             noise.names, noise.priors, mixed & np.array(noise.overall, bool), strict=True
         ):
@@ -211,7 +211,9 @@ def _of_correlated(fitted: Fitted, block: Block) -> dict[str, Any]:
         each.block.name if each.block else each.name: each.block.prior if each.block else each.prior
         for each in covariance.parameters
     }
-    moved = not block.prior.stated and (block.prior._back != np.eye(covariance.effects)).any()
+    moved = (
+        not block.prior.stated and (block.prior._to_reported != np.eye(covariance.effects)).any()
+    )
     return {name: AtMeans(prior) if moved else prior for name, prior in found.items()}
 
 

@@ -173,7 +173,7 @@ class _Folds:
             for k, own in covariances_of(problem, grouping):
                 covariance = problem.covariances[k]
                 root = covariance.root(hyper[:, problem.hypers.places[covariance]])[0]
-                for values in (members.values[np.ix_(at, own)] @ root).T:
+                for values in (members.values[at][:, list(own)] @ root).T:
                     parts.append(csr_array((values, (at, level)), (len(new), level.max() + 1)))
         return hstack(parts, format="csr")
 

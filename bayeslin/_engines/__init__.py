@@ -98,7 +98,7 @@ def log_evidence(problem: Problem, posterior: Posterior) -> float:
             )
         posterior = generalised.infer(problem, (), "collapsed", Settings(), _nuts)[2]
     if posterior.is_point or not hasattr(posterior, "log_evidence"):
-        if problem.lagged and problem.lagged.spent:
+        if problem.lagged and problem.lagged.ends_only:
             raise ValueError(
                 "The evidence integrates over the `noise` parameters, which needs the rows, and "
                 'this fit has let them go. Fit with method="collapsed", or use bl.compare.'

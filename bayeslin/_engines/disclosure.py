@@ -10,13 +10,13 @@ from dataclasses import replace
 import numpy as np
 
 from bayeslin._posterior import Weighted
-from bayeslin._solve.noise_formula import Snapshots
+from bayeslin._solve.noise_formula import WhitenedRows
 
 _ERROR = 0.002  # in a posterior mean, in sds: under half the integration's usual error
 _LOG_STEP = 0.01  # of a weight; its errors average out over the sample
 
 
-def rounded(posterior: Weighted, sums: Snapshots) -> tuple[Weighted, Snapshots]:
+def rounded(posterior: Weighted, sums: WhitenedRows) -> tuple[Weighted, WhitenedRows]:
     if posterior.nodes == 1:
         return posterior, sums
     # Rounding errs by a step over √12, in sds of the coefficients given the node.

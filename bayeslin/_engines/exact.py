@@ -47,9 +47,14 @@ def infer(problem: Problem) -> Conjugate | Mixture:
     ):
         return _closed_form(problem)
     family, axes = locate(problem)
-    tails = find_finite_moments(problem)
+    finite_moments = find_finite_moments(problem)
     log_joint = partial(_log_density, problem, family)
-    return Mixture(tails, family, *quadrature.integrate(log_joint, axes, tails.orders), log_joint)
+    return Mixture(
+        finite_moments,
+        family,
+        *quadrature.integrate(log_joint, axes, finite_moments.orders),
+        log_joint,
+    )
 
 
 def locate(problem: Problem) -> tuple[Pencil | Arrow, tuple[Axis, ...]]:
@@ -83,15 +88,19 @@ def _log_density(problem: Problem, family: Pencil | Arrow, sds: np.ndarray) -> n
 
 
 def _closed_form(problem: Problem) -> Conjugate:
-    prior, tails = problem.sigma, find_finite_moments(problem)
+    prior, finite_moments = problem.sigma, find_finite_moments(problem)
     family = pencil(problem, problem.typical_sigma())
     at_reference = np.array([[family.reference]])
     centre = family.centre + family.basis @ family.at(at_reference).means[0]
     if isinstance(prior, float):
         evidence = float(family.log_likelihood(at_reference)[0])
-        return Conjugate(tails, centre, family.basis, prior, None, evidence)
+        return Conjugate(finite_moments, centre, family.basis, prior, None, evidence)
     power = problem.scaled_count - problem.size
-    df, squares, evidence = power + prior._tail - 1, family.data_rest * family.reference**2, np.nan
+    df, squares, evidence = (
+        power + prior._tail_power - 1,
+        family.data_rest * family.reference**2,
+        np.nan,
+    )
     if isinstance(prior, InverseGammaOnVariance):
         squares += 2 * prior.rate
         evidence = (
@@ -106,4 +115,6 @@ def _closed_form(problem: Problem) -> Conjugate:
             f"nothing to keep sigma from 0 under {prior}. Give sigma a proper prior."
         )
     scale = float(np.sqrt(squares / df))
-    return Conjugate(tails, centre, family.basis * (scale / family.reference), scale, df, evidence)
+    return Conjugate(
+        finite_moments, centre, family.basis * (scale / family.reference), scale, df, evidence
+    )

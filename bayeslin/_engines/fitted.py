@@ -24,7 +24,7 @@ from bayeslin._posterior.diagnostics import batches_of, diagnose
 from bayeslin._posterior.prior_sample import PriorSample
 from bayeslin._priors import as_coefficient_prior
 from bayeslin._solve import solver
-from bayeslin._solve.noise_formula import Varying
+from bayeslin._solve.noise_formula import NoiseFormulaSolver
 from bayeslin._sufficient import Dataset, Rows
 from bayeslin._sufficient.iterative_refinement import Solution
 from bayeslin._sufficient.lagged import lagged_of
@@ -258,7 +258,7 @@ class Fitted:
     def with_rows(self, rows: Rows) -> "Fitted":
         """Undo `_without_rows`, so that the posterior can be solved at other nodes."""
         design, factor = self.dataset.design, self.dataset.factor
-        if not (factor.lagged and factor.lagged.spent):
+        if not (factor.lagged and factor.lagged.ends_only):
             return self
         factor = replace(factor, lagged=lagged_of(design, rows))
         problem = build_problem(design, factor, self.priors)
@@ -298,7 +298,7 @@ def pose(
         raise ValueError("A posterior needs the response. Call bl.fit on data that have it.")
     if dataset.design.noise is not None:
         if not options.prior_only:
-            dataset.require_summary()
+            dataset.require_statistics()
         options.check_for_noise()
     given = {name: getattr(options, name) for name in PRIOR_OPTIONS}
     priors = priors or resolve_priors(dataset.design, dataset.factor, **given)
@@ -368,7 +368,7 @@ def _without_rows(fitted: Fitted) -> Fitted:
     if (lagged := dataset.factor.lagged) is None or lagged.compact:
         return fitted
     if isinstance(posterior, Weighted):
-        assert isinstance(posterior.solver, Varying)
+        assert isinstance(posterior.solver, NoiseFormulaSolver)
         if (kept := posterior.solver.snapshots_at(posterior.node_values)) is None:
             return fitted
         posterior, kept = rounded(posterior, kept)

@@ -15,7 +15,7 @@ from bayeslin._solve.decompose import pencil
 from bayeslin._solve.few_scales import Pencil
 from bayeslin._warnings import ConvergenceWarning, warn
 
-RIVAL = 0.1  # the posterior probability that makes another mode worth a warning
+SECOND_MODE = 0.1  # the posterior probability that makes another mode worth a warning
 _NEAR = 30.0  # within this factor of its reference, a pencil keeps all but a few of its digits
 _STEPS, _GRID = np.arange(240) / 4, np.arange(-20, 20.5, 0.5)  # in log(sigma)
 _NO_AXES = np.empty(0, int)
@@ -52,7 +52,7 @@ def has_no_joint_mode(problem: Problem) -> bool:
     return True
 
 
-def warn_of_no_top() -> None:
+def warn_not_converged() -> None:
     warn(
         "MAP stopped short of a mode, which may not exist under these priors. Use the default "
         "method, or priors that are smooth and bounded.",
@@ -93,7 +93,7 @@ def _search(
     if len(modes) > 1:
         masses = softmax([log_mass(mode) for mode in modes])
         masses[nearest(modes, np.array([[best]]))] = 0
-        if masses.max() > RIVAL:
+        if masses.max() > SECOND_MODE:
             sigma = family.reference * np.exp(modes[masses.argmax()].at[0])
             second = masses.max(), f"sigma = {sigma:.3g}"
     return float(family.reference * np.exp(best)), second
@@ -117,5 +117,5 @@ def _ascend(gradient: Callable[[np.ndarray], np.ndarray], start: float) -> float
             if np.prod(np.sign(gradient(near))) > 0:
                 return float(logs[k])
             return float(brentq(lambda at: gradient(np.array(at))[0], *near, xtol=1e-15))
-    warn_of_no_top()
+    warn_not_converged()
     return start

@@ -9,7 +9,7 @@ from bayeslin._engines import collapsed, joint_mode
 from bayeslin._engines.settings import Settings
 from bayeslin._model import Problem
 from bayeslin._numerics import mode_search, newton
-from bayeslin._posterior import FiniteMoments, Mode, Pinned, Posterior
+from bayeslin._posterior import FiniteMoments, MarginalMode, Mode, Posterior
 from bayeslin._priors import LKJ, Flat
 from bayeslin._progress import progress_bar
 from bayeslin._solve import Nested, solver
@@ -37,14 +37,16 @@ def infer(problem: Problem, settings: Settings) -> tuple[Problem, Posterior]:
     best = int(np.argmax([maximum.value for maximum in maxima]))
     _check(problem, modes, best, maxima[best])
     values, one = hypers.folded(maxima[best].at[None]), np.ones(1)
-    found = Pinned(FiniteMoments((), ()), solved, values, one, values, one, np.nan, hypers=hypers)
+    found = MarginalMode(
+        FiniteMoments((), ()), solved, values, one, values, one, np.nan, hypers=hypers
+    )
     if (
         problem.count > max(SMALL, problem.size)
         or hypers.of_kind("correlation")
         or not problem.noise.constant
     ):
         return problem, found
-    return problem.one_hot(), Mode(found.tails, *found.moments(), values[0], hypers=hypers)
+    return problem.one_hot(), Mode(found.finite_moments, *found.moments(), values[0], hypers=hypers)
 
 
 def _modes(problem: Problem, solved: Nested) -> list[newton.Maximum]:
@@ -63,12 +65,12 @@ def _check(
     if reason := collapsed.rounding_failure(problem, problem.hypers.folded(maximum.at[None])[0]):
         warn(f"MAP may be inexact: {reason}.", ConvergenceWarning)
     elif not maximum.converged:
-        joint_mode.warn_of_no_top()
+        joint_mode.warn_not_converged()
     hypers = problem.hypers
     for k, mass in enumerate(
         softmax([mode_search.log_mass(mode) for mode in modes]) if modes else ()
     ):
-        if k != best and mass > joint_mode.RIVAL:
+        if k != best and mass > joint_mode.SECOND_MODE:
             values = hypers.reported(hypers.bound(modes[k].at[None])[0])[0]
             place = ", ".join(f"{name} = {values[j]:.3g}" for j, name in hypers.estimated.items())
             joint_mode.warn_multimodal(mass, place)

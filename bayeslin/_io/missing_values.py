@@ -47,7 +47,7 @@ class MissingCounts:
         return ", ".join(named) + (f" and {more} more columns" if more > 0 else "")
 
 
-def sift(
+def complete_cases(
     missing_rows: Mapping[str, np.ndarray], wanted: np.ndarray, index: pd.Index, missing: str
 ) -> tuple[np.ndarray, MissingCounts]:
     """Return which ``wanted`` rows are complete, given each column's missing row numbers."""

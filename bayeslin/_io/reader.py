@@ -138,7 +138,7 @@ class Reader:
         rules = {name: self._known(name) for name in at}
         pending = {name for name in at if rules[name].kind not in LABEL_KINDS}
 
-        def learn(block: CellBlock, positions: dict[str, int]) -> None:
+        def observe(block: CellBlock, positions: dict[str, int]) -> None:
             for name in sorted(pending):
                 values = columns.values_in(block.cells[positions[name]], rules[name].marks)
                 if own := columns.choose_rule(values):
@@ -148,9 +148,9 @@ class Reader:
                     rules[name] = columns.continued(name, known, own)
                     pending.remove(name)
 
-        learn(first, at)
+        observe(first, at)
         for block in table.blocks([]) if pending else ():
-            learn(block, at)
+            observe(block, at)
             if not pending:
                 break
         # What `NA` or `None` means depends on the kind, which an empty cell does not.
@@ -159,7 +159,7 @@ class Reader:
         pending -= empty
         for other in self._others(table) if pending else ():
             for block in other.blocks([]):
-                learn(block, find_columns(other.names, pending))
+                observe(block, find_columns(other.names, pending))
             if not pending:
                 break
         rules = {name: replace(rule, kind=rule.kind or "number") for name, rule in rules.items()}

@@ -65,13 +65,13 @@ class Roles:
 
 
 @dataclass(frozen=True, eq=False)
-class Weighing:
+class RowWeights:
     """What the roles say about each row of a chunk."""
 
     precision: np.ndarray | None
     counts: np.ndarray | None
     wanted: np.ndarray  # False where the weight or the count is zero
-    holes: dict[str, np.ndarray]  # row numbers of the missing values, by column
+    missing_rows: dict[str, np.ndarray]  # row numbers of the missing values, by column
 
     def take(self, rows: slice | np.ndarray) -> tuple[np.ndarray | None, np.ndarray | None]:
         """Return the precision and the counts of some rows."""
@@ -119,9 +119,9 @@ def cut(given: Given, rows: slice) -> dict[str, Any]:
     return part
 
 
-def weigh(given: Given, frame: pd.DataFrame | None, index: pd.Index) -> Weighing:
+def weigh(given: Given, frame: pd.DataFrame | None, index: pd.Index) -> RowWeights:
     """Read and check the roles of a chunk. Names are columns of ``frame``."""
-    values, holes, wanted = {}, {}, np.ones(len(index), bool)
+    values, missing_rows, wanted = {}, {}, np.ones(len(index), bool)
     for role, source in given.items():
         name = source if isinstance(source, str) else role
         label = f"`{role}`" if name == role else f"`{role}` (the column `{name}`)"
@@ -129,7 +129,7 @@ def weigh(given: Given, frame: pd.DataFrame | None, index: pd.Index) -> Weighing
             source = as_column(label, frame[name])
         column = values[role] = np.broadcast_to(as_floats(label, source), len(index))
         refuse(label, _breaks_rule(role, column), column, index, _RULES[role])
-        holes[name] = np.flatnonzero(np.isnan(column))
+        missing_rows[name] = np.flatnonzero(np.isnan(column))
         wanted &= column != 0
     precision = values.get("weights")
     if (sigma := values.get("sigma")) is not None:
@@ -137,7 +137,7 @@ def weigh(given: Given, frame: pd.DataFrame | None, index: pd.Index) -> Weighing
             precision = values.get("weights", 1.0) / sigma / sigma
         extreme = wanted & (np.isinf(precision) | (precision < np.finfo(float).tiny))
         refuse("`sigma`", extreme, sigma, index, "Its square is out of range: change y's units.")
-    return Weighing(precision, values.get("counts"), wanted, holes)
+    return RowWeights(precision, values.get("counts"), wanted, missing_rows)
 
 
 def _breaks_rule(role: str, values: np.ndarray) -> np.ndarray:

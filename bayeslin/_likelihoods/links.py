@@ -43,7 +43,8 @@ class Log(Link):
 class Logit(Link):
     """The inverse is the cdf of a latent variable, as for the other links of a probability."""
 
-    name, ratio = "logit", "odds ratio"
+    name = "logit"
+    ratio: ClassVar[str | None] = "odds ratio"
     latent_variance: ClassVar[float] = np.pi**2 / 3
 
     def __call__(self, mean: Any) -> Any:

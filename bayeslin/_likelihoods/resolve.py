@@ -80,7 +80,7 @@ def with_link(likelihood: Likelihood, link: Any) -> Likelihood:
             f"The {likelihood.title} likelihood takes `link` {' or '.join(map(repr, links))}, but "
             f"it is {link!r}."
         )
-    return replace(likelihood, link=links.get(link, likelihood.link))
+    return replace(likelihood, link=links[link] if link else likelihood.link)
 
 
 def check_auxiliary(likelihood: Likelihood, needed: Iterable[str]) -> None:
@@ -114,7 +114,7 @@ def _student(given: StudentT) -> Student:
     if given.df is None or isinstance(given.df, float):
         return Student(df=given.df)
     df = as_scale_prior(given.df, "`df` of the likelihood")
-    if df._tail <= 1:
+    if df._tail_power <= 1:
         raise ValueError(f"With {df} on `df` the posterior is improper. Use StudentT().")
     return Student(df=df)
 

@@ -17,8 +17,8 @@ class Block:
 
     @property
     def estimated(self) -> bool:
-        """Whether the block is Normal given scales that are learnt."""
-        return self.prior._learnt
+        """Whether the block is Normal given its variance components."""
+        return self.prior._has_hyperparameters
 
     @property
     def gaussian(self) -> bool:

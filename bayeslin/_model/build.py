@@ -38,7 +38,7 @@ def build_problem(
         **replace(dense, coordinates=replace(where, sparse=True)).fields(),
         grouped=tuple(block for block in priors.blocks if block.columns[0] >= dense.size),
         groups=tuple(cells.members(frames)),
-        stand_ins=cells.fixed_columns(np.append(where.centre, where.level))[first:],
+        equivalent_rows=cells.fixed_columns(np.append(where.centre, where.level))[first:],
         within=np.pad(cells.within, ((0, 0), (1, 0)))[:, first:],
         as_dense=partial(_one_hot, design, factor, priors, frames, observations, middle),
     )
@@ -51,7 +51,10 @@ def _frames(design: Design, priors: Priors) -> tuple[Frame, ...]:
         frame = Frame(np.zeros(len(grouping.effects)), np.eye(len(grouping.effects)))
         for own in grouping.sets:
             if isinstance(prior := sets[grouping.starts[own[0]]], Correlated):
-                frame.centre[list(own)], frame.turn[np.ix_(own, own)] = prior.centre, prior.turn
+                frame.centre[list(own)], frame.rotation[np.ix_(own, own)] = (
+                    prior.centre,
+                    prior.rotation,
+                )
         frames.append(frame)
     return tuple(frames)
 
@@ -83,7 +86,7 @@ def _dense(
     rms = column_spreads(factor, centred=False)
     for term in design.terms:
         if term.kind != "fixed" and term.columns[0] < len(means):
-            # The intercept is the population's, so group effects and wiggles count as 0 in it.
+            # The intercept is the population's, so random effects and smooths count as 0 in it.
             columns = list(term.columns)
             means[columns], spread[columns] = 0, rms[columns]
     spread = np.where(spread > 0, spread, np.where(rms > 0, rms, 1))

@@ -14,7 +14,7 @@ from scipy.sparse import coo_array, csr_array, eye_array
 from bayeslin._numerics.triangular import r_factor
 from bayeslin._sufficient import Factor
 from bayeslin._sufficient.factor import Frame
-from bayeslin._terms.groups import Grouping, Members, Parted
+from bayeslin._terms.groups import BlockRows, Grouping, GroupRows
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,29 +26,29 @@ class Coordinates:
     level: float
     groupings: tuple[Grouping, ...] = ()
     frames: tuple[Frame, ...] = ()
-    sparse: bool = False  # whether the levels' effects lie beyond the factor's columns
+    sparse: bool = False  # whether the random effects lie beyond the factor's columns
 
-    def framed(self, groups: Sequence[Members]) -> list[Members]:
+    def framed(self, groups: Sequence[GroupRows]) -> list[GroupRows]:
         """Return the groups with the values that phi's effects multiply."""
         return [
-            replace(each, values=(each.values - frame.centre) @ frame.turn)
+            replace(each, values=(each.values - frame.centre) @ frame.rotation)
             for each, frame in zip(groups, self.frames, strict=True)
         ]
 
-    def parted(self, x: np.ndarray, groups: Sequence[Members] = ()) -> Parted:
+    def block_rows(self, x: np.ndarray, groups: Sequence[GroupRows] = ()) -> BlockRows:
         rows = x
         if self.intercept:
             rows = np.empty((len(x), x.shape[1] + 1), order="F")
             rows[:, 0] = 1
             np.subtract(x, self.centre[: x.shape[1]], out=rows[:, 1:])
         if not groups:
-            return Parted.of(rows, (), ())
-        return Parted.of(rows, self.framed(groups), self.groupings, self.intercept)
+            return BlockRows.of(rows, (), ())
+        return BlockRows.of(rows, self.framed(groups), self.groupings, self.intercept)
 
-    def rows(self, x: np.ndarray, groups: Sequence[Members] = ()) -> Any:
-        return self.joined(self.parted(x, groups))
+    def rows(self, x: np.ndarray, groups: Sequence[GroupRows] = ()) -> Any:
+        return self.joined(self.block_rows(x, groups))
 
-    def joined(self, parts: Parted) -> Any:
+    def joined(self, parts: BlockRows) -> Any:
         """Return an array or, if ``sparse`` and there are groups, a CSR matrix."""
         whole = parts.whole()
         return whole if self.sparse or isinstance(whole, np.ndarray) else whole.toarray()
@@ -75,7 +75,9 @@ class Coordinates:
             matrix, shift[0] = add(-self.centre, 0, 1 + np.arange(len(self.centre))), self.level
         for grouping, frame in zip(self.groupings, self.frames, strict=True):
             at, ones = grouping.columns + self.intercept, np.array(grouping.effects) == "1"
-            change = frame.turn - np.outer(ones, frame.centre @ frame.turn) - np.eye(len(at))
+            change = (
+                frame.rotation - np.outer(ones, frame.centre @ frame.rotation) - np.eye(len(at))
+            )
             to, source = change.nonzero()
             matrix = add(change[to, source, None], at[to], at[source])
         return matrix, shift

@@ -1,4 +1,4 @@
-"""How the coefficients of a block vary, given the parameters that are learnt for it."""
+"""How the coefficients of a block vary, given its variance components."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -12,11 +12,13 @@ from bayeslin._model.blocks import Block
 from bayeslin._numerics.triangular import r_factor
 from bayeslin._priors import Correlated, Directional, Horseshoe, Normal
 
-_FAR = 1e5  # the lever past which a reported correlation can round to ±1
+_FAR = (
+    1e5  # the distance from the origin, in sds, past which a reported correlation can round to ±1
+)
 
 
 class _Signed(Vanishing):
-    """A correlated effect's sd. Going on through 0 turns its correlations round, with no kink."""
+    """A correlated effect's sd. Going on through 0 flips its correlations' signs, with no kink."""
 
     def folded(self, free: np.ndarray, typical: float) -> np.ndarray:
         return typical * np.sinh(free + np.arcsinh(1))
@@ -55,8 +57,8 @@ class Covariance(Component):
         """Return the prior sd of each of some equal runs of the columns, (K, runs)."""
         return values[:, : self.effects]
 
-    def shares(self, multipliers: np.ndarray) -> np.ndarray:
-        """Take what a new level's effects multiply, (N, q), to its share of each `variances`."""
+    def variance_weights(self, multipliers: np.ndarray) -> np.ndarray:
+        """Take what a new level's effects multiply, (N, q), to weights on `variances`."""
         return multipliers**2
 
 
@@ -70,25 +72,27 @@ class Shrinkage(Covariance):
 
 
 class Tensor(Covariance):
-    """A surface's sd in each direction. Most columns bend in both, and the smaller sd rules."""
+    """A surface's sd in each direction. For a column penalised in both, the smaller prevails."""
 
     @cached_property
     def parameters(self) -> tuple[Parameter, ...]:
         block, prior = self.block, self.block.prior
-        # As one sd grows, it frees only the columns that are straight in the other direction.
+        # As one sd grows, it frees only the columns that are unpenalised in the other direction.
         return tuple(
             self._sd(Block(f"{block.name}[{name}]", block.columns[share == 1], Normal(0, scale)))
-            for name, scale, share in zip(prior.directions, prior.scales, prior.shares, strict=True)
+            for name, scale, share in zip(
+                prior.directions, prior.scales, prior.penalties, strict=True
+            )
         )
 
     def times_root(
         self, values: np.ndarray, sigma: np.ndarray, rows: np.ndarray, transposed: bool = False
     ) -> None:
         precisions = (values / sigma[:, None]).clip(1e-150, 1e150) ** -2
-        rows *= ((precisions @ self.block.prior.shares) ** -0.5)[:, :, None]
+        rows *= ((precisions @ self.block.prior.penalties) ** -0.5)[:, :, None]
 
     def sds(self, values: np.ndarray) -> np.ndarray:
-        return (values.clip(1e-150, 1e150) ** -2 @ self.block.prior.shares) ** -0.5
+        return (values.clip(1e-150, 1e150) ** -2 @ self.block.prior.penalties) ** -0.5
 
 
 class Correlation(Covariance):
@@ -144,7 +148,11 @@ class Correlation(Covariance):
     def log_prior(self, values: np.ndarray, mode: bool = False) -> np.ndarray:
         prior, q = self.block.prior, self.effects
         centred, left = values[:, :q], 1 - values[:, q:] ** 2
-        sds = np.linalg.norm(prior._back @ self.root(values), axis=2) if prior.stated else centred
+        sds = (
+            np.linalg.norm(prior._to_reported @ self.root(values), axis=2)
+            if prior.stated
+            else centred
+        )
         total = sum(scale._log_density(sd) for scale, sd in zip(prior.scales, sds.T, strict=True))
         excess = prior.correlation.concentration - 1
         total += xlogy(self._powers - mode * self._volume, left).sum(axis=1)
@@ -160,7 +168,7 @@ class Correlation(Covariance):
         values = np.column_stack([*sds, 2 * rng.beta(shape, shape, (size, len(shape))) - 1])
         if not prior.stated:
             return values
-        centred, slants = self._parted(np.linalg.solve(prior._back, self.root(values)))
+        centred, slants = self._parted(np.linalg.solve(prior._to_reported, self.root(values)))
         return np.hstack([centred, np.tanh(slants)])
 
     def _parted(self, root: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -173,12 +181,12 @@ class Correlation(Covariance):
 
     @property
     def restated(self) -> bool:
-        return self.block.prior.stated and 0 < self.lever < _FAR
+        return self.block.prior.stated and 0 < self.origin_distance < _FAR
 
     @cached_property
-    def lever(self) -> float:
+    def origin_distance(self) -> float:
         """Roughly how many of their own sds the predictors lie from the origin."""
-        scaled = self.block.prior._back * self._typical / self._typical[:, None]
+        scaled = self.block.prior._to_reported * self._typical / self._typical[:, None]
         return float(np.abs(scaled - np.eye(self.effects)).max())
 
     @cached_property
@@ -187,7 +195,7 @@ class Correlation(Covariance):
 
     @np.errstate(all="ignore")
     def reframed(self, free: np.ndarray, back: bool = False) -> tuple[np.ndarray, np.ndarray]:
-        q, matrix, typical = self.effects, self.block.prior._back, self._typical
+        q, matrix, typical = self.effects, self.block.prior._to_reported, self._typical
         root = self.root(np.hstack([typical * np.exp(free[:, :q]), np.tanh(free[:, q:])]))
         sds, slants = self._parted((matrix if back else np.linalg.inv(matrix)) @ root)
         found = np.hstack([np.log(sds / typical), slants])
@@ -206,7 +214,7 @@ class Correlation(Covariance):
         return np.hstack([np.abs(sds), partial * first * second])
 
     def reported(self, values: np.ndarray) -> np.ndarray:
-        root = self.block.prior._back @ self.root(values)
+        root = self.block.prior._to_reported @ self.root(values)
         sds = np.linalg.norm(root, axis=2, keepdims=True)
         unit = root / np.where(sds > 0, sds, 1)
         return np.hstack([sds[..., 0], (unit @ unit.mT)[:, *self._pairs].clip(-1, 1)])
@@ -215,7 +223,7 @@ class Correlation(Covariance):
         root = self.root(values)
         return np.hstack([values[:, : self.effects] ** 2, (root @ root.mT)[:, *self._pairs]])
 
-    def shares(self, multipliers: np.ndarray) -> np.ndarray:
+    def variance_weights(self, multipliers: np.ndarray) -> np.ndarray:
         first, second = (multipliers[:, at] for at in self._pairs)
         return np.hstack([multipliers**2, 2 * first * second])
 

@@ -18,7 +18,7 @@ from bayeslin._model.least_squares import ENOUGH_DF, LeastSquares, least_squares
 from bayeslin._numerics.triangular import r_factor
 from bayeslin._priors import Exponential, Normal
 from bayeslin._sufficient import Factor
-from bayeslin._sufficient.cells import GroupedFactor, sweep
+from bayeslin._sufficient.cells import GroupedFactor, gram_schmidt
 from bayeslin._terms import Design
 
 _WIDTH = 2.5  # in sd(y) per sd(x), as in rstanarm
@@ -123,7 +123,7 @@ class Defaults:
         return float(np.sqrt(max(size**2 - fdtri(1, found.df, 1 - _ALPHA) * error**2, 0)))
 
     def _null_sigma(self, pooled: LeastSquares) -> float:
-        """Sigma if the model exfixeded nothing: a prior-data conflict can push it that far."""
+        """Sigma if the model explained nothing: a prior-data conflict can push it that far."""
         df = max(pooled.df, ENOUGH_DF)
         return self.known_sigma or float(self.y_spread * self._factor.r[0, 0] / np.sqrt(df))
 
@@ -137,7 +137,7 @@ class Defaults:
     def _fit(self, rows: np.ndarray) -> LeastSquares:
         """Regress on the intercept and the fixed effects, orthogonalised as their priors are."""
         at = np.append(np.zeros(int(self.design.intercept), int), self._fixed + 1)
-        x = np.column_stack([rows[:, 0], self.hierarchy.added(rows[:, 1:-1])])
+        x = np.column_stack([rows[:, 0], self.hierarchy.residualised(rows[:, 1:-1])])
         sizes = np.append(1, self.hierarchy.rounded(self._rms[:-1])) * np.linalg.norm(x[:, 0])
         return least_squares(x[:, at], rows[:, -1], sizes[at], self._factor.n)
 
@@ -178,7 +178,9 @@ class Defaults:
         for grouping, members in zip(self.design.groupings, cells.members(), strict=True):
             codes, q = members.codes, len(grouping.effects)
             weight = np.bincount(codes, fixed[0] ** 2)
-            heads, _, rest = sweep(np.vstack([members.values.T, fixed]), codes, len(weight), q)
+            heads, _, rest = gram_schmidt(
+                np.vstack([members.values.T, fixed]), codes, len(weight), q
+            )
             between = heads[q:, :, weight > 0].transpose(1, 2, 0)
             within = np.vstack([r_factor(rest.T), shared])
             found.append(

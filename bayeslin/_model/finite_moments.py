@@ -17,7 +17,7 @@ class Interval(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class FiniteMoments:
-    """For sigma and each learnt sd: its moments exist below ``order`` (inf if above 2).
+    """For sigma and each estimated sd: its moments exist below ``order`` (inf if above 2).
 
     So do those of any combination of coefficients that moves along its (p, k) ``directions``.
     """

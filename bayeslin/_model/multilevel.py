@@ -1,4 +1,4 @@
-"""A problem whose groups are kept as level codes, so that its size follows their levels."""
+"""A mixed model whose groups are kept as level codes, so that its size follows their levels."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -10,7 +10,7 @@ from scipy.sparse import csr_array
 from bayeslin._model.blocks import Block
 from bayeslin._model.problem import Problem
 from bayeslin._numerics.triangular import r_factor
-from bayeslin._terms.groups import Members
+from bayeslin._terms.groups import GroupRows
 
 # With this many more levels than other coefficients, an sd has a variance under any prior.
 _SPARE_LEVELS = 3
@@ -18,12 +18,12 @@ _SPARE_LEVELS = 3
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Multilevel(Problem):
-    """``data``, ``blocks`` and ``size`` are those of the plain and smooth columns alone."""
+    """``data``, ``blocks`` and ``size`` are those of the fixed effects and smooths alone."""
 
     grouped: tuple[Block, ...]
-    groups: tuple[Members, ...]
-    stand_ins: np.ndarray
-    within: np.ndarray  # (·, size + 1): rows that no level's effect reaches
+    groups: tuple[GroupRows, ...]
+    equivalent_rows: np.ndarray
+    within: np.ndarray  # (·, size + 1): rows that no random effect reaches
     as_dense: Callable[[], Problem]
 
     @property
@@ -35,12 +35,12 @@ class Multilevel(Problem):
         return *super().estimated, *self.grouped
 
     @property
-    def members(self) -> tuple[Members, ...]:
+    def members(self) -> tuple[GroupRows, ...]:
         return self.groups
 
     @property
     def cells(self) -> np.ndarray:
-        return self.stand_ins
+        return self.equivalent_rows
 
     @property
     def ungrouped_rows(self) -> np.ndarray:
@@ -56,7 +56,7 @@ class Multilevel(Problem):
 
     @cached_property
     def _effects(self) -> dict[int, tuple[np.ndarray, np.ndarray]]:
-        """The stand-ins' codes and values for each effect, by its first place in phi."""
+        """The equivalent rows' codes and values for each effect, by its first place in phi."""
         pairs = zip(self.coordinates.groupings, self.members, strict=True)
         return {
             start + self.coordinates.intercept: (members.codes, values)
@@ -78,7 +78,9 @@ class Multilevel(Problem):
         if np.count_nonzero(np.bincount(codes, values != 0)) > self.size + _SPARE_LEVELS:
             return None
         used, codes = np.unique(codes * (values != 0), return_inverse=True)
-        rows = np.insert(np.vstack([self.stand_ins.T, self.within]), [-1] * len(used), 0, axis=1)
+        rows = np.insert(
+            np.vstack([self.equivalent_rows.T, self.within]), [-1] * len(used), 0, axis=1
+        )
         rows[np.arange(len(codes)), self.size + codes] = values
         own = replace(block, columns=self.size + np.arange(len(used)))
         where, more = self.coordinates, (0, len(used))

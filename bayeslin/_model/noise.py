@@ -1,4 +1,4 @@
-"""Gaussian noise whose sd follows some columns, and that may be autocorrelated."""
+"""Gaussian noise that may be heteroscedastic, and autocorrelated."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -10,7 +10,7 @@ from bayeslin._hyperparameters import Domain, Parameter, Unit, Vanishing
 from bayeslin._likelihoods import Gaussian
 from bayeslin._model.autoregression import Episodes, Process
 from bayeslin._priors import Flat, ScalePrior
-from bayeslin._sufficient.lagged import Lagged, Slab
+from bayeslin._sufficient.lagged import Lagged, RowBlock
 
 
 class NoiseSmooth(NamedTuple):
@@ -27,7 +27,7 @@ class NoisePriors:
 
     names: tuple[str, ...]  # of z's k columns
     centre: np.ndarray
-    turn: np.ndarray  # (k, k): takes the overall effects to gamma
+    rotation: np.ndarray  # (k, k): takes the overall effects to gamma
     priors: tuple[Any, ...]  # for each column; None in a smooth
     overall: tuple[bool, ...]  # whether each is on the overall effect, and not on gamma
     smooth_sds: tuple[NoiseSmooth, ...]
@@ -65,7 +65,7 @@ class Structured(Gaussian):
     @cached_property
     def _sizes(self) -> np.ndarray:
         r = self.summary.moments.r
-        sizes = np.linalg.norm(r[1:, 1:-1] @ self.model.turn, axis=0) / r[0, 0]
+        sizes = np.linalg.norm(r[1:, 1:-1] @ self.model.rotation, axis=0) / r[0, 0]
         return np.where(sizes > 0, sizes, 1)
 
     @property
@@ -110,7 +110,7 @@ class Structured(Gaussian):
         return values[:, 1:first], values[:, first:second], values[:, second:]
 
     def _units(self, sds: np.ndarray) -> np.ndarray:
-        """Return what a held value is multiplied by, over the smooth's sd; 1 for plain columns."""
+        """Return each coordinate's multiplier, over its smooth's sd; 1 outside the smooths."""
         found = np.ones((len(sds), len(self.model.names)))
         for smooth_sd, sd in zip(self.model.smooth_sds, sds.T, strict=True):
             information = 2 * self.summary.moments.n * self._sizes[smooth_sd.columns] ** 2
@@ -122,7 +122,7 @@ class Structured(Gaussian):
         overall = held * self._units(sds)
         for smooth_sd, sd in zip(self.model.smooth_sds, sds.T, strict=True):
             overall[:, smooth_sd.columns] *= sd[:, None]
-        return overall @ self.model.turn.T
+        return overall @ self.model.rotation.T
 
     def process(self, values: np.ndarray) -> Process:
         return Process(self._split(values)[2])
@@ -173,9 +173,10 @@ class Structured(Gaussian):
         for k, prior in enumerate(model.priors):
             if prior is not None:
                 held[:, k] = prior._draw(rng, size)
-        # Each prior describes a row of the identity or of the turn.
+        # Each prior describes a row of the identity or of the rotation.
         held = np.linalg.solve(
-            np.where(np.c_[list(model.overall)], np.eye(len(model.turn)), model.turn), held.T
+            np.where(np.c_[list(model.overall)], np.eye(len(model.rotation)), model.rotation),
+            held.T,
         ).T
         shares = [np.exp(prior._log_density(self._grid)) for prior in model.partial]
         partial = [rng.choice(self._grid, size, p=each / each.sum()) for each in shares]
@@ -211,11 +212,11 @@ class Structured(Gaussian):
         )
 
     def whitened(
-        self, values: np.ndarray, packed: Slab, held: Slab
+        self, values: np.ndarray, packed: RowBlock, held: RowBlock
     ) -> tuple[np.ndarray, np.ndarray]:
         """Return (K, w, m) rows with independent noise of sd sigma, and the log of the Jacobian².
 
-        The slabs are the summary's, with any combinations of their columns.
+        The row blocks are the summary's, with any combinations of their columns.
         """
         moments, process = self.summary.moments, self.process(values)
         gamma, centre = self.gamma(values), self.model.centre

@@ -45,11 +45,11 @@ def noise_priors(
     named = dict(given) if isinstance(given, Mapping) else {REST: given}
     rest = named.pop(REST, None)
     named = match_names({term_name(key): v for key, v in named.items()}, known, "noise_prior")
-    spread, shares = orders = hierarchy(design.orders, True, moments)
+    spread, loadings = orders = hierarchy(design.orders, True, moments)
     rms, means = column_spreads(moments, centred=False), moments.means[:-1]
     binary = np.isclose(rms[:-1] ** 2, means)
     fixed = [j for term in design.terms if term.kind != "smooth" for j in term.columns]
-    x, sizes = orders.added(moments.r[1:, 1:-1]), orders.rounded(rms[:-1]) * moments.r[0, 0]
+    x, sizes = orders.residualised(moments.r[1:, 1:-1]), orders.rounded(rms[:-1]) * moments.r[0, 0]
     widening = np.ones(k)
     widening[fixed] = least_squares(
         x[:, fixed], 0 * moments.r[1:, 0], sizes[fixed], moments.n
@@ -76,13 +76,13 @@ def noise_priors(
         if at.size and binary[at].all():
             _check_levels(design, term.name, at, moments, any(priors[j] == Flat() for j in at))
     partial = tuple(as_noise_prior(named.get(lag, named.get("ar", rest)) or Flat()) for lag in lags)
-    turn = np.linalg.inv(
-        np.eye(k) + np.reshape([shares.get(j, np.zeros(k)) for j in range(k)], (k, k))
+    rotation = np.linalg.inv(
+        np.eye(k) + np.reshape([loadings.get(j, np.zeros(k)) for j in range(k)], (k, k))
     )
     for _, at, _ in smooth_sds:
         # Their prior is the same in any rotation, so take the one that the rows keep apart.
-        turn[np.ix_(at, at)] = np.linalg.svd(moments.r[1:, 1 + at])[2].T
-    frame = means * centred, turn, tuple(priors), tuple(overall)
+        rotation[np.ix_(at, at)] = np.linalg.svd(moments.r[1:, 1 + at])[2].T
+    frame = means * centred, rotation, tuple(priors), tuple(overall)
     return NoisePriors(design.names, *frame, tuple(smooth_sds), partial, stated_sigma)
 
 

@@ -147,7 +147,7 @@ def _outlying_priors(
     blocks = [block for block in problem.blocks if not _is_random(block)]
     for block in blocks:
         root, df = block.prior._t_approximation(len(block.columns))
-        root = root / (sigma if block.prior._with_sigma else 1)
+        root = root / (sigma if block.prior._scales_with_sigma else 1)
         roots.append(root)
         locs.append(root @ block.loc)
         dfs += [df] * len(root)

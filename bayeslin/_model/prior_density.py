@@ -7,6 +7,7 @@ part of the model's structure, and is left out.
 import numpy as np
 
 from bayeslin._model.problem import Block, Problem
+from bayeslin._numerics.triangular import r_factor
 from bayeslin._priors import HalfCauchy
 
 
@@ -22,8 +23,8 @@ def of_coefficients(problem: Problem, phi: np.ndarray, hyper: np.ndarray) -> np.
 def _log_density(block: Block, values: np.ndarray, sigma: np.ndarray) -> np.ndarray:
     if not block.gaussian:
         return block.prior._log_density(values)
-    root, scale = block.precision_root[0], sigma if block.prior._with_sigma else 1.0
-    logs = np.log(np.abs(np.linalg.qr(root, "r").diagonal()))  # they add up to log |root|
+    root, scale = block.precision_root[0], sigma if block.prior._scales_with_sigma else 1.0
+    logs = np.log(np.abs(np.diagonal(r_factor(root))))  # they add up to log |root|
     z = (values - block.loc) @ root.T / scale
     return logs - np.log(scale) - (z**2 + np.log(2 * np.pi)) / 2
 

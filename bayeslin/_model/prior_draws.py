@@ -13,8 +13,8 @@ def check_proper(problem: Problem, names: Sequence[str] = ()) -> None:
     """Name the priors that cannot be drawn from. ``names`` are the coefficients'."""
     found = []
     for block in problem.blocks:
-        flat = np.full(len(block.columns), _improper(block.prior))
-        if block.prior._with_sigma:
+        flat: Any = np.full(len(block.columns), _improper(block.prior))
+        if block.prior._scales_with_sigma:
             flat = block.precision_root[1].any(axis=1)
         if flat.any():
             listed = [names[k] for k in block.columns[flat][:5]] if names else [block.name]
@@ -84,4 +84,4 @@ def _coefficients(
     if not block.gaussian:
         return prior._draw(rng, shape)
     noise = np.linalg.solve(block.precision_root[0], rng.standard_normal(shape).T).T
-    return block.loc + noise * (sigma[:, None] if prior._with_sigma else 1)
+    return block.loc + noise * (sigma[:, None] if prior._scales_with_sigma else 1)

@@ -16,7 +16,7 @@ from bayeslin._numerics.triangular import r_factor
 from bayeslin._priors import ScalePrior
 from bayeslin._sufficient import Factor
 from bayeslin._sufficient.lagged import Lagged
-from bayeslin._terms.groups import Members, level_columns
+from bayeslin._terms.groups import GroupRows, level_columns
 from bayeslin._terms.rows import Rows
 
 
@@ -28,7 +28,7 @@ class Observations:
     y: np.ndarray  # less any offset
     precision: np.ndarray
     counts: np.ndarray
-    groups: tuple[Members, ...] = ()
+    groups: tuple[GroupRows, ...] = ()
 
     def as_dense(self, where: Coordinates) -> "Observations":
         """Return them with a column for each level's effect, if the problem has one."""
@@ -118,13 +118,13 @@ class Problem:
         return self, block, np.arange(self.size)
 
     @property
-    def members(self) -> tuple[Members, ...]:
+    def members(self) -> tuple[GroupRows, ...]:
         """The part in each grouping of the m `cells`, in the groupings' frames."""
         return ()
 
     @property
     def cells(self) -> np.ndarray:
-        """(size + 1, m): stand-ins for the rows that levels' effects reach."""
+        """(size + 1, m): rows equivalent to those that random effects reach."""
         return np.empty((self.size + 1, 0))
 
     @property
@@ -133,7 +133,7 @@ class Problem:
         return self.scaled_rows
 
     def with_scatter(self, squares: float, count: int) -> "Problem":
-        """Return the problem with more residuals, which speak of sigma alone."""
+        """Return the problem with more residuals, which inform sigma alone."""
         data = self.data.copy()
         data[-1, -1] = np.hypot(data[-1, -1], np.sqrt(squares))
         return replace(self, data=data, n=self.n + count)
@@ -152,18 +152,18 @@ class Problem:
     def prior_map(self) -> tuple[np.ndarray, np.ndarray]:
         """The matrix and shift that take phi to the values that the priors describe."""
         matrix, shift = self.coordinates.at_origin(self.intercept_at)
-        for k, shares in self.overall.items():
-            matrix[k, self.coordinates.intercept :][: len(shares)] += shares
+        for k, loadings in self.overall.items():
+            matrix[k, self.coordinates.intercept :][: len(loadings)] += loadings
         return matrix, shift
 
     def phi_of(self, changes: np.ndarray) -> np.ndarray:
         """Return the changes in phi, (p, k), that make these in the values that priors describe."""
         at = sorted({0, *self.overall})[: self.size]
-        shares, phi = self.prior_map[0][at], changes.copy()
-        shares[range(len(at)), at] = 0
-        # Shares only pass down the orders, so each round settles one more of them.
+        loadings, phi = self.prior_map[0][at], changes.copy()
+        loadings[range(len(at)), at] = 0
+        # Loadings only pass down the orders, so each round fixes one more of them.
         for _ in at:
-            if np.array_equal(phi[at], settled := changes[at] - shares @ phi):
+            if np.array_equal(phi[at], settled := changes[at] - loadings @ phi):
                 break
             phi[at] = settled
         return phi
@@ -196,7 +196,11 @@ class Problem:
         matrix, shift = self.prior_map
         rows = [np.empty((0, self.size + 1))]
         for block in self.blocks:
-            if block.gaussian and not block.estimated and block.prior._with_sigma == with_sigma:
+            if (
+                block.gaussian
+                and not block.estimated
+                and block.prior._scales_with_sigma == with_sigma
+            ):
                 value = np.column_stack([matrix[block.columns], block.loc - shift[block.columns]])
                 rows.append(block.precision_root[0] @ value)
         return np.vstack(rows)
@@ -206,7 +210,7 @@ class Problem:
         """(p, f): the changes in phi that no prior resists."""
         parts = [np.empty((self.size, 0))]
         for block in self.blocks:
-            if block.prior._with_sigma:
+            if block.prior._scales_with_sigma:
                 parts.append(self.directions(block) @ block.precision_root[1])
         return np.hstack(parts)
 
@@ -217,23 +221,23 @@ class Problem:
         return self.phi_of(moves)
 
     def apart(self) -> tuple["Problem", np.ndarray] | None:
-        """Return the problem in coordinates where no other prior involves a learnt block.
+        """Return the problem in coordinates where no other prior involves the `estimated` blocks.
 
         The matrix takes those to phi. None if they are apart already.
         """
         estimated = [k for block in self.estimated for k in block.columns]
         if not self.prior_map[0][np.ix_(list(self.overall), estimated)].any():
             return None
-        turn = np.eye(self.size)
+        rotation = np.eye(self.size)
         for block in self.estimated:
-            turn[:, block.columns] = self.directions(block)
-        data = np.column_stack([self.data[:, :-1] @ turn, self.data[:, -1]])
+            rotation[:, block.columns] = self.directions(block)
+        data = np.column_stack([self.data[:, :-1] @ rotation, self.data[:, -1]])
         kept = ~np.isin(np.arange(self.coordinates.intercept, self.size), estimated)
-        overall = {k: shares * kept[: len(shares)] for k, shares in self.overall.items()}
-        return replace(self, data=r_factor(data), overall=overall), turn
+        overall = {k: loadings * kept[: len(loadings)] for k, loadings in self.overall.items()}
+        return replace(self, data=r_factor(data), overall=overall), rotation
 
     def typical_sd(self, block: Block) -> float:
-        """The sd at which a learnt block would be as large as the response."""
+        """The sd at which a block with an estimated sd would be as large as the response."""
         return float(self.spread[-1] / np.linalg.norm(self.spread[block.columns]))
 
     def horseshoe_scales(self, block: Block) -> tuple[float, float]:
@@ -246,7 +250,7 @@ class Problem:
         return isinstance(self.sigma, float)
 
     def typical_sigma(self) -> float:
-        """A first guess at sigma: a power of two, if learnt, so that dividing by it is exact."""
+        """A first guess at sigma: a power of two, if estimated, so that dividing by it is exact."""
         if isinstance(self.sigma, float):
             return self.sigma
         if self.n > self.size and self.data[-1, -1]:

@@ -30,12 +30,12 @@ def check_problem(problem: Problem, names: Sequence[str], normalised: bool) -> P
     """
     _check_flat_directions(problem, names)
     for scale in _scales(problem):
-        _check_learnt_scale(problem, scale, normalised)
+        _check_estimated_scale(problem, scale, normalised)
     if problem.sigma_known:
         return problem
     if (_sigma_order(problem) if normalised else problem.n - _flat_count(problem)) <= 0:
         raise ValueError(
-            f"The posterior is improper: {problem.n} row(s) leave too little to learn sigma once "
+            f"The posterior is improper: {problem.n} row(s) cannot determine sigma once "
             f"{_flat_count(problem)} coefficient(s) with a flat prior are fitted. Add rows, give "
             "the coefficients or sigma a proper prior, or pass a known `sigma`."
         )
@@ -55,7 +55,7 @@ def fits_any_response(problem: Problem) -> bool:
         return problem.n <= problem.cells.shape[1] + problem.size and (
             problem.count > _MOST_SPELLED or fits_any_response(problem.one_hot())
         )
-    others = [b for b in problem.blocks if not b.prior._with_sigma]
+    others = [b for b in problem.blocks if not b.prior._scales_with_sigma]
     directions = np.hstack([problem.flat_directions, *map(problem.directions, others)])
     return _rank(problem, directions) >= problem.n
 
@@ -108,16 +108,22 @@ def _sigma_order(problem: Problem) -> float:
     assert not isinstance(problem.sigma, float)
     # A flat scale can grow along with sigma, which takes one power off the tail.
     flat_scales = sum(isinstance(scale.prior, Flat) for scale in _scales(problem))
-    return problem.n - _flat_count(problem) + problem.sigma._tail - 1 - flat_scales
+    return problem.n - _flat_count(problem) + problem.sigma._tail_power - 1 - flat_scales
 
 
 def _scale_order(problem: Problem, scale: Parameter) -> float:
-    if scale.block is None or scale.prior._tail > 3 or not (held := problem.holding(scale.block)):
+    if (
+        scale.block is None
+        or scale.prior._tail_power > 3
+        or not (held := problem.holding(scale.block))
+    ):
         return np.inf
-    return _rank(held[0], _with_flat(*held[:2])) - _flat_count(problem) + scale.prior._tail - 1
+    return (
+        _rank(held[0], _with_flat(*held[:2])) - _flat_count(problem) + scale.prior._tail_power - 1
+    )
 
 
-def _check_learnt_scale(problem: Problem, scale: Parameter, normalised: bool) -> None:
+def _check_estimated_scale(problem: Problem, scale: Parameter, normalised: bool) -> None:
     if isinstance(scale.prior, Jeffreys):
         raise ValueError(
             f"The posterior is improper: Jeffreys() puts infinite mass at {scale.name} = 0, "
@@ -126,7 +132,7 @@ def _check_learnt_scale(problem: Problem, scale: Parameter, normalised: bool) ->
     if scale.block and _scale_order(problem, scale) <= (0 if normalised else -1):
         raise ValueError(
             f"The posterior is improper: `{scale.block.name}` has too few levels or columns of its "
-            "own to learn their sd under Flat(). Give that sd a proper prior."
+            "own to estimate their sd under Flat(). Give that sd a proper prior."
         )
 
 

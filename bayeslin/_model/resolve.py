@@ -247,7 +247,7 @@ def _slope_blocks(
                 "nothing of the coefficient and it keeps its prior. Remove the term, or add rows."
             )
     blocks = [Block(name, at + design.intercept, each) for name, at, each in chosen if at.size]
-    weights = defaults.hierarchy.shares if overall else {}
+    weights = defaults.hierarchy.loadings if overall else {}
     return blocks, {k + design.intercept: weights[k] for k in sorted(overall) if k in weights}
 
 

@@ -1,4 +1,4 @@
-"""The priors of smooth and group terms, whose sds and correlations are learnt."""
+"""The priors of smooth and group terms, whose sds and correlations are estimated."""
 
 import difflib
 import re
@@ -66,11 +66,11 @@ def estimated_blocks(
         # Levels share their default, or a rare one would get a wider prior for being rare.
         kin = [k for other in design.smooths if other.call == term.call for k in other.columns]
         size = float(np.linalg.norm(rms[kin]))
-        if term.shares is None:
+        if term.penalties is None:
             prior: Any = Normal(0, scale(term.name, size))
         else:
             scales = tuple(scale(side, size) for side in _sides(term))
-            prior = Directional(term.directions, scales, term.shares)
+            prior = Directional(term.directions, scales, term.penalties)
         blocks.append(Block(term.name, np.array(term.columns) + design.intercept, prior))
     for k, grouping in enumerate(design.groupings):
         values, correlation = factor.effects(design, k), correlations.get(grouping.name)
@@ -114,20 +114,22 @@ def _correlated(
     correlation: LKJ | None,
     stated: bool,
 ) -> Any:
-    """Centre the effects as the plain terms' priors do, each on what it adds to lower orders."""
+    """Centre the effects as the fixed effects' priors do, each on what it adds to lower orders."""
     effects, q = tuple(grouping.effects[j] for j in own), len(own)
     ones, orders = np.array(effects) == "1", dict[Order, list[int]]()
     for j in np.array(own)[~ones].tolist():
         orders.setdefault(grouping.orders[j], []).append(j)
-    spread, shares = hierarchy(orders, bool(ones.any()), values)
-    overall = np.eye(q) + [shares[j][list(own)] if j in shares else np.zeros(q) for j in own]
+    spread, loadings = hierarchy(orders, bool(ones.any()), values)
+    overall = np.eye(q) + [loadings[j][list(own)] if j in loadings else np.zeros(q) for j in own]
     centre = values.means[list(own)] * ~ones * ones.any()
     sizes = np.where(spread > 0, spread, column_spreads(values, centred=False)[:-1])[list(own)]
     sizes = np.where(sizes > 0, sizes, 1)
     stated = stated or correlation is not None
     frame = centre, np.linalg.inv(overall), stated
     if stated:
-        sizes = 1 / np.linalg.norm(Correlated(effects, (), LKJ(), *frame)._back / sizes, axis=1)
+        sizes = 1 / np.linalg.norm(
+            Correlated(effects, (), LKJ(), *frame)._to_reported / sizes, axis=1
+        )
     scales = tuple(scale(grouping.term([j]), size) for j, size in zip(own, sizes, strict=True))
     return Correlated(effects, scales, correlation or LKJ(2), *frame)
 

@@ -10,7 +10,7 @@ import numpyro.distributions as dist
 
 from bayeslin._numpyro.distributions import STATIC, pytree
 from bayeslin._terms.noise import NoiseRows
-from bayeslin._terms.series import Clock, in_order, runs
+from bayeslin._terms.series import TimeIndex, in_order, runs
 
 _UNROLLED = 3  # a filter of this few steps is quicker unrolled
 
@@ -142,7 +142,7 @@ class Series(NamedTuple):
     sequential: Segments
 
     @classmethod
-    def of(cls, clock: Clock, rows: NoiseRows) -> "Series":
+    def of(cls, clock: TimeIndex, rows: NoiseRows) -> "Series":
         series = np.unique(rows.labels, return_inverse=True)[1]
         order = in_order(series, rows.steps)
         gaps = clock.gaps(series[order], rows.steps[order])

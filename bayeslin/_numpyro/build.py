@@ -92,7 +92,7 @@ def _penalised(linear: LeastSquares, estimate: Estimate, part: Covariance) -> Pe
     else:
         scales = SmoothScales(tuple(map(estimate.site, part.parameters)))
         if isinstance(part, Tensor):
-            scales = replace(scales, penalties=block.prior.shares)
+            scales = replace(scales, penalties=block.prior.penalties)
         else:
             rotation = np.linalg.eigh(root.T @ root)[1]
     information = np.linalg.norm(root if rotation is None else root @ rotation, axis=0)

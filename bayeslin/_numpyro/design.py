@@ -11,7 +11,7 @@ from bayeslin._model import Problem
 from bayeslin._model.covariances import Covariance
 from bayeslin._numpyro.autoregression import Series
 from bayeslin._numpyro.distributions import STATIC, pytree
-from bayeslin._terms.groups import Members
+from bayeslin._terms.groups import GroupRows
 from bayeslin._terms.rows import Rows
 
 
@@ -23,7 +23,7 @@ class GroupData:
     new_levels: int = field(metadata=STATIC)
 
     @classmethod
-    def of(cls, members: Members, levels: int) -> "GroupData":
+    def of(cls, members: GroupRows, levels: int) -> "GroupData":
         if members.new is None:
             return cls(members.codes, members.values, 0)
         new, labels = pd.factorize(members.new)

@@ -122,4 +122,6 @@ class LeastSquares:
             return np.diag(problem.spread[block.columns] / (_WIDE * problem.spread[-1]))
         if block.estimated:
             return np.eye(size) / (_WIDE * problem.typical_sd(block))
-        return block.prior._t_approximation(size)[0] / (sigma if block.prior._with_sigma else 1)
+        return block.prior._t_approximation(size)[0] / (
+            sigma if block.prior._scales_with_sigma else 1
+        )

@@ -40,9 +40,9 @@ class NoiseFormula:
     def of(cls, likelihood: Structured, estimate: Estimate) -> "NoiseFormula":
         model, moments = likelihood.model, likelihood.summary.moments
         k, eye = len(model.names), np.eye(len(model.names))
-        to_overall = np.linalg.inv(np.where(np.c_[list(model.overall)], eye, model.turn))
+        to_overall = np.linalg.inv(np.where(np.c_[list(model.overall)], eye, model.rotation))
         # A row's Fisher information about its log sd is 2.
-        root = np.sqrt(2 * moments.n) / moments.r[0, 0] * moments.r[1:, 1:-1] @ model.turn
+        root = np.sqrt(2 * moments.n) / moments.r[0, 0] * moments.r[1:, 1:-1] @ model.rotation
         priors = [(prior, np.array([j])) for j, prior in enumerate(model.priors) if prior]
         fixed, columns, smooths = None, [], []
         if priors:
@@ -66,7 +66,7 @@ class NoiseFormula:
             tuple(smooths),
             tuple(columns),
             to_overall,
-            model.turn,
+            model.rotation,
             model.centre,
             tuple(map(Density.of, model.partial)),
             likelihood.parameters[-1].support.ends,

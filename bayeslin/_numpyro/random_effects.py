@@ -36,14 +36,14 @@ class RandomEffects:
         if q == 1:
             return found
         found = replace(found, concentration=prior.correlation.concentration)
-        if np.array_equal(prior._back, np.eye(q)):
+        if np.array_equal(prior._to_reported, np.eye(q)):
             return found
         if not prior.stated:
             sites = tuple(replace(site, name=f"centred_{site.name}") for site in sites)
-            return replace(found, sds=sites, to_reported=prior._back)
-        typical = np.linalg.norm(prior._back * [estimate.value(sd) for sd in sds], axis=1)
+            return replace(found, sds=sites, to_reported=prior._to_reported)
+        typical = np.linalg.norm(prior._to_reported * [estimate.value(sd) for sd in sds], axis=1)
         sites = tuple(map(estimate.site, sds, typical))
-        return replace(found, sds=sites, to_centred=np.linalg.inv(prior._back))
+        return replace(found, sds=sites, to_centred=np.linalg.inv(prior._to_reported))
 
     @property
     def site(self) -> str:

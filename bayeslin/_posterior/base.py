@@ -48,7 +48,7 @@ class Posterior(ABC):
     Its first column, for sigma, is observation noise; the others are new levels' random effects.
     """
 
-    tails: FiniteMoments
+    finite_moments: FiniteMoments
     hypers: Hypers = field(default_factory=Hypers, kw_only=True)  # with no parts: all are sds
 
     is_point: ClassVar[bool] = False  # whether it is one estimate, not a distribution
@@ -170,4 +170,4 @@ class Posterior(ABC):
             note(block, marginal)
 
         on_all_cores(fill, list(self.blocks(rows.shape[0])))
-        return FiniteMoments.censor(Interval(*table), self.tails.order_of(rows, extra))
+        return FiniteMoments.censor(Interval(*table), self.finite_moments.order_of(rows, extra))

@@ -21,7 +21,7 @@ from bayeslin._posterior.mixture_quantiles import (
     regressors,
 )
 from bayeslin._posterior.weighted import Weighted
-from bayeslin._terms.groups import Parted
+from bayeslin._terms.groups import BlockRows
 
 _MIN_ROWS = 2000  # up to this many rows, every node is used
 _FIT_TOLERANCE, _TEST_TOLERANCE = 0.002, 0.006  # in sds; the manual promises 0.01
@@ -57,14 +57,14 @@ class Bands:
         assert isinstance(self._posterior, Mixture | Weighted)
         return self._posterior
 
-    def __call__(self, rows: Parted, extras: Extras) -> list[Interval]:
+    def __call__(self, rows: BlockRows, extras: Extras) -> list[Interval]:
         whole = self._posterior
         if self._reducible and len(rows) > (_MIN_ROWS if self._rule is None else _TRAINING):
             if (tables := self._validated(rows, extras)) is not None:
-                if min(whole.tails.orders, default=np.inf) > 2:
+                if min(whole.finite_moments.orders, default=np.inf) > 2:
                     return [Interval(*table) for table in tables]
                 joined = rows.whole()
-                orders = [whole.tails.order_of(joined, extra) for extra in extras]
+                orders = [whole.finite_moments.order_of(joined, extra) for extra in extras]
                 return [
                     FiniteMoments.censor(Interval(*t), o)
                     for t, o in zip(tables, orders, strict=True)
@@ -73,7 +73,7 @@ class Bands:
         joined = rows.whole()
         return [whole.bands(joined, self._prob, extra) for extra in extras]
 
-    def _validated(self, rows: Parted, extras: Extras) -> np.ndarray | None:
+    def _validated(self, rows: BlockRows, extras: Extras) -> np.ndarray | None:
         rng, n = np.random.default_rng(0), len(rows)
         if self._rule is None and n > 4 * _PILOT:
             at = rng.integers(n, size=_PILOT)
@@ -103,7 +103,7 @@ class Bands:
         self._conditions.append(_moment_conditions(reference.tables, reference.parts))
         self._training.append(reference)
 
-    def _reference(self, rows: Parted, extras: Extras, at: np.ndarray) -> _Reference:
+    def _reference(self, rows: BlockRows, extras: Extras, at: np.ndarray) -> _Reference:
         whole, parts, tolerance = self._mixture, [], self._scale * QUANTILE_TOLERANCE
         curve = whole.marginal(whole.taken(rows[at].whole()))
         for extra in extras:
@@ -128,7 +128,7 @@ class Bands:
             return None
         means, covariance, variance_of = whole.at_nodes(chosen)
 
-        def variances(rows: Parted) -> np.ndarray:
+        def variances(rows: BlockRows) -> np.ndarray:
             return variance_of(rows.whole()).T
 
         if means.shape[1] <= _MAX_LOW_RANK and not self._sigma_only:
@@ -178,7 +178,7 @@ def _moment_conditions(tables: np.ndarray, parts: list[Mixed]) -> np.ndarray:
     return stacked - (stacked @ parts[0].weights)[..., None]
 
 
-def _furthest(rows: Parted) -> np.ndarray:
+def _furthest(rows: BlockRows) -> np.ndarray:
     """Return the rows with the largest entry of each of the first columns, levels' included."""
     first = rows.columns < rows.own.shape[1] + _TRAINING
     row, columns, sizes = first.nonzero()[0], rows.columns[first], np.abs(rows.values[first])

@@ -85,14 +85,14 @@ class Draws(Posterior):
             return None
         q, r = np.linalg.qr(root.T)
         if not variation:
-            return Conjugate(self.tails, mean, r.T, float(sigma[0]), None, np.nan)
+            return Conjugate(self.finite_moments, mean, r.T, float(sigma[0]), None, np.nan)
         explained = np.sum(((sigma - sigma.mean()) @ q) ** 2) / (self.nodes * sigma.var())
         if explained - len(mean) / self.nodes > 0.1:
             return None
         df = 0.5 / variation**2 + 4
         shrink = np.sqrt((df - 2) / df)
         scale = shrink * np.sqrt(np.mean(sigma**2))
-        return Conjugate(self.tails, mean, shrink * r.T, scale, df, np.nan)
+        return Conjugate(self.finite_moments, mean, shrink * r.T, scale, df, np.nan)
 
     def moments(self) -> tuple[np.ndarray, np.ndarray]:
         phi = self.pooled[0]

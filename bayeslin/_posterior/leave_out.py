@@ -10,9 +10,9 @@ from bayeslin._numerics import pareto
 from bayeslin._posterior import (
     Conjugate,
     Draws,
+    MarginalMode,
     Mixture,
     Mode,
-    Pinned,
     Posterior,
     Weighted,
     leave_out_weights,
@@ -117,5 +117,5 @@ _METHODS: dict[type, Any] = {
     Mixture: leave_out_weights.of_grid,
     Draws: _importance,
     Weighted: leave_out_weights.of_nodes,
-    Pinned: leave_out_weights.of_nodes,
+    MarginalMode: leave_out_weights.of_nodes,
 }

@@ -11,7 +11,7 @@ import numpy as np
 from scipy.special import ndtri
 
 from bayeslin._posterior.marginals import QUANTILE_TOLERANCE, Mixed
-from bayeslin._terms.groups import Parted
+from bayeslin._terms.groups import BlockRows
 from bayeslin._threads import on_all_cores
 
 Extras = Sequence[np.ndarray | None]
@@ -27,12 +27,12 @@ _STEPS, _SETTLED = 8, 0.08  # the last step, in sds of the narrowest node
 class ReducedMixture:
     weights: np.ndarray  # (K,)
     means: np.ndarray  # (count, K + 1): each node's less the whole posterior's, and then that
-    variance_of: Callable[[Parted], np.ndarray]  # (K, N)
+    variance_of: Callable[[BlockRows], np.ndarray]  # (K, N)
     added: np.ndarray  # (K, H): the variance that each entry of an `extra` adds
     regression: np.ndarray | None  # takes the `regressors` to the two standardised ends
     full_precision: bool  # whether to find the quantiles in full precision
 
-    def tables(self, rows: Parted, extras: Extras, prob: float) -> np.ndarray:
+    def tables(self, rows: BlockRows, extras: Extras, prob: float) -> np.ndarray:
         """Return (extras, 4, N). Nodes run down the arrays, so that NumPy's loops are long."""
         tables = np.empty((len(extras), 4, len(rows)))
 
@@ -138,7 +138,7 @@ class LowRankVariances:
         own[p:] *= 2
         return cls((axes * usual).T, own, np.ascontiguousarray(forms.reshape(len(axes), -1).T))
 
-    def __call__(self, rows: Parted) -> np.ndarray:
+    def __call__(self, rows: BlockRows) -> np.ndarray:
         p, forms = rows.own.shape[1], self.loadings.shape[1]
         found, step = np.empty((len(rows), forms)), max(_TABLE_CELLS // max(forms * p, 1), 64)
         for at in (slice(start, start + step) for start in range(0, len(rows), step)):

@@ -84,7 +84,7 @@ def _finite_moments(problem: Problem) -> FiniteMoments:
             if each.effects > 1 and not each.block.prior.stated:  # a reported sd mixes them all
                 orders[k] = min(orders[j] for j in at)
     for block in (block for block in problem.blocks if not block.estimated):
-        if block.prior._with_sigma:
+        if block.prior._scales_with_sigma:
             columns[hypers.place("sigma")].append(block.columns)
         elif (order := _order(block.prior)) <= 2:
             orders, columns = [*orders, order], [*columns, [block.columns]]
@@ -107,4 +107,4 @@ def _order(prior: Prior | float | None) -> float:
                 break
     if isinstance(prior, StudentT):
         return float(np.min(prior.df))
-    return prior._tail - 1 if isinstance(prior, ScalePrior) and prior._proper else np.inf
+    return prior._tail_power - 1 if isinstance(prior, ScalePrior) and prior._proper else np.inf

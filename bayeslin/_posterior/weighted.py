@@ -193,7 +193,7 @@ class Weighted(Posterior):
 
 
 @dataclass(frozen=True, eq=False)
-class Pinned(Weighted):
+class MarginalMode(Weighted):
     """A point estimate of the hyperparameters: one node, and the curvature there."""
 
     plugged: bool = False
@@ -210,11 +210,11 @@ class Pinned(Weighted):
     def hyper_interval(self, prob: float) -> Interval:
         return Interval(self._reported[0], *np.full((3, self.values.shape[1]), np.nan))
 
-    def predictive(self) -> "Pinned":
+    def predictive(self) -> "MarginalMode":
         return self._plugged
 
     @cached_property
-    def _plugged(self) -> "Pinned":
+    def _plugged(self) -> "MarginalMode":
         found = replace(self, plugged=True)
         vars(found)["conditional"] = self.conditional
         return found

@@ -14,13 +14,13 @@ class Prior:
 
     _labels: ClassVar[tuple[list[Any], ...]] = ()  # an instance has those of its pandas inputs
     _gaussian: ClassVar[bool] = False  # whether coefficients are Normal or flat, given any scales
-    _with_sigma: ClassVar[bool] = False  # whether it scales with sigma, as a flat one does
+    _scales_with_sigma: ClassVar[bool] = False  # whether it scales with sigma, as a flat one does
     _local: ClassVar[bool] = False  # whether each coefficient has a local scale parameter
-    _cornered: ClassVar[bool] = False  # whether its density has a cusp, which rules out MAP
+    _has_cusp: ClassVar[bool] = False  # whether its density has a cusp, which rules out MAP
     _proper: ClassVar[bool] = True
 
     @property
-    def _learnt(self) -> bool:
+    def _has_hyperparameters(self) -> bool:
         """Whether it has scale hyperparameters, which are estimated."""
         return False
 
@@ -88,8 +88,8 @@ class ScalePrior(Prior):
     """A prior on a standard deviation."""
 
     @property
-    def _tail(self) -> float:
-        """The density falls like ``sd ** -tail``, which decides the moments that exist."""
+    def _tail_power(self) -> float:
+        """The density falls like ``sd ** -power``, which decides the moments that exist."""
         return np.inf
 
     def _log_density(self, sd: np.ndarray) -> np.ndarray:

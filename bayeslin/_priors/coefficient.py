@@ -43,7 +43,7 @@ class Normal(Prior):
     _gaussian = True
 
     @property
-    def _learnt(self) -> bool:
+    def _has_hyperparameters(self) -> bool:
         return isinstance(self.scale, Prior)
 
     def __post_init__(self) -> None:
@@ -103,7 +103,7 @@ class Ridge(Prior):
     penalty: Any
     loc: Any = 0.0
 
-    _gaussian = _with_sigma = True
+    _gaussian = _scales_with_sigma = True
 
     def __post_init__(self) -> None:
         self._check("penalty", "any", 2)
@@ -137,7 +137,7 @@ class Laplace(Prior):
     loc: Any = 0.0
     scale: Any = 1.0
 
-    _cornered = True
+    _has_cusp = True
 
     def __post_init__(self) -> None:
         self._check("loc", "any", 1)
@@ -198,7 +198,7 @@ class Horseshoe(Prior):
 
     expected_nonzero: float
 
-    _gaussian = _learnt = _local = _cornered = True
+    _gaussian = _has_hyperparameters = _local = _has_cusp = True
 
     def __post_init__(self) -> None:
         self._check("expected_nonzero")

@@ -25,19 +25,19 @@ class LKJ(Prior):
 class Correlated(Prior):
     """Each level's q random effects are Normal, with estimated sds and correlations.
 
-    Inference takes them to multiply ``(values - centre) @ turn``, which frees them of the origin.
+    In inference they multiply ``(values - centre) @ rotation``, which frees them of the origin.
     """
 
     effects: tuple[str, ...]
     scales: tuple[ScalePrior, ...]
     correlation: LKJ
     centre: np.ndarray  # (q,): 0 for the intercept
-    turn: np.ndarray  # (q, q)
+    rotation: np.ndarray  # (q, q)
     stated: bool  # whether the priors are on the effects as reported, and not as centred
 
-    _gaussian = _learnt = True
+    _gaussian = _has_hyperparameters = True
 
     @property
-    def _back(self) -> np.ndarray:
+    def _to_reported(self) -> np.ndarray:
         """The matrix that takes the centred effects to the reported ones."""
-        return self.turn - np.outer(np.array(self.effects) == "1", self.centre @ self.turn)
+        return self.rotation - np.outer(np.array(self.effects) == "1", self.centre @ self.rotation)

@@ -13,6 +13,6 @@ class Directional(Prior):
 
     directions: tuple[str, ...]
     scales: tuple[ScalePrior, ...]
-    shares: np.ndarray  # (directions, columns): diagonal penalties, which sum to 1 in a column
+    penalties: np.ndarray  # (directions, columns): diagonal penalties, which sum to 1 in a column
 
-    _gaussian = _learnt = True
+    _gaussian = _has_hyperparameters = True

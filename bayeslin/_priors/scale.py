@@ -17,11 +17,11 @@ class Flat(ScalePrior):
     Flat()
     """
 
-    _gaussian = _with_sigma = True
+    _gaussian = _scales_with_sigma = True
     _proper = False
 
     @property
-    def _tail(self) -> float:
+    def _tail_power(self) -> float:
         return 0.0
 
     def _log_density(self, sd: np.ndarray) -> np.ndarray:
@@ -39,7 +39,7 @@ class Jeffreys(ScalePrior):
     _proper = False
 
     @property
-    def _tail(self) -> float:
+    def _tail_power(self) -> float:
         return 1.0
 
     def _log_density(self, sd: np.ndarray) -> np.ndarray:
@@ -80,7 +80,7 @@ class HalfCauchy(ScalePrior):
         self._check("scale")
 
     @property
-    def _tail(self) -> float:
+    def _tail_power(self) -> float:
         return 2.0
 
     def _log_density(self, sd: np.ndarray) -> np.ndarray:
@@ -106,7 +106,7 @@ class HalfStudentT(ScalePrior):
         self._check("scale")
 
     @property
-    def _tail(self) -> float:
+    def _tail_power(self) -> float:
         return self.df + 1
 
     def _log_density(self, sd: np.ndarray) -> np.ndarray:
@@ -154,12 +154,12 @@ class InverseGammaOnVariance(ScalePrior):
         self._check("rate")
 
     @property
-    def _tail(self) -> float:
+    def _tail_power(self) -> float:
         return 2 * self.concentration + 1
 
     def _log_density(self, sd: np.ndarray) -> np.ndarray:
         constant = log(2) + self.concentration * log(self.rate) - lgamma(self.concentration)
-        return constant - self._tail * np.log(sd) - self.rate / sd**2
+        return constant - self._tail_power * np.log(sd) - self.rate / sd**2
 
     def _draw(self, rng: np.random.Generator, size: Any) -> np.ndarray:
         return np.sqrt(self.rate / rng.gamma(self.concentration, size=size))

@@ -1,4 +1,4 @@
-"""The Gaussian part of a model, given its hyperparameters. NumPy and SciPy only."""
+"""The coefficients' posterior and the marginal likelihood, given the hyperparameters."""
 
 from collections.abc import Sequence
 
@@ -6,9 +6,9 @@ from bayeslin._model import Problem
 from bayeslin._solve.crossed import Crossed
 from bayeslin._solve.nested import Nested
 from bayeslin._solve.nested_levels import Effects, NestedLevel, nest
-from bayeslin._solve.noise_formula import Snapshots, Varying
+from bayeslin._solve.noise_formula import NoiseFormulaSolver, WhitenedRows
 from bayeslin._solve.reweighted import Reweighted
-from bayeslin._terms.groups import Members
+from bayeslin._terms.groups import GroupRows
 from bayeslin._terms.rows import Rows
 
 __all__ = ["Nested", "reweighted_solver", "solver"]
@@ -17,11 +17,11 @@ MAX_CROSSED = 5000  # effects outside the largest grouping; 200 MB for each dens
 _FEW_CROSSED, _MOST_CELLS, _SMALL = 40, 5e7, 1e7
 
 
-def solver(problem: Problem, kept: Snapshots | None = None) -> Nested:
+def solver(problem: Problem, kept: WhitenedRows | None = None) -> Nested:
     """Return the solver that suits how the problem's groupings meet."""
     groups = _effects(problem, problem.members)
     if not problem.noise.constant:
-        return Varying(problem, groups, kept)
+        return NoiseFormulaSolver(problem, groups, kept)
     nested_levels, crossed = nest(groups)
     width = sum(each.places.size for each in crossed)
     work = (problem.count - problem.size - width) * width**2
@@ -43,7 +43,7 @@ def reweighted_solver(problem: Problem, rows: Rows) -> Reweighted:
     return Reweighted(problem, _effects(problem, problem.coordinates.framed(rows.groups)), rows)
 
 
-def _effects(problem: Problem, groups: Sequence[Members]) -> list[Effects]:
+def _effects(problem: Problem, groups: Sequence[GroupRows]) -> list[Effects]:
     where, found = problem.coordinates, []
     sets = {each.block.columns[0]: each for each in problem.covariances}
     for grouping, members in zip(where.groupings, groups, strict=False):

@@ -37,12 +37,12 @@ class Step:
     links: np.ndarray  # the cross products with the later columns, then y
 
     @property
-    def _with_tail(self) -> np.ndarray:
+    def _with_dense(self) -> np.ndarray:
         return self.links[:, sum(other.q for other, _ in self.nested_level.above) : -1]
 
     def pull(self, dense: np.ndarray) -> np.ndarray:
-        """Return the links times (K, S, r) values of the tail, (K, S, q, levels)."""
-        links, shape = self._with_tail, self.factor.shape[2:]
+        """Return the links times (K, S, r) values of the dense block, (K, S, q, levels)."""
+        links, shape = self._with_dense, self.factor.shape[2:]
         flat = links.reshape(*links.shape[:2], shape[0] * shape[1])
         return (dense @ flat).reshape(*dense.shape[:2], *shape)
 
@@ -50,12 +50,12 @@ class Step:
         """Return what E entries load on the later columns through their levels, (K, columns, E)."""
         return -np.einsum("kwce,kce->kwe", self.links.take(level, -1)[:, :-1], back)
 
-    def tail_spreads(
+    def dense_spreads(
         self, direct: csr_array, loaded: np.ndarray, root: np.ndarray, entries: Entries, m: int
     ) -> Iterator[Spread]:
-        """Yield the rows' spread through the tail, in whole runs of m, if this is the last step.
+        """As the last step, yield the rows' spread through the dense block, in whole runs of m.
 
-        Rows load on the tail directly, through the earlier steps, and through this one's entries.
+        Rows load on it directly, through the earlier steps, and through this one's entries.
         """
         own = summed(summing(entries.row, direct.shape[0]), self.pushed(*entries[1:]))
         yield slice(None), slice(None), root.mT @ (direct.T.toarray() + loaded + own)
@@ -67,13 +67,13 @@ class ConditionalGaussian:
     count: int
     sigma: np.ndarray  # (K,)
     steps: list[Step]
-    mean: np.ndarray  # (K, r), of the tail
+    mean: np.ndarray  # (K, r), of the dense block
     root: np.ndarray  # (K, r, r)
 
     @cached_property
     def means(self) -> np.ndarray:
         """(K, count)."""
-        found = self._back(self.mean[:, None], None)[:, 0]
+        found = self._back_substitute(self.mean[:, None], None)[:, 0]
         found[:, : len(self.dense.centre)] += self.dense.centre
         return found
 
@@ -90,15 +90,17 @@ class ConditionalGaussian:
 
     def deviations(self, z: np.ndarray) -> np.ndarray:
         """Take standard Normal (K, S, count) values to phi less its mean."""
-        return self._back(z[..., : self.root.shape[1]] @ self.root.mT, z[..., self.root.shape[1] :])
+        return self._back_substitute(
+            z[..., : self.root.shape[1]] @ self.root.mT, z[..., self.root.shape[1] :]
+        )
 
     @property
     def own_root(self) -> np.ndarray:
-        """A root of the covariance of the coefficients that are no level's effects, (K, p, p)."""
+        """A root of the covariance of the coefficients that are not random effects, (K, p, p)."""
         return self.dense.basis @ self.root[:, self.dense.crossed :, self.dense.crossed :]
 
-    def _back(self, dense: np.ndarray, z: np.ndarray | None) -> np.ndarray:
-        """Substitute back from the tail's values: with y, or else with z alone."""
+    def _back_substitute(self, dense: np.ndarray, z: np.ndarray | None) -> np.ndarray:
+        """Substitute back from the dense block's values: with y, or else with z alone."""
         phi, c = np.zeros((*dense.shape[:2], self.count)), self.dense.crossed
         phi[..., self.dense.places[:c]] = dense[..., :c]
         phi[..., : len(self.dense.basis)] = dense[..., c:] @ self.dense.basis.T
@@ -119,7 +121,7 @@ class ConditionalGaussian:
         return phi
 
     def variance_of(self, rows: Any) -> np.ndarray:
-        """Return the variance of ``rows @ phi`` at each node, (N, K). With tiers, rows are CSR."""
+        """Return the variance of ``rows @ phi`` at each node, (N, K). With groups, rows are CSR."""
         cells = self.steps[0].links.shape[1] if self.steps else self.mean.shape[1]
         step = max(_BLOCK_CELLS // (cells * len(self.mean)), 64)
         starts = range(0, max(rows.shape[0], 1), step)
@@ -155,7 +157,7 @@ class ConditionalGaussian:
         return total
 
     def _spreads(self, rows: Any, m: int) -> tuple[list[Entries], Iterator[Spread]]:
-        """Return what the rows load on each step's own Normals, over sigma, and on the tail's."""
+        """Return the rows' loadings on each step's Normals, over sigma, and the dense block's."""
         c, n = self.dense.crossed, rows.shape[0]
         loading = rows[:, : len(self.dense.basis)] @ self.dense.basis
         if not self.steps:
@@ -174,7 +176,7 @@ class ConditionalGaussian:
             levels.append(Entries(row, level, white))
             if not step.nested_level.above:
                 entries = Entries(row, level, back)
-                return levels, step.tail_spreads(loading, loaded, self.root, entries, m)
+                return levels, step.dense_spreads(loading, loaded, self.root, entries, m)
             pushed = step.pushed(level, back)
             for later, (other, parents) in zip(
                 waiting[k + 1 :], step.nested_level.above, strict=True
@@ -182,7 +184,7 @@ class ConditionalGaussian:
                 later.append((row, parents[level], pushed[:, : other.q]))
                 pushed = pushed[:, other.q :]
             loaded = loaded + summed(summing(row, n), pushed)
-        raise AssertionError("the last tier has none above it")
+        raise AssertionError("the last grouping has none above it")
 
     def _entries(
         self, rows: csr_array, step: Step, waiting: list[tuple[np.ndarray, ...]]

@@ -1,4 +1,4 @@
-"""The Gaussian part of a model whose groupings cross with many levels.
+"""The solver for mixed models whose groupings cross with many levels.
 
 The largest grouping is eliminated level by level. That fills in the others, so they are dense.
 """
@@ -20,11 +20,11 @@ _BLOCK_CELLS = 1 << 20
 
 
 class Crossed(Nested):
-    """The first tier's rows are a sparse (q × levels, tail) matrix."""
+    """The innermost grouping's rows are a sparse (q × levels, dense) matrix."""
 
     def _read(self, problem: Problem, crossed: Sequence[Effects]) -> None:
         lead, c = self.nested_levels[0].effects, self.dense.crossed
-        rest = self._sweep(self._columns(problem, ()))
+        rest = self._rotate_rows(self._columns(problem, ()))
         others = hstack([each.columns() for each in crossed], format="csr")
         units = replace(lead, values=self._units).columns()
         heads = csr_array(units.T @ others)
@@ -64,7 +64,7 @@ class Crossed(Nested):
         return Grams([], dense), log_determinant
 
     def _filled(self, weights: np.ndarray, inverse: np.ndarray) -> np.ndarray:
-        """Return one node's tail with the crossed columns' weighted cross products in it."""
+        """Return one node's dense block with the crossed columns' weighted cross products in it."""
         if self._plan is not None:
             return (self._plan @ weights.ravel()).reshape(self.width, self.width)
         gram, c = np.zeros((self.width, self.width)), self.dense.crossed
@@ -91,7 +91,7 @@ class CrossedStep(Step):
         more = (self.sparse @ dense[..., :c].reshape(-1, c).T).T
         return super().pull(dense[..., c:]) + more.reshape(*dense.shape[:2], *self.factor.shape[2:])
 
-    def tail_spreads(
+    def dense_spreads(
         self, direct: csr_array, loaded: np.ndarray, root: np.ndarray, entries: Entries, m: int
     ) -> Iterator[Spread]:
         (row, level, back), n = entries, direct.shape[0]

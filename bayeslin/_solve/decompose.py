@@ -57,10 +57,10 @@ def pencil(problem: Problem, sigma: float) -> Pencil:
 
 
 def arrow(problem: Problem, block: Block) -> Arrow:
-    """Rotate the one learnt block's columns to be orthogonal, by their SVD."""
+    """Make the columns with an estimated sd orthogonal, by their SVD."""
     if apart := problem.apart():
-        found, turn = arrow(apart[0], block), apart[1]
-        return replace(found, centre=turn @ found.centre, basis=turn @ found.basis)
+        found, rotation = arrow(apart[0], block), apart[1]
+        return replace(found, centre=rotation @ found.centre, basis=rotation @ found.basis)
     q, p = len(block.columns), problem.size
     others = np.setdiff1d(np.arange(p + 1), block.columns)
     centre, basis = np.zeros(p), np.zeros((p, p))

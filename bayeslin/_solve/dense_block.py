@@ -1,4 +1,4 @@
-"""The coefficients that are left once the tiers are eliminated, solved by one dense Cholesky."""
+"""The coefficients left once nested groupings are eliminated, solved by one dense Cholesky."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -27,7 +27,7 @@ class Factored(NamedTuple):
 class DenseBlock:
     """Its columns are the crossed groupings' effects, then u, then y.
 
-    The problem's own columns are ``centre + basis @ u``. Those with no learnt scale are fitted,
+    The problem's own columns are ``centre + basis @ u``. Those with no estimated sd are fitted,
     whitened and taken out of the others first, so that squaring them loses no digits.
     """
 
@@ -41,20 +41,24 @@ class DenseBlock:
         sets = [*(s for each in crossed for s in each.sets), *own]
         self.sets = [(s, self.hypers.places[s], _span(spot[s.block.columns])) for s in sets]
 
-        self.centre, self.basis, plain = np.zeros(p), np.eye(p), np.ones(p, bool)
+        self.centre, self.basis, unpenalised = np.zeros(p), np.eye(p), np.ones(p, bool)
         for each in own:
-            self.centre[each.block.columns], plain[each.block.columns] = each.block.loc, False
+            self.centre[each.block.columns], unpenalised[each.block.columns] = each.block.loc, False
         stacked = np.vstack([problem.scaled_rows, sigma * problem.fixed_rows])
-        q, r = np.linalg.qr(stacked[:, :-1][:, plain])
+        q, r = np.linalg.qr(stacked[:, :-1][:, unpenalised])
         inverse = solve_triangular(r, np.eye(len(r))) if len(r) else r
-        self.centre[plain] = inverse @ (q.T @ residuals(stacked, self.centre))
-        self.basis[np.ix_(plain, ~plain)] = -inverse @ (q.T @ stacked[:, :-1][:, ~plain])
-        self.basis[np.ix_(plain, plain)] = inverse
+        self.centre[unpenalised] = inverse @ (q.T @ residuals(stacked, self.centre))
+        self.basis[np.ix_(unpenalised, ~unpenalised)] = -inverse @ (
+            q.T @ stacked[:, :-1][:, ~unpenalised]
+        )
+        self.basis[np.ix_(unpenalised, unpenalised)] = inverse
 
         fixed = self.in_basis(problem.fixed_rows)
-        self.prior, self.count = fixed.T @ fixed, problem.scaled_count - plain.sum()
-        priors = np.vstack([problem.scaled_rows[p + 1 :], problem.fixed_rows])[:, :-1][:, plain]
-        proper = np.linalg.slogdet(priors)[1] if len(priors) == plain.sum() else 0.0
+        self.prior, self.count = fixed.T @ fixed, problem.scaled_count - unpenalised.sum()
+        priors = np.vstack([problem.scaled_rows[p + 1 :], problem.fixed_rows])[:, :-1][
+            :, unpenalised
+        ]
+        proper = np.linalg.slogdet(priors)[1] if len(priors) == unpenalised.sum() else 0.0
         self.constant = proper - np.log(np.abs(r.diagonal())).sum()
 
     def in_basis(self, rows: np.ndarray) -> np.ndarray:

@@ -15,7 +15,7 @@ from bayeslin._solve.conditional_gaussian import ConditionalGaussian
 
 _CANCELLED = 1e-8  # a difference this small a share of its terms has too few digits left
 _BLOCK_CELLS = 1 << 20
-MOST_ROWS = 1000  # of a set, once rotated, if its rows reach that many levels' effects
+MOST_ROWS = 1000  # of a set, once rotated, if its rows reach that many random effects
 
 
 class Downdate(NamedTuple):
@@ -86,6 +86,6 @@ def sets_of(rows: Any, y: np.ndarray, codes: np.ndarray, own: int) -> Iterator[S
         back, local = np.linalg.qr(local)
         b, i, j = np.nonzero(local[..., :-1])
         places = b * local.shape[1] + i, columns[b, 0, j]
-        turned = csr_array((local[b, i, j], places), (local[..., 0].size, count))
-        turned = turned.toarray() if isinstance(rows, np.ndarray) else turned
-        yield Sets(numbers, members, back, turned, local[..., -1])
+        times_root = csr_array((local[b, i, j], places), (local[..., 0].size, count))
+        times_root = times_root.toarray() if isinstance(rows, np.ndarray) else times_root
+        yield Sets(numbers, members, back, times_root, local[..., -1])

@@ -1,7 +1,7 @@
 """The Normal posterior of the coefficients given the scales, at many scales at once.
 
 Both families write phi = centre + basis @ u, in a basis where a node costs O(p), not O(p³).
-``sds`` has shape (K, 1) for sigma alone and (K, 2) with a learnt sd.
+``sds`` has shape (K, 1) for sigma alone and (K, 2) with an estimated sd.
 """
 
 from dataclasses import dataclass

@@ -1,4 +1,4 @@
-"""The Gaussian part of any model whose groupings are nested, or crossed with only a few levels."""
+"""The solver for mixed models whose groupings are nested, or crossed with only a few levels."""
 
 from collections.abc import Sequence
 
@@ -13,10 +13,10 @@ from bayeslin._solve.nested_levels import (
     NestedLevel,
     products,
     summing,
-    turned,
+    times_root,
     whitened,
 )
-from bayeslin._sufficient.cells import sweep
+from bayeslin._sufficient.cells import gram_schmidt
 
 _BATCH_CELLS = 1 << 17
 
@@ -24,8 +24,8 @@ _BATCH_CELLS = 1 << 17
 class Nested:
     """Methods take (K, H) hyperparameters.
 
-    The first tier is eliminated from its rows, not their squares: each level's few rows are divided
-    by a root of their covariance. So nothing cancels, however much its effects explain.
+    The innermost grouping is eliminated from its rows, not their squares: each level's few rows
+    are divided by a root of their covariance. So nothing cancels, however much its effects explain.
     """
 
     def __init__(
@@ -48,18 +48,18 @@ class Nested:
         self._base.dense[0, self.dense.crossed :, self.dense.crossed :] = rows.T @ rows
         if self.nested_levels:
             later = [nested_level.effects for nested_level in self.nested_levels[1:]]
-            rest = self._sweep(self._columns(problem, crossed))
+            rest = self._rotate_rows(self._columns(problem, crossed))
             self._base.add(rest[None, :, None], [summing(e.codes, e.levels) for e in later])
 
     def _columns(self, problem: Problem, crossed: Sequence[Effects]) -> np.ndarray:
-        """Return the stand-ins' values in every tier's columns, and the tail's."""
+        """Return the equivalent rows in every grouping's columns, and the dense block's."""
         parts = [nested_level.effects.values for nested_level in self.nested_levels]
         parts += [each.columns().T.toarray() for each in crossed]
         return np.ascontiguousarray(np.vstack([*parts, self.dense.in_basis(problem.cells.T).T]))
 
-    def _sweep(self, columns: np.ndarray) -> np.ndarray:
+    def _rotate_rows(self, columns: np.ndarray) -> np.ndarray:
         lead = self.nested_levels[0].effects
-        heads, self._units, rest = sweep(columns, lead.codes, lead.levels, lead.q)
+        heads, self._units, rest = gram_schmidt(columns, lead.codes, lead.levels, lead.q)
         self._own, self._heads = heads[None, : lead.q], heads[None, lead.q :]
         return rest
 
@@ -82,7 +82,7 @@ class Nested:
 
     @property
     def cost(self) -> float:
-        """Roughly the seconds that a node takes: reckoned, not timed, so that fits repeat."""
+        """Roughly the seconds that a node takes: estimated, not timed, so that fits repeat."""
         rows = sum(nested_level.effects.places.size for nested_level in self.nested_levels)
         return 1e-6 + 6e-9 * self.cells + (1.2e-11 * self.width + 1e-10 * rows) * self.width**2
 
@@ -122,7 +122,7 @@ class Nested:
         return [Step(nested_level, factor, np.ascontiguousarray(products(self._own, self._heads)))]
 
     def _grams(self, hyper: np.ndarray) -> tuple[Grams, np.ndarray]:
-        """Return the cross products without the first tier, and its log determinant."""
+        """Return the cross products without the innermost grouping, and its log determinant."""
         grams = self._base.repeated(len(hyper))
         if not self.nested_levels:
             return grams, np.zeros(len(hyper))
@@ -132,7 +132,7 @@ class Nested:
 
     def _spread(self, hyper: np.ndarray) -> np.ndarray:
         """Return the covariance that a level's effects give its rows, over sigma²."""
-        loading = turned(self.nested_levels[0].effects.root(hyper), self._own)
+        loading = times_root(self.nested_levels[0].effects.root(hyper), self._own)
         return np.einsum("keaj,kebj->kabj", loading, loading)
 
     def _eliminate(

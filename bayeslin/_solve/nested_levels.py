@@ -1,8 +1,8 @@
 """Eliminate nested groupings level by level, at many hyperparameters at once.
 
 An array is (nodes, columns, rows, levels): a small matrix for each node and level, laid out so that
-each step of the arithmetic runs along all the levels. A tier's columns are its own q effects, then
-those of the tiers that it is nested in, then the tail: every other coefficient, and y.
+each step of the arithmetic runs along all the levels. A grouping's columns are its own q effects,
+then those of the groupings that it is nested in, then the dense block: all the others, and y.
 """
 
 from collections.abc import Sequence
@@ -30,7 +30,7 @@ def summed(by: csr_array, values: np.ndarray) -> np.ndarray:
 
 
 def whitened(matrix: np.ndarray, right: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Return L⁻¹ ``right`` and the sum of log det, where L Lᵀ = I + ``matrix``, which is spoilt."""
+    """Return L⁻¹ ``right`` and the sum of log det, where L Lᵀ = I + ``matrix``. Overwrites it."""
     found = np.empty((len(matrix), *right.shape[1:]))
     log_determinant = np.zeros(len(matrix))
     for a in range(matrix.shape[1]):
@@ -47,7 +47,7 @@ def whitened(matrix: np.ndarray, right: np.ndarray) -> tuple[np.ndarray, np.ndar
     return found, log_determinant
 
 
-def turned(root: np.ndarray, array: np.ndarray) -> np.ndarray:
+def times_root(root: np.ndarray, array: np.ndarray) -> np.ndarray:
     """Return the array with its q columns multiplied by each node's (q, q) root."""
     if root.shape[1] == 1:
         return root[..., None] * array
@@ -67,8 +67,8 @@ class Effects:
     places: np.ndarray  # (q, levels), in phi
     sets: tuple[Covariance, ...]
     hypers: Hypers
-    codes: np.ndarray  # of the stand-in rows
-    values: np.ndarray  # (q, stand-ins)
+    codes: np.ndarray  # of the equivalent rows
+    values: np.ndarray  # (q, equivalent rows)
 
     @property
     def q(self) -> int:
@@ -93,7 +93,7 @@ class Effects:
         return parents if np.array_equal(parents[self.codes], other.codes) else None
 
     def columns(self) -> csr_array:
-        """Return the stand-ins with a column for each effect of each level."""
+        """Return the equivalent rows with a column for each effect of each level."""
         at = self.codes + self.levels * np.arange(self.q)[:, None]
         starts = self.q * np.arange(len(self.codes) + 1)
         shape = (len(self.codes), self.places.size)
@@ -107,7 +107,7 @@ class Grams(NamedTuple):
     dense: np.ndarray  # (K, r, r)
 
     def add(self, rows: np.ndarray, sums: Sequence[csr_array], sign: float = 1.0) -> None:
-        """Add those of rows that each lie in one level of the last tiers, which ``sums`` name."""
+        """Add those of rows that each lie in one level of the outer groupings, as in ``sums``."""
         for gram, by in zip(
             self.nested_levels[len(self.nested_levels) - len(sums) :], sums, strict=True
         ):
@@ -125,7 +125,7 @@ class Grams(NamedTuple):
 @dataclass(frozen=True, eq=False)
 class NestedLevel:
     effects: Effects
-    above: tuple[tuple[Effects, np.ndarray], ...]  # each later tier, with our levels' parents in it
+    above: tuple[tuple[Effects, np.ndarray], ...]  # each outer grouping, with each level's parent
 
     @cached_property
     def sums(self) -> list[csr_array]:
@@ -133,7 +133,7 @@ class NestedLevel:
 
     def factor(self, gram: np.ndarray, root: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Return F, and log det. Given the later columns, a level's covariance is sigma² FᵀF."""
-        inner = turned(root, turned(root, gram).swapaxes(1, 2))
+        inner = times_root(root, times_root(root, gram).swapaxes(1, 2))
         return whitened(inner, np.broadcast_to(root[..., None], inner.shape))
 
 

@@ -1,4 +1,4 @@
-"""The Gaussian part of a model with a noise formula, whose rows change from node to node."""
+"""The solver for models with a noise formula, whose whitened rows change from node to node."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -11,26 +11,26 @@ from bayeslin._numerics.triangular import r_factor
 from bayeslin._solve.conditional_gaussian import Step
 from bayeslin._solve.nested import Nested
 from bayeslin._solve.nested_levels import Effects, Grams, nest, summing
-from bayeslin._sufficient.cells import Cells, sweep
-from bayeslin._sufficient.lagged import Slab
+from bayeslin._sufficient.cells import Cells, gram_schmidt
+from bayeslin._sufficient.lagged import RowBlock
 
-MAX_CROSSED = 1000  # effects that no tier holds: with a noise formula, each is a dense column
+MAX_CROSSED = 1000  # effects that are not nested: under a noise formula, each is a dense column
 _MOST_CELLS = 2e8
 
 
 @dataclass(frozen=True, eq=False)
-class Snapshots:
-    """Stand-ins for the whitened rows at each of a posterior's nodes, which outlast the rows."""
+class WhitenedRows:
+    """Rows equivalent to the whitened ones at each of a posterior's nodes, kept in their place."""
 
-    columns: np.ndarray  # (K, w, m), as a slab's
+    columns: np.ndarray  # (K, w, m), as a row block's
     codes: np.ndarray  # (groupings, m)
 
 
-class Varying(Nested):
-    """Every tier is eliminated from its cross products, which are formed anew at each node."""
+class NoiseFormulaSolver(Nested):
+    """Every grouping is eliminated from its cross products, which are formed anew at each node."""
 
     def __init__(
-        self, problem: Problem, groups: Sequence[Effects], kept: Snapshots | None = None
+        self, problem: Problem, groups: Sequence[Effects], kept: WhitenedRows | None = None
     ) -> None:
         assert isinstance(problem.noise, Structured)
         self._noise, self._own = problem.noise, problem.hypers.places[problem.noise]  # type: ignore[assignment]
@@ -39,7 +39,7 @@ class Varying(Nested):
         self._groups = [replace(each, codes=own) for each, own in zip(groups, codes, strict=True)]
         summary = self._noise.summary
         within = np.isfinite(summary.gaps)[1:]
-        # An autoregression mixes a series' rows, so a tier's level must hold the whole series.
+        # An autoregression mixes a series' rows, so a nested level must hold the whole series.
         self._steady = (summary.packed.codes == summary.packed.codes[:1]).all(axis=(0, 2))
         self._steady &= ~np.diff(summary.held.codes)[:, within].any(axis=1)
         nested_levels = nest(
@@ -81,8 +81,8 @@ class Varying(Nested):
         )
 
     def _spelled(self, columns: np.ndarray, codes: np.ndarray) -> np.ndarray:
-        """Take a slab's columns to the tiers' and the tail's."""
-        where, cells = self._where, self._noise.summary.cells(Slab(columns, codes, codes))
+        """Take a row block's columns to the nested groupings' and the dense block's."""
+        where, cells = self._where, self._noise.summary.cells(RowBlock(columns, codes, codes))
         own = {
             each: replace(each, codes=members.codes, values=members.values.T)
             for each, members in zip(self._groups, cells.members(where.frames), strict=True)
@@ -138,25 +138,25 @@ class Varying(Nested):
             volumes.append(volume)
         return grams, np.concatenate(volumes)
 
-    def snapshots_at(self, hyper: np.ndarray) -> Snapshots | None:
+    def snapshots_at(self, hyper: np.ndarray) -> WhitenedRows | None:
         """Return what lets these nodes be solved without the rows; None if only the rows can."""
         if not self._steady.all():
             return None
         summary, codes, found = self._noise.summary, self._noise.codes, []
         for values in hyper[:, None, self._own]:
             rows = self._noise.whitened(values, summary.packed, summary.held)[0][0]
-            found.append(_by_cell(summary.cells(Slab(rows, codes, codes))))
-        return Snapshots(np.array([each[0] for each in found]), found[0][1])
+            found.append(_by_cell(summary.cells(RowBlock(rows, codes, codes))))
+        return WhitenedRows(np.array([each[0] for each in found]), found[0][1])
 
 
 def _by_cell(cells: Cells) -> tuple[np.ndarray, np.ndarray]:
-    """Return as many stand-ins as the rows' cells could need, and their codes."""
+    """Return as many equivalent rows as the rows' cells could need, and their codes."""
     if not cells.sizes:
         rows = r_factor(cells.columns.T).T
         return rows, cells.codes[:, : rows.shape[1]]
     q = 1 + sum(cells.sizes)
     codes, cell = np.unique(cells.codes, axis=1, return_inverse=True)
-    heads, _, rest = sweep(cells.columns, cell.ravel(), codes.shape[1], q)
+    heads, _, rest = gram_schmidt(cells.columns, cell.ravel(), codes.shape[1], q)
     within = np.pad(r_factor(rest.T).T, ((q, 0), (0, 0)))
     codes = np.hstack([np.tile(codes, q), np.repeat(codes[:, :1], within.shape[1], axis=1)])
     return np.hstack([heads.reshape(len(heads), -1), within]), codes

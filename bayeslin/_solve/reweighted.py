@@ -1,4 +1,4 @@
-"""The Gaussian part of a model whose rows' weights and responses change from one solve to the next.
+"""The solver for models whose rows' weights and responses change from one solve to the next.
 
 Each row adds ``shift * δ - weight * δ² / 2`` to the log density, where δ is its linear predictor
 less `Reweighted.origin`. The pattern of the cross products is found once. The same sparse maps,
@@ -74,7 +74,7 @@ class Reweighted(Nested):
         self.n = n = len(rows.y)
         self.fixed, self.origin = np.empty((problem.size, n)), rows.offset + where.level
         for at in self._blocks(1):
-            columns = where.parted(rows.x[at]).own
+            columns = where.block_rows(rows.x[at]).own
             self.fixed[:, at] = dense.basis.T @ columns.T
             self.origin[at] += columns @ dense.centre
         self._nested, self._crossed = [], []
@@ -145,9 +145,9 @@ class Reweighted(Nested):
 
     def information(self, weights: np.ndarray) -> np.ndarray:
         """Take (n,) weights to the diagonal of the rows' precision for phi."""
-        found, turn = np.zeros(self.count), self._to_basis
-        found[: len(turn)] = np.einsum(
-            "ij,ik,kj->j", turn, self.fixed * weights @ self.fixed.T, turn
+        found, rotation = np.zeros(self.count), self._to_basis
+        found[: len(rotation)] = np.einsum(
+            "ij,ik,kj->j", rotation, self.fixed * weights @ self.fixed.T, rotation
         )
         for each in self.groups:
             found[each.places] = summed(summing(each.codes, each.levels), weights * each.values**2)

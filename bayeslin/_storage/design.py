@@ -13,11 +13,11 @@ from bayeslin._terms.bases import Basis
 from bayeslin._terms.categories import Category
 from bayeslin._terms.design import FormulaDesign
 from bayeslin._terms.evaluate import Functions
-from bayeslin._terms.expressions import Call, Own, walk
+from bayeslin._terms.expressions import Call, UserFunction, walk
 from bayeslin._terms.formula import columns_in
 from bayeslin._terms.groups import level_columns
 from bayeslin._terms.limits import MAX_COLUMNS
-from bayeslin._terms.series import LEARNT, Autoregression
+from bayeslin._terms.series import STATE_KEYS, Autoregression
 from bayeslin._terms.smooths.coverage import Coverage
 from bayeslin._terms.support import supports
 from bayeslin._warnings import silenced
@@ -26,7 +26,7 @@ from bayeslin._warnings import silenced
 _DEPTHS = {
     "centre": 0,
     "unit": 0,
-    **dict.fromkeys(LEARNT, 0),
+    **dict.fromkeys(STATE_KEYS, 0),
     "knots": 1,
     "shape": 1,
     "widths": 1,
@@ -153,8 +153,8 @@ def _check_call(call: Call, state: Any) -> None:
         levels = take(state, "levels", list)
         require(len(what.labels(levels, True)) == len(levels) - 1, fault)
     elif isinstance(what, Autoregression):
-        require(state.keys() == set(LEARNT) and state["step"] > 0, fault)
-    elif isinstance(what, Own):
+        require(state.keys() == set(STATE_KEYS) and state["step"] > 0, fault)
+    elif isinstance(what, UserFunction):
         require(
             len(shape := take_list(state, "shape", int)) <= 1 and min(shape, default=0) >= 0, fault
         )

@@ -9,13 +9,13 @@ from bayeslin._model.noise_priors import as_noise_prior
 from bayeslin._storage import factor, priors
 from bayeslin._storage.arrays import Packer, Unpacker
 from bayeslin._storage.fields import require, take, take_list
-from bayeslin._sufficient.lagged import Lagged, Slab
+from bayeslin._sufficient.lagged import Lagged, RowBlock
 from bayeslin._terms import Design
 from bayeslin._terms.series import in_order
 
 
 def encode_lagged(summary: Lagged, pack: Packer) -> dict[str, Any]:
-    def slab(own: Slab) -> dict[str, Any]:
+    def row_block(own: RowBlock) -> dict[str, Any]:
         return {key: pack(part) for key, part in own._asdict().items() if part.size} | {
             "size": own.z.shape[-1]
         }
@@ -26,9 +26,9 @@ def encode_lagged(summary: Lagged, pack: Packer) -> dict[str, Any]:
     return {
         "shift": pack(summary.shift),
         "moments": factor.encode_triangle(summary.moments, pack, None),
-        "packed": slab(summary.packed),
-        "held": slab(summary.held) | times,
-        "spent": summary.spent,
+        "packed": row_block(summary.packed),
+        "held": row_block(summary.held) | times,
+        "spent": summary.ends_only,
     }
 
 
@@ -52,17 +52,17 @@ def decode_lagged(saved: Any, unpack: Unpacker, design: Design) -> Lagged:
     )
     width = sum(sizes) + design.width + 2
 
-    def slab(own: Any, *lead: int) -> Slab:
+    def row_block(own: Any, *lead: int) -> RowBlock:
         require((m := take(own, "size", int)) >= 0, "a number of rows is negative")
         columns, z, codes = (
             array(own, key, unpack, (*lead, size, m))
-            for key, size in zip(Slab._fields, (width, k, len(sizes)), strict=True)
+            for key, size in zip(RowBlock._fields, (width, k, len(sizes)), strict=True)
         )
-        return Slab(columns, z, codes_of(codes, levels))
+        return RowBlock(columns, z, codes_of(codes, levels))
 
     packed, held = (
-        slab(take(saved, "packed", dict), 1 + (clock.p if clock else 0)),
-        slab(take(saved, "held", dict)),
+        row_block(take(saved, "packed", dict), 1 + (clock.p if clock else 0)),
+        row_block(take(saved, "held", dict)),
     )
     series, steps, done = (
         array(saved["held"], key, unpack, held.z.shape[1:]) for key in ("series", "steps", "done")
@@ -71,12 +71,12 @@ def decode_lagged(saved: Any, unpack: Unpacker, design: Design) -> Lagged:
     series = codes_of(series - pooled, [(len(clock.levels) if clock else 0) - pooled]) + pooled
     require((np.diff(in_order(series, steps)) > 0).all(), "the series are out of order")
     moments = factor.decode_triangle(take(saved, "moments", dict), unpack, k)
-    shift, spent = unpack(saved, "shift", (width - 1,)), take(saved, "spent", bool)
-    return Lagged(clock, shift, sizes, moments, packed, held, series, steps, done > 0, spent)
+    shift, ends_only = unpack(saved, "shift", (width - 1,)), take(saved, "spent", bool)
+    return Lagged(clock, shift, sizes, moments, packed, held, series, steps, done > 0, ends_only)
 
 
 def encode_priors(used: NoisePriors, pack: Packer) -> dict[str, Any]:
-    frame = {"centre": pack(used.centre), "turn": pack(used.turn)} if used.names else {}
+    frame = {"centre": pack(used.centre), "turn": pack(used.rotation)} if used.names else {}
     lists = {
         "priors": used.priors,
         "wiggles": [w.prior for w in used.smooth_sds],

@@ -127,7 +127,7 @@ def _encode_block(block: Block, pack: Packer) -> dict[str, Any]:
         },
         "order": list(prior.effects),
         "centre": pack(prior.centre),
-        "turn": pack(prior.turn),
+        "turn": pack(prior.rotation),
         "stated": prior.stated,
     }
 
@@ -140,11 +140,11 @@ def _decode_block(saved: Any, unpack: Unpacker, size: int, design: Design) -> Bl
         columns = np.array(take_list(saved, "columns", int), int)
     name = take(saved, "name", str)
     for term in design.smooths:
-        if term.name == name and term.shares is not None:
+        if term.name == name and term.penalties is not None:
             own = take(saved, "directions", dict)
             scales = tuple(priors.on_scale(priors.decode(own, d, unpack)) for d in term.directions)
             require(all(scales), f"`{name}` lacks a prior")
-            return Block(name, columns, Directional(term.directions, scales, term.shares))
+            return Block(name, columns, Directional(term.directions, scales, term.penalties))
     prior = priors.decode(saved, "prior", unpack)
     if "effects" not in saved:
         return Block(name, columns, as_coefficient_prior(prior, "a block's prior"))

@@ -8,7 +8,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from bayeslin._solve.noise_formula import Snapshots
+from bayeslin._solve.noise_formula import WhitenedRows
 from bayeslin._storage.pooling_noise import check_nodes, pooled_noise
 from bayeslin._storage.projection import Projection
 from bayeslin._sufficient import Dataset, Factor
@@ -20,7 +20,7 @@ _ROUNDING = 1e-13  # of a column's norm: a few hundred rounding errors
 _BATCH_CELLS = 1 << 22  # 32 MB of work space
 
 
-def pooled(dataset: Dataset, snapshots: Snapshots | None) -> tuple[Dataset, Snapshots | None]:
+def pooled(dataset: Dataset, snapshots: WhitenedRows | None) -> tuple[Dataset, WhitenedRows | None]:
     """Return their equivalents that depend on y only through its sufficient statistics."""
     design, factor, solution = dataset.design, _canonical(dataset.factor), dataset.solution
     level = factor.shift[-1]
@@ -66,15 +66,15 @@ def _pooled_cells(cells: Cells, design: Design, level: float) -> Cells:
 
 
 def _pooled_snapshots(
-    snapshots: Snapshots, design: Design, shift: np.ndarray, change: float
-) -> Snapshots:
+    snapshots: WhitenedRows, design: Design, shift: np.ndarray, change: float
+) -> WhitenedRows:
     extra = (0, int(snapshots.columns[:, :-1, -1].any()))
     columns = np.pad(snapshots.columns, ((0, 0), (0, 0), extra))
     codes = np.hstack([snapshots.codes, snapshots.codes[:, : extra[1]]])
     columns[:, -1] += change * columns[:, 0]
     for batch in np.array_split(columns, min(len(columns), 1 + columns.size // _BATCH_CELLS)):
         _project(batch, codes, design, shift)
-    return Snapshots(columns, codes)
+    return WhitenedRows(columns, codes)
 
 
 def _project(columns: np.ndarray, codes: np.ndarray, design: Design, shift: np.ndarray) -> None:

@@ -12,8 +12,8 @@ import numpy as np
 from bayeslin._model.autoregression import Episodes
 from bayeslin._storage.projection import Projection, numbered
 from bayeslin._sufficient import Factor
-from bayeslin._sufficient.cells import sweep
-from bayeslin._sufficient.lagged import Lagged, Slab
+from bayeslin._sufficient.cells import gram_schmidt
+from bayeslin._sufficient.lagged import Lagged, RowBlock
 from bayeslin._terms import Design
 from bayeslin._terms.series import runs
 
@@ -26,7 +26,7 @@ _ROWS_PER_PARAMETER = 16
 
 def pooled_noise(summary: Lagged, design: Design, factor: Factor) -> Lagged:
     """Refuse if the sufficient statistics determine a response that the answers do not."""
-    if summary.spent:
+    if summary.ends_only:
         return summary
     packed, alone = _pooled_packed(summary, design)
     summary, beside_gaps = _pooled_held(replace(summary, packed=packed), design)
@@ -71,21 +71,21 @@ def _refuse_disclosure(rows: int, n: int, cause: str) -> None:
         )
 
 
-def _pooled_packed(summary: Lagged, design: Design) -> tuple[Slab, int]:
+def _pooled_packed(summary: Lagged, design: Design) -> tuple[RowBlock, int]:
     """Return the equivalent of `Lagged.packed`, and how many of its rows cannot be pooled."""
-    slab = summary.packed
-    lags, w, m = slab.columns.shape
+    row_block = summary.packed
+    lags, w, m = row_block.columns.shape
     if not m:
-        return slab, 0
-    z = slab.z.reshape(-1, m)
-    cell, example = numbered(np.vstack([z, slab.codes.reshape(-1, m)]))
+        return row_block, 0
+    z = row_block.z.reshape(-1, m)
+    cell, example = numbered(np.vstack([z, row_block.codes.reshape(-1, m)]))
     stratum, firsts = numbered(z[:, example])
-    columns, at, within = _triangles(slab.columns, cell)
-    rows = slab.take(example[at])._replace(columns=columns)
+    columns, at, within = _triangles(row_block.columns, cell)
+    rows = row_block.take(example[at])._replace(columns=columns)
     onto = Projection.of(columns, rows.codes, stratum[at], design.groupings, summary.shift)
     columns[:, -1] -= (between := onto.residuals(columns[:, -1]))
     strata = np.append(stratum[at], stratum[cell])
-    root = sweep(np.hstack([between, within]), strata, len(firsts), lags).heads
+    root = gram_schmidt(np.hstack([between, within]), strata, len(firsts), lags).heads
     sizes = np.bincount(cell)
     spare = sizes > np.bincount(at, minlength=len(sizes))
     free = spare | (np.bincount(at, np.abs(onto.noise(1)[0]), len(sizes)) > _ZERO)
@@ -94,8 +94,8 @@ def _pooled_packed(summary: Lagged, design: Design) -> tuple[Slab, int]:
     own = stratum[spare]
     parts = np.zeros((lags, w, lags * len(own)))
     parts[:, -1] = (root[..., own] / np.sqrt(np.bincount(own)[own])).reshape(lags, -1)
-    residuals = slab.take(np.tile(example[spare], lags))._replace(columns=parts)
-    return Slab.joined([rows, residuals]), int(sizes[~free].sum())
+    residuals = row_block.take(np.tile(example[spare], lags))._replace(columns=parts)
+    return RowBlock.joined([rows, residuals]), int(sizes[~free].sum())
 
 
 def _triangles(columns: np.ndarray, cell: np.ndarray) -> tuple[np.ndarray, ...]:
@@ -110,7 +110,7 @@ def _triangles(columns: np.ndarray, cell: np.ndarray) -> tuple[np.ndarray, ...]:
     for start in range(0, cell.max() + 1, step):
         own = np.flatnonzero(cell // step == start // step)
         local = cell[own] - start
-        heads, _, within[:, own] = sweep(flat.take(own, axis=1), local, local.max() + 1, q)
+        heads, _, within[:, own] = gram_schmidt(flat.take(own, axis=1), local, local.max() + 1, q)
         row, at = np.nonzero(heads[range(q), range(q)])
         found.append(heads[:, row, at])
         cells.append(at + start)
@@ -182,8 +182,8 @@ def _synthetic(
     onto = Projection.of(columns, codes, stratum, design.groupings, summary.shift)
     residuals, noise = onto.residuals(y), onto.noise(lags)
     same = np.abs(noise).max(axis=0) < _ZERO
-    rank, units, _ = sweep(noise, stratum, len(firsts), lags)
-    same |= (rank[range(lags), range(lags)] < _ZERO).any(axis=0)[stratum]
-    root = sweep(residuals.copy(), stratum, len(firsts), lags).heads
+    rank, units, _ = gram_schmidt(noise, stratum, len(firsts), lags)
+    same |= np.abs(rank[range(lags), range(lags)]).min(axis=0)[stratum] < _ZERO
+    root = gram_schmidt(residuals.copy(), stratum, len(firsts), lags).heads
     drawn = np.array([(own[:, stratum] * units).sum(axis=0) for own in root])
     return np.where(same, y, y - residuals + drawn), same

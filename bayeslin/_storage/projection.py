@@ -7,7 +7,7 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.linalg import lsqr
 
-from bayeslin._sufficient.cells import sweep
+from bayeslin._sufficient.cells import gram_schmidt
 from bayeslin._terms.groups import Grouping
 
 _RANK_TOLERANCE = 1e-12  # smaller singular values, relative to the largest, are rounding
@@ -37,7 +37,7 @@ class Projection:
         groupings: Sequence[Grouping],
         shift: np.ndarray,
     ) -> "Projection":
-        """``columns`` (lags, w, m), ``codes`` (lags, groupings, m) and ``shift`` are a `Slab`'s."""
+        """``columns`` (lags, w, m), ``codes`` (lags, groupings, m) and ``shift`` of a row block."""
         blocks, start = list[sparse.csr_array](), 1
         for k, grouping in enumerate(groupings):
             stop = start + len(grouping.effects)
@@ -81,7 +81,7 @@ def _by_level(
     for lag in np.unique(alike):
         cell = np.unique(stratum * (codes.max() + 1) + codes[lag], return_inverse=True)[1]
         own = values[alike == lag].reshape(-1, len(cell))
-        for unit in sweep(own, cell, int(cell.max()) + 1, len(own)).units:
+        for unit in gram_schmidt(own, cell, int(cell.max()) + 1, len(own)).units:
             if unit.any():
                 yield sparse.csr_array((unit, (np.arange(len(cell)), cell)))
 

@@ -11,11 +11,11 @@ from bayeslin._engines.collapsed import obstacle
 from bayeslin._engines.fitted import Fitted, Options
 from bayeslin._model import Problem
 from bayeslin._model.propriety import find_finite_moments
-from bayeslin._posterior import Draws, FiniteMoments, Mode, Pinned, Posterior, Weighted
+from bayeslin._posterior import Draws, FiniteMoments, MarginalMode, Mode, Posterior, Weighted
 from bayeslin._posterior.independent_draws import IndependentDraws
 from bayeslin._posterior.weighted import Accuracy
 from bayeslin._solve import solver
-from bayeslin._solve.noise_formula import Snapshots
+from bayeslin._solve.noise_formula import WhitenedRows
 from bayeslin._storage.arrays import Packer, Unpacker
 from bayeslin._storage.fields import require, take, take_number
 from bayeslin._storage.noise import array, codes_of
@@ -32,12 +32,12 @@ _STATS = {
 }
 
 
-def snapshots_of(posterior: Posterior) -> Snapshots | None:
+def snapshots_of(posterior: Posterior) -> WhitenedRows | None:
     return getattr(getattr(posterior, "solver", None), "snapshots", None)
 
 
 def encode(
-    fitted: Fitted, kept: Snapshots | None, level: float, pack: Packer
+    fitted: Fitted, kept: WhitenedRows | None, level: float, pack: Packer
 ) -> dict[str, Any] | None:
     """Nothing here refers to ArviZ's groups, so their layout is free to change."""
     posterior, origin = fitted.posterior, fitted.problem.coordinates
@@ -167,18 +167,18 @@ def _weighted(method: str, saved: Any, unpack: Unpacker, problem: Problem) -> Re
     accuracy = Accuracy(**measured)
 
     kept = None
-    if problem.lagged and problem.lagged.spent:
+    if problem.lagged and problem.lagged.ends_only:
         rows, levels = (
             take(saved, "rows", dict),
             [len(g.levels) for g in problem.coordinates.groupings],
         )
         shape = len(parts[-1]), len(problem.lagged.shift) + 1, take(rows, "size", int)
         codes = codes_of(array(rows, "codes", unpack, (len(levels), shape[2])), levels)
-        kept = Snapshots(unpack(rows, "columns", shape), codes)
+        kept = WhitenedRows(unpack(rows, "columns", shape), codes)
 
     def posterior(checked: Problem) -> Posterior:
         kind, moments = (
-            (Pinned, FiniteMoments((), ()))
+            (MarginalMode, FiniteMoments((), ()))
             if method == "map"
             else (Weighted, find_finite_moments(checked))
         )

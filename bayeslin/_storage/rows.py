@@ -9,7 +9,7 @@ from bayeslin._storage.arrays import Packer, Unpacker
 from bayeslin._storage.fields import require, take
 from bayeslin._storage.noise import codes_of
 from bayeslin._terms import Design
-from bayeslin._terms.groups import Members
+from bayeslin._terms.groups import GroupRows
 from bayeslin._terms.rows import Rows
 
 
@@ -37,7 +37,7 @@ def decode(saved: Any, unpack: Unpacker, design: Design, total: int) -> Rows:
     for grouping in design.groupings:
         own = take(take(saved, "groups", dict), grouping.name, dict)
         codes = codes_of(unpack(own, "codes", (n,))[None], [len(grouping.levels)])[0]
-        groups.append(Members(codes, unpack(own, "values", (n, len(grouping.effects)))))
+        groups.append(GroupRows(codes, unpack(own, "values", (n, len(grouping.effects)))))
     auxiliary = {
         key: unpack(take(saved, "auxiliary", dict), key, (n,), finite=key not in ("low", "high"))
         for key in design.outcome.auxiliary

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayeslin._io.missing_values import MissingCounts, sift
+from bayeslin._io.missing_values import MissingCounts, complete_cases
 from bayeslin._io.numbers import (
     as_array,
     as_column,
@@ -20,7 +20,7 @@ from bayeslin._io.numbers import (
 )
 from bayeslin._io.roles import (
     Given,
-    Weighing,
+    RowWeights,
     check_named,
     cut,
     named_columns,
@@ -79,7 +79,7 @@ class Arrays:
         for rows in chunk_slices(len(self.x), len(design.names), cells):
             yield rows, self.x.iloc[rows] if isinstance(self.x, pd.DataFrame) else self.x[rows]
 
-    def slabs(self, design: Design, missing: str) -> Iterator["_Chunk"]:
+    def checked_chunks(self, design: Design, missing: str) -> Iterator["_Chunk"]:
         assert self.y is not None
         is_frame, p = isinstance(self.x, pd.DataFrame), len(design.names)
         check_named(self.given, tuple(self.x.columns) if is_frame else ())
@@ -88,8 +88,8 @@ class Arrays:
         for rows, part in self.chunks(design, cells):
             index = self.index[rows]
             x = design.encode(part).x if whole is None else whole[rows]
-            weighing = weigh(cut(self.given, rows), part if is_frame else None, index)
-            yield _Chunk(design, x, as_floats("`y`", self.y[rows]), weighing, index, missing)
+            row_weights = weigh(cut(self.given, rows), part if is_frame else None, index)
+            yield _Chunk(design, x, as_floats("`y`", self.y[rows]), row_weights, index, missing)
 
 
 def as_predictors(X: Any) -> Any:
@@ -134,7 +134,7 @@ def compress_arrays(
 ) -> Part:
     p = len(design.names)
     accumulator, ranges, dropped = QRAccumulator(Factor.empty(p)), Ranges(p), MissingCounts()
-    for part in arrays.slabs(design, missing):
+    for part in arrays.checked_chunks(design, missing):
         dropped += part.add_to(accumulator, ranges)
         done(len(part.y))
     return Part(accumulator.factor(), dropped, ranges)
@@ -151,11 +151,11 @@ def rows_of_arrays(design: Design, arrays: Arrays, missing: str, warn: bool) -> 
 
 def usable_rows(design: Design, arrays: Arrays, missing: str) -> tuple[Rows, MissingCounts]:
     parts, dropped = [], MissingCounts()
-    for part in arrays.slabs(design, missing):
+    for part in arrays.checked_chunks(design, missing):
         keep, found = part.usable()
         dropped += found
         n, rows = int(keep.sum()), slice(None) if keep.all() else keep
-        precision, counts = (filled(values, n, 1.0) for values in part.weighing.take(rows))
+        precision, counts = (filled(values, n, 1.0) for values in part.row_weights.take(rows))
         x = part.x[rows].astype(float, copy=False)
         parts.append(Rows(x, part.y[rows], np.zeros(n), precision, counts, part.index[rows], ()))
     return joined(parts), dropped
@@ -179,31 +179,31 @@ class _Chunk:
     design: Design
     x: np.ndarray
     y: np.ndarray
-    weighing: Weighing
+    row_weights: RowWeights
     index: pd.Index
     missing: str
 
     def add_to(self, accumulator: QRAccumulator, ranges: Ranges) -> MissingCounts:
         sparse = is_sparse(self.x)
-        if not sparse and self.weighing.wanted.all():
+        if not sparse and self.row_weights.wanted.all():
             # Most arrays are clean, and the factor shows if this one is: that saves a pass.
             seen = Ranges(self.x.shape[1])
-            factor = factor_of(self.x, self.y, *self.weighing.take(slice(None)), ranges=seen)
+            factor = factor_of(self.x, self.y, *self.row_weights.take(slice(None)), ranges=seen)
             if np.isfinite(factor.r).all():
                 accumulator.merge(factor)
-                accumulator.tally(self.y, self.weighing.counts)
+                accumulator.tally(self.y, self.row_weights.counts)
                 ranges.include(seen)
                 return MissingCounts(len(self.y))
         keep, dropped = self.usable()
         at = np.flatnonzero(keep)
         if sparse:
             for rows in (at[chunk] for chunk in chunk_slices(len(at), self.x.shape[1])):
-                accumulator.add(self.x[rows], self.y[rows], *self.weighing.take(rows), ranges)
+                accumulator.add(self.x[rows], self.y[rows], *self.row_weights.take(rows), ranges)
         else:
             accumulator.merge(
-                factor_of(self.x, self.y[at], *self.weighing.take(at), ranges=ranges, at=at)
+                factor_of(self.x, self.y[at], *self.row_weights.take(at), ranges=ranges, at=at)
             )
-            accumulator.tally(self.y[at], self.weighing.take(at)[1])
+            accumulator.tally(self.y[at], self.row_weights.take(at)[1])
         return dropped
 
     def usable(self) -> tuple[np.ndarray, MissingCounts]:
@@ -214,8 +214,8 @@ class _Chunk:
             if len(missing_at[name][-1]) < len(rows):
                 infinite.append((name, values, rows))
         by_column = {name: np.concatenate(rows) for name, rows in missing_at.items()}
-        by_column |= self.weighing.holes
-        keep, dropped = sift(by_column, self.weighing.wanted, self.index, self.missing)
+        by_column |= self.row_weights.missing_rows
+        keep, dropped = complete_cases(by_column, self.row_weights.wanted, self.index, self.missing)
         for name, values, rows in infinite:
             refuse(f"`{name}`", keep[rows], values[rows], self.index[rows], _INFINITE)
         return keep, dropped

@@ -19,7 +19,7 @@ from bayeslin._sufficient.blocks import Matrix
 from bayeslin._sufficient.factor import Factor, Frame, absorb, positions
 from bayeslin._sufficient.sparse import triangle_of
 from bayeslin._terms import Design
-from bayeslin._terms.groups import Members, level_columns
+from bayeslin._terms.groups import GroupRows, level_columns
 from bayeslin._terms.limits import check_width
 from bayeslin._threads import blas_for
 
@@ -35,7 +35,7 @@ class CellQR(NamedTuple):
     rest: np.ndarray  # (width - q, n): what is left of the other columns
 
 
-def sweep(columns: np.ndarray, cell: np.ndarray, cells: int, q: int) -> CellQR:
+def gram_schmidt(columns: np.ndarray, cell: np.ndarray, cells: int, q: int) -> CellQR:
     """Run modified Gram-Schmidt in all cells at once. ``columns``, (width, n), is overwritten."""
     heads = np.zeros((len(columns), q, cells))
     sizes = [np.bincount(cell, column * column, cells) for column in columns[:q]]
@@ -66,7 +66,7 @@ def _check_size(cells: int, numbers: int) -> None:
         )
 
 
-def check_cells(design: Design, n: int, chunks: Iterable[Sequence[Members]]) -> None:
+def check_cells(design: Design, n: int, chunks: Iterable[Sequence[GroupRows]]) -> None:
     """Refuse n rows whose statistics are sure to pass the limit, before any of it is built."""
     width = 2 + design.width + sum(len(each.effects) for each in design.groupings)
     if design.groupings and n * width > MAX_NUMBERS:
@@ -91,7 +91,7 @@ class Cells:
         (cell, found), q = _cells_of(self.codes), 1 + sum(self.sizes)
         codes = np.empty((len(self.codes), len(found)), np.intp)
         codes[:, cell] = self.codes
-        heads, _, rest = sweep(self.columns, cell, len(found), q)
+        heads, _, rest = gram_schmidt(self.columns, cell, len(found), q)
         with blas_for(len(rest)):
             within = absorb(np.array(self.within, order="F"), rest.T)
         row, at = np.nonzero(heads[range(q), range(q)])
@@ -127,14 +127,14 @@ class Cells:
         """Where grouping k's values lie in ``shift``."""
         return slice(*list(pairwise(np.cumsum([0, *self.sizes])))[k])
 
-    def members(self, frames: Sequence[Frame] = ()) -> list[Members]:
+    def members(self, frames: Sequence[Frame] = ()) -> list[GroupRows]:
         """Return the compressed rows' part in each grouping, in its frame or else as written."""
         found = []
         for k, codes in enumerate(self.codes):
             at = self.span(k)
-            centre, turn = frames[k] if frames else (0.0, np.eye(self.sizes[k]))
+            centre, rotation = frames[k] if frames else (0.0, np.eye(self.sizes[k]))
             values = self.columns[1:][at] + np.outer(self.shift[at] - centre, self.columns[0])
-            found.append(Members(codes, values.T @ turn))
+            found.append(GroupRows(codes, values.T @ rotation))
         return found
 
     def fixed_columns(self, shift: np.ndarray) -> np.ndarray:
@@ -222,7 +222,7 @@ class GroupedFactor(Factor):
 
 def grouped_factor(
     x: np.ndarray,
-    groups: Sequence[Members],
+    groups: Sequence[GroupRows],
     y: np.ndarray,
     precision: np.ndarray | None = None,
     counts: np.ndarray | None = None,

@@ -81,7 +81,7 @@ class Dataset:
                 more = held.more_tables(design, old, tables := self.tables(data, given), missing)
                 rules = _rules_for(design, given, {**rules, **tables.source.found})
             return replace(_finish(*more[:3], self.roles, rules), held=more[3])
-        self.require_summary()
+        self.require_statistics()
         # A file of the first format has a column for each level, and its cells are lost.
         one_hot = len(self.factor.shift) - 1 > design.width
         start = Factor.empty(design.width) if one_hot else self.factor
@@ -163,8 +163,8 @@ class Dataset:
             )
         return self.held
 
-    def require_summary(self) -> None:
-        if self.factor.lagged and self.factor.lagged.spent:
+    def require_statistics(self) -> None:
+        if self.factor.lagged and self.factor.lagged.ends_only:
             raise ValueError(
                 "Noise that follows a number, or uneven times, needs the rows themselves, and a "
                 "fit does not keep them. Call bl.fit with all the rows."

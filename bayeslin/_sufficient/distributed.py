@@ -15,15 +15,15 @@ from bayeslin._io.tables import as_frame
 from bayeslin._sufficient.arrays import Arrays, Part, compress_arrays
 from bayeslin._sufficient.factor import Factor
 from bayeslin._sufficient.qr_accumulator import QRAccumulator
-from bayeslin._sufficient.tables import Batch, Tables, learn
+from bayeslin._sufficient.tables import Batch, Tables, design_from
 from bayeslin._terms import Design, Variable, used_columns
-from bayeslin._terms.support import Cover
+from bayeslin._terms.support import BinCounts
 
 
 def compress_partitions(
     formula: str, data: Any, given: Given, missing: str, functions: Any, progress: bool | None
 ) -> tuple[Design, Factor, MissingCounts]:
-    """Learn the design from all the partitions of a DataFrame, then compress them."""
+    """Build the design from all the partitions of a DataFrame, then compress them."""
     columns = tuple(as_frame(data._meta).columns)
     used = used_columns(formula, columns, functions, named_columns(given))
     frame = DaskBatches.of_frame(data, used, given, missing, progress)
@@ -34,7 +34,7 @@ def compress_partitions(
             raise dropped.nothing_usable()
         return found
 
-    design = learn(formula, columns, given, functions, gather)
+    design = design_from(formula, columns, given, functions, gather)
     return design, *frame.reduce("Compressing", partial(_factor, design))
 
 
@@ -122,7 +122,7 @@ class _DesignChanges:
 
     first_seen: dict[str, int]  # by new column, the first partition that has it
     ranges: Mapping[str, Variable]
-    covers: Mapping[str, Cover]
+    covers: Mapping[str, BinCounts]
 
     @classmethod
     def of(cls, design: Design, batch: Batch, number: int) -> "_DesignChanges":
@@ -173,7 +173,7 @@ def _merged(
 
 
 def _summarised(summarise: Callable[[Any], Any], batch: Batch, _: int) -> Any:
-    return summarise(batch.for_learning())
+    return summarise(batch.for_design())
 
 
 def _factor(design: Design, batch: Batch, _: int) -> Factor:

@@ -12,10 +12,10 @@ from bayeslin._terms import Design
 
 
 class Frame(NamedTuple):
-    """A grouping's effects as inference takes them: they multiply ``(values - centre) @ turn``."""
+    """In inference, a grouping's effects multiply ``(values - centre) @ rotation``."""
 
     centre: np.ndarray
-    turn: np.ndarray
+    rotation: np.ndarray
 
 
 @dataclass(frozen=True, eq=False)

@@ -20,12 +20,12 @@ from bayeslin._sufficient.blocks import Ranges
 from bayeslin._sufficient.cells import check_cells
 from bayeslin._sufficient.factor import Factor, positions
 from bayeslin._sufficient.qr_accumulator import QRAccumulator, design_chunks
-from bayeslin._sufficient.tables import Batch, Tables, category_columns, learn
+from bayeslin._sufficient.tables import Batch, Tables, category_columns, design_from
 from bayeslin._terms import Design, used_columns
 from bayeslin._terms.design import FormulaDesign
 from bayeslin._terms.expressions import Column
 from bayeslin._terms.formula import parse_formula
-from bayeslin._terms.groups import Members
+from bayeslin._terms.groups import GroupRows
 from bayeslin._terms.response import FORMS, Auxiliary, Categories, Outcome
 from bayeslin._terms.rows import Rows, joined
 from bayeslin._terms.values import as_labels, as_numbers, kind_of
@@ -54,9 +54,9 @@ def hold_tables(
     batches, dropped = _read(tables, used, missing, limit)
 
     def gather(summarise: Callable[[pd.DataFrame], Any]) -> Any:
-        return reduce(lambda a, b: a.merge(b), (summarise(each.for_learning()) for each in batches))
+        return reduce(lambda a, b: a.merge(b), (summarise(each.for_design()) for each in batches))
 
-    design = learn(formula, columns, tables.given, functions, gather, tables.source.index)
+    design = design_from(formula, columns, tables.given, functions, gather, tables.source.index)
     n = sum(len(each.frame) for each in batches)
     check_size(n * (design.width + ROW_CELLS), limit, _reason(tables))
     frames = [each.frame[list(used)] if len(batches) > 1 else each.frame for each in batches]
@@ -217,7 +217,7 @@ def _regrown(rows: Rows, old: Design, new: Design) -> Rows:
         return found
 
     groups = tuple(
-        Members(
+        GroupRows(
             np.array(positions(a.levels, b.levels))[each.codes],
             widened(each.values, a.effects, b.effects),
         )

@@ -63,10 +63,10 @@ def chunks_of_tables(design: Design, batches: Iterable[Batch]) -> Iterator[Chunk
 
 
 def chunks_of_arrays(design: Design, arrays: Arrays, missing: str) -> Iterator[Chunk]:
-    for part in arrays.slabs(design, missing):
+    for part in arrays.checked_chunks(design, missing):
         kept = np.flatnonzero(part.usable()[0])
         for rows in (kept[at] for at in chunk_slices(len(kept), len(design.names), _CHUNK_CELLS)):
-            weights = [v for v in part.weighing.take(rows) if v is not None]
+            weights = [v for v in part.row_weights.take(rows) if v is not None]
             yield Doubled.of(np.asfortranarray(part.x[rows])), Doubled.of(part.y[rows]), weights
 
 

@@ -16,34 +16,34 @@ import pandas as pd
 
 from bayeslin._numerics.triangular import r_factor
 from bayeslin._sufficient.array_pass import factor_of
-from bayeslin._sufficient.cells import Cells, sweep
+from bayeslin._sufficient.cells import Cells, gram_schmidt
 from bayeslin._sufficient.factor import Factor, positions
 from bayeslin._terms import Design
 from bayeslin._terms.rows import Rows
-from bayeslin._terms.series import Clock, in_order, runs
+from bayeslin._terms.series import TimeIndex, in_order, runs
 
 _FEW_PATTERNS = 300  # beyond this, one vectorised pass is quicker than a QR for each pattern
 _PIECE = 1 << 15  # rows that stay in cache
 
 
-class Slab(NamedTuple):
+class RowBlock(NamedTuple):
     """m rows, or (lags, ...) m sets of rows."""
 
     columns: np.ndarray  # (w, m): sqrt(weight) * [1, effects' values, x, y], less a shift
     z: np.ndarray  # (k, m)
     codes: np.ndarray  # (groupings, m)
 
-    def take(self, at: np.ndarray) -> "Slab":
-        return Slab(*(part.take(at, axis=-1) for part in self))
+    def take(self, at: np.ndarray) -> "RowBlock":
+        return RowBlock(*(part.take(at, axis=-1) for part in self))
 
-    def beside(self, other: "Slab") -> "Slab":
-        return Slab.joined([self, other]) if self.z.shape[-1] else other
+    def beside(self, other: "RowBlock") -> "RowBlock":
+        return RowBlock.joined([self, other]) if self.z.shape[-1] else other
 
     @staticmethod
-    def joined(slabs: "list[Slab]") -> "Slab":
-        return Slab(*(np.concatenate(parts, axis=-1) for parts in zip(*slabs, strict=True)))
+    def joined(blocks: "list[RowBlock]") -> "RowBlock":
+        return RowBlock(*(np.concatenate(parts, axis=-1) for parts in zip(*blocks, strict=True)))
 
-    def moved(self, change: np.ndarray) -> "Slab":
+    def moved(self, change: np.ndarray) -> "RowBlock":
         """Add to every column but the first."""
         return self._replace(
             columns=self.columns + np.append(0, change)[:, None] * self.columns[..., :1, :]
@@ -54,16 +54,16 @@ class Slab(NamedTuple):
 class Lagged:
     """The cross-products of rows with their lags, for each pattern of z and of levels."""
 
-    clock: Clock | None
+    clock: TimeIndex | None
     shift: np.ndarray
     sizes: tuple[int, ...]  # each grouping's number of effects
     moments: Factor  # of z, the rows unweighted
-    packed: Slab  # (p + 1, ·, m): the rows that are done, compressed; lag 0 first
-    held: Slab  # in order of series and time
+    packed: RowBlock  # (p + 1, ·, m): the rows that are done, compressed; lag 0 first
+    held: RowBlock  # in order of series and time
     series: np.ndarray
     steps: np.ndarray
     done: np.ndarray
-    spent: bool = False  # whether only the ends of the series are left
+    ends_only: bool = False  # whether only the ends of the series are left
 
     @property
     def p(self) -> int:
@@ -73,7 +73,9 @@ class Lagged:
     def compact(self) -> bool:
         """Whether its size stays bounded as rows are added, as with categories and even times."""
         even = self.clock is None or self.clock.even
-        return even and all(np.isin(slab.z, (-1, 0, 1)).all() for slab in (self.packed, self.held))
+        return even and all(
+            np.isin(row_block.z, (-1, 0, 1)).all() for row_block in (self.packed, self.held)
+        )
 
     @cached_property
     def gaps(self) -> np.ndarray:
@@ -81,9 +83,9 @@ class Lagged:
             return np.empty(0)
         return self.clock.gaps(self.series - self.series.min(initial=0), self.steps)
 
-    def cells(self, slab: Slab) -> Cells:
-        """Return a slab with no lags in the form that can read its columns."""
-        return Cells(slab.codes, slab.columns, np.empty(0), self.shift, self.sizes, ())
+    def cells(self, row_block: RowBlock) -> Cells:
+        """Return a row block with no lags in the form that can read its columns."""
+        return Cells(row_block.codes, row_block.columns, np.empty(0), self.shift, self.sizes, ())
 
     def merge(self, other: "Lagged") -> "Lagged":
         change = other.shift - self.shift
@@ -123,7 +125,7 @@ class Lagged:
         # Between uneven times, a later row may come anywhere.
         ready = ~self.done & (runs(gaps == 1) >= p) & self.clock.even
         at = np.flatnonzero(ready) - np.arange(p + 1)[:, None]
-        lags = Slab(*(part.take(at, axis=1).swapaxes(0, 1) for part in self.held))
+        lags = RowBlock(*(part.take(at, axis=1).swapaxes(0, 1) for part in self.held))
         done = self.done | ready
         followed = np.append((done & np.isfinite(gaps))[1:], False)
         kept = ~done | (runs(followed[::-1])[::-1] < p)
@@ -140,8 +142,8 @@ class Lagged:
             pieces.append(self._keeping(at).compressed())
         return replace(
             self,
-            packed=Slab.joined([each.packed for each in pieces]),
-            held=Slab.joined([each.held for each in pieces]),
+            packed=RowBlock.joined([each.packed for each in pieces]),
+            held=RowBlock.joined([each.held for each in pieces]),
             series=np.concatenate([each.series for each in pieces]),
             steps=np.concatenate([each.steps for each in pieces]),
             done=np.concatenate([each.done for each in pieces]),
@@ -155,7 +157,7 @@ class Lagged:
         """Return only the last p rows of each series, which forecasts start from."""
         kept = runs((np.diff(self.series, append=-2) == 0)[::-1])[::-1] < self.p
         last = self._keeping(np.flatnonzero(kept & (self.series >= 0)))
-        return replace(last, packed=self.packed.take(np.arange(0)), spent=True)
+        return replace(last, packed=self.packed.take(np.arange(0)), ends_only=True)
 
     def grown(self, old: Design, new: Design) -> "Lagged":
         """Return it with room for the new design's levels."""
@@ -177,11 +179,13 @@ class Lagged:
             whole[..., to, :] = part
             return whole
 
-        def grow(slab: Slab) -> Slab:
-            codes = slab.codes.copy()
+        def grow(row_block: RowBlock) -> RowBlock:
+            codes = row_block.codes.copy()
             for k, own in enumerate(levels):
                 codes[..., k, :] = own[codes[..., k, :]]
-            return Slab(widened(slab.columns, at, width), widened(slab.z, of_z, count), codes)
+            return RowBlock(
+                widened(row_block.columns, at, width), widened(row_block.z, of_z, count), codes
+            )
 
         series, clock = self.series, new.noise.clock
         if self.clock and clock:
@@ -208,39 +212,46 @@ def lagged_of(design: Design, rows: Rows) -> Lagged:
     columns[1:] -= shift[:, None]
     columns *= np.sqrt(rows.precision * (counts := rows.counts))
     codes = np.array([each.codes for each in groups], np.intp).reshape(len(groups), len(y))
-    slab, sizes = Slab(columns, noise.z.T, codes), tuple(each.values.shape[1] for each in groups)
+    row_block, sizes = (
+        RowBlock(columns, noise.z.T, codes),
+        tuple(each.values.shape[1] for each in groups),
+    )
     moments = factor_of(noise.z, np.zeros(len(y)), None, counts)
     if clock is None:
-        order, packed = np.empty(0, np.intp), Slab(*(part[None] for part in slab))
+        order, packed = np.empty(0, np.intp), RowBlock(*(part[None] for part in row_block))
     else:
         if (counts > 1).any():
             raise clock.repeated(noise.series[counts.argmax()], noise.steps[counts.argmax()])
         order = in_order(noise.series, noise.steps)
-        packed = Slab(*(np.repeat(part[None, :, :0], clock.p + 1, axis=0) for part in slab))
+        packed = RowBlock(
+            *(np.repeat(part[None, :, :0], clock.p + 1, axis=0) for part in row_block)
+        )
     if len(order) < len(y) or (np.diff(order) < 0).any():
-        slab = slab.take(order)
-    held = slab, noise.series[order], noise.steps[order], np.zeros(len(order), bool)
+        row_block = row_block.take(order)
+    held = row_block, noise.series[order], noise.steps[order], np.zeros(len(order), bool)
     return Lagged(clock, shift, sizes, moments, packed, *held).compressed_by_pieces()
 
 
-def _packed(slab: Slab) -> Slab:
+def _packed(row_block: RowBlock) -> RowBlock:
     """Rotate the sets of rows that share their z and their levels into as few as can hold them."""
-    lags, w, m = slab.columns.shape
+    lags, w, m = row_block.columns.shape
     pattern = np.zeros(m, np.intp)
     for values in (
-        row for part in (slab.z, slab.codes) for row in part.reshape(lags * part.shape[1], m)
+        row
+        for part in (row_block.z, row_block.codes)
+        for row in part.reshape(lags * part.shape[1], m)
     ):
         codes, found = pd.factorize(values)
         pattern = pd.factorize(pattern * len(found) + codes)[0]
         if pattern.max(initial=0) * lags * w >= m:
-            return slab
+            return row_block
     if m <= lags * w:
-        return slab
-    patterns, flat = int(pattern.max()) + 1, slab.columns.reshape(lags * w, m)
+        return row_block
+    patterns, flat = int(pattern.max()) + 1, row_block.columns.reshape(lags * w, m)
     example = np.empty(patterns, np.intp)
     example[pattern] = np.arange(m)
     if patterns > _FEW_PATTERNS:
-        heads = sweep(flat.copy(), pattern, patterns, len(flat)).heads
+        heads = gram_schmidt(flat.copy(), pattern, patterns, len(flat)).heads
         row, at = np.nonzero(heads[range(len(flat)), range(len(flat))])
         columns = heads[:, row, at]
     else:
@@ -252,7 +263,7 @@ def _packed(slab: Slab) -> Slab:
             np.hstack(parts),
             np.repeat(np.arange(patterns), [part.shape[1] for part in parts]),
         )
-    return slab.take(example[at])._replace(columns=columns.reshape(lags, w, -1))
+    return row_block.take(example[at])._replace(columns=columns.reshape(lags, w, -1))
 
 
 def _triangle(columns: np.ndarray) -> np.ndarray:

@@ -21,7 +21,7 @@ from bayeslin._sufficient.arrays import Part, as_predictors, design_for, usable_
 from bayeslin._sufficient.blocks import Ranges
 from bayeslin._sufficient.factor import Factor
 from bayeslin._sufficient.qr_accumulator import QRAccumulator, chunk_slices, design_chunks
-from bayeslin._sufficient.tables import Batch, Passes, Tables, learn
+from bayeslin._sufficient.tables import Batch, Passes, Tables, design_from
 from bayeslin._terms import Design, used_columns
 from bayeslin._terms.response import Outcome
 from bayeslin._terms.rows import Rows, joined
@@ -75,7 +75,7 @@ def scan_tables(
     def gather(summarise: Callable[[pd.DataFrame], Any]) -> Any:
         return batches.reduce("Scanning", partial(_for_learning, summarise))[0]
 
-    design = learn(formula, source.columns, given, functions, gather, source.index)
+    design = design_from(formula, source.columns, given, functions, gather, source.index)
     first = next(each.frame[:1].copy() for each in tables.batches(used, missing) if len(each.frame))
     with suppress(ValueError):  # unless one row settles the response's coding, scan for it
         design = held.with_outcome(design, coding, held.categories_of(design, first))
@@ -159,7 +159,7 @@ def _by_chunk(design: Design, work: Callable[[Rows], Any], batch: Batch, _: int)
 
 
 def _for_learning(summarise: Callable[[pd.DataFrame], Any], batch: Batch, _: int) -> Any:
-    return summarise(batch.for_learning())
+    return summarise(batch.for_design())
 
 
 def _distinct(design: Design, batch: Batch, _: int) -> "_Listed":

@@ -15,7 +15,7 @@ from bayeslin._sufficient.factor import Factor
 from bayeslin._sufficient.lagged import Lagged
 from bayeslin._sufficient.response_extremes import Extremes, extremes_of, merge_extremes
 from bayeslin._terms import Design
-from bayeslin._terms.groups import Members
+from bayeslin._terms.groups import GroupRows
 
 _CHUNK_CELLS, _CELLS_A_LEVEL = 2**22, 16  # 32 MB a chunk, unless there are very many levels
 _MIN_CHUNK_ROWS = 2048  # so that a wide design's O(p^3) merges stay rare
@@ -66,7 +66,7 @@ class QRAccumulator:
         counts: np.ndarray | None,
         ranges: Ranges | None = None,
         offset: np.ndarray | None = None,
-        groups: Sequence[Members] = (),
+        groups: Sequence[GroupRows] = (),
     ) -> None:
         """Take rows whose values are all finite."""
         self.tally(y, counts)

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayeslin._io.missing_values import MissingCounts, sift
+from bayeslin._io.missing_values import MissingCounts, complete_cases
 from bayeslin._io.numbers import check_length, shared_index
 from bayeslin._io.roles import Given, check_named, cut, named_columns, weigh, with_arrays
 from bayeslin._io.rules import Rules
@@ -19,14 +19,14 @@ from bayeslin._sufficient.cells import check_cells
 from bayeslin._sufficient.factor import Factor
 from bayeslin._sufficient.lagged import lagged_of
 from bayeslin._sufficient.qr_accumulator import QRAccumulator, design_chunks, row_counter
-from bayeslin._terms import Design, learn_design_by, used_columns
+from bayeslin._terms import Design, build_design_by, used_columns
 from bayeslin._terms.categories import Category
 from bayeslin._terms.expressions import Call, Column
 from bayeslin._terms.formula import Formula, parse_formula
 from bayeslin._terms.rows import Rows, filled, joined
 from bayeslin._terms.values import column_of
 
-COUNTS = "<counts>"  # the column in which a design learns of repeated rows
+COUNTS = "<counts>"  # the column in which a design is told of repeated rows
 _KEPT_CELLS = 2**22  # a source this small (32 MB) is kept in memory and read only once
 
 
@@ -39,7 +39,7 @@ class Batch:
     counts: np.ndarray | None
     gaps: MissingCounts
 
-    def for_learning(self) -> pd.DataFrame:
+    def for_design(self) -> pd.DataFrame:
         return self.frame if self.counts is None else self.frame.assign(**{COUNTS: self.counts})
 
     def encoded(self, design: Design) -> Iterator[Rows]:
@@ -75,12 +75,14 @@ def usable(frame: pd.DataFrame, used: Sequence[str], given: Given, missing: str)
     if not len(frame):
         return Batch(frame, None, None, MissingCounts())
     check_named(given, tuple(frame.columns) if given else ())
-    weighing = weigh(given, frame, frame.index)
+    row_weights = weigh(given, frame, frame.index)
     missing_at = {name: np.flatnonzero(pd.isna(column_of(frame, name).array)) for name in used}
-    keep, dropped = sift(missing_at | weighing.holes, weighing.wanted, frame.index, missing)
+    keep, dropped = complete_cases(
+        missing_at | row_weights.missing_rows, row_weights.wanted, frame.index, missing
+    )
     if keep.all():
-        return Batch(frame, weighing.precision, weighing.counts, dropped)
-    return Batch(frame[list(used)].iloc[keep], *weighing.take(keep), dropped)
+        return Batch(frame, row_weights.precision, row_weights.counts, dropped)
+    return Batch(frame[list(used)].iloc[keep], *row_weights.take(keep), dropped)
 
 
 class Tables:
@@ -114,7 +116,7 @@ def category_columns(parsed: Formula) -> tuple[str, ...]:
     return tuple(each.text for each in inputs if isinstance(each, Column))
 
 
-def learn(
+def design_from(
     formula: str,
     columns: Sequence[str],
     given: Given,
@@ -122,15 +124,15 @@ def learn(
     gather: Any,
     index: Sequence[str] = (),
 ) -> Design:
-    """Learn a design. ``gather`` merges the tallies of each batch's `Batch.for_learning`."""
+    """Build a design. ``gather`` merges the tallies of each batch's `Batch.for_design`."""
     counts, exclude = COUNTS if "counts" in given else None, (*named_columns(given), *index)
-    return learn_design_by(formula, columns, gather, functions, counts=counts, exclude=exclude)
+    return build_design_by(formula, columns, gather, functions, counts=counts, exclude=exclude)
 
 
 def compress_tables(
     formula: str, tables: Tables, missing: str, functions: Any, progress: bool | None
 ) -> tuple[Design, Factor, MissingCounts]:
-    """Learn the design from all the rows, or from the first ones if they can be read only once."""
+    """Build the design from all the rows, or from the first ones if they can be read only once."""
     columns = tables.source.columns
     exclude = (*named_columns(tables.given), *tables.source.index)
     used = used_columns(formula, columns, functions, exclude)
@@ -144,10 +146,10 @@ def compress_tables(
         def gather(summarise: Callable[[pd.DataFrame], Any]) -> Any:
             return reduce(lambda a, b: a.merge(b), map(summarise, frames()))
 
-        return learn(formula, columns, tables.given, functions, gather, tables.source.index)
+        return design_from(formula, columns, tables.given, functions, gather, tables.source.index)
 
     if rest is None or not tables.source.repeatable:
-        design = learn_from(lambda: [batch.for_learning() for batch in head if len(batch.frame)])
+        design = learn_from(lambda: [batch.for_design() for batch in head if len(batch.frame)])
         total = None if rest else sum(batch.gaps.rows for batch in head)
         batches: Iterator[Batch] = chain(head, rest or ())
         seen = len(head)
@@ -226,7 +228,7 @@ class Passes:
         with progress_bar(self._progress, "Scanning", " rows", self.rows) as bar:
             for batch in self.batches():
                 if len(batch.frame):
-                    yield batch.for_learning()
+                    yield batch.for_design()
                 bar.update(batch.gaps.rows)
 
 

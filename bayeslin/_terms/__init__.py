@@ -1,6 +1,6 @@
 """Model formulas: from a table to the design matrices of the fixed effects, smooths and groups."""
 
-from bayeslin._terms.build import learn_design, learn_design_by, used_columns
+from bayeslin._terms.build import build_design, build_design_by, used_columns
 from bayeslin._terms.design import Design, Encoded, array_design
 from bayeslin._terms.layout import Term
 from bayeslin._terms.limits import MAX_COLUMNS
@@ -13,7 +13,7 @@ __all__ = [
     "Term",
     "Variable",
     "array_design",
-    "learn_design",
-    "learn_design_by",
+    "build_design",
+    "build_design_by",
     "used_columns",
 ]

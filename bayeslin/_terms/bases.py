@@ -39,18 +39,18 @@ class Basis:
     stated: ClassVar[str] = ""  # the arguments that make it independent of the data
 
     def summary_type(self) -> type[Moments] | type[Histogram] | None:
-        """Return the summary of each input that `learn` needs, if it needs one."""
+        """Return the summary of each input that `fit_state` needs, if it needs one."""
         return Moments
 
     def summarise(self, inputs: list[np.ndarray], counts: np.ndarray | None) -> list[Any]:
-        """Return one chunk's summaries, which are merged and passed to `learn`."""
+        """Return one chunk's summaries, which are merged and passed to `fit_state`."""
         summary: Any = self.summary_type()
         return [summary.of(x, counts) for x in inputs]
 
     def check(self, inputs: int) -> None:
         """Refuse bad arguments, before any row is read."""
 
-    def learn(self, *summaries: Any) -> State:
+    def fit_state(self, *summaries: Any) -> State:
         raise NotImplementedError
 
     def breaks(self, state: State) -> list[Breaks]:
@@ -113,7 +113,7 @@ class Scale(Basis):
         flag("scale", self.scale)
         whole("ddof", self.ddof, 0, 1)
 
-    def learn(self, *summaries: Moments) -> State:
+    def fit_state(self, *summaries: Moments) -> State:
         (x,) = summaries
         centre = x.mean if self.center else 0.0
         if not self.scale:
@@ -147,7 +147,7 @@ class Polynomial(Basis):
         degree = whole("degree", self.degree, most=_MAX_DEGREE)
         check_width("It", math.comb(inputs + degree, degree) - 1, "Lower the degree.")
 
-    def learn(self, *summaries: Histogram) -> State:
+    def fit_state(self, *summaries: Histogram) -> State:
         return {"recurrences": [self._recurrence(x) for x in summaries]}
 
     def _recurrence(self, x: Histogram) -> list[list[float]]:
@@ -243,7 +243,7 @@ class ShiftedBasis(Basis):
         pairs = zip(state["centres"], state["widths"], strict=True)
         return [Breaks([c[0], c[-1]] if len(c) > 1 else [c[0] - w, c[0] + w]) for c, w in pairs]
 
-    def learn(self, *summaries: Histogram) -> State:
+    def fit_state(self, *summaries: Histogram) -> State:
         state: State = {"centres": [], "widths": [], "range": []}
         for x in summaries:
             if self.centers is None or self.width is None:

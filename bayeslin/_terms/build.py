@@ -14,7 +14,7 @@ from bayeslin._terms.bases import Basis, State
 from bayeslin._terms.categories import Category, check_blanks, check_text
 from bayeslin._terms.design import Design, formula_design
 from bayeslin._terms.evaluate import Evaluator, Functions
-from bayeslin._terms.expressions import Atom, Call, Column, Own, walk
+from bayeslin._terms.expressions import Atom, Call, Column, UserFunction, walk
 from bayeslin._terms.formula import Formula, columns_in, parse_formula
 from bayeslin._terms.noise_design import times_of
 from bayeslin._terms.series import Autoregression
@@ -48,7 +48,7 @@ def used_columns(
     return used
 
 
-def learn_design(
+def build_design(
     formula: str,
     chunks: Callable[[], Iterable[pd.DataFrame]],
     functions: Functions | None = None,
@@ -65,10 +65,10 @@ def learn_design(
         return reduce(ColumnSummaries.merge, map(summarise, passes.pop() if passes else chunks()))
 
     columns = tuple(first.columns)
-    return learn_design_by(formula, columns, gather, functions, counts=counts, exclude=exclude)
+    return build_design_by(formula, columns, gather, functions, counts=counts, exclude=exclude)
 
 
-def learn_design_by(
+def build_design_by(
     formula: str,
     columns: Sequence[str],
     gather: Callable[["DataPass"], "ColumnSummaries"],
@@ -182,7 +182,7 @@ def _has_state(call: Call) -> bool:
     return (
         what.summary_type() is not None
         if isinstance(what, Basis)
-        else isinstance(what, Category | Own | Autoregression)
+        else isinstance(what, Category | UserFunction | Autoregression)
     )
 
 
@@ -229,17 +229,17 @@ def _summaries(call: Call, values: Evaluator, counts: np.ndarray | None) -> list
 
 
 def _state_of(call: Call, summaries: list[Any], variables: Mapping[str, Variable]) -> State:
-    if isinstance(call.what, Own):
+    if isinstance(call.what, UserFunction):
         return {"shape": list(summaries[0].columns)}
     try:
         with np.errstate(all="raise", under="ignore"):
             if isinstance(call.what, Autoregression):
                 time = call.inputs[0].text  # type: ignore[union-attr]
-                return call.what.learn(
+                return call.what.fit_state(
                     time, summaries[0], time in variables and variables[time].kind == "date"
                 )
             by = {} if call.by is None else {"centre": summaries[-1].mean}
-            state = call.what.learn(*(summaries[:-1] if by else summaries)) | by
+            state = call.what.fit_state(*(summaries[:-1] if by else summaries)) | by
         breaks = call.what.breaks(state) if isinstance(call.what, Basis) else []
         return state | support_state(list(map(Support.of, breaks, summaries)))
     except (ArithmeticError, np.linalg.LinAlgError):

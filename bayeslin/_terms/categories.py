@@ -47,7 +47,7 @@ class Category:
             if not listed or len(set(map(label_of, listed))) < len(listed):
                 raise ValueError("`levels` must be a list of labels that all differ.")
 
-    def learn(self, seen: LevelCounts) -> dict[str, Any]:
+    def fit_state(self, seen: LevelCounts) -> dict[str, Any]:
         levels = seen.levels()
         if self.levels is None and not seen.declared and self.contrasts.name in ("poly", "diff"):
             levels = _natural_order(levels)

@@ -11,9 +11,9 @@ from bayeslin._terms.algebra import name_of
 from bayeslin._terms.bases import Basis, State
 from bayeslin._terms.categories import Category, with_levels
 from bayeslin._terms.evaluate import Evaluator, Functions
-from bayeslin._terms.expressions import Call, Column, Own, walk
+from bayeslin._terms.expressions import Call, Column, UserFunction, walk
 from bayeslin._terms.formula import Formula, columns_in, null_space_terms, parse_formula
-from bayeslin._terms.groups import Grouping, Members
+from bayeslin._terms.groups import Grouping, GroupRows
 from bayeslin._terms.layout import Layout, SmoothTerm, Term
 from bayeslin._terms.limits import MAX_COLUMNS, check_width
 from bayeslin._terms.marginality import Order
@@ -22,7 +22,7 @@ from bayeslin._terms.noise_design import NoiseDesign
 from bayeslin._terms.response import Auxiliary, Outcome, ResponseForm
 from bayeslin._terms.series import Autoregression
 from bayeslin._terms.summaries import LevelCounts
-from bayeslin._terms.support import Cover, check_support
+from bayeslin._terms.support import BinCounts, check_support
 from bayeslin._terms.values import (
     Labels,
     Variable,
@@ -39,7 +39,7 @@ class Encoded:
     x: np.ndarray  # (n, width), with NaN in the rows that have a missing value
     offset: np.ndarray | None
     missing: np.ndarray
-    groups: tuple[Members, ...] = ()
+    groups: tuple[GroupRows, ...] = ()
     noise: NoiseRows | None = None
 
 
@@ -136,11 +136,11 @@ class Design:
         """Return the design with the levels of more rows, and its variables with their ranges."""
         return self
 
-    def covered(self, frame: pd.DataFrame) -> dict[str, Cover]:
+    def covered(self, frame: pd.DataFrame) -> dict[str, BinCounts]:
         """Return where these rows lie, for each basis that they could outgrow."""
         return {}
 
-    def covering(self, more: Mapping[str, Cover]) -> "Design":
+    def covering(self, more: Mapping[str, BinCounts]) -> "Design":
         """Return the design that knows of training rows at these places too."""
         return self
 
@@ -258,7 +258,7 @@ class FormulaDesign(Design):
         complete = new.loc[~missing, list(self.variables)] if missing.any() else new
         x = np.zeros((len(complete), self.width), order="F")
         groups = tuple(
-            Members(np.zeros(0, int), np.zeros((0, len(g.effects)))) for g in self.groupings
+            GroupRows(np.zeros(0, int), np.zeros((0, len(g.effects)))) for g in self.groupings
         )
         offset = np.zeros(len(complete)) if self.parsed.offsets else None
         noise = NoiseRows.blank(0, len(self.noise.names)) if self.noise else None
@@ -330,14 +330,14 @@ class FormulaDesign(Design):
         bases = (call for call in calls if isinstance(call.what, Basis))
         return {c.text: c for c in bases if c.what.breaks(self.state.get(c.text, {}))}
 
-    def covered(self, frame: pd.DataFrame) -> dict[str, Cover]:
+    def covered(self, frame: pd.DataFrame) -> dict[str, BinCounts]:
         number = self._evaluator(frame).number
         return {
-            text: Cover.of(call.what, self.state[text], list(map(number, call.inputs)))
+            text: BinCounts.of(call.what, self.state[text], list(map(number, call.inputs)))
             for text, call in self._bounded.items()
         }
 
-    def covering(self, more: Mapping[str, Cover]) -> "Design":
+    def covering(self, more: Mapping[str, BinCounts]) -> "Design":
         grown = {t: more[t].added_to(c.what, self.state[t]) for t, c in self._bounded.items()}
         return replace(self, state={**self.state, **grown})
 
@@ -378,7 +378,7 @@ def formula_design(
 ) -> FormulaDesign:
     layout, atoms = Layout(parsed, variables, state), [parsed.response, *parsed.atoms]
     calls = (getattr(node, "what", None) for atom in atoms for node in walk(atom))
-    used = {what.name: functions[what.name] for what in calls if isinstance(what, Own)}
+    used = {what.name: functions[what.name] for what in calls if isinstance(what, UserFunction)}
     return FormulaDesign(
         formula=split_noise(text)[0],
         response=parsed.response.text,

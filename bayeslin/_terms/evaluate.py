@@ -8,7 +8,15 @@ import pandas as pd
 
 from bayeslin._terms.bases import Basis, State, days
 from bayeslin._terms.categories import Category, crossed
-from bayeslin._terms.expressions import COMPARISONS, Atom, Call, Column, Constant, Node, Own
+from bayeslin._terms.expressions import (
+    COMPARISONS,
+    Atom,
+    Call,
+    Column,
+    Constant,
+    Node,
+    UserFunction,
+)
 from bayeslin._terms.formula import columns_in
 from bayeslin._terms.single_precision import as_typed, single
 from bayeslin._terms.smooths import Smooth
@@ -93,7 +101,7 @@ class Evaluator:
         if isinstance(node.what, Category):
             return crossed([self.labels(child) for child in node.inputs])
         with np.errstate(all="ignore"):
-            if isinstance(node.what, Own):
+            if isinstance(node.what, UserFunction):
                 values = self._own(node)
             elif isinstance(node.what, Basis):
                 values = self._basis(node)

@@ -94,7 +94,7 @@ class Constant:
 
 
 @dataclass(frozen=True)
-class Own:
+class UserFunction:
     """A call of one of the user's functions."""
 
     name: str
@@ -267,7 +267,7 @@ class _Parser:
             inputs = tuple(map(self.node, tree.args))
             if all(isinstance(node, Constant) for node in inputs):
                 raise ValueError(f"`{text:.200}` uses no column.")
-            return Call(text, Own(name, keywords), inputs)
+            return Call(text, UserFunction(name, keywords), inputs)
         if name in _BASES:
             return self._basis(tree, name, keywords)
         if name in CODINGS:

@@ -31,7 +31,7 @@ class Grouping:
 
 
 @dataclass(frozen=True, eq=False)
-class Members:
+class GroupRows:
     """Some rows of Z, for one grouping factor."""
 
     codes: np.ndarray  # (n,): -1 for a new label, a missing value, or the population
@@ -39,15 +39,17 @@ class Members:
     new: np.ndarray | None = None  # (n,): each new label, and None in the other rows
     population: bool = False  # whether the rows ask for population-level predictions
 
-    def __getitem__(self, at: Any) -> "Members":
+    def __getitem__(self, at: Any) -> "GroupRows":
         new = None if self.new is None else self.new[at]
-        return Members(self.codes[at], self.values[at], new, self.population)
+        return GroupRows(self.codes[at], self.values[at], new, self.population)
 
-    def spread(self, missing: np.ndarray) -> "Members":
+    def spread(self, missing: np.ndarray) -> "GroupRows":
         """Return them with a row of zeros at each ``missing`` position."""
         at = np.maximum(np.cumsum(~missing) - 1, 0)
         if not len(self.codes):
-            return Members(at - 1, np.zeros((len(at), self.values.shape[1])), None, self.population)
+            return GroupRows(
+                at - 1, np.zeros((len(at), self.values.shape[1])), None, self.population
+            )
         whole = self[at]
         whole.codes[missing], whole.values[missing] = -1, 0
         if whole.new is not None:
@@ -55,7 +57,7 @@ class Members:
         return whole
 
     @staticmethod
-    def joined(parts: Sequence["Members"]) -> "Members":
+    def joined(parts: Sequence["GroupRows"]) -> "GroupRows":
         new = None
         if any(part.new is not None for part in parts):
             new = np.concatenate(
@@ -64,11 +66,11 @@ class Members:
         codes, values = (
             np.concatenate([getattr(p, k) for p in parts]) for k in ("codes", "values")
         )
-        return Members(codes, values, new, parts[0].population)
+        return GroupRows(codes, values, new, parts[0].population)
 
 
 @dataclass(frozen=True, eq=False)
-class Parted:
+class BlockRows:
     """Rows of [X | Z]: X is dense, and Z is kept as each row's few nonzero entries."""
 
     own: np.ndarray  # (N, p)
@@ -78,7 +80,11 @@ class Parted:
 
     @classmethod
     def of(
-        cls, x: np.ndarray, groups: Sequence[Members], groupings: Sequence[Grouping], shift: int = 0
+        cls,
+        x: np.ndarray,
+        groups: Sequence[GroupRows],
+        groupings: Sequence[Grouping],
+        shift: int = 0,
     ) -> Self:
         """``shift`` counts an intercept."""
         width = x.shape[1] + sum(len(each.starts) * len(each.levels) for each in groupings)
@@ -91,8 +97,8 @@ class Parted:
     def __len__(self) -> int:
         return len(self.own)
 
-    def __getitem__(self, at: slice | np.ndarray) -> "Parted":
-        return Parted(self.own[at], self.values[at], self.columns[at], self.width)
+    def __getitem__(self, at: slice | np.ndarray) -> "BlockRows":
+        return BlockRows(self.own[at], self.values[at], self.columns[at], self.width)
 
     def levels(self) -> csr_array:
         """Return the rows with zeros in place of X."""
@@ -103,7 +109,7 @@ class Parted:
     def sparse(self) -> csr_array:
         dense = np.broadcast_to(np.arange(self.own.shape[1]), self.own.shape)
         entries = np.hstack([self.own, self.values]), np.hstack([dense, self.columns])
-        rows = Parted(self.own[:, :0], *entries, self.width).levels()
+        rows = BlockRows(self.own[:, :0], *entries, self.width).levels()
         rows.eliminate_zeros()
         return rows
 
@@ -117,16 +123,16 @@ class Parted:
             found += (self.levels() @ matrix).T
         return found
 
-    def pairs(self) -> "Parted":
+    def pairs(self) -> "BlockRows":
         """Return the products of two levels' entries, in the columns of a flattened square."""
         a, b = np.triu_indices(self.values.shape[1])
         products = self.values[:, a] * self.values[:, b] * np.where(a == b, 1, 2)
         places = self.columns[:, a] * self.width + self.columns[:, b]
-        return Parted(self.own[:, :0], products, places, self.width**2)
+        return BlockRows(self.own[:, :0], products, places, self.width**2)
 
 
 def level_columns(
-    x: np.ndarray, groups: Sequence[Members], groupings: Sequence[Grouping], shift: int = 0
+    x: np.ndarray, groups: Sequence[GroupRows], groupings: Sequence[Grouping], shift: int = 0
 ) -> csr_array:
     """Return ``x``, then a column for each effect of each level."""
-    return Parted.of(x, groups, groupings, shift).sparse()
+    return BlockRows.of(x, groups, groupings, shift).sparse()

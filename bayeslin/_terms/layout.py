@@ -13,9 +13,9 @@ from bayeslin._terms.algebra import Product, name_of
 from bayeslin._terms.bases import Basis, State, counted, row_products
 from bayeslin._terms.categories import Category, check_lookalike, codes_among, lookalike
 from bayeslin._terms.evaluate import Evaluator, check_finite
-from bayeslin._terms.expressions import Atom, Call, Column, Own, is_boolean
+from bayeslin._terms.expressions import Atom, Call, Column, UserFunction, is_boolean
 from bayeslin._terms.formula import Formula, Group, alike, columns_in
-from bayeslin._terms.groups import Grouping, Members
+from bayeslin._terms.groups import Grouping, GroupRows
 from bayeslin._terms.limits import MAX_EFFECTS, check_width
 from bayeslin._terms.marginality import Order, orders_of
 from bayeslin._terms.values import Variable
@@ -38,13 +38,13 @@ class SmoothTerm(Term):
 
     call: Call
     level: str | None
-    shares: np.ndarray | None = field(compare=False)  # as `Smooth.penalties`
-    straight: int  # the dimension of its penalty's null space, less the constant
+    penalties: np.ndarray | None = field(compare=False)  # as `Smooth.penalties`
+    null_dimension: int  # the dimension of its penalty's null space, less the constant
 
     @property
     def directions(self) -> tuple[str, ...]:
         """The inputs that have an sd each; none if there is one for all."""
-        inputs = () if self.shares is None else self.call.inputs
+        inputs = () if self.penalties is None else self.call.inputs
         return tuple(node.text for node in inputs if isinstance(node, Column | Call))
 
 
@@ -77,14 +77,14 @@ class Layout:
         for part, at in self._parts:
             x[:, at] = self._product(part, values)
 
-    def members(self, values: Evaluator, population: Collection[str]) -> tuple[Members, ...]:
+    def members(self, values: Evaluator, population: Collection[str]) -> tuple[GroupRows, ...]:
         """Return the rows of Z for each grouping. Those in ``population`` need no labels."""
         found = []
         for by, grouping in self.groupings.items():
             parts = [self._product(coded, values)[:, kept] for coded, kept in self._effects[by]]
             effects = np.hstack(parts, dtype=float)
             if grouping.name in population:
-                found.append(Members(np.full(len(effects), -1), effects, population=True))
+                found.append(GroupRows(np.full(len(effects), -1), effects, population=True))
                 continue
             codes, new = codes_among(grouping.levels, labels := values.labels(by)), None
             if (codes < 0).any():
@@ -92,7 +92,7 @@ class Layout:
                 new[codes >= 0] = None
                 unseen = dict.fromkeys(new[codes < 0])
                 check_lookalike(grouping.name, unseen, grouping.levels, labels.categories)
-            found.append(Members(codes, effects, new))
+            found.append(GroupRows(codes, effects, new))
         return tuple(found)
 
     def factors(self, values: Evaluator) -> Iterator[tuple[slice, list[tuple[Atom, np.ndarray]]]]:
@@ -140,12 +140,14 @@ class Layout:
         if self._varies(call) and any(curves):
             self._by_centres[call] = state["centre"]
         levels: Sequence[str | None] = (call.by and self._levels(call.by)) or [None]
-        width, shares = len(columns) // len(levels), call.what.penalties(state)
+        width, penalties = len(columns) // len(levels), call.what.penalties(state)
         for k, level in enumerate(levels):
             name = call.text if level is None else f"{call.text}[{level}]"
-            own, straight = columns[k * width : (k + 1) * width], len(call.what.null_space)
-            straight += self._varies(call)
-            self.terms.append(SmoothTerm(name, "smooth", own, call, level, shares, straight))
+            own, null_dimension = columns[k * width : (k + 1) * width], len(call.what.null_space)
+            null_dimension += self._varies(call)
+            self.terms.append(
+                SmoothTerm(name, "smooth", own, call, level, penalties, null_dimension)
+            )
 
     def _varies(self, smooth: Call) -> bool:
         return smooth.by is not None and self._levels(smooth.by) is None
@@ -246,7 +248,7 @@ class Layout:
             inputs = [node.text for node in atom.inputs]  # type: ignore[union-attr]
             labels = what.labels(self._state.get(atom.text, {}), inputs)
             labels = labels and labels[reduced:]
-        elif isinstance(what, Own) and (shape := self._state[atom.text]["shape"]):
+        elif isinstance(what, UserFunction) and (shape := self._state[atom.text]["shape"]):
             check_width(f"`{atom.text}`", shape[0])
             labels = counted(shape[0], first=0)
         return [atom.text] if labels is None else [f"{atom.text}[{label}]" for label in labels]

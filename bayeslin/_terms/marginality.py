@@ -64,7 +64,7 @@ def _categories(atom: Node) -> Iterable[str]:
             yield from (side.text for side in sides if isinstance(side, Column))
 
 
-def ladder(orders: dict[Order, list[int]], intercept: bool) -> dict[Order, list[Order]]:
+def lower_orders(orders: dict[Order, list[int]], intercept: bool) -> dict[Order, list[Order]]:
     """Return the orders below each one, which all come before it."""
     with_name = defaultdict[str | None, list[Order]](list)
     for order in orders:

@@ -12,7 +12,7 @@ from bayeslin._terms.evaluate import Evaluator
 from bayeslin._terms.expressions import Call
 from bayeslin._terms.layout import Layout
 from bayeslin._terms.noise import Noise, NoiseRows
-from bayeslin._terms.series import Clock, Times
+from bayeslin._terms.series import TimeIndex, Times
 from bayeslin._terms.values import Labels, Variable
 
 
@@ -27,7 +27,7 @@ class NoiseDesign:
         if (series := noise.series) is not None:
             time, *by = (each.text for each in series.inputs)  # type: ignore[union-attr]
             name, levels = (by[0].removeprefix("|"), state[by[0]]["levels"]) if by else (None, [""])
-            self.clock = Clock(
+            self.clock = TimeIndex(
                 series.what, time, name, levels, state[series.text], variables.get(time)
             )
 

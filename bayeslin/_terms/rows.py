@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from bayeslin._terms.groups import Members
+from bayeslin._terms.groups import GroupRows
 from bayeslin._terms.noise import NoiseRows
 from bayeslin._terms.response import Auxiliary
 
@@ -22,7 +22,7 @@ class Rows:
     precision: np.ndarray
     counts: np.ndarray
     index: pd.Index
-    groups: tuple[Members, ...]
+    groups: tuple[GroupRows, ...]
     noise: NoiseRows | None = None
     auxiliary: Auxiliary = field(default_factory=dict)
 
@@ -44,7 +44,7 @@ class NewRows:
     x: np.ndarray  # (n, width), NaN where missing
     offset: np.ndarray | None
     missing: np.ndarray
-    groups: tuple[Members, ...]
+    groups: tuple[GroupRows, ...]
     index: pd.Index
     precision: np.ndarray | None  # None: the fit has no weights; NaN: needed but absent
     noise: NoiseRows | None = None
@@ -70,7 +70,7 @@ def joined(parts: Sequence[Rows]) -> Rows:
         np.concatenate([getattr(part, name) for part in parts])
         for name in ("x", "y", "offset", "precision", "counts")
     )
-    groups = tuple(map(Members.joined, zip(*(part.groups for part in parts), strict=True)))
+    groups = tuple(map(GroupRows.joined, zip(*(part.groups for part in parts), strict=True)))
     index = parts[0].index.append([part.index for part in parts[1:]])
     noises = [part.noise for part in parts if part.noise]
     noise = NoiseRows.joined(noises) if noises else None

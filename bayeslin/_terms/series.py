@@ -10,7 +10,7 @@ from bayeslin._terms.bases import State
 from bayeslin._terms.values import Variable
 
 MAX_ORDER = 24  # a day of hourly lags, or two years of monthly ones
-LEARNT = ("step", "start", "months", "lead", "even", "signed")
+STATE_KEYS = ("step", "start", "months", "lead", "even", "signed")
 _MOST_TIMES = 5_000_000  # the step is inferred from the first so many rows
 # A gap this near a whole number of steps is one: clocks change for summer, and years are rounded.
 _SLACK, _ROUNDING = 0.05, 1e-6
@@ -50,7 +50,7 @@ class Autoregression:
                 f"found {self.step!r}."
             )
 
-    def learn(self, name: str, seen: Times, dates: bool) -> State:
+    def fit_state(self, name: str, seen: Times, dates: bool) -> State:
         """``name`` is the time's."""
         if isinstance(self.step, str) and not dates:
             raise ValueError(f"`{name}` holds numbers, so `step` must be one, not {self.step!r}.")
@@ -92,7 +92,7 @@ class Autoregression:
         counted = (np.abs(gaps / step - whole) < _NEARLY) & (whole > 0)
         signed = even or (counted.mean() > 2 / 3 and (counted & (whole % 2 == 1)).mean() > 1 / 4)
         found = step, float(times.min()), int(months), lead, int(even), int(signed)
-        return dict(zip(LEARNT, found, strict=True))
+        return dict(zip(STATE_KEYS, found, strict=True))
 
     def uneven(self, name: str) -> ValueError:
         return ValueError(
@@ -102,7 +102,7 @@ class Autoregression:
 
 
 @dataclass(frozen=True, eq=False)
-class Clock:
+class TimeIndex:
     """An autoregression's time index: its origin, its step and the labels of its series."""
 
     what: Autoregression

@@ -68,7 +68,7 @@ class BSpline(_Knotted):
         if self.df is not None:
             whole("df", self.df, max(degree + self.include_intercept, 1), MAX_KNOTS)
 
-    def learn(self, *summaries: Histogram) -> State:
+    def fit_state(self, *summaries: Histogram) -> State:
         inner = 0 if self.df is None else int(self.df - self.degree - self.include_intercept)
         return self._state(summaries[0].quantiles(evenly(inner)), *self._bounds(summaries[0]))
 
@@ -105,7 +105,7 @@ class NaturalSpline(_Knotted):
         if self.knots is None:
             whole("df", self.df, 1 if self.constraints else 2, MAX_KNOTS)
 
-    def learn(self, *summaries: Histogram) -> State:
+    def fit_state(self, *summaries: Histogram) -> State:
         (x,) = summaries
         low, high = self._bounds(x)
         inner = 0 if self.df is None else int(self.df) - 2 + bool(self.constraints)

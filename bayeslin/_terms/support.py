@@ -102,7 +102,7 @@ def check_support(text: str, basis: Basis, state: State) -> None:
 
 
 @dataclass(frozen=True, eq=False)
-class Cover:
+class BinCounts:
     """Where some later rows lie, for one basis."""
 
     counts: list[np.ndarray]  # for each input, as `_counts`
@@ -110,7 +110,7 @@ class Cover:
     plane: Coverage | None
 
     @classmethod
-    def of(cls, basis: Basis, state: State, inputs: list[np.ndarray]) -> "Cover":
+    def of(cls, basis: Basis, state: State, inputs: list[np.ndarray]) -> "BinCounts":
         counts = [
             _counts(support.cuts, *np.unique(x, return_counts=True))
             for support, x in zip(supports(basis, state), inputs, strict=True)
@@ -119,10 +119,10 @@ class Cover:
         ends = np.array([[x.min(), x.max()] for x in inputs])
         return cls(counts, ends, Coverage.of(*inputs) if surface else None)
 
-    def merge(self, other: "Cover") -> "Cover":
+    def merge(self, other: "BinCounts") -> "BinCounts":
         counts = [a + b for a, b in zip(self.counts, other.counts, strict=True)]
         plane = self.plane and other.plane and self.plane.merge(other.plane)
-        return Cover(counts, _hull(self.ends, other.ends), plane)
+        return BinCounts(counts, _hull(self.ends, other.ends), plane)
 
     def added_to(self, basis: Basis, state: State) -> State:
         grown = state | support_state(

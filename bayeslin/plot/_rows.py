@@ -188,8 +188,8 @@ def _of_arrays(dataset: Dataset, X: Any, y: Any, given: Given) -> Iterator[_Bloc
         table = pd.DataFrame(rows.x, columns=list(dataset.design.names), dtype=float)
         yield table, rows.y, rows.precision, rows.counts, rows.auxiliary
         return
-    for slab in Arrays(X, y, given).slabs(dataset.design, "drop"):
-        keep, _ = slab.usable()
-        precision, counts = (filled(v, int(keep.sum()), 1.0) for v in slab.weighing.take(keep))
-        table = pd.DataFrame(slab.x[keep], columns=list(dataset.design.names), dtype=float)
-        yield table, slab.y[keep], precision, counts, {}
+    for chunk in Arrays(X, y, given).checked_chunks(dataset.design, "drop"):
+        keep, _ = chunk.usable()
+        precision, counts = (filled(v, int(keep.sum()), 1.0) for v in chunk.row_weights.take(keep))
+        table = pd.DataFrame(chunk.x[keep], columns=list(dataset.design.names), dtype=float)
+        yield table, chunk.y[keep], precision, counts, {}

@@ -272,7 +272,7 @@ def test_too_large_sufficient_statistics_are_refused(streamed, monkeypatch):
     data = wide(4000, g=500, h=400)
     monkeypatch.setattr(cells, "MAX_NUMBERS", 10_000)
     if not streamed:
-        monkeypatch.setattr(cells, "sweep", None)  # none of it is built
+        monkeypatch.setattr(cells, "gram_schmidt", None)  # none of it is built
     rows = (data[start : start + 500] for start in range(0, 4000, 500)) if streamed else data
     with pytest.raises(ValueError, match="limit of 10,000 numbers"):
         bl.fit("y ~ x + (1 | g) + (1 | h)", rows)

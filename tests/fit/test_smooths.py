@@ -33,7 +33,7 @@ def test_reml_of_a_surface_and_its_edf_are_those_of_dense_algebra(data):
     x = np.c_[np.ones(len(y)), design.encode(data).x]
 
     def solve(logs):
-        penalty = np.exp(-2 * logs[1:]) @ design.smooths[0].shares
+        penalty = np.exp(-2 * logs[1:]) @ design.smooths[0].penalties
         precision = x.T @ x * np.exp(-2 * logs[0]) + np.diag(np.r_[np.zeros(4), penalty])
         hat = x @ np.linalg.solve(precision, x.T) * np.exp(-2 * logs[0])
         deviance = np.linalg.slogdet(precision)[1] - np.log(penalty).sum() + 2 * len(y) * logs[0]

@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from bayeslin._terms import Design, learn_design
+from bayeslin._terms import Design, build_design
 
 RIGHT_SIDES = [
     "g * h",
@@ -52,7 +52,7 @@ def table():
 @pytest.mark.parametrize("right", RIGHT_SIDES)
 def test_matrix_and_names(table, right):
     expected = formulaic.model_matrix(right, table)
-    design = learn_design(f"y ~ {right}", lambda: [table])
+    design = build_design(f"y ~ {right}", lambda: [table])
     assert ["Intercept"] * design.intercept + list(design.names) == list(expected.columns)
     wanted = np.asarray(expected, float)[:, int(design.intercept) :]
     assert_allclose(design.encode(table).x, wanted, atol=1e-11)
@@ -60,9 +60,9 @@ def test_matrix_and_names(table, right):
 
 @pytest.mark.parametrize("right", [*RIGHT_SIDES, "s(x) + (x || g/h)", "rbf(x, z, k=3) + ."])
 def test_chunks_state_and_company_change_nothing(table, right):
-    whole = learn_design(f"y ~ {right}", lambda: [table]).encode(table).x
+    whole = build_design(f"y ~ {right}", lambda: [table]).encode(table).x
     ordered = table.sort_values("x")
-    design = learn_design(f"y ~ {right}", lambda: [ordered[:1], ordered[1:25], ordered[25:]])
+    design = build_design(f"y ~ {right}", lambda: [ordered[:1], ordered[1:25], ordered[25:]])
     x = design.encode(table).x
     assert_allclose(x, whole, atol=1e-11)
     assert_allclose(design.encode(table[7:8]).x, x[7:8], atol=1e-14)

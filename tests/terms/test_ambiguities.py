@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 import bayeslin as bl
-from bayeslin._terms import Design, learn_design
+from bayeslin._terms import Design, build_design
 
 Y, X, Z = np.random.default_rng(0).normal(size=(3, 40))
 TABLE = pd.DataFrame({"y": Y, "x": X, "z": Z, "g": list("ab") * 20, "b": Z > 0})
@@ -20,7 +20,7 @@ ZONED = NAIVE.assign(t=NAIVE["t"].dt.tz_localize("Asia/Tokyo"))
 
 
 def design_of(right, table=TABLE):
-    return learn_design(f"y ~ {right}", lambda: [table])
+    return build_design(f"y ~ {right}", lambda: [table])
 
 
 def reopened(state):

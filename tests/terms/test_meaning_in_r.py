@@ -8,7 +8,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import bayeslin as bl
-from bayeslin._terms import Design, learn_design
+from bayeslin._terms import Design, build_design
 
 Y, X, Z, W = np.random.default_rng(3).normal(size=(4, 48))
 B, ONE, G = W > 0, np.ones(48), np.tile([False, True], 24)
@@ -17,7 +17,7 @@ TABLE["id"] = np.repeat(list("pqrs"), 12)
 
 
 def design_of(right):
-    return learn_design(f"y ~ {right}", lambda: [TABLE])
+    return build_design(f"y ~ {right}", lambda: [TABLE])
 
 
 def matrix(design):

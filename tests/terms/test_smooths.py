@@ -10,7 +10,7 @@ from scipy import integrate
 from scipy.interpolate import CubicSpline
 
 import bayeslin as bl
-from bayeslin._terms import Design, learn_design
+from bayeslin._terms import Design, build_design
 from bayeslin._terms.splines import natural
 
 RNG = np.random.default_rng(0)
@@ -22,7 +22,7 @@ CENTRE = pd.DataFrame({"y": 0.0, "x": [0.0], "z": 0.0})
 
 
 def design_of(right, *tables):
-    return learn_design(f"y ~ {right}", lambda: tables or [TABLE])
+    return build_design(f"y ~ {right}", lambda: tables or [TABLE])
 
 
 def penalised(design, table, k=0):
@@ -102,7 +102,7 @@ def test_a_surfaces_penalty_in_a_direction_is_the_curvature_along_it(side):
     for knot in np.quantile(across, np.linspace(0, 1, (6, 4)[side])):
         curvature = np.diff(penalised(design, {names[0]: steps, names[1]: knot}), 2, axis=0)
         penalty += integrate.trapezoid(curvature[:, :, None] * curvature[:, None, :], axis=0)
-    assert_allclose(penalty / penalty.max(), np.diag(design.terms[-1].shares[side]), atol=1e-4)
+    assert_allclose(penalty / penalty.max(), np.diag(design.terms[-1].penalties[side]), atol=1e-4)
 
 
 def test_a_surface_warns_of_a_hole_until_rows_fill_it():

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
 import bayeslin as bl
-from bayeslin._terms import Design, learn_design
+from bayeslin._terms import Design, build_design
 
 KNOTTED = ["s(x)", "s(x, by=g)", "te(z, x)", "bs(x, df=8)", "cr(x, df=7)", "s(log(x + 1))"]
 FROM_DATA = [*KNOTTED, "rbf(x)", "rbf(z, x, k=4)", "sigmoid(x)", "exp_basis(x)", "poly(x, 6):g"]
@@ -24,7 +24,7 @@ def rows(x):
 
 
 def grown(right, first, *later):
-    design = learn_design(f"y ~ {right}", lambda: [rows(first)])
+    design = build_design(f"y ~ {right}", lambda: [rows(first)])
     design = reduce(lambda old, x: old.extend(rows(x)), later, design)
     design.check_bases()
     return design

@@ -8,7 +8,7 @@ from scipy import integrate
 from sklearn.preprocessing import PolynomialFeatures
 
 import bayeslin as bl
-from bayeslin._terms import learn_design
+from bayeslin._terms import build_design
 from bayeslin._terms.groups import level_columns
 
 RNG = np.random.default_rng(0)
@@ -24,7 +24,7 @@ def columns_of(design, table):
 
 
 def design_of(right, table=TABLE, **functions):
-    return learn_design(f"y ~ {right}", lambda: [table], functions)
+    return build_design(f"y ~ {right}", lambda: [table], functions)
 
 
 @pytest.mark.parametrize(
@@ -78,7 +78,7 @@ def test_knots_of_many_rows_do_not_depend_on_their_order():
     table = pd.DataFrame({"x": np.random.default_rng(0).lognormal(size=300_000), "y": 0.0})
     parts = [part for _, part in table.groupby(table["x"] // 2)]
     whole, chunked = (
-        learn_design("y ~ bs(x, df=6)", lambda chunks=chunks: chunks).state["bs(x, df=6)"]["knots"]
+        build_design("y ~ bs(x, df=6)", lambda chunks=chunks: chunks).state["bs(x, df=6)"]["knots"]
         for chunks in ([table], parts)
     )
     assert_allclose(chunked, whole, rtol=1e-13)

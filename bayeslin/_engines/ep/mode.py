@@ -38,7 +38,7 @@ def check_separation(rows: RowLikelihoods, names: Sequence[str]) -> None:
     directions = solver.dense.basis @ flat @ axes[:, lost]
     sizes = np.linalg.norm(directions, axis=1) * problem.spread[:-1]
     sizes[: problem.coordinates.intercept] *= 1e-3 if len(sizes) > 1 else 1
-    listed = [f"`{names[k]}`" for k in np.flatnonzero(sizes > 0.01 * sizes.max())]
+    listed = [f"`{names[k]}`" for k in np.flatnonzero(sizes > 0.01 * sizes.max()).tolist()]
     moved = np.linalg.norm(axes[:, lost].T @ columns, axis=0)
     raise ValueError(
         f"There is separation along {', '.join(listed[:8])}: the response is predicted perfectly "
@@ -53,7 +53,7 @@ def infer(propagator: Propagator, settings: Settings) -> Mode:
     found = _marginal(propagator, settings) if problem.estimated else _joint(propagator.rows)
     top, hyper, mean, root = found
     if not top.converged:
-        joint_mode.warn_of_no_top()
+        joint_mode.warn_not_converged()
     return Mode(FiniteMoments((), ()), mean, root, hyper, hypers=problem.hypers)
 
 

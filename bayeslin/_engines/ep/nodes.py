@@ -113,8 +113,8 @@ def _checked(propagator: Propagator, hyper: np.ndarray) -> Checked:
         return Checked(slice(None), np.ones(rows.n), skewness)
     if not skewness > SKEWED:
         return Checked(*none, skewness)
-    at = np.unique(weighted_sample.systematic(sizes, _CHECKED_ROWS))
-    return Checked(at, 1 / np.minimum(_CHECKED_ROWS * sizes[at] / sizes.sum(), 1), skewness)
+    taken = np.unique(weighted_sample.systematic(sizes, _CHECKED_ROWS))
+    return Checked(taken, 1 / np.minimum(_CHECKED_ROWS * sizes[taken] / sizes.sum(), 1), skewness)
 
 
 def _skewed(z: np.ndarray, skewness: np.ndarray) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""Each row's likelihood, and the Gaussian site that stands in for it."""
+"""Each row's likelihood, and the Gaussian site that approximates it."""
 
 from collections.abc import Iterator
 from typing import Any, NamedTuple

@@ -18,7 +18,7 @@ from bayeslin._solve import reweighted_solver
 from bayeslin._solve.reweighted import Solved
 from bayeslin._sufficient.cells import GroupedFactor, grouped_factor
 from bayeslin._sufficient.factor import Factor
-from bayeslin._terms.groups import Members, Parted
+from bayeslin._terms.groups import BlockRows, GroupRows
 from bayeslin._terms.rows import Rows, joined
 
 _STEP = 1e-4  # of central differences, whose bias in the gradient adds up over all the rows
@@ -97,7 +97,7 @@ class Expander:
         both, step = np.column_stack([self.phi, self.root]), _BLOCK_CELLS // max(len(points), 16)
         for at in (slice(start, start + step) for start in range(0, n, step)):
             groups = [each[at] for each in rows.groups]
-            products = self.coordinates.parted(rows.x[at], groups).times(both)
+            products = self.coordinates.block_rows(rows.x[at], groups).times(both)
             sds[at] = np.sqrt(np.einsum("rn,rn->n", products[1:], products[1:]))
             eta = products[0] + rows.offset[at] + points[:, :1] * self.resolution
             # Two points cannot stand for a wider Normal, and the steps would oscillate.
@@ -126,7 +126,7 @@ class Expander:
 
 
 def _factor(
-    x: np.ndarray, groups: tuple[Members, ...], y: np.ndarray, weights: np.ndarray
+    x: np.ndarray, groups: tuple[GroupRows, ...], y: np.ndarray, weights: np.ndarray
 ) -> Factor:
     """Return the factor of the rows whose weights are positive."""
     at = slice(None) if (kept := weights > 0).all() else kept
@@ -136,11 +136,11 @@ def _factor(
 class _AsGiven(Coordinates):
     """For rows that are in phi's terms already."""
 
-    def framed(self, groups: tuple[Members, ...]) -> list[Members]:  # type: ignore[override]
+    def framed(self, groups: tuple[GroupRows, ...]) -> list[GroupRows]:  # type: ignore[override]
         return list(groups)
 
-    def parted(self, x: np.ndarray, groups: tuple[Members, ...] = ()) -> Parted:  # type: ignore[override]
-        return Parted.of(x, (), ())
+    def block_rows(self, x: np.ndarray, groups: tuple[GroupRows, ...] = ()) -> BlockRows:  # type: ignore[override]
+        return BlockRows.of(x, (), ())
 
 
 def _compressed(factor: Factor, where: Coordinates, d: int, sign: float) -> Rows:
@@ -151,7 +151,7 @@ def _compressed(factor: Factor, where: Coordinates, d: int, sign: float) -> Rows
         x, more = np.vstack([factor.cells.fixed_columns(shift).T, within]), (0, len(within))
         for each in factor.cells.members(where.frames):
             codes = np.pad(each.codes, more, "edge")  # an existing cell's, which keeps the nesting
-            groups.append(Members(codes, np.pad(each.values, (more, (0, 0)))))
+            groups.append(GroupRows(codes, np.pad(each.values, (more, (0, 0)))))
     else:
         x = factor.r + np.outer(factor.r[:, 0], np.append(0, factor.shift - shift))
     zeros, index = np.zeros(len(x)), pd.RangeIndex(len(x))

@@ -57,7 +57,7 @@ class TensorSds:
     @classmethod
     def of(cls, part: Covariance, problem: Problem, sigma: float) -> tuple[Any, list[Guess]]:
         guesses = [_guess(sd, problem, sigma) for sd in part.parameters]
-        return cls(tuple(map(density_of, part.parameters)), part.block.prior.shares), guesses
+        return cls(tuple(map(density_of, part.parameters)), part.block.prior.penalties), guesses
 
     def read(self, reader: Reader, sigma: Any) -> tuple[list[Any], Any]:
         sds = [reader.value(hyperprior) for hyperprior in self.sds]
@@ -112,10 +112,10 @@ class CorrelatedSds:
     def of(cls, part: Correlation, problem: Problem, sigma: float) -> tuple[Any, list[Guess]]:
         prior, sds = part.block.prior, part.parameters[: part.effects]
         guesses = [_guess(sd, problem, sigma) for sd in sds]
-        frames: tuple[Any, Any] = (prior._back if prior.stated else None, None)
-        if prior.stated and (part.lever < _NEAR or any(map(is_bounded, sds))):
-            frames = None, np.linalg.inv(prior._back)
-            typical = np.linalg.norm(prior._back * [sd.typical for sd in sds], axis=1)
+        frames: tuple[Any, Any] = (prior._to_reported if prior.stated else None, None)
+        if prior.stated and (part.origin_distance < _NEAR or any(map(is_bounded, sds))):
+            frames = None, np.linalg.inv(prior._to_reported)
+            typical = np.linalg.norm(prior._to_reported * [sd.typical for sd in sds], axis=1)
             guesses = [Guess.of(sd, at, 0.3) for sd, at in zip(sds, typical, strict=True)]
         step = (len(part.block.columns) / part.effects) ** -0.5
         guesses += [Guess(0.0, step)] * (len(part.parameters) - part.effects)

@@ -9,6 +9,7 @@ from bayeslin._engines.ep.newton import Mode, find_mode
 from bayeslin._engines.ep.sites import RowLikelihoods
 from bayeslin._model import Block, Problem
 from bayeslin._numerics import newton
+from bayeslin._numerics.triangular import r_factor
 from bayeslin._numpyro.design import to_phi
 from bayeslin._numpyro.estimate import Estimate
 from bayeslin._priors import Foreign, Normal
@@ -38,7 +39,7 @@ def approximate(problem: Problem, rows: Rows) -> Laplace:
     (matrix, shift), conditional = to_phi(problem), mode.solved.conditional
     phi, spreads = conditional.means[0], np.minimum(top.widths, _MOST_SPREAD)
     mean = np.linalg.solve(matrix, phi[: len(shift)] - shift)
-    precision_root = np.linalg.solve(np.linalg.qr(conditional.own_root[0].T, "r").T, matrix)
+    precision_root = np.linalg.solve(r_factor(conditional.own_root[0].T).T, matrix)
     estimated = zip(normal.hypers.estimated.items(), spreads, strict=True)
     hyper = {name: (values[k], spread) for (k, name), spread in estimated}
     delta, weights = mode.solved.means[0], mode.sites.weights[0].clip(0)

@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from bayeslin._engines.joint_mode import RIVAL, has_no_joint_mode, warn_of_no_top
+from bayeslin._engines.joint_mode import SECOND_MODE, has_no_joint_mode, warn_not_converged
 from bayeslin._engines.nuts.compiled import compiled
 from bayeslin._engines.nuts.multimodality import search_modes
 from bayeslin._engines.nuts.target import Target
@@ -43,14 +43,14 @@ def infer(problem: Problem) -> Mode:
         describe = compiled(_describe, target, position, noise)
         u, values, root = jax.device_get(describe(target, position, noise))
     hyper, free = np.split(values, [len(problem.hypers)])
-    found.check(free[None], "MAP", min_mass=RIVAL)
+    found.check(free[None], "MAP", min_mass=SECOND_MODE)
     phi = whitened.centre + whitened.basis @ u
     return Mode(FiniteMoments((), ()), phi, whitened.basis @ root, hyper, hypers=problem.hypers)
 
 
 def _check_has_mode(problem: Problem, unbounded: bool) -> None:
     for block in problem.blocks:
-        if block.prior._cornered:
+        if block.prior._has_cusp:
             raise ValueError(
                 f"MAP is not offered under {block.prior}: its density has a cusp at 0 (for "
                 "Laplace the mode is the lasso), which Newton's method cannot find. Use "
@@ -96,7 +96,7 @@ def _highest(expand: Callable[[np.ndarray], Any], starts: np.ndarray) -> np.ndar
         if other[1] < np.nan_to_num(value, nan=np.inf) - 1e-3 - 1e-14 * abs(other[1]):
             position, value, gradient = other
     if not np.abs(gradient).max() < _ACCEPTABLE:
-        warn_of_no_top()
+        warn_not_converged()
     return position
 
 

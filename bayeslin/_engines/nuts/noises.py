@@ -59,7 +59,7 @@ class StructuredNoise:
     )
     to_centre: Any  # or of the sigma at the columns' centre
     typical: Any  # (k,)
-    turn: Any
+    rotation: Any
     priors: tuple[tuple[Density, Any], ...]  # of a fixed effect: a row times the overall effects
     smooth_sds: tuple[tuple[Density, Any], ...]  # a smooth's sd, and which columns are its own
     information: Any  # (k,)
@@ -72,7 +72,7 @@ class StructuredNoise:
         k, n, eye = len(model.names), part.summary.moments.n, np.eye(len(model.names))
         typical = np.array([each.typical for each in part.parameters[1 : k + 1]])
         priors = [
-            (Density.of(prior), eye[j] if overall else model.turn[j])
+            (Density.of(prior), eye[j] if overall else model.rotation[j])
             for j, (prior, overall) in enumerate(zip(model.priors, model.overall, strict=True))
             if prior is not None
         ]
@@ -95,7 +95,7 @@ class StructuredNoise:
             gaussian.sigma,
             *shifts,
             typical=typical,
-            turn=model.turn,
+            rotation=model.rotation,
             priors=tuple(priors),
             smooth_sds=tuple(smooth_sds),
             information=2 * n * part._sizes**2,
@@ -115,7 +115,7 @@ class StructuredNoise:
             overall *= jnp.where(own, sd * unit, 1)
         for prior, row in self.priors:
             reader.add_prior(prior.distribution(), row @ overall)
-        gamma = self.turn @ overall
+        gamma = self.rotation @ overall
         if hyperprior is not None:
             reader.add_prior(hyperprior, sigma * jnp.exp(self.to_prior @ gamma))
             reader.jacobian += self.to_prior @ gamma

@@ -14,7 +14,7 @@ from bayeslin._engines.nuts.scales import Scales
 from bayeslin._model import Problem
 from bayeslin._numpyro.autoregression import Segments
 from bayeslin._numpyro.distributions import pytree
-from bayeslin._sufficient.lagged import Lagged, Slab
+from bayeslin._sufficient.lagged import Lagged, RowBlock
 from bayeslin._terms.groups import level_columns
 
 _MOST_CELLS = 5e7  # rows times columns: past this a fit would take hours
@@ -77,9 +77,9 @@ def prewhiten(problem: Problem, sigma: float) -> tuple[Prewhitened, np.ndarray, 
     summary, model = problem.lagged, problem.noise_priors
     assert summary is not None
     assert model is not None
-    slabs = [*(Slab(*lag) for lag in zip(*summary.packed, strict=True)), summary.held]
+    row_blocks = [*(RowBlock(*lag) for lag in zip(*summary.packed, strict=True)), summary.held]
     design_rows, touched = zip(
-        *(_design_rows(problem, summary, slab) for slab in slabs), strict=True
+        *(_design_rows(problem, summary, row_block) for row_block in row_blocks), strict=True
     )
     # The filter may mix any of a series' rows, and the recursion mixes each with its lags.
     series = np.cumsum(np.isinf(summary.gaps)) - 1
@@ -123,10 +123,10 @@ def prewhiten(problem: Problem, sigma: float) -> tuple[Prewhitened, np.ndarray, 
     return found, centre, basis
 
 
-def _design_rows(problem: Problem, summary: Lagged, slab: Slab) -> tuple[Any, Any]:
+def _design_rows(problem: Problem, summary: Lagged, row_block: RowBlock) -> tuple[Any, Any]:
     """Return its rows over phi and y, and the sparsity pattern of their random effects."""
-    where, cells = problem.coordinates, summary.cells(slab)
-    width = len(slab.columns) - sum(summary.sizes) - 2
+    where, cells = problem.coordinates, summary.cells(row_block)
+    width = len(row_block.columns) - sum(summary.sizes) - 2
     fixed = cells.fixed_columns(np.append(where.centre[:width], where.level))[
         int(not where.intercept) :
     ].T

@@ -27,7 +27,7 @@ class Curve(Smooth):
     def check(self, inputs: int) -> None:
         whole("k", self.k, 3, MAX_KNOTS)
 
-    def learn(self, *summaries: Histogram) -> State:
+    def fit_state(self, *summaries: Histogram) -> State:
         (x,) = summaries
         if len(x.values) < 3:
             raise ValueError("A curve needs 3 distinct values. Use the column as a linear term.")

@@ -37,7 +37,7 @@ class Cycle(Smooth):
         first = Fourier(self.period).apply({}, *inputs)
         return [Moments.of(values, counts) for values in (*inputs, *first.T)]
 
-    def learn(self, *summaries: Moments) -> State:
+    def fit_state(self, *summaries: Moments) -> State:
         x, *first = summaries
         check_varies(x.low, x.high)
         if all(wave.high - wave.low < 1e-9 for wave in first):

@@ -40,7 +40,7 @@ class Surface(Smooth):
     def summarise(self, inputs: list[np.ndarray], counts: np.ndarray | None) -> list[Any]:
         return [*(Histogram.of(x, counts) for x in inputs), Coverage.of(*inputs)]
 
-    def learn(self, *summaries: Any) -> State:
+    def fit_state(self, *summaries: Any) -> State:
         *sides, coverage = summaries
         state: State = {"grid": [], "modes": [], "penalties": [], "range": []}
         for x, k, which in zip(sides, self._sizes, ("first", "second"), strict=True):
