@@ -87,7 +87,7 @@ def test_a_column_may_be_named_like_a_parameter():
 def test_a_missing_extra_names_its_install_command(monkeypatch):
     monkeypatch.setitem(sys.modules, "sklearn.base", None)
     monkeypatch.delitem(sys.modules, "bayeslin.sklearn")
-    with pytest.raises(ImportError, match=r"pip install 'bayeslin\[sklearn\]'"):
+    with pytest.raises(ImportError, match="pip install -U scikit-learn"):
         importlib.import_module("bayeslin.sklearn")
 
 

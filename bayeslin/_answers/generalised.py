@@ -107,6 +107,7 @@ def predict(
             ]
             table[4:, part.rows.searchsorted(mixture.rows)] = moments[1], *ends
         table[5:, np.isnan(table[4])] = np.nan
+        table[4, np.isinf(table[1])] = np.inf
         return table
 
     table, index = _by_row(fitted, rows, 7, answer)

@@ -330,15 +330,17 @@ class Sampled(Marginals):
             # Evenly spread Normal values in a fixed order, so that predictions repeat.
             order = np.random.default_rng(0).permutation(draws.size)
             eta = eta + np.sqrt(new) * ndtri((order[:, None] + 0.5) / draws.size)
-        table = draws.summarise(
-            draws.averaged(quantity, eta, self.members, draws.hyper), prob, link
-        )
+        values = draws.averaged(quantity, eta, self.members, draws.hyper)
+        table = draws.summarise(values, prob, link)
         if new is not None:  # one effect for each draw would leave a skewed mean's moments noisy
-            table[0], table[1], sd = self.expectation(quantity), 0, np.sqrt(new)
+            means = draws.averaged(quantity, self.eta, self.new_effects + self.members, draws.hyper)
+            table[0], table[1], sd = means.mean(axis=0), 0, np.sqrt(new)
             for z, weight in zip(*normal_rule(1), strict=True):
-                values = draws.averaged(quantity, self.eta + z * sd, self.members, draws.hyper)
-                table[1] += weight * ((values - table[0]) ** 2).mean(axis=0)
+                shifted = draws.averaged(quantity, self.eta + z * sd, self.members, draws.hyper)
+                table[1] += weight * ((shifted - table[0]) ** 2).mean(axis=0)
             table[1] **= 0.5
+            heavy = draws.heavy_tailed(np.sort(means.T))
+            table[0, heavy], table[1, heavy] = np.median(values[:, heavy], axis=0), np.inf
         return table
 
 

@@ -131,10 +131,23 @@ class ResponseDraws:
             below, part = np.divmod(tails * (len(values) - 1), 1)
             low, high = (ordered[:, below.astype(int) + k] for k in (0, 1))
             ends = low + part * (high - low)
-            return np.vstack([values.mean(axis=0), values.std(axis=0), ends.T])
+            table = np.vstack([values.mean(axis=0), values.std(axis=0), ends.T])
+            heavy = self.heavy_tailed(ordered)
+            table[0, heavy], table[1, heavy] = np.median(ordered[heavy], axis=1), np.inf
+            return table
         linked = link(values)
         ends = link.inverse(linked[0] + np.outer(ndtri(tails), _delta_sd(linked)))
         return np.vstack([values[0], _delta_sd(values), np.where(np.isnan(ends), values[0], ends)])
+
+    def heavy_tailed(self, ordered: np.ndarray) -> np.ndarray:
+        """Say which rows of sorted draws have a mean that rests on a few of them.
+
+        Under a log link, exp(sd² / 2) has no posterior mean unless the data bound the sd's tail.
+        While the draws' sd is less than their 95% range, none can move the mean by 2% of it.
+        """
+        edge = ordered.shape[1] // 40
+        heavy = ordered.std(axis=1) > ordered[:, -1 - edge] - ordered[:, edge]
+        return heavy & (ordered[:, -1] > ordered[:, 0]) & isinstance(self.likelihood.link, Log)
 
     @np.errstate(all="ignore")
     def prob_greater(self, values: np.ndarray, threshold: float, link: Link) -> np.ndarray:
@@ -146,15 +159,11 @@ class ResponseDraws:
 
 def warn_of_long_tails(fitted: Fitted, table: np.ndarray) -> None:
     """``table`` starts with rows of ``mean, sd, lower, upper``."""
-    mean, sd, lower, upper = table[:4]
-    # A lognormal's sd is about 9 times its mean at a log sd of 2, where draws cease to settle it.
-    unstable = (sd > 9 * np.abs(mean)) & (sd > upper - lower)
-    bounded = not isinstance(fitted.problem.noise.link, Log)
-    if unstable.any() and not (bounded or fitted.is_prior or fitted.is_point):
+    if (heavy := np.isinf(table[1])).any() and not (fitted.is_prior or fitted.is_point):
         warn(
-            f"In {unstable.sum():,} row(s) the posterior has so long a tail that its mean and sd "
-            "rest on a few draws, and may be infinite. The interval holds. If the cause is an "
-            'average over new groups, whose sd few levels determine, pass groups="typical".',
+            f"In {heavy.sum():,} row(s) the posterior has so long a tail that it has no usable "
+            "mean, so `mean` is its median and the sd is inf. If the cause is an average over new "
+            'groups, whose sd few levels determine, groups="typical" avoids it.',
             ConvergenceWarning,
         )
 

@@ -3,6 +3,8 @@
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
+import numpy as np
+
 from bayeslin._engines.collapsed import prior_obstacle
 from bayeslin._engines.ep import mode, posterior
 from bayeslin._engines.ep.propagate import Propagator
@@ -45,6 +47,7 @@ def _infer(
             f"Under this likelihood, the {method} method needs Normal or flat priors, and "
             f'{reason}. Use `method="nuts"`.'
         )
+    _check_bounded(problem, normalised=method != "map")
     with blas_for(problem.size):
         problem = check_problem(problem, names, normalised=method != "map")
         if reason or (method == "nuts" and not problem.flat_directions.size):
@@ -71,3 +74,22 @@ def _infer(
             )
         return "collapsed", problem, found
     return "nuts", *nuts(problem, settings)
+
+
+def _check_bounded(problem: Problem, normalised: bool) -> None:
+    """Refuse a likelihood whose own parameter would run off to infinity."""
+    likelihood, rows = problem.noise, problem.rows
+    assert rows is not None
+    constant = len(rows.y) > 1 and not (np.ptp(rows.y) or np.ptp(rows.offset))
+    for each in (each for each in likelihood.parameters if not each.known):
+        if constant and not likelihood.discrete:
+            raise ValueError(
+                f"The response is {rows.y[0]:g} in every row, so its `{each.name}` cannot be "
+                f"estimated. Check the column, or fix it with likelihood_prior={{{each.name!r}: 1}}."
+            )
+        if normalised and each.name in likelihood.levels_off and not each.prior._proper:
+            raise ValueError(
+                f"The posterior is improper under {each.prior} on `{each.name}`, since the "
+                f"{likelihood.title} likelihood levels off as that grows. Use the default prior, "
+                'or method="map".'
+            )

@@ -33,8 +33,7 @@ def likelihood_of(first: Any, likelihood: Any, link: Any, functions: Any) -> Lik
 def check_options(likelihood: Likelihood, given: Mapping[str, Any]) -> None:
     remedies = {
         "weights": "Pass `counts=` for repeated rows, cbind(successes, failures) for a "
-        "proportion's "
-        "trials, or offset(log(exposure)) for a rate.",
+        "proportion's trials, or offset(log(exposure)) for a rate.",
         "sigma": "Leave it out.",
         "noise": "For dependence within groups, add a term such as (1 | g).",
     }

@@ -49,12 +49,11 @@ class Likelihood(Component):
     support: ClassVar[tuple[float, float]] = (0.0, np.inf)
     discrete: ClassVar[bool] = False
     auxiliary: ClassVar[tuple[str, ...]] = ()  # the auxiliary columns that it can use
+    levels_off: ClassVar[tuple[str, ...]] = ()  # parameters in which it tends to a constant
 
     additive: ClassVar[bool] = False  # whether y is eta plus noise of scale sigma
     gaussian: ClassVar[bool] = False  # whether the rows' sufficient statistics are enough
-    absorbs_intercept: ClassVar[bool] = (
-        False  # whether its first parameter takes the intercept's place
-    )
+    absorbs_intercept: ClassVar[bool] = False  # whether its first parameter is the intercept's
     constant: ClassVar[bool] = True  # whether rows are independent, and alike but for weights
 
     @abstractmethod
@@ -122,6 +121,10 @@ class Likelihood(Component):
         """Return y as `distribution` takes it."""
         return y
 
+    def recentred(self, y: np.ndarray, origin: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return a y and an origin for eta with the same likelihood, and less rounding error."""
+        return y, origin
+
     def resolution(self, at: Values) -> Any:
         """Return the change in eta over which a row's log likelihood can bend sharply."""
         return 1.0
@@ -131,9 +134,8 @@ class Likelihood(Component):
         if found.text:
             raise ValueError(
                 f"`{name}` holds labels, such as {found.used[0]!r}, and the {self.title} "
-                "likelihood "
-                'needs numbers. For two labels use likelihood="binomial", and for ordered ones '
-                '"ordinal". If they are numbers, convert them with pandas.to_numeric.'
+                'likelihood needs numbers. For two labels use likelihood="binomial", and for '
+                'ordered ones "ordinal". If they are numbers, convert them with pandas.to_numeric.'
             )
         return {}
 

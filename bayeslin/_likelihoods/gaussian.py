@@ -80,6 +80,9 @@ class CensoredGaussian(Gaussian):
         prior = self.stated.get("sigma", Exponential(1 / self.unit))
         return (positive("sigma", prior, self.unit),)
 
+    def recentred(self, y: np.ndarray, origin: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return y - origin, np.zeros_like(origin)
+
     def resolution(self, at: Values) -> Any:
         return at["sigma"]
 

@@ -6,19 +6,22 @@ import numpy as np
 from scipy.special import betainc, betaln, expit
 
 from bayeslin._likelihoods.base import Values, distributions, positive
-from bayeslin._likelihoods.links import exp, softplus
+from bayeslin._likelihoods.links import exp
 from bayeslin._likelihoods.poisson import Poisson, draw_counts
 
 
 class NegativeBinomial(Poisson):
     name, defaults = "negative_binomial", (positive("shape"),)
+    levels_off = ("shape",)
 
     def log_density(self, y: Any, eta: Any, at: Values) -> Any:
         shape = at["shape"]
         log_odds = eta - np.log(shape)
         # Unlike a difference of log gammas, betaln keeps its digits at the Poisson limit.
         constant = betaln(shape, y + 1) + np.log(shape + y)
-        return y * log_odds - (y + shape) * softplus(log_odds) - constant
+        below = np.minimum(log_odds, 0)  # by sign, so that nothing cancels at large counts
+        linear = y * below - shape * (log_odds - below)
+        return linear - (y + shape) * np.log1p(np.exp(-np.abs(log_odds))) - constant
 
     def variance(self, eta: Any, at: Values) -> Any:
         return exp(eta) * (1 + exp(eta) / at["shape"])

@@ -24,7 +24,9 @@ class Poisson(Likelihood):
         yield y % 1 != 0, "a fractional count", advice + 'likelihood="gamma".'
 
     def log_density(self, y: Any, eta: Any, at: Values) -> Any:
-        return y * eta - exp(eta) - gammaln(y + 1)
+        size = np.maximum(y, 1)
+        excess = eta - np.log(size)  # so that nothing large cancels in what depends on eta
+        return y * excess - size * exp(excess) + (y * np.log(size) - gammaln(y + 1))
 
     def variance(self, eta: Any, at: Values) -> Any:
         return exp(eta)

@@ -64,8 +64,7 @@ def likelihood_for(
         if all(each.name != "sigma" for each in found.parameters):
             raise ValueError(
                 f"The {found.title} likelihood has no `sigma`. Leave it out; any parameters that "
-                "it "
-                "has take `likelihood_prior`."
+                "it has take `likelihood_prior`."
             )
         if isinstance(priors, Mapping) and priors.get("sigma", sigma) != sigma:
             raise ValueError("Sigma has a prior in both `sigma` and `likelihood_prior`.")

@@ -105,8 +105,12 @@ def _dense(
     where = Coordinates(design.intercept, centre, level, design.groupings, frames)
     if observations is not None and len(means) > design.width:
         observations = observations.as_dense(where)
+    data = where.triangle(factor)
+    if design.intercept and design.outcome is not None:
+        # The factor has no response. Solvers centre on this one, so a far origin costs no digits.
+        data[0, -1] += data[0, 0] * priors.likelihood.default_intercept_prior(design.outcome, 1).loc
     return Problem(
-        data=where.triangle(factor),
+        data=data,
         n=factor.n,
         log_weight=factor.log_weight,
         total_weight=float(factor.r[0, 0] ** 2),

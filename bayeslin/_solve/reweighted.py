@@ -61,8 +61,7 @@ class Reweighted(Nested):
             raise ValueError(
                 f"`{nested[0].effects.name}` has {links:,} effects, and each meets {width:,} other "
                 "coefficients. With this likelihood, the limit on their product is "
-                f"{_MAX_LINKS:,.0f}. "
-                "Merge or sample the levels, or remove a term."
+                f"{_MAX_LINKS:,.0f}. Merge or sample the levels, or remove a term."
             )
         super().__init__(problem, nested, crossed)
 

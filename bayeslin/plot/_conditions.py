@@ -16,7 +16,7 @@ from bayeslin._terms import Design
 from bayeslin._terms.formula import columns_in
 from bayeslin._terms.rows import quantiles
 from bayeslin._terms.values import as_labels, label_of
-from bayeslin._warnings import silenced
+from bayeslin._warnings import ConvergenceWarning, silenced
 from bayeslin.plot import _grid as grid
 from bayeslin.plot import _theme as theme
 from bayeslin.plot._response import Dots, response_of
@@ -169,7 +169,8 @@ class Conditions:
                 found = self.fit.predict(new, self.prob)
         elif banded or not response_of(self.fit).additive:
             noise = noise_options(self.reading, precision)
-            found = self.fit.predict(new, self.prob, groups=self.kept, **noise)
+            with silenced(ConvergenceWarning):  # where there is no mean, a curve is the median
+                found = self.fit.predict(new, self.prob, groups=self.kept, **noise)
             if not np.isfinite(found["mean"]).all():  # tails too heavy for a mean: use the median
                 middle = self.fit.predict(new, 1e-6, groups=self.kept, **noise)["mean_lower"]
                 found["mean"] = middle

@@ -85,7 +85,7 @@ def test_compare_leaves_groups_out(shell, fit, data):
 
 @pytest.mark.parametrize(
     ("flags", "message"),
-    [("x", "as in --at 0,5,10"), ("x --at low", "needs numbers"), ("f --groups h", "--groups has")],
+    [("x", "as in --at 0,5,10"), ("x --at low", "takes numbers"), ("f --groups h", "--groups has")],
 )
 def test_mistakes_are_explained_in_flags(shell, fit, flags, message):
     assert message in shell.error("means", "p.nc", "p.csv", *flags.split())

@@ -27,16 +27,19 @@ READING = (
     "missing-marks labels"
 )
 FITTING = (
-    "prior intercept-prior sigma scale-prior likelihood weights counts missing "
-    "correlation-prior noise noise-prior method draws chains warmup target-accept seed"
+    "prior intercept-prior sigma scale-prior likelihood link likelihood-prior weights counts "
+    "missing correlation-prior noise noise-prior method draws chains warmup target-accept seed"
 )
 FLAGS = {
-    "fit": f"{READING} {FITTING} prob format all save keep-rows plot plot-x plot-by report",
-    "predict": f"{READING} weights sigma groups response keep prob format",
-    "update": f"{READING} weights counts sigma prob format all save keep-rows",
+    "fit": f"{READING} {FITTING} prob format all exponentiate save keep-rows plot plot-x plot-by "
+    "report",
+    "predict": f"{READING} weights sigma groups response scale keep prob format",
+    "probabilities": f"{READING} groups keep format",
+    "survival": f"{READING} times groups keep prob format",
+    "update": f"{READING} weights counts sigma prob format all exponentiate save keep-rows",
     "compare": f"{READING} {FITTING} by format",
     "means": f"{READING} by at equal groups counts prob format",
-    "differences": f"{READING} by at equal groups threshold counts prob format",
+    "differences": f"{READING} by at equal groups kind against threshold counts prob format",
     "slopes": f"{READING} by at equal groups counts prob format",
     "demo": "out",
 }

@@ -184,8 +184,8 @@ def test_moments_that_do_not_exist(five_rows):
 @pytest.mark.parametrize(
     ("rows", "options", "reason"),
     [
-        (2, CLASSICAL, "too little to learn sigma"),
-        (3, {"prior": bl.Flat(), "sigma": bl.Flat()}, "too little to learn sigma"),
+        (2, CLASSICAL, "cannot determine sigma"),
+        (3, {"prior": bl.Flat(), "sigma": bl.Flat()}, "cannot determine sigma"),
         (1, {"prior": bl.Flat(), "sigma": 1}, "cannot determine"),
         (2, {"sigma": bl.Jeffreys()}, "infinite mass at sigma = 0"),
         (5, {"prior": bl.Normal(0, bl.Jeffreys())}, "infinite mass"),

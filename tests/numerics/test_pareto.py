@@ -47,5 +47,5 @@ def test_loo_of_a_row_that_no_draw_changes_and_of_few_draws(five_rows):
     assert len(fit.check(five_rows))
     with pytest.warns(bl.ConvergenceWarning, match="effective sample size"):
         short = fit.refit(draws=20, chains=1)
-    with pytest.warns(bl.ConvergenceWarning, match="rows 1, 2, 3, 4"):
-        assert np.isfinite(short.loo(five_rows)).all(axis=None)
+    # Too few draws for importance sampling, so the closed form takes over.
+    assert_allclose(short.loo(five_rows)["elpd"], fit.refit(method="exact").loo(five_rows)["elpd"])

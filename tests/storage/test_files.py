@@ -230,7 +230,7 @@ def test_a_formula_is_not_run(copy_of, tmp_path):
         ("default", "priors blocks 1 columns", [1, 1], "no prior, or two"),
         ("default", "priors sigma", {"family": "eval"}, "no known prior"),
         ("default", "method", "nuts", "not the method's"),
-        ("nuts", "options draws", 10**12, "has shape"),
+        ("nuts", "options draws", 10**12, "is misshapen"),
         ("groups", "priors blocks 2 prior", {"family": "Flat"}, "no estimated sd"),
         ("bases", "design state scale(w)", {"centre": 0.0}, "unit"),
         ("bases", "design state scale(w) unit", "1", "not as it should be"),

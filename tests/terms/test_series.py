@@ -40,7 +40,7 @@ def test_times_as_text_get_a_conversion_that_works(form):
     data = pd.DataFrame({"t": times.strftime(form), "y": Y[:90]})
     with pytest.raises(TypeError, match="Convert it with") as error:
         bl.fit("y ~ 1", data, noise="~ ar(t)")
-    code = str(error.value).partition("Convert it with ")[2].partition(". A category")[0]
+    code = str(error.value).partition("Convert it with ")[2].partition(". Where a number")[0]
     converted = eval(code if "(" in code else f"{code}(data['t'])", {"pandas": pd, "data": data})
     expected = bl.fit("y ~ 1", data.assign(t=STEPS[:90]), noise="~ ar(t)").noise["ar[1]"]
     found = bl.fit("y ~ 1", data.assign(t=converted), noise="~ ar(t)")

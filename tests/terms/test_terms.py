@@ -110,7 +110,7 @@ def test_a_label_is_the_same_as_number_or_text():
         ("y ~ ln(x)", "Did you mean `log`"),
         ("y ~ log(x - 2)", "is nan in row"),
         ("y ~ log(g)", "must hold numbers"),
-        ("g ~ x", "must hold numbers"),
+        ("g ~ x", "two labels"),
         ("y ~ x + y", "both sides"),
         ("y + z ~ x", "left side"),
         ("y = x", "a response, ~"),

@@ -2,16 +2,16 @@
 
 import numpy as np
 
-from bayeslin._engines import collapsed
 from bayeslin._engines.ep.cells import Cells, cells_of
 from bayeslin._engines.ep.draws import Sampler
+from bayeslin._engines.ep.integral import integrate
 from bayeslin._engines.ep.nodes import Node, nodes_at
-from bayeslin._engines.ep.propagate import TOLERANCE, Propagator
+from bayeslin._engines.ep.propagate import Propagator
 from bayeslin._engines.settings import Settings
 from bayeslin._model import Problem
 from bayeslin._model.effective_parameters import coefficient_edf
 from bayeslin._model.propriety import find_finite_moments
-from bayeslin._numerics import importance, weighted_sample
+from bayeslin._numerics import weighted_sample
 from bayeslin._posterior.independent_draws import IndependentDraws
 
 MAX_ERROR = 0.12  # in posterior sds, of a mean or a third of an interval's end
@@ -28,11 +28,7 @@ def attempt(propagator: Propagator, settings: Settings) -> tuple[IndependentDraw
     problem, rng = propagator.rows.problem, np.random.default_rng(settings.seed or 0)
     hypers, size = problem.hypers, settings.chains * settings.draws
     size = min(size, max(int(_DRAWN_CELLS / problem.count), _MIN_DRAWS))
-    if hypers.estimated:
-        found = collapsed.integral(problem, propagator, settings, noise=TOLERANCE)
-    else:
-        total = float(collapsed.log_density(problem, propagator, np.empty((1, 0)))[0])
-        found = importance.Integral(np.empty((1, 0)), np.ones(1), total, size, np.nan, 0, True, "")
+    found = integrate(propagator, settings, size)
     points = found.points[weighted_sample.resample(found.weights, size, rng)]
     # The coefficients follow a narrow posterior linearly, so it needs fewer nodes.
     fewest = _MIN_NODES * np.clip(5 * points.std(axis=0).max(initial=0), 0.2, 1)

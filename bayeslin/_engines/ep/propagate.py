@@ -59,9 +59,12 @@ class Propagator:
     @property
     def cost(self) -> float:
         """Roughly the seconds that a node takes."""
-        return 10 * self.solver.cost + 3e-7 * self.rows.n * (
-            self._correction.work if self._correction else 1
-        )
+        work = self._correction.work - 1 if self._correction else 0
+        return self.uncorrected_cost + 3e-7 * self.rows.n * work
+
+    @property
+    def uncorrected_cost(self) -> float:
+        return 10 * self.solver.cost + 3e-7 * self.rows.n
 
     def batches(self, hyper: np.ndarray) -> list[np.ndarray]:
         return np.array_split(

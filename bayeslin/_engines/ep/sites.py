@@ -81,6 +81,7 @@ class RowLikelihoods:
     def __init__(self, problem: Problem, rows: Rows) -> None:
         self.problem, self.rows, self.solver = problem, rows, reweighted_solver(problem, rows)
         self.n, self._counted = len(rows.y), bool((rows.counts != 1).any())
+        self._y, self._origin = problem.noise.recentred(rows.y, self.solver.origin)
         lead = self.solver.nested_levels[0].effects if self.solver.nested_levels else None
         self.codes = lead.codes if lead else np.zeros(self.n, int)
         self.by_level = summing(self.codes, lead.levels if lead else 1)
@@ -93,9 +94,7 @@ class RowLikelihoods:
         """Take (..., K, rows) values of δ in the rows ``at`` to their log likelihoods."""
         given = {name: each[at] for name, each in self.rows.auxiliary.items()}
         given |= self.problem.likelihood_values(hyper)
-        found = self.problem.noise.log_likelihood(
-            self.rows.y[at], delta + self.solver.origin[at], given
-        )
+        found = self.problem.noise.log_likelihood(self._y[at], delta + self._origin[at], given)
         return found * self.rows.counts[at] if self._counted else found
 
     def resolution(self, hyper: np.ndarray) -> np.ndarray:
