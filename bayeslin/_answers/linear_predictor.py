@@ -339,7 +339,7 @@ class Sampled(Marginals):
                 shifted = draws.averaged(quantity, self.eta + z * sd, self.members, draws.hyper)
                 table[1] += weight * ((shifted - table[0]) ** 2).mean(axis=0)
             table[1] **= 0.5
-            heavy = draws.heavy_tailed(np.sort(means.T))
+            heavy = draws.heavy_tailed(np.sort(means.T), link)
             table[0, heavy], table[1, heavy] = np.median(values[:, heavy], axis=0), np.inf
         return table
 

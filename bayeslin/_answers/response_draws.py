@@ -9,7 +9,7 @@ from scipy.special import ndtr, ndtri, roots_hermitenorm
 
 from bayeslin._engines.fitted import Fitted
 from bayeslin._likelihoods.base import Values
-from bayeslin._likelihoods.links import Link, Log
+from bayeslin._likelihoods.links import Link, Log, Logit
 from bayeslin._posterior import Draws
 from bayeslin._warnings import ConvergenceWarning, warn
 
@@ -132,14 +132,14 @@ class ResponseDraws:
             low, high = (ordered[:, below.astype(int) + k] for k in (0, 1))
             ends = low + part * (high - low)
             table = np.vstack([values.mean(axis=0), values.std(axis=0), ends.T])
-            heavy = self.heavy_tailed(ordered)
+            heavy = self.heavy_tailed(ordered, link)
             table[0, heavy], table[1, heavy] = np.median(ordered[heavy], axis=1), np.inf
             return table
         linked = link(values)
         ends = link.inverse(linked[0] + np.outer(ndtri(tails), _delta_sd(linked)))
         return np.vstack([values[0], _delta_sd(values), np.where(np.isnan(ends), values[0], ends)])
 
-    def heavy_tailed(self, ordered: np.ndarray) -> np.ndarray:
+    def heavy_tailed(self, ordered: np.ndarray, link: Link) -> np.ndarray:
         """Say which rows of sorted draws have a mean that rests on a few of them.
 
         Under a log link, exp(sd² / 2) has no posterior mean unless the data bound the sd's tail.
@@ -147,7 +147,8 @@ class ResponseDraws:
         """
         edge = ordered.shape[1] // 40
         heavy = ordered.std(axis=1) > ordered[:, -1 - edge] - ordered[:, edge]
-        return heavy & (ordered[:, -1] > ordered[:, 0]) & isinstance(self.likelihood.link, Log)
+        unbounded = isinstance(self.likelihood.link, Log) and not isinstance(link, Logit)
+        return heavy & (ordered[:, -1] > ordered[:, 0]) & unbounded
 
     @np.errstate(all="ignore")
     def prob_greater(self, values: np.ndarray, threshold: float, link: Link) -> np.ndarray:

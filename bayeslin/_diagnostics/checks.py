@@ -254,7 +254,7 @@ def _for_noise(
         return Finding(f"{text} That is usual for a response with few values, such as a rating.")
     sizes, mean = np.abs(residuals.standardised), residuals.mean
     upper = (mean > np.average(mean, weights=rows.counts)).astype(int)
-    log = suggest.can_log and 0 < upper.sum() < len(upper)
+    log = bool(suggest.can_log and 0 < upper.sum() < len(upper))
     if log:  # only where it would even out the noise
         noise, size = (bin_means(v, rows.counts, upper) for v in (sizes, rows.y))
         log = bool(1.1 * noise[0] < noise[1] < noise[0] * (size[1] / size[0]) ** 3)

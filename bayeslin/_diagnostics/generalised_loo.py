@@ -191,7 +191,9 @@ def _by_cavities(
         eta = mean + x * sd
         terms = problem.noise.log_likelihood(block.y, eta, values) + np.log(w * sd / width)
         densities = logsumexp(terms + (x**2 - ((eta - centre) / width) ** 2) / 2, axis=0)
-        log_density = np.log(len(nodes)) - logsumexp(-densities, axis=0)
+        # Rounding can take a cavity at a node of tiny noise; an improper one is lost at them all.
+        densities[(lost := np.isnan(densities)) & ~lost.all(axis=0)] = np.inf
+        log_density = np.log((~lost).sum(axis=0)) - logsumexp(-densities, axis=0)
         eta, weights = centre + x * width, w
         if stepwise:
             eta = np.sort(np.vstack([centre + _GRID * width, mean + _GRID * sd]), axis=0)
@@ -199,7 +201,8 @@ def _by_cavities(
             weights = np.diff(edges, axis=0, prepend=0, append=1)
         shares = softmax(-densities, axis=0)
         unreliable = (shares.max(axis=0) > 0.5) & (len(nodes) > 1)
-        yield Predictive(at, eta, weights * shares, values, log_density, unreliable)
+        weights = np.where(shares == 0, 0, weights * shares)
+        yield Predictive(at, eta, weights, values, log_density, unreliable)
 
 
 def _draws_at(fitted: Fitted, rows: Rows) -> tuple[np.ndarray, dict[str, Any], np.ndarray]:

@@ -85,7 +85,7 @@ def _check_bounded(problem: Problem, normalised: bool) -> None:
         if constant and not likelihood.discrete:
             raise ValueError(
                 f"The response is {rows.y[0]:g} in every row, so its `{each.name}` cannot be "
-                f"estimated. Check the column, or fix it with likelihood_prior={{{each.name!r}: 1}}."
+                f"estimated. Check the column, or pass likelihood_prior={{{each.name!r}: 1}}."
             )
         if normalised and each.name in likelihood.levels_off and not each.prior._proper:
             raise ValueError(

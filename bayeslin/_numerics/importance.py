@@ -314,7 +314,10 @@ def _by_surrogate(sample: _Sample, initial: Proposal, budget: _Budget) -> Integr
             found = _refine(emulated, [proposal], _Budget.of(budget.size, d, 2 * _EXPENSIVE))
             # The errors are of single points left out, and a moment averages over them all.
             error = np.hypot(found.error, rms_error * np.sqrt(d / sample.ess))
-            return found._replace(error=error) if found.reliable else None
+            # A surrogate can put mass where no point was evaluated, and then the totals differ.
+            excess = abs(found.log_total - logsumexp(sample.log_weights))
+            agrees = excess < _POOR + 3 * np.sqrt(max(1 / sample.ess - 1 / len(sample.points), 0))
+            return found._replace(error=error) if found.reliable and agrees else None
         if rms_error > _POOR and len(sample.points) > budget.enough:
             return None
         if sample.ess > 0.3 * len(sample.points):

@@ -57,7 +57,8 @@ class PlottedRows:
     def repeated(self, most: int = MAX_ROWS) -> "PlottedRows":
         """Return each row as often as its count; past ``most``, a systematic sample of those."""
         n = len(at := systematic_sample(self.counts, most))
-        return replace(self.take(at), counts=np.ones(n), sampled=self.sampled or n < self.total)
+        sampled = bool(self.sampled or n < self.total)
+        return replace(self.take(at), counts=np.ones(n), sampled=sampled)
 
 
 def systematic_sample(counts: np.ndarray, most: int) -> np.ndarray:
@@ -123,7 +124,7 @@ def read_rows(
     # Priority sampling: with these counts, sums over the sample are unbiased.
     counts = np.maximum(counts, 1 / threshold)
     table, auxiliary = table.reset_index(drop=True), dict(zip(auxiliary, others, strict=True))
-    return PlottedRows(table, response, precision, counts, auxiliary, total, threshold < np.inf)
+    return PlottedRows(table, response, precision, counts, auxiliary, total, bool(threshold < np.inf))
 
 
 def read_by(

@@ -155,3 +155,15 @@ def test_arrays_give_the_formulas_answers():
     pd.testing.assert_frame_equal(arrays.slopes("x", X), formula.slopes("x", X))
     with pytest.raises(ValueError, match="two columns"):
         arrays.score(X, y[:, 0] > 2)
+
+
+def test_a_population_of_three_groups_has_a_median_but_no_mean():
+    data = pd.DataFrame({"y": np.random.default_rng(1).poisson(8, 36), "g": np.arange(36) % 3})
+    fit = bl.fit("y ~ 1 + (1 | g)", data, likelihood="poisson")
+    draws = fit.draws(seed=0)
+    median = np.exp(draws["Intercept"] + draws["sd(1|g)"] ** 2 / 2).median()
+    with pytest.warns(bl.ConvergenceWarning, match="is its median"):
+        found = fit.predict(data[:1], groups="population").iloc[0]
+    assert found["mean"] == pytest.approx(median, rel=0.01)
+    assert found["mean_sd"] == found["obs_sd"] == np.inf
+    assert np.isfinite(fit.predict(data[:1])).all(axis=None)

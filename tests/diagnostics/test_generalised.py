@@ -144,3 +144,11 @@ def test_compare_ranks_likelihoods_but_not_a_mass_beside_a_density():
 def test_map_is_refused():
     with pytest.raises(ValueError, match="not offered for MAP"):
         bl.fit("count ~ x", table(), likelihood="poisson", method="map").loo(table())
+
+
+def test_an_effect_for_each_row_leaves_no_row_out_of_loo():
+    y = np.random.default_rng(0).lognormal(size=40)
+    data = pd.DataFrame({"y": y, "row": range(40)})
+    fit = bl.fit("y ~ 1 + (1 | row)", data, likelihood="gamma", method="collapsed")
+    lognormal = bl.fit("y ~ 1", data, likelihood="lognormal")
+    assert fit.loo(data)["elpd"].sum() == pytest.approx(lognormal.loo(data)["elpd"].sum(), abs=2)

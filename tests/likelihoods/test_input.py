@@ -152,3 +152,27 @@ def test_a_new_likelihood_is_one_class_and_one_registration(data, monkeypatch):
     assert_allclose(new.summary(), old.summary(), atol=0.03)
     assert_allclose(new.predict(data), old.predict(data), rtol=0.1)
     assert_allclose(new.log_evidence, old.log_evidence, atol=0.05)
+
+
+@pytest.mark.parametrize("likelihood", ["gamma", "beta", "weibull", "lognormal"])
+def test_a_constant_response_is_refused_with_a_way_out(data, likelihood):
+    with pytest.raises(ValueError, match=r"0\.5 in every row") as error:
+        bl.fit("y ~ x", data.assign(y=0.5), likelihood=likelihood)
+    known = {str(error.value).split("`")[1]: 1}
+    fit = bl.fit("y ~ x", data.assign(y=0.5), likelihood=likelihood, likelihood_prior=known)
+    assert abs(fit.coef["x"]) < 0.05
+
+
+def test_a_flat_prior_on_a_negative_binomials_shape_is_improper(data):
+    options = {"likelihood": "negative_binomial", "likelihood_prior": {"shape": bl.Flat()}}
+    with pytest.raises(ValueError, match=r"improper under Flat\(\) on `shape`"):
+        bl.fit("n ~ x", data, **options)
+
+
+def test_huge_counts_are_like_gamma_amounts(data):
+    data = data.assign(y=(1e10 * data["t"]).round())
+    counts, amounts = (
+        bl.fit("y ~ x", data, likelihood=name, method="map").summary()["mean"]
+        for name in ("negative_binomial", "gamma")
+    )
+    assert_allclose(counts, amounts, rtol=1e-4)

@@ -3,6 +3,7 @@ import pandas as pd
 import pytest
 import statsmodels.api as sm
 import statsmodels.formula.api as smf
+from matplotlib.text import Text
 from numpy.testing import assert_allclose
 from scipy import stats
 from scipy.special import expit
@@ -181,3 +182,11 @@ def test_arrays_keep_their_trials(data):
     p_value = note(bl.plot.predictive_check(fit, X, y, stat="mean")).split()[-1]
     assert 0.2 < float(p_value) < 0.8
     assert_allclose(points(bl.plot.predictive(fit, X, y))[1].mean(), y[:, 0].sum() / y.sum(), 0.05)
+
+
+@pytest.mark.parametrize(("kind", "name"), [("poisson", "rootogram"), ("weibull", "survival")])
+def test_many_rows_are_sampled(data, kind, name):
+    fit, many = fit_of(kind, data), pd.concat([data] * 600, ignore_index=True)
+    for plot in (bl.plot.predictive_check, getattr(bl.plot, name)):
+        (ax,) = np.ravel(plot(fit, many))
+        assert any("120,000" in text.get_text() for text in ax.figure.findobj(Text))

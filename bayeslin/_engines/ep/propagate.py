@@ -85,6 +85,7 @@ class Propagator:
             if self._correction:
                 sites, log_factor, skewness = self._correction(hyper, *found[:4])
                 total = self.solver.solve(hyper, *sites).log_total + log_factor
+                total[np.isnan(found.log_likelihood)] = np.nan
             self._last = hyper, Approximation(found, sites, total, skewness)
         return self._last[1]
 
@@ -137,6 +138,8 @@ class Propagator:
             last[kept], totals[kept] = change[taken], solved.log_total[taken]
             means[kept], sds[kept] = solved.means[taken], new_sd[taken]
             sites.weights[kept], sites.shifts[kept] = new.at(taken)
+        # Where a row fixes its linear predictor more finely than `MIN_SD`, the quadrature is void.
+        found[(sites.weights * (MIN_SD * resolution) ** 2 > 1).any(axis=1)] = np.nan
         return Propagated(sites, means, sds, found, converged)
 
 

@@ -7,6 +7,7 @@ from scipy import stats
 from scipy.special import expit, log_expit, logsumexp
 
 import bayeslin as bl
+from bayeslin._engines.ep import integral
 
 
 def assert_matches(fit, grid, log_density):
@@ -149,3 +150,29 @@ def test_auto_goes_on_to_nuts_and_says_so(monkeypatch):
     with pytest.warns(bl.ConvergenceWarning, match="Going on to NUTS"):
         fit = bl.fit("y ~ 1 + (1 | g)", pairs(40, 1), likelihood="binomial", seed=0)
     assert fit.method == "nuts"
+
+
+def test_a_detection_limit_at_a_far_origin():
+    x, noise = np.random.default_rng(0).normal(size=(2, 60))
+    near, far = (
+        bl.fit("censored(y, high=top) ~ x", {"x": x, "y": at + x + noise, "top": 0 * x + at + 1})
+        for at in (0, 1e9)
+    )
+    shifted = far.summary()["mean"] - [1e9, 0, 0]
+    assert ((shifted - near.summary()["mean"]).abs() < 0.05 * near.summary()["sd"]).all()
+
+
+def test_reweighting_agrees_with_correcting_every_point(monkeypatch):
+    rng, g = np.random.default_rng(3), np.arange(200) // 8
+    x = rng.normal(size=200)
+    y = rng.random(200) < expit(rng.normal(size=25)[g] + x * rng.normal(1, 0.5, 25)[g])
+    model = "y ~ x + (x | g)", {"x": x, "y": y, "g": g}
+    original, taken = integral._reweighted, []
+    monkeypatch.setattr(integral, "_reweighted", lambda *a: taken.append(original(*a)) or taken[0])
+    quick = bl.fit(*model, likelihood="binomial", method="collapsed")
+    assert taken[0] is not None
+    monkeypatch.setattr(integral, "_reweighted", lambda *a: None)
+    full = bl.fit(*model, likelihood="binomial", method="collapsed")
+    errors = (quick.summary() - full.summary()).div(full.summary()["sd"], axis=0)
+    assert errors[["mean", "sd"]].abs().max(axis=None) < 0.1
+    assert quick.log_evidence == pytest.approx(full.log_evidence, abs=0.1)
