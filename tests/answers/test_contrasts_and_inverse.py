@@ -78,7 +78,7 @@ def test_inverse_prediction_by_nuts():
     assert_allclose(found, expected, atol=4 * expected[1] / np.sqrt(2000))
 
 
-@pytest.mark.filterwarnings("ignore:The answer presses")
+@pytest.mark.filterwarnings("ignore:The answer is outside")
 @pytest.mark.slow
 def test_inverse_prediction_covers():
     rng, covered = np.random.default_rng(0), []

@@ -128,13 +128,13 @@ def weighted():
     return _line("weighted", draw, options, MORE)
 
 
-def learnt_ridge():
+def estimated_ridge():
     def draw(rng):
         sd = abs(0.5 * rng.standard_cauchy(1))
         return _usual(rng, rng.normal(0, sd, 5), scales=sd)
 
     options = _USUAL | {"prior": bl.Normal(0, bl.HalfCauchy(0.5))}
-    return _line("learnt-ridge", draw, options, columns="xuvpq")
+    return _line("estimated-ridge", draw, options, columns="xuvpq")
 
 
 def _with_terms(name, formula, design, sizes, **others):
@@ -272,7 +272,7 @@ FAMILIES = {
         known_sigma(),
         conjugate(),
         weighted(),
-        learnt_ridge(),
+        estimated_ridge(),
         smooth(),
         group(),
         two_scales(),
