@@ -22,7 +22,7 @@ test: $(TEST)/ready
 
 # Calibration, bulk property tests, most of the samplers' models and the Dask cluster.
 slow: $(TEST)/ready
-	$(PYTEST) --dist worksteal -m slow tests
+	OPENBLAS_NUM_THREADS=1 $(PYTEST) --dist loadgroup -m slow tests
 
 lint: $(TEST)/ready
 	$(TEST)/bin/ruff check .

@@ -1,5 +1,6 @@
 """Slow, obvious ways to the right answers. They share no code with the package."""
 
+import re
 import warnings
 
 import numpy as np
@@ -17,6 +18,11 @@ CLASSICAL = {"prior": bl.Flat(), "sigma": bl.Jeffreys()}
 def slow(*values):
     """Return one case of a parametrised test, marked as slow."""
     return pytest.param(*values, marks=pytest.mark.slow)
+
+
+def case_id(value):
+    """Leave out any address, since parallel workers must agree on the tests' names."""
+    return re.sub(r" object at 0x[^>]*", "", str(value))
 
 
 def chains_of(fit):

@@ -20,7 +20,6 @@ from scipy import special, stats
 from scipy.signal import lfilter
 
 import bayeslin as bl
-from tests.oracles import slow
 
 METHODS = ("exact", "collapsed", "map", "nuts")
 
@@ -226,9 +225,13 @@ def case(name, method):
 
 def cases(keep=lambda name, method: True):
     pairs = [(name, m) for name, model in MODELS.items() for m in model.methods if keep(name, m)]
-    return pytest.mark.parametrize(
-        ("name", "method"), [p if p in QUICK else slow(*p) for p in pairs]
-    )
+    return pytest.mark.parametrize(("name", "method"), [of_model(*pair) for pair in pairs])
+
+
+def of_model(name, *more):
+    """A model's tests go to one worker, which has its fits in the cache."""
+    slow = [pytest.mark.slow] * ((name, *more) not in QUICK)
+    return pytest.param(name, *more, marks=[pytest.mark.xdist_group(name), *slow])
 
 
 def estimates(answers):
@@ -410,15 +413,17 @@ def test_the_plots_draw(name, method):
     plt.close("all")
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize("name", ["interaction", "smooth", "crossed", "noise by level", "series"])
+@pytest.mark.parametrize(
+    "name", [of_model(k) for k in ("interaction", "smooth", "crossed", "noise by level", "series")]
+)
 def test_compare_methods_finds_no_difference(name):
     found = case(name, MODELS[name].methods[0])[0].compare_methods(seed=0)
     assert found[["z_mean", "z_sd"]].abs().max(axis=None) < 4.5
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize("name", [k for k in MODELS if MODELS[k].additive and k != "flat"])
+@pytest.mark.parametrize(
+    "name", [of_model(k) for k in MODELS if MODELS[k].additive and k != "flat"]
+)
 def test_the_numpyro_model_has_the_same_density_after_saving(name, tmp_path):
     fit = case(name, MODELS[name].methods[0])[0]
     fit.save(tmp_path / "fit.nc")

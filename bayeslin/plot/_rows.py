@@ -124,7 +124,9 @@ def read_rows(
     # Priority sampling: with these counts, sums over the sample are unbiased.
     counts = np.maximum(counts, 1 / threshold)
     table, auxiliary = table.reset_index(drop=True), dict(zip(auxiliary, others, strict=True))
-    return PlottedRows(table, response, precision, counts, auxiliary, total, bool(threshold < np.inf))
+    return PlottedRows(
+        table, response, precision, counts, auxiliary, total, bool(threshold < np.inf)
+    )
 
 
 def read_by(

@@ -14,7 +14,7 @@ from numpyro.infer.inspect import get_model_relations
 from scipy import stats
 
 import bayeslin as bl
-from tests.oracles import assert_draws_match, slow
+from tests.oracles import assert_draws_match, case_id, slow
 
 KEY = jax.random.key(0)
 FORMULA = "y ~ year + (1 | g)"
@@ -239,7 +239,7 @@ def assert_matches(fit, expected, least_ess=200):
         slow("y ~ year", {"noise": "~ year + ar(t, by=g)"}, False),
         slow("y ~ year", {"prior": dist.Uniform(0.0, 19.0), "likelihood": bl.StudentT(4)}, False),
     ],
-    ids=str,
+    ids=case_id,
 )
 def test_a_users_own_nuts_equals_the_fit(data, formula, options, wide):
     fit = bl.fit(formula, data, seed=0, **options)

@@ -19,7 +19,7 @@ from bayeslin._numpyro.design import phi_of
 from bayeslin._numpyro.primitives import Substituted
 from bayeslin._solve import solver
 from tests.engines.nuts.test_density import problem_of, series
-from tests.oracles import slow
+from tests.oracles import case_id, slow
 
 
 def table():
@@ -102,7 +102,7 @@ def assert_equals_the_collapsed_method(model, data):
         slow("x + (x + z | h)", {"scale_prior": bl.HalfNormal(2), "correlation_prior": bl.LKJ(3)}),
         slow("0 + (1 | h/f) + (0 + z | g)", {}),
     ],
-    ids=str,
+    ids=case_id,
 )
 def test_the_collapsed_methods_density(right, options):
     data = table()
@@ -119,7 +119,7 @@ def test_the_collapsed_methods_density(right, options):
         slow("x", "~ s(z, k=5)", {"prior": bl.Ridge(2)}),
         slow("x", "~ x * z + ar(all, p=3)", {"noise_prior": bl.StudentT(4, 0.1, 1)}),
     ],
-    ids=str,
+    ids=case_id,
 )
 def test_the_collapsed_methods_density_under_a_noise_formula(right, noise, options):
     data = table().sample(frac=1, random_state=0)
@@ -144,7 +144,7 @@ def test_the_closed_form_is_the_density_over_the_evidence():
         slow({"prior": bl.StudentT(3, 1, 2), "sigma": dist.Gamma(2.0, 0.5)}),
         slow({"prior": {"x": dist.Uniform(0.0, 9.0), "z": dist.Cauchy(0.0, 1.0)}}),
     ],
-    ids=str,
+    ids=case_id,
 )
 def test_the_density_of_map_and_nuts_with_no_closed_form(options):
     data, options = table(), options | {"intercept_prior": bl.Normal(30, 9)}

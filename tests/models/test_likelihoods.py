@@ -13,7 +13,7 @@ import bayeslin as bl
 from bayeslin._jax import float64
 from tests.models.test_formula import KEY, traced
 from tests.models.test_formula_density import random_points
-from tests.oracles import slow
+from tests.oracles import case_id, slow
 
 
 def table(n=40):
@@ -46,7 +46,7 @@ def table(n=40):
             for name in ("weibull", "lognormal", "gamma", "gaussian")
         ),
     ],
-    ids=str,
+    ids=case_id,
 )
 def test_the_density_is_that_of_the_fast_methods(left, likelihood, options):
     data, formula = table(), f"{left} ~ x + offset(log(e)) + (1 | g)"
