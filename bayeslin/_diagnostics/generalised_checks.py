@@ -20,6 +20,7 @@ from bayeslin._diagnostics.findings import (
     in_mean,
     with_smooths,
 )
+from bayeslin._diagnostics.generalised_conflict import prior_conflict
 from bayeslin._diagnostics.generalised_loo import pit
 from bayeslin._diagnostics.loo import named
 from bayeslin._diagnostics.missing_codes import codes_in_rows
@@ -37,9 +38,12 @@ _LEAST_RATIO, _LEAST_STEP, _LEAST_DISTANCE = 1.2, 0.2, 0.04
 def check(fitted: Fitted, rows: Rows, data: Any) -> pd.DataFrame:
     tests = _Tests(fitted, rows, Suggestions(fitted, rows, data))
     zeros, shape, independence = tests.zeros(), tests.shape(), tests.independence()
-    dispersion = tests.dispersion(zeros, independence.refit or shape.refit)
+    if (prior := prior_conflict(fitted, rows, tests.suggest)) and prior.refit:
+        shape = shape._replace(refit=shape.refit and prior.refit)  # a smooth would not remove it
+    blamed = (prior.refit if prior else "") or independence.refit or shape.refit
+    dispersion = tests.dispersion(zeros, blamed)
     # These faults also show as outliers or bad calibration, which the same change then removes.
-    cause = dispersion.refit or (zeros and zeros.refit) or shape.refit or independence.refit
+    cause = dispersion.refit or (zeros and zeros.refit) or shape.refit or blamed
     findings = {
         "calibration": tests.calibration(cause),
         "outliers": tests.outliers(cause),
@@ -47,6 +51,7 @@ def check(fitted: Fitted, rows: Rows, data: Any) -> pd.DataFrame:
         "dispersion": dispersion,
         "zeros": zeros,
         "independence": independence,
+        "prior": prior,
     }
     return as_table({name: each for name, each in findings.items() if each})
 

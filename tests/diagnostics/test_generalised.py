@@ -152,3 +152,29 @@ def test_an_effect_for_each_row_leaves_no_row_out_of_loo():
     fit = bl.fit("y ~ 1 + (1 | row)", data, likelihood="gamma", method="collapsed")
     lognormal = bl.fit("y ~ 1", data, likelihood="lognormal")
     assert fit.loo(data)["elpd"].sum() == pytest.approx(lognormal.loo(data)["elpd"].sum(), abs=2)
+
+
+@pytest.mark.parametrize("method", ["auto", "map"])
+@pytest.mark.parametrize(
+    ("formula", "likelihood"),
+    [
+        ("clustered ~ x + (1 | site)", "binomial"),
+        ("count ~ x", "poisson"),
+        ("rating ~ x", "ordinal"),
+    ],
+)
+def test_a_prior_in_the_wrong_units_is_named(formula, likelihood, method):
+    arguments = {"formula": formula, "data": table(), "likelihood": likelihood, "method": method}
+    assert not findings(**arguments, prior=bl.Normal(0.7, 0.3))
+    arguments["prior"] = bl.Normal(0, 0.001)
+    finding = findings(**arguments)["prior"]
+    assert "`x`" in finding
+    assert not findings(**followed(finding, arguments))
+
+
+def test_a_prior_is_no_conflict_under_separation():
+    data = table().eval("binary = x > 0")
+    for prior in (bl.Normal(0, 2.5), bl.Normal(0, 100)):
+        assert "prior" not in findings(
+            formula="binary ~ x", data=data, likelihood="binomial", prior=prior
+        )
