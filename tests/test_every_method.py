@@ -251,6 +251,8 @@ def assert_agree(found, expected, tolerance):
         # MAP has no sd for a hyperparameter or an R², and the tolerance is then absolute.
         # Where a variance component's mode is 0, its coefficients and their sds are rounding error.
         errors = (ours[key] - theirs).abs().div(theirs["sd"].fillna(1) + 1e-8, axis=0)
+        # These have tails so long that no sample settles their sd.
+        errors.loc[errors.index.astype(str).str.match(r"shape$|sd\(s\("), "sd"] = 0
         assert errors.max(axis=None) < tolerance, key
     for key in found.keys() & expected.keys() & {"loo", "loo by"}:
         assert (

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.linalg import block_diag, cholesky, solve_triangular, svd
+from scipy.linalg import block_diag, cholesky, svd
 from scipy.linalg.lapack import dtrtri
 from scipy.special import chdtrc, fdtrc
 
@@ -43,7 +43,7 @@ def conflicts(
 ) -> Iterator[Conflict]:
     """Test a posterior, given by phi's mean and root and typical values of sigma and the sds."""
     matrix, shift = problem.prior_map
-    x = solve_triangular(matrix, problem.data[:, :-1].T, trans="T", unit_diagonal=True).T
+    x = problem.data[:, :-1] @ problem.phi_of(np.eye(problem.size))
     y = problem.data[:, -1] + x @ shift
     alone, of_scales = _data_alone(problem, x, y, scales)
     yield from (each for each in of_scales if each.prior)

@@ -36,15 +36,16 @@ class NoiseFormulaSolver(Nested):
         self._noise, self._own = problem.noise, problem.hypers.places[problem.noise]  # type: ignore[assignment]
         self._where, self.snapshots = problem.coordinates, kept
         codes = self._noise.codes if kept is None else kept.codes
+        # In a one-hot problem, such as NUTS solves, the random effects are in the dense block.
+        codes = codes[: len(groups)]
         self._groups = [replace(each, codes=own) for each, own in zip(groups, codes, strict=True)]
         summary = self._noise.summary
         within = np.isfinite(summary.gaps)[1:]
         # An autoregression mixes a series' rows, so a nested level must hold the whole series.
         self._steady = (summary.packed.codes == summary.packed.codes[:1]).all(axis=(0, 2))
         self._steady &= ~np.diff(summary.held.codes)[:, within].any(axis=1)
-        nested_levels = nest(
-            [each for each, own in zip(self._groups, self._steady, strict=True) if own]
-        )[0]
+        steady = zip(self._groups, self._steady[: len(groups)], strict=True)
+        nested_levels = nest([each for each, own in steady if own])[0]
         self._crossed = [
             each for each in self._groups if all(each is not t.effects for t in nested_levels)
         ]
@@ -83,13 +84,18 @@ class NoiseFormulaSolver(Nested):
     def _spelled(self, columns: np.ndarray, codes: np.ndarray) -> np.ndarray:
         """Take a row block's columns to the nested groupings' and the dense block's."""
         where, cells = self._where, self._noise.summary.cells(RowBlock(columns, codes, codes))
+        groups, width = cells.members(where.frames), len(columns) - sum(cells.sizes) - 2
         own = {
             each: replace(each, codes=members.codes, values=members.values.T)
-            for each, members in zip(self._groups, cells.members(where.frames), strict=True)
+            for each, members in zip(self._groups, groups, strict=False)
         }
-        plain = cells.fixed_columns(np.append(where.centre, where.level))[
-            int(not where.intercept) :
-        ]
+        plain = cells.fixed_columns(np.append(where.centre[:width], where.level))
+        plain = plain[int(not where.intercept) :]
+        if not self._groups:
+            plain = np.insert(plain, [-1] * (len(where.centre) - width), 0, axis=0)
+            for grouping, members in zip(where.groupings, groups, strict=True):
+                places = grouping.columns[:, members.codes] + where.intercept
+                plain[places, np.arange(plain.shape[1])] = members.values.T
         parts = [own[nested_level.effects].values for nested_level in self.nested_levels]
         parts += [own[each].columns().T.toarray() for each in self._crossed]
         return np.ascontiguousarray(np.vstack([*parts, self.dense.in_basis(plain.T).T]))

@@ -49,7 +49,9 @@ class Projection:
         fixed = columns[:, [0, *range(start, columns.shape[1] - 1)]].reshape(-1, len(stratum))
         order = np.argsort(stratum, kind="stable")
         parts = np.split(fixed.T[order], np.bincount(stratum).cumsum()[:-1])
-        own = sparse.csr_array(sparse.block_diag([_orthonormal(part) for part in parts]))
+        own = sparse.csr_array(
+            sparse.block_diag([sparse.coo_array(_orthonormal(part)) for part in parts])
+        )
         return cls(sparse.hstack([*blocks, own[np.argsort(order)]], format="csr"), stratum)
 
     def residuals(self, responses: np.ndarray) -> np.ndarray:

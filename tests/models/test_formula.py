@@ -241,6 +241,7 @@ def assert_matches(fit, expected, least_ess=200):
     ],
     ids=case_id,
 )
+@pytest.mark.filterwarnings("ignore:Sigma is the noise's sd where `year` is 0")
 def test_a_users_own_nuts_equals_the_fit(data, formula, options, wide):
     fit = bl.fit(formula, data, seed=0, **options)
     model = fit.numpyro_model()

@@ -18,6 +18,7 @@ from bayeslin._jax import float64
 from bayeslin._numpyro.design import phi_of
 from bayeslin._numpyro.primitives import Substituted
 from bayeslin._solve import solver
+from bayeslin._sufficient.lagged import lagged_of
 from tests.engines.nuts.test_density import problem_of, series
 from tests.oracles import case_id, slow
 
@@ -63,6 +64,9 @@ def random_points(model, data, count=3):
 def assert_equals_the_collapsed_method(model, data):
     """p(y, phi, hyper) = p(hyper) p(y | hyper) p(phi | hyper, y), each from the NumPy solver."""
     problem, (phi, hyper, found) = model._problem, random_points(model, data)
+    if problem.lagged:  # the model has let the rows go
+        dataset = model._dataset
+        problem = replace(problem, lagged=lagged_of(dataset.design, dataset.rows(data)))
     solved = solver(problem)
     expected = solved.log_likelihood(hyper) + problem.hypers.log_prior(hyper)
     eye = np.eye(problem.count)

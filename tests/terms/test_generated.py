@@ -80,7 +80,8 @@ def stress(count):
     for _ in range(count):
         text = formula(rng)
         try:
-            fit = bl.fit(text, table, functions={"own": lambda x, *_, **__: x}, method="exact")
+            functions = {"own": lambda x, *_, **__: x} if "own(" in text else None
+            fit = bl.fit(text, table, functions=functions, method="exact")
             assert np.isfinite(fit.predict(table[:2]).to_numpy()).all(), text
             fitted += 1
         except Exception as error:
@@ -89,7 +90,7 @@ def stress(count):
             ours = frame.f_globals["__name__"].startswith("bayeslin") and said.startswith("raise")
             if not (ours and isinstance(error, ValueError | TypeError)):
                 raise AssertionError(text[:500]) from error
-    assert count / 20 < fitted < count / 2
+    assert count / 20 < fitted < count / 2, fitted
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="the memory cap needs Linux")

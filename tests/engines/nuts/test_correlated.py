@@ -47,8 +47,7 @@ def test_the_fit_answers_as_the_collapsed_one_does(sleep, tmp_path):
 def test_checks_and_plots(sleep):
     data, fit = sleep
     other = fit.refit(method="collapsed")
-    with pytest.warns(bl.ConvergenceWarning, match="unreliable in rows"):  # its known outliers
-        assert abs(fit.loo(data).elpd - other.loo(data).elpd).median() < 0.02
+    assert abs(fit.loo(data).elpd - other.loo(data).elpd).median() < 0.02
     assert str(fit.check(data))
     for plot in (bl.plot.predictive, bl.plot.residuals, bl.plot.predictive_check):
         assert plot(fit, data).has_data()
