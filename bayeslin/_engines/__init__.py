@@ -13,7 +13,8 @@ from bayeslin._warnings import ConvergenceWarning, DataWarning, imported, silenc
 
 __all__ = ["METHODS", "Settings", "check_method", "check_seed", "choose", "infer", "log_evidence"]
 
-_MAX_FOR_NUTS = 2000  # coefficients, for `auto` to go on to it
+# For `auto` to go on to NUTS: coefficients, and the seconds of each of its 10⁵ or so solves.
+_MAX_FOR_NUTS, _MAX_GRADIENT_SECONDS = 2000, 0.01
 
 
 def _exact(problem: Problem, settings: Settings) -> tuple[Problem, Posterior]:
@@ -55,17 +56,24 @@ def infer(
             return chosen, *_ENGINES[chosen](checked, settings)
         posterior, failure = collapsed.attempt(checked, settings)
     if failure:
-        with suppress(ValueError):  # NUTS refuses some models that the collapsed method takes
-            with silenced(DataWarning):  # said already
-                found = infer(problem, names, "nuts", settings)
-            warn(
-                f"The collapsed method failed its diagnostics ({failure}), so this fit is by NUTS. "
-                'Pass `method="nuts"` to go straight there.',
-                ConvergenceWarning,
-            )
-            return found
+        if posterior.solver.cost < _MAX_GRADIENT_SECONDS:
+            with suppress(ValueError):  # NUTS refuses some models that the collapsed method takes
+                return _nuts_instead(problem, names, settings, failure)
         collapsed.warn_of(failure)
     return chosen, checked, posterior
+
+
+def _nuts_instead(
+    problem: Problem, names: Sequence[str], settings: Settings, failure: str
+) -> tuple[str, Problem, Posterior]:
+    with silenced(DataWarning):  # said already
+        found = infer(problem, names, "nuts", settings)
+    warn(
+        f"The collapsed method failed its diagnostics ({failure}), so this fit is by NUTS. "
+        'Pass `method="nuts"` to go straight there.',
+        ConvergenceWarning,
+    )
+    return found
 
 
 def choose(problem: Problem) -> str:

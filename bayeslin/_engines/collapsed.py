@@ -24,6 +24,9 @@ _NODE_SECONDS, _NODE_CELLS = 0.02, 2.5e8  # budgets for all the nodes: time, and
 _MAX_GREEDY = 40  # nodes at most, each chosen for what it corrects
 _NODE_ERROR, _WORST_NODE_ERROR = 2e-3, 6e-3  # in sds: to aim for, and to accept
 _MAX_SD_RATIO = 3e6  # of an sd to sigma: its square leaves three of a float's 16 digits
+_MANY, _MAX_MINUTES = 10, 15  # hyperparameters, beyond which the estimated work has this limit
+# Importance sampling took 20,000 points for 28 correlations and 65,000 for 45, and failed for 66.
+MAX_CORRELATIONS = 48
 
 
 class Marginal(Protocol):
@@ -49,6 +52,17 @@ def prior_obstacle(problem: Problem) -> str | None:
         if isinstance(parameter.prior, Foreign):
             return f"only NumPyro can evaluate {parameter.prior}"
     return None
+
+
+def check_work(problem: Problem, cost: float) -> None:
+    """Refuse what would take hours. A few Hessians by finite differences take 3 d² points."""
+    d = len(problem.hypers.estimated)
+    if d > _MANY and (minutes := cost * 3 * d * d / 60) > _MAX_MINUTES:
+        raise ValueError(
+            f"The model has {d} hyperparameters, which would take about {minutes:,.0f} minutes, "
+            f"and the limit is {_MAX_MINUTES}. A smooth has one for each level of `by`: lower its "
+            "`k`, or write s(x) + (x | g). For fewer correlations, write diag(... | g)."
+        )
 
 
 def log_density(problem: Problem, solved: Marginal, points: np.ndarray) -> np.ndarray:
@@ -116,6 +130,13 @@ def integral(
     problem: Problem, solved: Marginal, settings: Settings, noise: float = 0.0
 ) -> importance.Integral:
     """Return the first integral that passes its diagnostics, or else that of the largest ESS."""
+    check_work(problem, solved.cost)
+    if (count := len(problem.hypers.of_kind("correlation"))) > MAX_CORRELATIONS:
+        raise ValueError(
+            f"The model has {count} correlations, and the collapsed method's limit is "
+            f"{MAX_CORRELATIONS}. Write diag(... | g) for independent effects, or use "
+            'method="map". method="nuts" works too, in many minutes.'
+        )
     found = []
     with progress_bar(settings.progress, "Integrating", " nodes") as bar:
         for stated in (True, False) if problem.hypers.restated else (False,):

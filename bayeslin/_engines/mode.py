@@ -24,6 +24,7 @@ def infer(problem: Problem, settings: Settings) -> tuple[Problem, Posterior]:
     if problem.only_sigma:
         return problem, joint_mode.infer(problem)
     hypers, solved = problem.hypers, solver(problem)
+    collapsed.check_work(problem, solved.cost)
     with progress_bar(settings.progress, "Optimising", " nodes") as bar:
 
         def logp(points: np.ndarray) -> np.ndarray:

@@ -16,7 +16,7 @@ from bayeslin._terms.evaluate import Evaluator, check_finite
 from bayeslin._terms.expressions import Atom, Call, Column, UserFunction, is_boolean
 from bayeslin._terms.formula import Formula, Group, alike, columns_in
 from bayeslin._terms.groups import Grouping, GroupRows
-from bayeslin._terms.limits import MAX_EFFECTS, check_width
+from bayeslin._terms.limits import MAX_CORRELATED, MAX_EFFECTS, check_width
 from bayeslin._terms.marginality import Order, orders_of
 from bayeslin._terms.values import Variable
 
@@ -162,6 +162,12 @@ class Layout:
                 f"A term gives each level of `{group.name}` {count:,} effects, and the limit is "
                 f"{MAX_EFFECTS}. For one effect of each combination of two categories, write "
                 "(1 | g:h)."
+            )
+        if group.correlated and count > MAX_CORRELATED and not self._legacy:
+            raise ValueError(
+                f"A term gives each level of `{group.name}` {count} correlated effects, and the "
+                f"limit is {MAX_CORRELATED}. For independent ones write diag(... | g), or for a "
+                "category f with one sd, (1 | g) + (1 | g:f)."
             )
         if group.double_bar and not self._legacy:
             self._check_double_bar(group)

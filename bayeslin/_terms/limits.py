@@ -1,7 +1,7 @@
 """How large a design may be."""
 
 MAX_COLUMNS = 5000  # the QR factor is dense: 200 MB at this width
-MAX_EFFECTS = 40  # per level in one group term, which then has 780 correlations
+MAX_EFFECTS, MAX_CORRELATED = 40, 12  # per level in one group term; 12 have 66 correlations
 MAX_LEVELS = 2_000_000  # in one grouping; their labels and names take about 1 GB
 
 

@@ -207,3 +207,20 @@ def test_loo_of_an_outlier_beside_three_effects_is_a_ratio_of_evidences():
     whole, rest = (bl.fit(family.formula, rows, **family.options) for rows in (data, data.drop(3)))
     expected = whole.log_evidence - rest.log_evidence
     assert whole.loo(data).loc[3, "elpd"] == pytest.approx(expected, abs=0.05)
+
+
+@pytest.mark.parametrize(
+    ("right", "message", "instead"),
+    [
+        ("(0 + C(row % 13) | g)", "13 correlated effects", "(1 | g) + (1 | g:h)"),
+        ("(0 + h | g)", "55 correlations", "diag(0 + h | g)"),
+        slow("s(x, by=C(g))", "91 hyperparameters", "s(x) + (x | g)"),
+    ],
+)
+def test_what_would_take_hours_is_refused_with_a_way_out(right, message, instead):
+    rng, row = np.random.default_rng(0), np.arange(2970)
+    data = {"x": rng.random(2970), "y": rng.normal(size=2970), "row": row, "g": row // 33}
+    data["h"] = [f"h{k}" for k in row % 11]
+    with pytest.raises(ValueError, match=message):
+        bl.fit(f"y ~ {right}", data)
+    assert bl.fit(f"y ~ {instead}", data).sigma == pytest.approx(1, abs=0.05)

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from bayeslin._engines import joint_mode
+from bayeslin._engines.collapsed import check_work
 from bayeslin._engines.ep.newton import find_mode
 from bayeslin._engines.ep.propagate import TOLERANCE, Propagator
 from bayeslin._engines.ep.sites import RowLikelihoods, Sites
@@ -101,6 +102,7 @@ def _marginal(
     propagator: Propagator, settings: Settings
 ) -> tuple[newton.Maximum, np.ndarray, np.ndarray, np.ndarray]:
     hypers = propagator.rows.problem.hypers
+    check_work(propagator.rows.problem, propagator.cost)
     with progress_bar(settings.progress, "Optimising", " nodes") as bar:
 
         def log_density(points: np.ndarray) -> np.ndarray:
