@@ -58,7 +58,8 @@ class Logit(Link):
 
     def log_bernoulli(self, y: Any, eta: Any) -> Any:
         """Return the log probability of y, which is 0 or 1."""
-        return -softplus(eta * (1 - 2 * y))
+        x = eta * (1 - 2 * y)
+        return -np.maximum(np.log(1 + exp(x)), x)  # as `softplus` to 1e-16, and log1p is slower
 
     def jax_log_odds(self, eta: Any) -> Any:
         return eta

@@ -72,7 +72,7 @@ class _Budget(NamedTuple):
         scale = max(size / _DEFAULT_SIZE, 1)
         first, fewest = 60.0 + 3 * d * d, float(_MIN_POINTS)
         if noisy:
-            first = np.clip(_FIRST_SECONDS / cost, 8 * d, 30 * d) + 2 * d * d
+            first = np.clip(_FIRST_SECONDS / cost, 6 * d, 30 * d) + 2 * d * d
             fewest = min(fewest, 32 * first)
         limit = min(scale * max(_MAX_SECONDS / cost, fewest), _MAX_POINTS)
         patience = _SECONDS / cost if d <= _MANY else _SECONDS_IF_MANY / (cost + _OVERHEAD * d)

@@ -162,7 +162,7 @@ def _tallied(
     read: Callable[[Partition], Batch], work: Callable[[Batch, int], Any], part: Partition
 ) -> tuple[Any, MissingCounts]:
     batch = read(part)
-    return work(batch, part.number) if len(batch.frame) else None, batch.gaps
+    return work(batch, part.number) if len(batch.frame) else None, batch.dropped
 
 
 def _merged(

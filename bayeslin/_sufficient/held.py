@@ -62,7 +62,9 @@ def hold_tables(
     frames = [each.frame[list(used)] if len(batches) > 1 else each.frame for each in batches]
     found = categories_of(design, pd.concat(frames) if len(frames) > 1 else frames[0])
     coded = with_outcome(design, coding, found)
-    return _held(coded, joined([rows for each in batches for rows in each.encoded(coded)]), dropped)
+    return _held(
+        coded, joined([next(each.encoded(coded, whole=True)) for each in batches]), dropped
+    )
 
 
 def categories_of(design: Design, frame: pd.DataFrame) -> Categories:
@@ -185,7 +187,7 @@ def _read(
     for batch in tables.batches(used, missing):
         cells += len(batch.frame) * (len(used) + ROW_CELLS)
         check_size(cells, limit, _reason(tables))
-        dropped += batch.gaps
+        dropped += batch.dropped
         kept += [batch] * bool(len(batch.frame))
     if not kept:
         raise dropped.nothing_usable()

@@ -37,14 +37,15 @@ class Batch:
     frame: pd.DataFrame
     precision: np.ndarray | None
     counts: np.ndarray | None
-    gaps: MissingCounts
+    dropped: MissingCounts
 
     def for_design(self) -> pd.DataFrame:
         return self.frame if self.counts is None else self.frame.assign(**{COUNTS: self.counts})
 
-    def encoded(self, design: Design) -> Iterator[Rows]:
-        """Yield the design's rows in chunks of bounded size."""
-        for rows in design_chunks(len(self.frame), design):
+    def encoded(self, design: Design, whole: bool = False) -> Iterator[Rows]:
+        """Yield the design's rows in chunks of bounded size, or ``whole``."""
+        size = len(self.frame)
+        for rows in [slice(0, size)] if whole else design_chunks(size, design):
             n = rows.stop - rows.start
             frame = self.frame if n == len(self.frame) else self.frame.iloc[rows]
             encoded = design.encode(frame)
@@ -150,7 +151,7 @@ def compress_tables(
 
     if rest is None or not tables.source.repeatable:
         design = learn_from(lambda: [batch.for_design() for batch in head if len(batch.frame)])
-        total = None if rest else sum(batch.gaps.rows for batch in head)
+        total = None if rest else sum(batch.dropped.rows for batch in head)
         batches: Iterator[Batch] = chain(head, rest or ())
         seen = len(head)
     else:
@@ -171,7 +172,7 @@ def update_tables(
 def rows_of_tables(design: Design, tables: Tables, missing: str, warn: bool) -> Rows:
     parts, dropped = list[Rows](), MissingCounts()
     for batch in tables.batches(design.columns, missing):
-        dropped += batch.gaps
+        dropped += batch.dropped
         parts += batch.encoded(design) if len(batch.frame) else ()
     if not parts:
         raise dropped.nothing_usable()
@@ -189,7 +190,7 @@ def _head(batches: Iterator[Batch], source: Source) -> tuple[list[Batch], Iterat
         if source.rows is None and cells > _KEPT_CELLS * source.repeatable:
             return head, batches
     if not cells:
-        raise sum((batch.gaps for batch in head), MissingCounts()).nothing_usable()
+        raise sum((batch.dropped for batch in head), MissingCounts()).nothing_usable()
     return head, None
 
 
@@ -203,7 +204,7 @@ class Passes:
     def batches(self) -> Iterator[Batch]:
         rows = 0
         for batch in self._read():
-            rows += batch.gaps.rows
+            rows += batch.dropped.rows
             yield batch
         if self.rows not in (None, rows):
             raise ValueError(
@@ -220,8 +221,8 @@ class Passes:
                 if len(batch.frame):
                     own = work(batch, number)
                     found = own if found is None else found.merge(own)
-                dropped += batch.gaps
-                bar.update(batch.gaps.rows)
+                dropped += batch.dropped
+                bar.update(batch.dropped.rows)
         return found, dropped
 
     def frames(self) -> Iterator[pd.DataFrame]:
@@ -229,7 +230,7 @@ class Passes:
             for batch in self.batches():
                 if len(batch.frame):
                     yield batch.for_design()
-                bar.update(batch.gaps.rows)
+                bar.update(batch.dropped.rows)
 
 
 def _add(
@@ -244,8 +245,8 @@ def _add(
     accumulator, dropped = QRAccumulator(factor), MissingCounts()
     with row_counter(progress, total) as done:
         for number, batch in enumerate(batches):
-            dropped += batch.gaps
-            done(batch.gaps.rows - len(batch.frame))
+            dropped += batch.dropped
+            done(batch.dropped.rows - len(batch.frame))
             if not len(batch.frame):
                 continue
             if seen is not None and number >= seen:

@@ -1,8 +1,8 @@
 """Integrate EP's marginal likelihood over the hyperparameters.
 
-With several random effects to a level, the correction by level costs many times what EP does, and
-often varies little. So EP alone is integrated first, and that sample is reweighted by a regression
-of the correction at a few of its points. If the regression will not do, every point is corrected.
+The correction by level costs several times what EP does, and often varies little. So EP alone is
+integrated first, and that sample is reweighted by a regression of the correction at a few of its
+points. If the regression will not do, every point is corrected.
 """
 
 from dataclasses import dataclass
@@ -40,7 +40,7 @@ def integrate(propagator: Propagator, settings: Settings, size: int) -> Integral
     if not problem.hypers.estimated:
         total = float(collapsed.log_density(problem, propagator, np.empty((1, 0)))[0])
         return Integral(np.empty((1, 0)), np.ones(1), total, size, np.nan, 0, True, "")
-    if any(each.q > 1 for each in propagator.solver.groups):
+    if propagator.solver.groups:
         plain = collapsed.integral(problem, _Uncorrected(propagator), settings, noise=TOLERANCE)
         if found := _reweighted(propagator, plain):
             return found
@@ -50,7 +50,7 @@ def integrate(propagator: Propagator, settings: Settings, size: int) -> Integral
 def _reweighted(propagator: Propagator, found: Integral) -> Integral | None:
     hypers = propagator.rows.problem.hypers
     values = hypers.bound(found.points)[0]
-    count = 12 + 5 * len(hypers.estimated)  # over twice the regression's coefficients
+    count = 4 + 5 * len(hypers.estimated)  # over twice the regression's coefficients
     chosen = resample(found.weights, count, np.random.default_rng(0))
     parts = map(propagator.approximate, propagator.batches(values[chosen]))
     logs = np.concatenate([each.log_likelihood - each.rows.log_likelihood for each in parts])
