@@ -100,7 +100,8 @@ def in_r(case, peer):
 def ours(name):
     warnings.simplefilter("ignore", bl.DataWarning)  # VerbAgg's response is binary
     case, data = CASES[name], CASES[name].table()
-    _, fitting, fit = timed(lambda: bl.fit(case.formula, data, noise=case.noise, progress=False))
+    options = {"noise": case.noise, "likelihood": "gaussian", "progress": False}
+    _, fitting, fit = timed(lambda: bl.fit(case.formula, data, **options))
     seconds, found = fitting + timed(fit.summary)[1], fit.diagnostics
     return seconds, fit.method, found.get("ess"), found.get("error"), round(peak_megabytes())
 

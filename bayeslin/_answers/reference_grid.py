@@ -177,8 +177,8 @@ def _distinct(
         raise missing_column(name, table.attrs["columns"])
     batch = usable(table, used, {} if counts is None else {"counts": counts}, missing)
     if not len(rows := batch.frame[used]):
-        raise batch.gaps.nothing_usable()
-    batch.gaps.warn()
+        raise batch.dropped.nothing_usable()
+    batch.dropped.warn()
     kind = np.zeros(len(rows), int)
     for name in used:
         kind = pd.factorize(kind * len(rows) + pd.factorize(rows[name])[0])[0]
