@@ -34,7 +34,7 @@ _REPLICATES = 8  # few, since a larger lattice is more uniform
 _RADIUS = 40.0  # from the main mode, in log sds: mass that far out means an improper posterior
 _EXPENSIVE = 5e-5  # seconds a point, from which a surrogate pays for its regression
 # The seconds spent on `_TARGET`. Beyond ten dimensions its worst case is seldom within reach.
-_SECONDS, _SECONDS_IF_MANY, _MANY = 6.0, 1.0, 10
+_SECONDS, _SECONDS_IF_MANY, _MANY = 6.0, 0.7, 10
 _OVERHEAD = 2e-6  # seconds for each point and dimension, in the proposals and the diagnostics
 _MAX_SECONDS = 60.0  # spent on `_ENOUGH_ESS`: NUTS would need far more points than these
 _MIN_POINTS, _MAX_POINTS = 8000, 300_000  # bounds on that budget, for accuracy and for memory
@@ -246,7 +246,7 @@ def _refine(sample: _Sample, proposals: list[Proposal], budget: _Budget) -> Inte
         wanted = count * np.clip(1.3 * short - 1, 0.5, room)
         if count + wanted > budget.patience:
             # A few large weights can hide how near the goal is, so these rounds are small too.
-            needed = count * np.clip(1.1 * budget.enough / sample.least_ess() - 1, 0.25, 0.5)
+            needed = count * np.clip(1.1 * budget.enough / sample.least_ess() - 1, 0.2, 0.3)
             wanted = min(wanted, max(needed, 1.25 * budget.patience - count), budget.limit - count)
         if len(proposals) == 1:
             # A proposal has about d² / 2 parameters, and too few points would spoil a good one.
