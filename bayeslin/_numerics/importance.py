@@ -213,8 +213,9 @@ class _Sample:
         errors = np.sqrt((sums**2).sum(axis=1) * _REPLICATES / (_REPLICATES - 1))
         return float(np.nan_to_num(errors / _TOLERANCE[:, None]).max())
 
+    @np.errstate(all="ignore")
     def least_ess(self) -> float:
-        return least_effective_size(self.points, self.weights)
+        return least_effective_size(self.natural(self.points), self.weights)
 
     def pareto_k(self) -> float:
         return float(pareto.smooth(self.log_weights)[1])

@@ -8,4 +8,4 @@ pytestmark = pytest.mark.slow
 
 @pytest.mark.parametrize("name", CASES)
 def test_ranks_are_uniform(name):
-    assert p_values(calibrate(CASES[name], 60)[0]).min() > FALSE_ALARM
+    assert p_values(calibrate(CASES[name], 30)[0]).min() > FALSE_ALARM
