@@ -1,6 +1,7 @@
 """Prior-data conflict under a likelihood with a link, from a second fit under diffuse priors."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 from scipy.special import ndtr
@@ -37,10 +38,11 @@ def prior_conflict(fitted: Fitted, rows: Rows, suggest: Suggestions) -> Finding 
     if not len(z) or not 2 * ndtr(-z.max()) < ALPHA / len(z):
         return Finding("The data do not contradict the priors.", ok=True)
     name = z.idxmax()
+    changes: dict[str, Any] = dict.fromkeys(stated, "None")
     return Finding(
         f"The priors conflict with the data: they move `{name}` from {diffuse['mean'][name]:.3g} "
         f"to {ours['mean'][name]:.3g}, by {z[name]:.0f} standard errors. Check the units.",
-        suggest.refit(**dict.fromkeys(stated, "None")),
+        suggest.refit(**changes),
     )
 
 
