@@ -252,7 +252,7 @@ def assert_agree(found, expected, tolerance):
         # Where a variance component's mode is 0, its coefficients and their sds are rounding error.
         errors = (ours[key] - theirs).abs().div(theirs["sd"].fillna(1) + 1e-8, axis=0)
         # These have tails so long that no sample settles their sd.
-        errors.loc[errors.index.astype(str).str.match(r"shape$|sd\(s\("), "sd"] = 0
+        errors.loc[[str(k).startswith(("shape", "sd(s(")) for k in errors.index], "sd"] = 0
         assert errors.max(axis=None) < tolerance, key
     for key in found.keys() & expected.keys() & {"loo", "loo by"}:
         assert (

@@ -30,6 +30,8 @@ _POINTS = 31  # of Gauss-Hermite quadrature, the most that EP itself uses
 _GRID = np.linspace(-6, 6, 33)[:, None, None]  # in sds; the midpoint rule adds 1% to a variance
 _BLOCK_CELLS = 1 << 13  # nodes times rows, so that a quadrature stays in cache
 _IMPROPER = 1e-7  # a cavity's precision over the marginal's, at which only rounding is left
+_IMPLAUSIBLE = 40.0  # in the log likelihood, below the draws' median
+_FAINT = 1e-4  # the same, as a share of its largest at any node, at which few digits are left
 
 
 class Predictive(NamedTuple):
@@ -112,7 +114,8 @@ def leave_groups_out(fitted: Fitted, rows: Rows, codes: np.ndarray) -> HeldOutGr
             f"Leaving out each of {len(found.elpd):,} groups would take too long. Give `by` a "
             "label for each row that puts the groups in about ten folds."
         )
-    total = whole.log_likelihood(nodes)
+    kept = _plausible(total := whole.log_likelihood(nodes))
+    nodes, total = nodes[kept], total[kept]
     for number in range(len(found.elpd)):
         own = codes == number
         held, rest = rows.take(own), Propagator(problem, replace(rows, counts=rows.counts * ~own))
@@ -156,6 +159,12 @@ def _nodes(fitted: Fitted, problem: Problem, cost: float, most: int) -> np.ndarr
     return nodes
 
 
+def _plausible(log_likelihoods: np.ndarray) -> np.ndarray:
+    """A surrogate can leave a rare draw where the posterior is nil, which would dominate."""
+    logs = np.nan_to_num(log_likelihoods, nan=-np.inf, neginf=-np.inf)
+    return logs >= np.median(logs) - _IMPLAUSIBLE
+
+
 def _blocks(rows: Rows, nodes: int) -> Iterator[tuple[slice, Rows]]:
     step = max(_BLOCK_CELLS // nodes, 16)
     for start in range(0, len(rows.y), step):
@@ -177,8 +186,10 @@ def _predictives(
 def _by_cavities(
     problem: Problem, propagator: Propagator, rows: Rows, nodes: np.ndarray, stepwise: bool
 ) -> Iterator[Predictive]:
-    solved = map(propagator.propagate, propagator.batches(nodes))
+    solved = [propagator.propagate(each) for each in propagator.batches(nodes)]
+    kept = _plausible(np.concatenate([each.log_likelihood for each in solved]))
     table = np.concatenate([[*each.sites, each.means, each.sds] for each in solved], axis=1)
+    nodes, table, solved = nodes[kept], table[:, kept], []
     x, w = (each[:, None, None] for each in rule(_POINTS))
     for at, block in _blocks(rows, len(nodes)):
         weight, shift, mean, sd = table[:, :, at]
@@ -192,7 +203,8 @@ def _by_cavities(
         terms = problem.noise.log_likelihood(block.y, eta, values) + np.log(w * sd / width)
         densities = logsumexp(terms + (x**2 - ((eta - centre) / width) ** 2) / 2, axis=0)
         # Rounding can take a cavity at a node of tiny noise; an improper one is lost at them all.
-        densities[(lost := np.isnan(densities)) & ~lost.all(axis=0)] = np.inf
+        lost = np.isnan(densities) | (ratio < _FAINT * ratio.max(axis=0))
+        densities[lost & ~lost.all(axis=0)] = np.inf
         log_density = np.log((~lost).sum(axis=0)) - logsumexp(-densities, axis=0)
         eta, weights = centre + x * width, w
         if stepwise:

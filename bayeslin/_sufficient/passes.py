@@ -119,14 +119,14 @@ class _ArrayBatch:
     response: held.ArrayResponse
     numbered: Rows
     frame: pd.DataFrame  # y alone
-    gaps: MissingCounts
+    dropped: MissingCounts
 
     @classmethod
     def of(cls, design: Design, missing: str, X: Any, beside: Given, start: int) -> "_ArrayBatch":
         given = dict(beside)
         response = held.ArrayResponse(X, given.pop("y"), given, start)
-        rows, gaps = usable_rows(design, response.arrays, missing)
-        return cls(response, rows, response.table.iloc[rows.y.astype(np.intp)], gaps)
+        rows, dropped = usable_rows(design, response.arrays, missing)
+        return cls(response, rows, response.table.iloc[rows.y.astype(np.intp)], dropped)
 
     def encoded(self, design: Design) -> Iterator[Rows]:
         rows = self.response.coded(design, self.numbered)

@@ -14,11 +14,11 @@ from bayeslin._engines import collapsed
 from bayeslin._engines.ep.propagate import TOLERANCE, Propagator
 from bayeslin._engines.settings import Settings
 from bayeslin._numerics.importance import Integral
-from bayeslin._numerics.weighted_sample import effective_size, resample
+from bayeslin._numerics.weighted_sample import systematic
 
-# Of the correction's log: an sd that leaves 70% of the effective size, and a residual sd, which
-# bounds the error in any posterior mean, in sds.
-_MAX_SD, _MAX_RESIDUAL = 0.6, 0.1
+_LEAST_KEPT = 0.7  # of the effective sample size, after reweighting
+_MAX_RESIDUAL = 0.1  # the regression's sd, which bounds the error in any posterior mean, in sds
+_EMPHASIS, _REACH = 0.3, 4.0  # times a squared z score, up to this z: it widens a Normal by 60%
 
 
 @dataclass(frozen=True)
@@ -50,25 +50,33 @@ def integrate(propagator: Propagator, settings: Settings, size: int) -> Integral
 def _reweighted(propagator: Propagator, found: Integral) -> Integral | None:
     hypers = propagator.rows.problem.hypers
     values = hypers.bound(found.points)[0]
+    x = values[:, list(hypers.estimated)]
+    x = x - found.weights @ x
+    x /= np.sqrt(found.weights @ x**2) + 1e-300
+    # Far points are favoured, since the correction grows with an sd and so decides its upper tail.
+    chances = found.weights * np.exp(_EMPHASIS * np.minimum((x**2).max(axis=1), _REACH**2))
     count = 4 + 5 * len(hypers.estimated)  # over twice the regression's coefficients
-    chosen = resample(found.weights, count, np.random.default_rng(0))
+    order = x[:, 0].argsort()  # so that the systematic sample is even along that axis
+    chosen = order[systematic(chances[order], count)]
+    if len(np.unique(chosen)) < 0.8 * count:
+        return None
     parts = map(propagator.approximate, propagator.batches(values[chosen]))
     logs = np.concatenate([each.log_likelihood - each.rows.log_likelihood for each in parts])
-    if not (logs.std() < _MAX_SD and len(np.unique(chosen)) > count / 2):
+    if not np.isfinite(logs).all():
         return None
-    x = values[:, list(hypers.estimated)]
-    x = (x - x[chosen].mean(axis=0)) / (x[chosen].std(axis=0) + 1e-300)
-    # Beyond the points that were corrected, the quadratic goes on as a line.
-    design = np.column_stack([np.ones(len(x)), x, x.clip(-2.5, 2.5) ** 2])
+    # Beyond the points that were corrected, the regression levels off.
+    x = x.clip(x[chosen].min(axis=0) - 1, x[chosen].max(axis=0) + 1)
+    design = np.column_stack([np.ones(len(x)), x, x**2])
     fitted = design @ np.linalg.lstsq(design[chosen], logs)[0]
     residual = np.linalg.norm(logs - fitted[chosen]) / np.sqrt(count - design.shape[1])
-    if not residual < _MAX_RESIDUAL:
+    weights = softmax(log_weights := np.log(found.weights) + fitted)
+    kept = found.weights @ np.exp(fitted - fitted.max())
+    kept = kept**2 / (found.weights @ np.exp(2 * (fitted - fitted.max())))
+    if not (residual < _MAX_RESIDUAL and kept > _LEAST_KEPT):
         return None
-    log_weights = np.log(found.weights) + fitted.clip(logs.min() - 1, logs.max() + 1)
-    weights = softmax(log_weights)
     return found._replace(
         weights=weights,
         log_total=found.log_total + float(logsumexp(log_weights)),
-        ess=found.ess * min(effective_size(weights) / effective_size(found.weights), 1),
+        ess=found.ess * kept,
         error=float(np.hypot(found.error, residual / 2)),
     )
