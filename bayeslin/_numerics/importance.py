@@ -41,6 +41,7 @@ _MIN_POINTS, _MAX_POINTS = 8000, 300_000  # bounds on that budget, for accuracy 
 _DEGENERATE_POINTS, _DEGENERATE_ESS = 40_000, 50  # a sample this degenerate never recovers
 _FIRST_SECONDS = 0.03  # on the first points of a noisy density, beyond the fewest that can serve
 _NOISY_ERROR = 0.03  # in sds: a fifth of what such a density is held to
+_GROSS = 0.3  # an error in its surrogate's log at which some draws land where there is no mass
 _FEW = 6  # points in a replicate
 _MAX_FITTED = 6000  # points that EM sees, which bounds its cost
 # The error allowed in a surrogate's log density, by round: few points can hide a large one.
@@ -308,10 +309,9 @@ def _by_surrogate(sample: _Sample, initial: Proposal, budget: _Budget) -> Integr
         loo_errors = loo_errors[-len(sample.points) :].clip(-20, 20)
         rms_error = np.sqrt(sample.weights @ (2 * np.expm1(-loo_errors / 2)) ** 2)
         emulated = _Sample(surrogate.log_density, sample.centre, sample.natural, sample.rng)
-        # A noisy density's errors average out over many points.
-        if rms_error < allowed or (
-            budget.noisy and rms_error * np.sqrt(d / sample.ess) < _NOISY_ERROR
-        ):
+        # A noisy density's errors average out over many points, unless they are gross.
+        averaged = rms_error * np.sqrt(d / sample.ess) < _NOISY_ERROR and rms_error < _GROSS
+        if rms_error < allowed or (budget.noisy and averaged):
             found = _refine(emulated, [proposal], _Budget.of(budget.size, d, 2 * _EXPENSIVE))
             # The errors are of single points left out, and a moment averages over them all.
             error = np.hypot(found.error, rms_error * np.sqrt(d / sample.ess))

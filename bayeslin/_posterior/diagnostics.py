@@ -31,9 +31,10 @@ def diagnose(draws: np.ndarray) -> np.ndarray:
     squares = standard**2
     halves = _split(draws)
     scores, ordered = _normal_scores(halves)
+    middle = _quantile(ordered, 0.5)[:, None, None]
     if halves.size < draws.size:
         ordered = np.sort(draws.reshape(len(draws), -1))
-    low, middle, high = (_quantile(ordered, q)[:, None, None] for q in (0.05, 0.5, 0.95))
+    low, high = (_quantile(ordered, q)[:, None, None] for q in (0.05, 0.95))
     # Single precision halves the time, and its error is far below the estimate's own.
     series = (_split(standard), _split(squares), scores, halves <= low, halves <= high)
     of_mean, of_square, bulk, lower, upper = _ess(np.vstack(series, dtype="f4")).reshape(5, -1)

@@ -91,7 +91,7 @@ def test_new_rows_take_their_trials_and_are_not_censored():
         model.encode(data, trials=3)
     model = bl.models.from_formula("censored(time, low=1.5) ~ 1", data)
     site = traced(handlers.substitute(model, at), data)["censored(time, low=1.5)"]
-    assert stats.kstest(site["fn"].sample(KEY, (50,)).ravel(), "norm", (0.5, 2)).pvalue > 1e-3
+    assert stats.kstest(site["fn"].sample(KEY, (50,)).ravel(), stats.norm(0.5, 2).cdf).pvalue > 1e-3
 
 
 def test_rows_are_checked_as_in_a_fit():

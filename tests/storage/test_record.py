@@ -145,7 +145,7 @@ def test_a_big_state_and_a_big_prior(reloaded, tmp_path):
     rows = table(400)
     prior = {"cr(x, df=150)": bl.MultivariateNormal(0, np.eye(150) + 0.5)}
     fit = bl.fit("y ~ cr(x, df=150)", rows, prior=prior, draws=4)
-    assert_same(reloaded(fit), fit, rows[:5])
+    assert_same(reloaded(fit), fit, rows[:5], atol=1e-12)  # some coefficients are near 0
     with h5py.File(tmp_path / "fit.nc") as file:
         assert file["bayeslin/record"].size > 2**16  # past what an attribute holds
 
