@@ -10,7 +10,7 @@ TEST := $(call VENV,test)
 PYTEST = JAX_COMPILATION_CACHE_DIR="$(CURDIR)/$(TEST)/jax-cache" \
 	JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS=0 $(TEST)/bin/pytest -n auto
 
-.PHONY: demo test slow lint manual docs bench calibration
+.PHONY: demo test slow long lint manual docs bench calibration
 .PRECIOUS: .venv-%-$(VERSION)/ready
 
 demo: $(call VENV,demo)/ready
@@ -20,9 +20,13 @@ demo: $(call VENV,demo)/ready
 test: $(TEST)/ready
 	OPENBLAS_NUM_THREADS=1 $(PYTEST) --dist loadfile
 
-# Calibration, bulk property tests, most of the samplers' models and the Dask cluster.
+# Bulk property tests, most of the samplers' models and the Dask cluster.
 slow: $(TEST)/ready
-	OPENBLAS_NUM_THREADS=1 $(PYTEST) --dist loadgroup -m slow tests
+	OPENBLAS_NUM_THREADS=1 $(PYTEST) --dist loadgroup -m 'slow and not long' tests
+
+# Calibration of the Gaussian models, and every answer of every model by NUTS.
+long: $(TEST)/ready
+	OPENBLAS_NUM_THREADS=1 $(PYTEST) --dist loadgroup -m long tests
 
 lint: $(TEST)/ready
 	$(TEST)/bin/ruff check .

@@ -110,6 +110,7 @@ QUICK = [
     ("series", "map"),
     ("logistic", "collapsed"),
 ]
+BY_NUTS_IN_CI = ("interaction", "correlated", "noise by level", "Laplace prior", "binomial")
 
 # Each size at which the algorithm changes. At 0, a small model is treated as a large one.
 THRESHOLDS = [
@@ -231,7 +232,8 @@ def cases(keep=lambda name, method: True):
 def of_model(name, *more):
     """A model's tests go to one worker, which has its fits in the cache."""
     slow = [pytest.mark.slow] * ((name, *more) not in QUICK)
-    return pytest.param(name, *more, marks=[pytest.mark.xdist_group(name), *slow])
+    long = [pytest.mark.long] * (more == ("nuts",) and name not in BY_NUTS_IN_CI)
+    return pytest.param(name, *more, marks=[pytest.mark.xdist_group(name), *slow, *long])
 
 
 def estimates(answers):

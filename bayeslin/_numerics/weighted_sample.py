@@ -51,10 +51,11 @@ def errors(values: np.ndarray, weights: np.ndarray) -> np.ndarray:
     They are those of independent points, so they overstate those of quasi-random ones.
     """
     values, weights = values[weights > 0], weights[weights > 0]
-    squares = (values - weights @ values) ** 2
+    unit = np.abs(values).max(axis=0, initial=0) + 1e-300  # fourth powers could overflow
+    squares = ((values - weights @ values) / unit) ** 2
     variance = weights @ squares
     of_sd = np.sqrt(weights**2 @ (squares - variance) ** 2) / (2 * np.sqrt(variance) + 1e-300)
-    return np.column_stack([np.sqrt(weights**2 @ squares), of_sd])
+    return np.column_stack([np.sqrt(weights**2 @ squares), of_sd]) * unit[:, None]
 
 
 def systematic(weights: np.ndarray, size: int, offset: float = 0.5) -> np.ndarray:

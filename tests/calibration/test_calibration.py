@@ -15,7 +15,7 @@ SHORT = {"chains": 1, "draws": 400}
 @pytest.mark.parametrize(
     ("name", "method"),
     [
-        pytest.param(name, method, marks=pytest.mark.slow if method != "exact" else ())
+        pytest.param(name, method, marks=[pytest.mark.slow, pytest.mark.long] * (method != "exact"))
         for name, family in FAMILIES.items()
         for method in family.methods
     ],
