@@ -223,6 +223,8 @@ def test_what_needs_the_sampled_model_refuses_by_name(model, data, draws, name, 
 def assert_matches(fit, expected, least_ess=200):
     chains = np.dstack(list(fit.to_arviz().posterior.data_vars.values()))
     for k, name in enumerate(fit.summary().index):
+        if name == "sigma" and "log_sigma[year]" in expected.index:
+            continue  # at the year 0, where it spans a hundred orders of magnitude
         row = expected.loc[name]
         errors = row.get("mcse_mean", 0), row.get("mcse_sd", 0)
         assert_draws_match(chains[..., k], row["mean"], row["sd"], least_ess, errors)
@@ -255,6 +257,7 @@ def test_a_users_own_nuts_equals_the_fit(data, formula, options, wide):
     }
     found = model.with_draws(halves)
     assert_matches(found, fit.summary())
+    assert_allclose(found.predict(data[:5])["obs_sd"], fit.predict(data[:5])["obs_sd"], rtol=0.03)
     scale = found.summary()["sd"][: len(fit.coef)]
     assert (abs(halves["coef"].mean(axis=(0, 1), dtype=float) - found.coef) < 0.01 * scale).all()
 
