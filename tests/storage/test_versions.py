@@ -72,7 +72,8 @@ def assert_as_recorded(path, condition=1, copy=None):
     for key in ("method", "n", "formula", "names"):
         assert found[key] == expected[key]
     for key, value in expected.get("diagnostics", {}).items():
-        assert_allclose(found["diagnostics"][key], value, rtol=1e-9)
+        # Folded about their median two draws tie, and a processor's rounding ranks them.
+        assert_allclose(found["diagnostics"][key], value, rtol=0.01 if key == "r_hat" else 1e-9)
     is_map, columns = expected["method"] == "map", expected["predictions"]
     error = 0 if is_map or path.stem in CLOSED_FORM else QUADRATURE_ERROR
     assert_allclose(found["coef"], expected["coef"], rtol=1e-10, atol=error * min(expected["sd"]))
