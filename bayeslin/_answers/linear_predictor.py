@@ -321,8 +321,12 @@ class Sampled(Marginals):
     eta: np.ndarray  # (S, n)
 
     def expectation(self, quantity: Quantity) -> np.ndarray:
+        return self._by_draw(quantity).mean(axis=-2)
+
+    def _by_draw(self, quantity: Quantity) -> np.ndarray:
+        """Return the quantity at each draw, with any unknown random effects integrated out."""
         effects = self.new_effects + self.members
-        return self.draws.averaged(quantity, self.eta, effects, self.draws.hyper).mean(axis=-2)
+        return self.draws.averaged(quantity, self.eta, effects, self.draws.hyper)
 
     def summary(self, quantity: Quantity, link: Link, prob: float) -> np.ndarray:
         draws, eta = self.draws, self.eta
@@ -333,7 +337,7 @@ class Sampled(Marginals):
         values = draws.averaged(quantity, eta, self.members, draws.hyper)
         table = draws.summarise(values, prob, link)
         if new is not None:  # one effect for each draw would leave a skewed mean's moments noisy
-            means = draws.averaged(quantity, self.eta, self.new_effects + self.members, draws.hyper)
+            means = self._by_draw(quantity)
             table[0], table[1], sd = means.mean(axis=0), 0, np.sqrt(new)
             for z, weight in zip(*normal_rule(1), strict=True):
                 shifted = draws.averaged(quantity, self.eta + z * sd, self.members, draws.hyper)

@@ -145,10 +145,11 @@ class ResponseDraws:
         Under a log link, exp(sd² / 2) has no posterior mean unless the data bound the sd's tail.
         While the draws' sd is less than their 95% range, none can move the mean by 2% of it.
         """
+        if not isinstance(self.likelihood.link, Log) or isinstance(link, Logit):
+            return np.zeros(len(ordered), bool)
         edge = ordered.shape[1] // 40
         heavy = ordered.std(axis=1) > ordered[:, -1 - edge] - ordered[:, edge]
-        unbounded = isinstance(self.likelihood.link, Log) and not isinstance(link, Logit)
-        return heavy & (ordered[:, -1] > ordered[:, 0]) & unbounded
+        return heavy & (ordered[:, -1] > ordered[:, 0])
 
     @np.errstate(all="ignore")
     def prob_greater(self, values: np.ndarray, threshold: float, link: Link) -> np.ndarray:

@@ -30,8 +30,8 @@ _POINTS = 31  # of Gauss-Hermite quadrature, the most that EP itself uses
 _GRID = np.linspace(-6, 6, 33)[:, None, None]  # in sds; the midpoint rule adds 1% to a variance
 _BLOCK_CELLS = 1 << 13  # nodes times rows, so that a quadrature stays in cache
 _IMPROPER = 1e-7  # a cavity's precision over the marginal's, at which only rounding is left
-_IMPLAUSIBLE = 40.0  # in the log likelihood, below the draws' median
 _FAINT = 1e-4  # the same, as a share of its largest at any node, at which few digits are left
+_IMPLAUSIBLE = 40.0  # in the log likelihood, below the draws' median
 
 
 class Predictive(NamedTuple):
@@ -183,13 +183,18 @@ def _predictives(
     return problem.noise, _by_cavities(problem, propagator, rows, nodes, stepwise)
 
 
-def _by_cavities(
-    problem: Problem, propagator: Propagator, rows: Rows, nodes: np.ndarray, stepwise: bool
-) -> Iterator[Predictive]:
+def _solved(propagator: Propagator, nodes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return the plausible nodes, and their sites' weights and shifts, means and sds, (4, K, n)."""
     solved = [propagator.propagate(each) for each in propagator.batches(nodes)]
     kept = _plausible(np.concatenate([each.log_likelihood for each in solved]))
     table = np.concatenate([[*each.sites, each.means, each.sds] for each in solved], axis=1)
-    nodes, table, solved = nodes[kept], table[:, kept], []
+    return nodes[kept], table[:, kept]
+
+
+def _by_cavities(
+    problem: Problem, propagator: Propagator, rows: Rows, nodes: np.ndarray, stepwise: bool
+) -> Iterator[Predictive]:
+    nodes, table = _solved(propagator, nodes)
     x, w = (each[:, None, None] for each in rule(_POINTS))
     for at, block in _blocks(rows, len(nodes)):
         weight, shift, mean, sd = table[:, :, at]

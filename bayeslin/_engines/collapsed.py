@@ -130,6 +130,9 @@ def integral(
     problem: Problem, solved: Marginal, settings: Settings, noise: float = 0.0
 ) -> importance.Integral:
     """Return the first integral that passes its diagnostics, or else that of the largest ESS."""
+    if not problem.hypers.estimated:
+        total = float(log_density(problem, solved, np.empty((1, 0)))[0])
+        return importance.Integral(np.empty((1, 0)), np.ones(1), total, np.inf, np.nan, 0, True, "")
     check_work(problem, solved.cost)
     if (count := len(problem.hypers.of_kind("correlation"))) > MAX_CORRELATIONS:
         raise ValueError(
@@ -188,11 +191,7 @@ def attempt(problem: Problem, settings: Settings) -> tuple[Weighted, str]:
     if reason := obstacle(problem):
         raise ValueError(f'The collapsed method does not apply: {reason}. Use `method="nuts"`.')
     hypers, solved = problem.hypers, solver(problem)
-    if hypers.estimated:
-        found = integral(problem, solved, settings)
-    else:
-        total = float(log_density(problem, solved, np.empty((1, 0)))[0])
-        found = importance.Integral(np.empty((1, 0)), np.ones(1), total, 1, np.nan, 0, True, "")
+    found = integral(problem, solved, settings)
     points, weights, values = found.points, found.weights, hypers.bound(found.points)[0]
     rule, too_few = _nodes(points, weights, solved)
     failure = (

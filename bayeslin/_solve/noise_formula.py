@@ -13,6 +13,7 @@ from bayeslin._solve.nested import Nested
 from bayeslin._solve.nested_levels import Effects, Grams, nest, summing
 from bayeslin._sufficient.cells import Cells, gram_schmidt
 from bayeslin._sufficient.lagged import RowBlock
+from bayeslin._terms.groups import level_columns
 
 MAX_CROSSED = 1000  # effects that are not nested: under a noise formula, each is a dense column
 _MOST_CELLS = 2e8
@@ -91,11 +92,9 @@ class NoiseFormulaSolver(Nested):
         }
         plain = cells.fixed_columns(np.append(where.centre[:width], where.level))
         plain = plain[int(not where.intercept) :]
-        if not self._groups:
-            plain = np.insert(plain, [-1] * (len(where.centre) - width), 0, axis=0)
-            for grouping, members in zip(where.groupings, groups, strict=True):
-                places = grouping.columns[:, members.codes] + where.intercept
-                plain[places, np.arange(plain.shape[1])] = members.values.T
+        if groups and not self._groups:
+            one_hot = level_columns(plain[:-1].T, groups, where.groupings, where.intercept)
+            plain = np.vstack([one_hot.toarray().T, plain[-1]])
         parts = [own[nested_level.effects].values for nested_level in self.nested_levels]
         parts += [own[each].columns().T.toarray() for each in self._crossed]
         return np.ascontiguousarray(np.vstack([*parts, self.dense.in_basis(plain.T).T]))

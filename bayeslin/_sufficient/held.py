@@ -62,9 +62,7 @@ def hold_tables(
     frames = [each.frame[list(used)] if len(batches) > 1 else each.frame for each in batches]
     found = categories_of(design, pd.concat(frames) if len(frames) > 1 else frames[0])
     coded = with_outcome(design, coding, found)
-    return _held(
-        coded, joined([next(each.encoded(coded, whole=True)) for each in batches]), dropped
-    )
+    return _held(coded, joined([each.rows(coded) for each in batches]), dropped)
 
 
 def categories_of(design: Design, frame: pd.DataFrame) -> Categories:

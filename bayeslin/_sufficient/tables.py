@@ -42,19 +42,20 @@ class Batch:
     def for_design(self) -> pd.DataFrame:
         return self.frame if self.counts is None else self.frame.assign(**{COUNTS: self.counts})
 
-    def encoded(self, design: Design, whole: bool = False) -> Iterator[Rows]:
-        """Yield the design's rows in chunks of bounded size, or ``whole``."""
-        size = len(self.frame)
-        for rows in [slice(0, size)] if whole else design_chunks(size, design):
-            n = rows.stop - rows.start
-            frame = self.frame if n == len(self.frame) else self.frame.iloc[rows]
-            encoded = design.encode(frame)
-            precision, counts = (
-                np.ones(n) if v is None else v[rows] for v in (self.precision, self.counts)
-            )
-            (y, auxiliary), offset = design.observe_all(frame), filled(encoded.offset, n, 0.0)
-            parts = frame.index, encoded.groups, encoded.noise, auxiliary
-            yield Rows(encoded.x, y, offset, precision, counts, *parts)
+    def encoded(self, design: Design) -> Iterator[Rows]:
+        """Yield the design's rows in chunks of bounded size."""
+        return (self.rows(design, at) for at in design_chunks(len(self.frame), design))
+
+    def rows(self, design: Design, at: slice = slice(None)) -> Rows:
+        whole = len(range(len(self.frame))[at]) == len(self.frame)
+        frame = self.frame if whole else self.frame.iloc[at]
+        n, encoded = len(frame), design.encode(frame)
+        precision, counts = (
+            np.ones(n) if v is None else v[at] for v in (self.precision, self.counts)
+        )
+        (y, auxiliary), offset = design.observe_all(frame), filled(encoded.offset, n, 0.0)
+        parts = frame.index, encoded.groups, encoded.noise, auxiliary
+        return Rows(encoded.x, y, offset, precision, counts, *parts)
 
     def add_to(
         self, accumulator: QRAccumulator, design: Design, done: Callable[[int], object] = int

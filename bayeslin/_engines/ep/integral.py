@@ -34,13 +34,9 @@ class _Uncorrected:
         return np.concatenate([self.propagator.propagate(each).log_likelihood for each in batches])
 
 
-def integrate(propagator: Propagator, settings: Settings, size: int) -> Integral:
-    """``size`` is the effective size to report if there is nothing to integrate."""
+def integrate(propagator: Propagator, settings: Settings) -> Integral:
     problem = propagator.rows.problem
-    if not problem.hypers.estimated:
-        total = float(collapsed.log_density(problem, propagator, np.empty((1, 0)))[0])
-        return Integral(np.empty((1, 0)), np.ones(1), total, size, np.nan, 0, True, "")
-    if propagator.solver.groups:
+    if propagator.solver.groups and problem.hypers.estimated:
         plain = collapsed.integral(problem, _Uncorrected(propagator), settings, noise=TOLERANCE)
         if found := _reweighted(propagator, plain):
             return found
@@ -69,13 +65,13 @@ def _reweighted(propagator: Propagator, found: Integral) -> Integral | None:
     design = np.column_stack([np.ones(len(x)), x, x**2])
     fitted = design @ np.linalg.lstsq(design[chosen], logs)[0]
     residual = np.linalg.norm(logs - fitted[chosen]) / np.sqrt(count - design.shape[1])
-    weights = softmax(log_weights := np.log(found.weights) + fitted)
-    kept = found.weights @ np.exp(fitted - fitted.max())
-    kept = kept**2 / (found.weights @ np.exp(2 * (fitted - fitted.max())))
+    ratios = np.exp(fitted - fitted.max())
+    kept = (found.weights @ ratios) ** 2 / (found.weights @ ratios**2)
     if not (residual < _MAX_RESIDUAL and kept > _LEAST_KEPT):
         return None
+    log_weights = np.log(found.weights) + fitted
     return found._replace(
-        weights=weights,
+        weights=softmax(log_weights),
         log_total=found.log_total + float(logsumexp(log_weights)),
         ess=found.ess * kept,
         error=float(np.hypot(found.error, residual / 2)),

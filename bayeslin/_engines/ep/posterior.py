@@ -28,7 +28,7 @@ def attempt(propagator: Propagator, settings: Settings) -> tuple[IndependentDraw
     problem, rng = propagator.rows.problem, np.random.default_rng(settings.seed or 0)
     hypers, size = problem.hypers, settings.chains * settings.draws
     size = min(size, max(int(_DRAWN_CELLS / problem.count), _MIN_DRAWS))
-    found = integrate(propagator, settings, size)
+    found = integrate(propagator, settings)
     points = found.points[weighted_sample.resample(found.weights, size, rng)]
     # The coefficients follow a narrow posterior linearly, so it needs fewer nodes.
     fewest = _MIN_NODES * np.clip(5 * points.std(axis=0).max(initial=0), 0.2, 1)
